@@ -1,0 +1,92 @@
+"""Fetch distribution kernels with apt and keep them unpacked. Delete the cache to move to newer ones."""
+
+import fcntl
+import os
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import GuestError, output_of, require
+
+# Debian's 6.1.0-9-amd64 and 6.12.9+deb12-amd64, Ubuntu's 6.8.0-9-generic; no cloud, rt or meta-package.
+GENERIC_IMAGE = re.compile(r"linux-image-(\d+\.\d+\.\d+(?:-\d+|\+(?:deb|bpo)[\d+]*)?-(?:amd64|generic))")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    folder: Path
+
+    @property
+    def release(self) -> str:
+        return self.folder.name
+
+    @property
+    def image(self) -> Path:
+        return self.folder / "boot" / f"vmlinuz-{self.release}"
+
+    @property
+    def modules(self) -> Path:
+        return self.folder / "lib/modules" / self.release
+
+
+def dev_dir() -> Path:
+    return Path(os.environ.get("FUMEHOOD_DEV_DIR") or "/opt/fumehood-dev").resolve()
+
+
+def fetch(series: str | None) -> Kernel:
+    cache = dev_dir() / "kernels"
+    link = cache / (series or "any")
+    if not link.exists():
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            lock = (cache / "lock").open("w")
+        except OSError as error:
+            hint = "Run as root, or set FUMEHOOD_DEV_DIR to a folder of yours."
+            raise GuestError(f"cannot write to {cache}: {error.strerror}. {hint}") from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not link.exists():  # whoever held the lock may have fetched it
+                offered = output_of(require("apt-cache", "apt"), "pkgnames", "linux-").decode().split()
+                release = newest_release(offered, series)
+                if not (cache / release).exists():
+                    download(Kernel(cache / release), offered)
+                link.unlink(missing_ok=True)
+                link.symlink_to(release)
+    return Kernel(link.resolve())
+
+
+def newest_release(packages: list[str], series: str | None) -> str:
+    releases = [match[1] for name in packages if (match := GENERIC_IMAGE.fullmatch(name))]
+    if series:
+        releases = [name for name in releases if name.startswith(f"{series}.") and name.endswith("-amd64")]
+    if releases:
+        return max(releases, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+    if series:
+        raise GuestError(
+            f"apt offers no Debian {series} kernel for amd64. On Debian 12, run `sudo apt-get update`. "
+            "Elsewhere, use the guest `any`, or run in a Debian 12 container."
+        )
+    raise GuestError("apt offers no generic amd64 kernel. Run `sudo apt-get update`.")
+
+
+def download(kernel: Kernel, offered: list[str]) -> None:
+    """The kernel's folder appears last, by a rename, so an interrupted download never looks complete."""
+    print(f"guests: downloading kernel {kernel.release}", file=sys.stderr)
+    partial = kernel.folder.with_name("partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    # Ubuntu keeps the modules in a package of their own.
+    packages = {f"linux-{part}-{kernel.release}" for part in ("image", "modules")}.intersection(offered)
+    try:
+        output_of("apt-get", "download", *sorted(packages), cwd=partial)
+    except GuestError as error:
+        raise GuestError(f"{error}\nIf the package lists are stale, run `sudo apt-get update`.") from None
+    for deb in list(partial.glob("*.deb")):
+        output_of("dpkg-deb", "-x", deb, partial)
+        deb.unlink()
+    if not (partial / "lib").exists():
+        (partial / "lib").symlink_to("usr/lib")
+    output_of(require("depmod", "kmod"), "-b", partial, kernel.release)
+    partial.rename(kernel.folder)
