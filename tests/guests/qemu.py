@@ -73,9 +73,9 @@ def kvm_works() -> bool:
     in_hardware = {"vmx", "svm"}.intersection(Path("/proc/cpuinfo").read_text().split())
     if not (in_hardware and os.access("/dev/kvm", os.R_OK | os.W_OK)):
         return False
-    probe = "qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none -S -monitor stdio".split()
+    probe = "qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none -S -monitor stdio"
     try:
-        result = subprocess.run(probe, input=b"quit\n", capture_output=True, timeout=10, check=False)
+        result = subprocess.run(probe.split(), input=b"quit\n", capture_output=True, timeout=10, check=False)
     except subprocess.TimeoutExpired:
         return False
     return result.returncode == 0
