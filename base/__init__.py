@@ -1,0 +1,1 @@
+"""What every layer shares: errors, safe text, times. Internal."""

@@ -1,0 +1,57 @@
+"""Small files that other processes read while they change."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+
+def read_text(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return os.fsdecode(file.read())
+
+
+def write_text(path: str, text: str) -> None:
+    """For the kernel's control files, which exist already and take one write."""
+    descriptor = os.open(path, os.O_WRONLY)
+    try:
+        os.write(descriptor, os.fsencode(text))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        os.close(descriptor)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def read_json(path: str) -> Any:
+    with open(path, "rb", buffering=0) as file:
+        return json.loads(file.read())
+
+
+def replace_json(path: str, value: object, share: Callable[[int], None] | None = None) -> None:
+    """Readers see the old content or the new. `share` sets who they are; by default, everyone."""
+    draft = f"{path}.new"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
+    try:
+        write_all(descriptor, json.dumps(value).encode())
+        if share:
+            share(descriptor)
+        else:
+            os.fchmod(descriptor, 0o644)
+        os.rename(draft, path)
+    except OSError:
+        remove_file(draft)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def remove_file(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)

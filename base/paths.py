@@ -1,0 +1,29 @@
+"""Arithmetic on absolute, normalised paths. Nothing here looks at the disk."""
+
+from collections.abc import Iterator
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether path is the folder or lies beneath it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above a path, nearest first."""
+    while path != "/" and path.startswith("/"):
+        path = parent(path)
+        yield path
+
+
+def lineage(path: str) -> Iterator[str]:
+    yield path
+    yield from ancestors(path)
+
+
+def rebase(path: str, old: str, new: str) -> str:
+    """Where a path within `old` lies once `old` is at `new`."""
+    return (new.rstrip("/") + path[len(old.rstrip("/")) :]).rstrip("/") or "/"

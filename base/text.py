@@ -1,0 +1,78 @@
+"""Names and arguments are arbitrary bytes. These functions keep them text, in JSON and on a terminal.
+
+In memory, a byte that is not UTF-8 is a lone surrogate, as `os.fsdecode` makes it.
+"""
+
+import binascii
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+Json = dict[str, Any]
+
+EXACT_SUFFIX = "_base64"
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def has_raw_bytes(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(isinstance(item, str) and has_raw_bytes(item) for item in value)
+    return isinstance(value, str) and not value.isascii() and _RAW_BYTE.search(value) is not None
+
+
+def portable(value: Any) -> Any:
+    """A copy that is valid Unicode: raw bytes become U+FFFD, with the exact value in a field beside."""
+    if isinstance(value, dict):
+        copy = {}
+        for key, item in value.items():
+            copy[key] = portable(item)
+            if has_raw_bytes(item):
+                copy[key + EXACT_SUFFIX] = _encode(item) if isinstance(item, str) else [*map(_encode, item)]
+        return copy
+    if isinstance(value, list | tuple):
+        return [portable(item) for item in value]
+    return _RAW_BYTE.sub("\ufffd", value) if has_raw_bytes(value) else value
+
+
+def exact(value: Any) -> Any:
+    """Undoes `portable`."""
+    if isinstance(value, list):
+        return [exact(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    copy = {key: exact(item) for key, item in value.items()}
+    for key in value:
+        if "\ufffd" in str(value[key]) and (encoded := copy.pop(key + EXACT_SUFFIX, None)) is not None:
+            copy[key] = _decode(encoded) if isinstance(encoded, str) else [*map(_decode, encoded)]
+    return copy
+
+
+def _encode(text: str) -> str:
+    return binascii.b2a_base64(text.encode(errors="surrogateescape"), newline=False).decode()
+
+
+def _decode(encoded: str) -> str:
+    return binascii.a2b_base64(encoded).decode(errors="surrogateescape")
+
+
+def printable(text: str) -> str:
+    """Spells out whatever a terminal would act on or hide."""
+    return text if text.isprintable() else "".join(map(_spell, text))
+
+
+def _spell(character: str) -> str:
+    if character.isprintable():
+        return character
+    if _RAW_BYTE.match(character):
+        return f"\\x{ord(character) & 0xFF:02x}"
+    return character.encode("unicode_escape").decode()
+
+
+def command_line(argv: Iterable[str], width: int | None = None) -> str:
+    line = printable(shlex.join(argv))
+    return line if width is None or len(line) <= width else line[: width - 3] + "..."
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

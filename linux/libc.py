@@ -1,0 +1,105 @@
+"""System calls that Python does not wrap. The numbers are x86-64's."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Iterable
+
+CLONE_NEWNS = 0x00020000
+CLONE_NEWIPC = 0x08000000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
+AT_FDCWD = -100
+
+PR_SET_PDEATHSIG = 1
+PR_SET_DUMPABLE = 4
+PR_SET_NAME = 15
+PR_SET_SECCOMP = 22
+PR_CAPBSET_DROP = 24
+PR_SET_SECUREBITS = 28
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+
+_NUMBERS = {
+    "setfsuid": 122,
+    "setfsgid": 123,
+    "capget": 125,
+    "capset": 126,
+    "statfs": 137,
+    "prctl": 157,
+    "mount": 165,
+    "inotify_add_watch": 254,
+    "unshare": 272,
+    "inotify_init1": 294,
+    "setns": 308,
+    "open_tree": 428,
+    "move_mount": 429,
+    "fsopen": 430,
+    "fsconfig": 431,
+    "fsmount": 432,
+    "openat2": 437,
+    "pidfd_getfd": 438,
+    "mount_setattr": 442,
+    "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+}
+_RESOLVE_NO_SYMLINKS = 0x4
+
+Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_syscall.restype = ctypes.c_long
+
+
+def syscall(name: str, *arguments: Argument, subject: str | None = None) -> int:
+    result: int = _syscall(ctypes.c_long(_NUMBERS[name]), *map(_convert, arguments))
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), f"{name} {subject}" if subject else name)
+    return result
+
+
+def _convert(argument: Argument) -> object:
+    if isinstance(argument, int):
+        return ctypes.c_long(argument)
+    return os.fsencode(argument) if isinstance(argument, str) else argument
+
+
+def prctl(option: int, first: Argument = 0, second: Argument = 0) -> None:
+    syscall("prctl", option, first, second, 0, 0)
+
+
+def unshare(flags: int) -> None:
+    syscall("unshare", flags)
+
+
+def setns(descriptor: int, kind: int) -> None:
+    syscall("setns", descriptor, kind)
+
+
+def pidfd_getfd(process: int, descriptor: int) -> int:
+    return syscall("pidfd_getfd", process, descriptor, 0)
+
+
+def open_without_links(path: str) -> int:
+    """An O_PATH descriptor. A resolved path has no symlink in it, unless someone has just put one there."""
+    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    return syscall("openat2", AT_FDCWD, path, how, len(how), subject=path)
+
+
+def filesystem_magic(path: str) -> int:
+    answer = ctypes.create_string_buffer(120)
+    syscall("statfs", path, answer, subject=path)
+    return int.from_bytes(answer.raw[:4], "little")
+
+
+def close_all_but(keep: Iterable[int]) -> None:
+    """Also points the standard streams at /dev/null, so that a caller's pipe sees its end."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(null, stream)
+    start = 3
+    for descriptor in (*sorted(keep), 2**31 - 1):
+        os.closerange(start, descriptor)
+        start = descriptor + 1

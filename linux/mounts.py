@@ -1,0 +1,93 @@
+"""The descriptor-based mount calls. A mount is built detached, then attached in one step."""
+
+import os
+import signal
+import struct
+
+from fumehood.base.files import write_text
+from fumehood.linux import libc
+from fumehood.linux.libc import syscall
+
+READ_ONLY = 0x1
+NO_SETUID = 0x2
+NO_DEVICES = 0x4
+NO_EXEC = 0x8
+_IDMAP = 0x100000
+
+_AT_EMPTY_PATH = 0x1000
+_AT_RECURSIVE = 0x8000
+_OPEN_TREE_CLONE = 1
+_MOVE_BY_DESCRIPTORS = 0x4 | 0x40
+_FSCONFIG_SET_STRING = 1
+_FSCONFIG_CREATE = 6
+_CLOEXEC = 1
+_MS_REC_PRIVATE = 0x4000 | 0x40000
+
+
+def enter_private_namespace() -> None:
+    """From here on, no mount travels to the host or from it."""
+    libc.unshare(libc.CLONE_NEWNS)
+    syscall("mount", None, "/", None, _MS_REC_PRIVATE, None)
+
+
+def clone(path: str, *, recursive: bool) -> int:
+    source = libc.open_without_links(path)
+    try:
+        flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | (_AT_RECURSIVE if recursive else 0)
+        return syscall("open_tree", source, "", flags, subject=path)
+    finally:
+        os.close(source)
+
+
+def create(kind: str, attributes: int = 0, **options: str) -> int:
+    context = syscall("fsopen", kind, _CLOEXEC, subject=kind)
+    try:
+        for key, value in {"source": kind, **options}.items():
+            syscall("fsconfig", context, _FSCONFIG_SET_STRING, key, value, 0, subject=kind)
+        syscall("fsconfig", context, _FSCONFIG_CREATE, None, None, 0, subject=kind)
+        return syscall("fsmount", context, _CLOEXEC, attributes, subject=kind)
+    finally:
+        os.close(context)
+
+
+def restrict(mount: int, attributes: int, *, id_map: int | None = None) -> None:
+    """Adds attributes to a mount and to all beneath it."""
+    request = struct.pack("QQQQ", attributes | (0 if id_map is None else _IDMAP), 0, 0, id_map or 0)
+    syscall("mount_setattr", mount, "", _AT_EMPTY_PATH | _AT_RECURSIVE, request, len(request))
+
+
+def attach(mount: int, path: str) -> None:
+    """Takes over the descriptor."""
+    try:
+        target = libc.open_without_links(path)
+        try:
+            syscall("move_mount", mount, "", target, "", _MOVE_BY_DESCRIPTORS, subject=path)
+        finally:
+            os.close(target)
+    finally:
+        os.close(mount)
+
+
+def make_id_map(uids: str, gids: str) -> int:
+    """A user namespace with these maps, for `restrict`. Only a process can make one, so one is borrowed."""
+    ready, announce = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            libc.unshare(libc.CLONE_NEWUSER)
+            libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+            os.close(ready)
+            os.write(announce, b".")
+            signal.pause()
+        finally:
+            os._exit(0)
+    os.close(announce)
+    try:
+        os.read(ready, 1)
+        write_text(f"/proc/{child}/uid_map", uids)
+        write_text(f"/proc/{child}/gid_map", gids)
+        return os.open(f"/proc/{child}/ns/user", os.O_RDONLY)
+    finally:
+        os.close(ready)
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)

@@ -1,0 +1,1 @@
+"""The BPF programs, their build and their loading. Internal."""

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The layouts that the probes share with Python. A test holds probes/layout.py to the compiled BTF.
+#pragma once
+#include "bpf.h"
+
+enum kind {
+	KIND_EXEC = 1,
+	KIND_EXIT,
+	KIND_CREATE,
+	KIND_OPEN,
+	KIND_WRITE,
+	KIND_MAP,
+	KIND_ATTR,
+	KIND_DELETE,
+	KIND_RENAME,
+	KIND_LINK,
+	KIND_OUTCOME, // how this thread's FLAG_PENDING event ended
+	KIND_CONNECT_UNIX,
+	KIND_CONNECT_IP,
+	KIND_LISTEN,
+	KIND_DENIED, // a probe refused it
+	KIND_FAILED, // it failed as it would if a mount had refused it; the observer asks the policy
+};
+
+// The first four index a cell's verdicts.
+enum action {
+	ACTION_WRITE,
+	ACTION_READ,
+	ACTION_EXEC,
+	ACTION_CONNECT,
+	ACTION_CONNECT_IP,
+	ACTION_SIGNAL,
+	ACTION_TRACE,
+	ACTION_ADJUST,
+};
+
+enum attribute { ATTRIBUTE_MODE, ATTRIBUTE_OWNER, ATTRIBUTE_TIMES, ATTRIBUTE_EXTENDED };
+
+enum flag {
+	FLAG_FROM_INIT = 1 << 0,
+	FLAG_PENDING = 1 << 1,
+	FLAG_WAS_KNOWN = 1 << 2, // "was" holds the state before the call
+	FLAG_EXCHANGE = 1 << 3,
+	FLAG_PATH_CUT = 1 << 4,
+	FLAG_ARGV_CUT = 1 << 5,
+	FLAG_UNRESOLVED = 1 << 6, // a path still holds links or ".."
+	FLAG_FOLLOW = 1 << 7, // the call follows a link in the last name
+	FLAG_PINNED = 1 << 8, // refused because it would move or replace what a rule names
+	FLAG_MAY_CREATE = 1 << 9,
+	FLAG_ENTRY = 1 << 10, // the call adds or removes a name, so it needs the folder
+	FLAG_UNTIMED = 1 << 11, // a store through this mapping changes no timestamp
+};
+
+// A header, then two subjects, then an exec's arguments. A subject is a filesystem's device number
+// (four bytes) and a path from that filesystem's own root, which no mount can respell.
+struct event {
+	u64 time;
+	u64 was;
+	u32 actor;
+	u32 pid;
+	u32 thread;
+	s32 number; // by kind: parent exec, wait status, errno, port or pid
+	u32 verdict; // of the first subject
+	u16 kind;
+	u16 detail; // by kind: enum action, enum attribute, file type or IP protocol
+	u16 flags;
+	u16 first_length;
+	u16 second_length;
+	u16 unused;
+};
+
+enum verdict {
+	VERDICT_RULE = 0xffff, // counts from one; a verdict of zero means that none was reached
+	VERDICT_ALLOW = 1 << 16,
+	VERDICT_RECORD = 1 << 17, // a write that belongs in the effect log
+	VERDICT_DEVICE = 1 << 18, // the rule names a device, so it may be opened
+	VERDICT_EXPLICIT = 1 << 19, // a deny that no exemption lifts
+};
+
+// One slot of a session's rule table: a trie over subjects' bytes, packed by row displacement.
+// State s moves on byte b to table[s + b].next if that slot's owner is s. The answers of s are in table[s].
+struct cell {
+	u32 owner;
+	u32 next;
+	u32 verdicts[4];
+	u32 pinned;
+};
+
+enum state { STATE_START = 1 };
+
+struct session {
+	u64 lost;
+	u32 last_exec;
+	u32 init_pid;
+	u32 pid_namespace; // the supervisor's: pids are reported as it sees them
+	u32 unused;
+};
+
+struct process_key {
+	u64 session;
+	u64 pid;
+};
+
+struct process {
+	u32 exec;
+	u32 forked; // it inherited "exec" and has run no program of its own
+};

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The shape that all security hooks share.
+#pragma once
+#include "files.h"
+
+#define ARGUMENT(type, index) ((type *)context[index])
+
+// The verifier must see that a hook returns zero or an errno.
+INLINE int refusal(long error)
+{
+	OPAQUE(error);
+	if (error >= 0 || error < -4095)
+		return 0;
+	return error;
+}
+
+// Claims a workspace `w` for one expression that gives zero or an errno. No workspace, no permission.
+#define DECIDE(member, expression)                     \
+	({                                             \
+		struct work *w = begin(&member);       \
+		int error_ = -EACCES;                  \
+		if (w) {                               \
+			error_ = (expression);         \
+			finish(w);                     \
+		}                                      \
+		refusal(error_);                       \
+	})
+
+INLINE int deny(struct work *w, enum action action)
+{
+	emit(w, KIND_DENIED, action);
+	return -EACCES;
+}
+
+INLINE int require(struct work *w, struct dentry *dentry, enum action action)
+{
+	return judge(w, dentry, action) & VERDICT_ALLOW ? 0 : deny(w, action);
+}

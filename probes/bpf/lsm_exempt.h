@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Files that a session may write although no path rule says so.
+#pragma once
+#include "lsm.h"
+
+#define CAP_SYS_ADMIN 21
+#define DEVICE(major, minor) ((major) << 20 | (minor))
+#define PTY_MAJOR 136
+
+// A host's overlay repeats each call on its upper layer, with the rights of whoever mounted it. The
+// call was judged on the overlay. No process of a session can hold these rights itself.
+INLINE bool is_repeated_by_kernel(void)
+{
+	struct task_struct *task = bpf_get_current_task();
+	struct cred *cred = READ(task, cred);
+
+	return cred != READ(task, real_cred) && !READ(READ(cred, user_ns), level) &&
+	       effective_capabilities(cred) & 1 << CAP_SYS_ADMIN;
+}
+
+// null, zero, full, random, urandom, tty and ptmx.
+INLINE bool is_harmless_device(struct inode *inode)
+{
+	u32 device = READ(inode, i_rdev);
+
+	return file_type(inode) == S_IFCHR &&
+	       (device == DEVICE(1, 3) || device == DEVICE(1, 5) || device == DEVICE(1, 7) ||
+		device == DEVICE(1, 8) || device == DEVICE(1, 9) || device == DEVICE(5, 0) ||
+		device == DEVICE(5, 2));
+}
+
+// A pty is the session's if the session opened its master. The init's setgroups() made a list of groups
+// that all its descendants share and none can replace, and the master's credentials point to it.
+INLINE bool is_own_terminal(struct dentry *dentry)
+{
+	struct inode *inode = READ(dentry, d_inode);
+
+	if (READ(READ(dentry, d_sb), s_magic) != DEVPTS_SUPER_MAGIC || READ(inode, i_rdev) >> 20 != PTY_MAJOR)
+		return false;
+
+	struct tty_struct *master = READ((struct tty_struct *)READ(dentry, d_fsdata), link);
+	struct list_head *first = READ(master, tty_files.next);
+	if (!master || first == &master->tty_files)
+		return false;
+
+	struct file *file = READ(CONTAINER(first, struct tty_file_private, list), file);
+	return READ(READ(file, f_cred), group_info) == READ(READ(bpf_get_current_task(), real_cred), group_info);
+}
+
+INLINE bool is_own_proc_file(struct work *w, struct inode *inode)
+{
+	if (READ(READ(inode, i_sb), s_magic) != PROC_SUPER_MAGIC)
+		return false;
+
+	struct task_struct *task = task_with(READ(CONTAINER(inode, struct proc_inode, vfs_inode), pid));
+	return task && cgroup_of(task) == w->session;
+}

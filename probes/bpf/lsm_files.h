@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Every way to change a file, and reads. The inode hooks run after the ordinary permission check, so
+// a denial here is Fumehood's alone; and they also see what an overlay does to its upper layer.
+#pragma once
+#include "lsm_exempt.h"
+
+#define MAY_WRITE 2
+#define ATTR_MODE 0x1
+#define ATTR_OWNER 0x6
+#define ATTR_SIZE 0x8
+#define ATTR_TIMES 0x30
+#define ATTR_FORCE 0x200
+
+#define FILE_MEMBERS_ONLY(member, dentry)                                  \
+	MEMBERS_ONLY(member);                                              \
+	if (is_private(READ(dentry, d_sb)) || is_repeated_by_kernel())     \
+		return 0
+
+INLINE void record(struct work *w, enum kind kind, u32 detail)
+{
+	if (w->event.verdict & VERDICT_RECORD)
+		emit(w, kind, detail);
+}
+
+// A name that a rule depends on may be a folder, or absent. Anything else could redirect the rule.
+INLINE int require_entry(struct work *w, struct dentry *dentry, bool plain_folder)
+{
+	w->event.flags |= FLAG_ENTRY;
+	if (require(w, dentry, ACTION_WRITE))
+		return -EACCES;
+	if (!w->pinned || plain_folder)
+		return 0;
+	w->event.flags |= FLAG_PINNED;
+	return deny(w, ACTION_WRITE);
+}
+
+INLINE bool creates_while_opening(struct dentry *dentry)
+{
+	return READ(READ(READ(READ(dentry, d_parent), d_inode), i_op), atomic_open);
+}
+
+INLINE int create(struct work *w, struct dentry *dentry, u32 type)
+{
+	if (require_entry(w, dentry, type == S_IFDIR))
+		return -EACCES;
+	// Network filesystems ask before they know whether the file exists. Their open tells.
+	if (type != S_IFREG || !creates_while_opening(dentry))
+		record(w, KIND_CREATE, type);
+	return 0;
+}
+
+#define CREATE_HOOK(name, type)                                           \
+	SEC("lsm/" #name)                                                 \
+	int name(u64 *context)                                            \
+	{                                                                 \
+		struct dentry *dentry = ARGUMENT(struct dentry, 1);       \
+		FILE_MEMBERS_ONLY(member, dentry);                        \
+		return DECIDE(member, create(w, dentry, type));           \
+	}
+
+CREATE_HOOK(inode_create, S_IFREG)
+CREATE_HOOK(inode_mkdir, S_IFDIR)
+CREATE_HOOK(inode_symlink, S_IFLNK)
+CREATE_HOOK(inode_mknod, context[2] & S_IFMT)
+
+INLINE int delete(struct work *w, struct dentry *dentry, u32 type)
+{
+	if (require_entry(w, dentry, type == S_IFDIR))
+		return -EACCES;
+	if (type == S_IFDIR)
+		w->event.flags |= FLAG_PENDING;
+	record(w, KIND_DELETE, type);
+	return 0;
+}
+
+#define DELETE_HOOK(name, type)                                           \
+	SEC("lsm/" #name)                                                 \
+	int name(u64 *context)                                            \
+	{                                                                 \
+		struct dentry *dentry = ARGUMENT(struct dentry, 1);       \
+		FILE_MEMBERS_ONLY(member, dentry);                        \
+		return DECIDE(member, delete(w, dentry, type));           \
+	}
+
+DELETE_HOOK(inode_unlink, 0)
+DELETE_HOOK(inode_rmdir, S_IFDIR)
+
+// A link needs the right to write its source too: it changes the link count and opens a second door.
+INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum kind kind)
+{
+	// Tools that link to save space, as git and uv do, copy instead when told EXDEV.
+	if (require_entry(w, from, false))
+		return kind == KIND_LINK ? -EXDEV : -EACCES;
+
+	u32 source = w->event.verdict;
+	// A denied program or socket would be free under its new name.
+	if ((w->verdicts[ACTION_EXEC] | w->verdicts[ACTION_CONNECT]) & VERDICT_EXPLICIT) {
+		w->event.flags |= FLAG_PINNED;
+		return deny(w, ACTION_WRITE);
+	}
+	if (require_entry(w, to, false))
+		return -EACCES;
+	// The private temporary folder is not recorded, so it acts as another filesystem: callers copy.
+	if ((source ^ w->event.verdict) & VERDICT_RECORD)
+		return -EXDEV;
+	if (kind == KIND_RENAME) {
+		w->event.flags |= FLAG_PENDING;
+		remember(w, READ(to, d_inode) != NULL);
+	}
+	record(w, kind, file_type(READ(from, d_inode)));
+	return 0;
+}
+
+SEC("lsm/inode_link")
+int inode_link(u64 *context)
+{
+	struct dentry *from = ARGUMENT(struct dentry, 0), *to = ARGUMENT(struct dentry, 2);
+	FILE_MEMBERS_ONLY(member, to);
+	return DECIDE(member, relate(w, from, to, KIND_LINK));
+}
+
+SEC("lsm/inode_rename")
+int inode_rename(u64 *context)
+{
+	struct dentry *from = ARGUMENT(struct dentry, 1), *to = ARGUMENT(struct dentry, 3);
+	FILE_MEMBERS_ONLY(member, to);
+	return DECIDE(member, relate(w, from, to, KIND_RENAME));
+}
+
+// Hooks see attempts. These two calls often fail after them, and the disk cannot tell that afterwards.
+INLINE int report_outcome(u64 *context, struct member *member, u32 flags)
+{
+	u64 result = 0;
+
+	if (is_repeated_by_kernel())
+		return 0;
+
+	struct work *w = begin(member);
+	if (!w)
+		return 0;
+	bpf_get_func_ret(context, &result);
+	w->event.number = result;
+	w->event.flags |= flags;
+	emit(w, KIND_OUTCOME, 0);
+	finish(w);
+	return 0;
+}
+
+SEC("fexit/vfs_rename")
+int rename_outcome(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	bool exchange = READ(ARGUMENT(struct renamedata, 0), flags) & RENAME_EXCHANGE;
+
+	return report_outcome(context, &member, exchange ? FLAG_EXCHANGE : 0);
+}
+
+SEC("fexit/vfs_rmdir")
+int rmdir_outcome(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	return report_outcome(context, &member, 0);
+}
+
+INLINE int open_device(struct work *w, struct dentry *dentry)
+{
+	if (is_own_terminal(dentry))
+		return 0;
+	// Even a read-only descriptor takes ioctls, and a disk holds every file.
+	u32 verdict = judge(w, dentry, ACTION_WRITE);
+	if ((verdict & VERDICT_ALLOW && verdict & VERDICT_DEVICE) || is_held_for_writing(w))
+		return 0;
+	return deny(w, ACTION_WRITE);
+}
+
+INLINE bool is_inner_overlay(struct super_block *filesystem)
+{
+	return READ(filesystem, s_magic) == OVERLAYFS_SUPER_MAGIC && READ(READ(filesystem, s_user_ns), level);
+}
+
+INLINE int open_file(struct work *w, struct file *file)
+{
+	struct dentry *dentry = READ(file, f_path.dentry);
+	struct inode *inode = READ(file, f_inode);
+	u32 mode = READ(file, f_mode);
+	u16 type = file_type(inode);
+
+	w->file = file;
+	if (type == S_IFCHR || type == S_IFBLK)
+		return open_device(w, dentry);
+	// An overlay that the session mounted would show any file under a name that no rule knows.
+	if (is_inner_overlay(READ(dentry, d_sb))) {
+		judge(w, dentry, ACTION_WRITE);
+		return deny(w, ACTION_WRITE);
+	}
+	// O_TRUNC on a read-only open comes back as inode_setattr.
+	if (!(mode & FMODE_WRITE) && !(mode & FMODE_CREATED))
+		return require(w, dentry, ACTION_READ);
+	if (!(judge(w, dentry, ACTION_WRITE) & VERDICT_ALLOW))
+		return is_own_proc_file(w, inode) || is_held_for_writing(w) ? 0 : deny(w, ACTION_WRITE);
+	if (!is_named_file(inode))
+		return 0;
+	if (!(mode & FMODE_CREATED)) {
+		record(w, KIND_OPEN, 0);
+		return 0;
+	}
+	cover_writes(w, inode);
+	if (creates_while_opening(dentry))
+		record(w, KIND_CREATE, S_IFREG);
+	return 0;
+}
+
+SEC("lsm/file_open")
+int file_open(u64 *context)
+{
+	struct file *file = ARGUMENT(struct file, 0);
+	FILE_MEMBERS_ONLY(member, READ(file, f_path.dentry));
+	if (is_harmless_device(READ(file, f_inode)))
+		return 0;
+	return DECIDE(member, open_file(w, file));
+}
+
+// Only records: the right to write was judged at the open.
+SEC("lsm/file_permission")
+int file_permission(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	if (context[1] & MAY_WRITE && !is_repeated_by_kernel())
+		record_content(&member, ARGUMENT(struct file, 0), KIND_WRITE);
+	return 0;
+}
+
+INLINE void record_attribute(struct work *w, struct inode *inode, enum attribute attribute)
+{
+	remember(w, attribute_value(inode, attribute));
+	record(w, KIND_ATTR, attribute);
+}
+
+INLINE int set_attributes(struct work *w, struct dentry *dentry, u32 changes)
+{
+	struct inode *inode = READ(dentry, d_inode);
+
+	if (is_own_terminal(dentry))
+		return 0;
+	if (is_harmless_device(inode) && !(changes & (ATTR_MODE | ATTR_OWNER)))
+		return 0;
+	w->file = NULL;
+	if (!(judge(w, dentry, ACTION_WRITE) & VERDICT_ALLOW)) {
+		// The kernel itself clears a set-user-ID bit on a write, with ATTR_FORCE.
+		bool by_writing = changes & (ATTR_SIZE | ATTR_FORCE);
+
+		if (by_writing && (is_own_proc_file(w, inode) || is_held_for_writing(w)))
+			return 0;
+		return deny(w, ACTION_WRITE);
+	}
+	if (!READ(inode, i_nlink))
+		return 0;
+	if (changes & ATTR_SIZE) {
+		cover_writes(w, inode);
+		record(w, KIND_WRITE, 0);
+		return 0;
+	}
+	if (changes & ATTR_MODE)
+		record_attribute(w, inode, ATTRIBUTE_MODE);
+	if (changes & ATTR_OWNER)
+		record_attribute(w, inode, ATTRIBUTE_OWNER);
+	if (changes & ATTR_TIMES)
+		record_attribute(w, inode, ATTRIBUTE_TIMES);
+	return 0;
+}
+
+// The loader keeps the form that has as many arguments as this kernel's hook.
+#define SETATTR_HOOK(arguments)                                                            \
+	SEC("lsm/inode_setattr")                                                           \
+	int inode_setattr_of_##arguments(u64 *context)                                     \
+	{                                                                                  \
+		struct dentry *dentry = ARGUMENT(struct dentry, arguments - 2);            \
+		FILE_MEMBERS_ONLY(member, dentry);                                         \
+		u32 changes = READ(ARGUMENT(struct iattr, arguments - 1), ia_valid);       \
+		return DECIDE(member, set_attributes(w, dentry, changes));                 \
+	}
+
+SETATTR_HOOK(2)
+SETATTR_HOOK(3)
+
+INLINE int set_extended(struct work *w, struct dentry *dentry)
+{
+	if (require(w, dentry, ACTION_WRITE))
+		return -EACCES;
+	if (READ(READ(dentry, d_inode), i_nlink))
+		record(w, KIND_ATTR, ATTRIBUTE_EXTENDED);
+	return 0;
+}
+
+#define EXTENDED_HOOK(name)                                         \
+	SEC("lsm/" #name)                                           \
+	int name(u64 *context)                                      \
+	{                                                           \
+		struct dentry *dentry = ARGUMENT(struct dentry, 1); \
+		FILE_MEMBERS_ONLY(member, dentry);                  \
+		return DECIDE(member, set_extended(w, dentry));     \
+	}
+
+EXTENDED_HOOK(inode_setxattr)
+EXTENDED_HOOK(inode_removexattr)
+// Before 6.2 these two do not exist, and an ACL passes the hooks above.
+EXTENDED_HOOK(inode_set_acl)
+EXTENDED_HOOK(inode_remove_acl)

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The namespace back end: mounts refuse, and these tracepoints record.
+#include "network.h"
+#include "processes.h"
+#include "trace_sockets.h"
+
+INLINE void take_arguments(struct work *w, struct pt_regs *registers)
+{
+	w->arguments[0] = 0;
+	w->arguments[1] = registers->di;
+	w->arguments[2] = registers->si;
+	w->arguments[3] = registers->dx;
+	w->arguments[4] = registers->r10;
+	w->arguments[5] = registers->r8;
+	w->arguments[6] = registers->r9;
+}
+
+INLINE bool overwrites_state(const struct call *call)
+{
+	return call->operation == OP_RENAME || sets_attribute(call);
+}
+
+SEC("tp_btf/sys_enter")
+int call_enter(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	const struct call *call = call_numbered(context[1]);
+
+	if (!call || !overwrites_state(call))
+		return 0;
+
+	struct work *w = begin(&member);
+	if (!w)
+		return 0;
+
+	u32 thread = w->event.thread;
+	bpf_map_delete_elem(&before, &thread);
+	take_arguments(w, (struct pt_regs *)context[0]);
+	note_before(w, call);
+	finish(w);
+	return 0;
+}
+
+// How a read-only mount, a mask or Landlock says no.
+INLINE bool may_be_denial(s64 result)
+{
+	return result == -EROFS || result == -EACCES || result == -EPERM || result == -EXDEV || result == -EBUSY ||
+	       result == -ECONNREFUSED;
+}
+
+INLINE u64 open_flags(struct work *w, const struct call *call)
+{
+	u64 flags = argument(w, call->flags);
+
+	if (call->operation == OP_CREAT)
+		return O_CREAT | O_TRUNC | 1;
+	if (call->operation == OP_OPENAT2)
+		bpf_probe_read_user(&flags, sizeof(flags), (void *)flags);
+	return flags;
+}
+
+GLOBAL int trace_file_call(struct work *w, u64 number)
+{
+	const struct call *call = call_numbered(number);
+
+	if (!w || !call)
+		return 0;
+	if (overwrites_state(call))
+		recall_before(w);
+
+	u8 operation = call->operation;
+	u64 flags = argument(w, call->flags);
+	if (operation <= OP_OPENAT2)
+		trace_open(w, call, open_flags(w, call));
+	else if (operation == OP_MMAP || operation == OP_EXEC)
+		trace_refused_program(w, call);
+	else if (operation == OP_RENAME || operation == OP_LINK)
+		trace_pair(w, call, operation == OP_RENAME ? KIND_RENAME : KIND_LINK);
+	else if (operation == OP_UNLINK || operation == OP_RMDIR)
+		trace_name(w, call, KIND_DELETE, operation == OP_RMDIR || flags & AT_REMOVEDIR ? S_IFDIR : 0);
+	else if (operation == OP_MKDIR || operation == OP_SYMLINK)
+		trace_name(w, call, KIND_CREATE, operation == OP_MKDIR ? S_IFDIR : S_IFLNK);
+	else if (operation == OP_MKNOD)
+		trace_name(w, call, KIND_CREATE, flags & S_IFMT ?: S_IFREG);
+	else if (operation == OP_TRUNCATE)
+		trace_object(w, call, KIND_WRITE, 0);
+	else
+		trace_object(w, call, KIND_ATTR, operation == OP_IOCTL ? ATTRIBUTE_EXTENDED : operation - OP_CHMOD);
+	return 0;
+}
+
+// The frequent calls are sorted out here, before a workspace is claimed. True if the call needs no more.
+INLINE bool settle_quickly(struct member *member, const struct call *call, struct pt_regs *registers, s64 result)
+{
+	u64 first = registers->di, second = registers->si, third = registers->dx;
+	u64 fourth = registers->r10, fifth = registers->r8;
+	u32 command = second;
+	bool failed = result < 0;
+
+	switch (call->operation) {
+	case OP_OPEN:
+		return !failed && !((call->descriptor ? third : second) & (O_ACCMODE | O_CREAT | O_TRUNC));
+	case OP_WRITE:
+		if (result > 0)
+			record_content(member, file_at(call->descriptor == 1 ? first : third), KIND_WRITE);
+		return true;
+	case OP_MMAP:
+		if (!failed && fourth & MAP_SHARED)
+			record_content(member, file_at(fifth), KIND_MAP);
+		return !failed || !(third & PROT_EXEC);
+	case OP_IOCTL:
+		if (!failed && (command == FICLONE || command == FICLONERANGE))
+			record_content(member, file_at(first), KIND_WRITE);
+		return command != FS_IOC_SETFLAGS && command != FS_IOC_FSSETXATTR;
+	case OP_EXEC:
+		return !failed;
+	case OP_SENDTO:
+		return !fifth;
+	}
+	return false;
+}
+
+SEC("tp_btf/sys_exit")
+int call_exit(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	struct pt_regs *registers = (void *)context[0];
+	s64 result = context[1];
+	u64 number = registers->orig_ax;
+	const struct call *call = call_numbered(number);
+
+	if (!call || (result < 0 && !may_be_denial(result)) || settle_quickly(&member, call, registers, result))
+		return 0;
+
+	struct sock *socket = call->operation >= OP_BIND ? unix_socket_at(registers->di) : NULL;
+	if (call->operation >= OP_BIND && !socket)
+		return 0;
+
+	struct work *w = begin(&member);
+	if (!w)
+		return 0;
+	take_arguments(w, registers);
+	w->result = result;
+	if (socket)
+		trace_socket(w, call->operation, socket);
+	else
+		trace_file_call(w, number);
+	finish(w);
+	return 0;
+}

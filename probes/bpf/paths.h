@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Names an object by its filesystem and its path there, and finds the rules that cover it.
+// Mounts play no part, so no symlink, bind mount or inner namespace can change the answer.
+#pragma once
+#include "session.h"
+
+// A longer path keeps its top, which is all that a rule can match.
+#define MAX_PATH 16000
+#define MAX_DEPTH (1 << 16)
+
+// Callbacks get the workspace by way of the stack, as bpf_loop requires.
+struct loop {
+	struct work *w;
+	void *table;
+};
+
+static long climb(u32 round, struct loop *loop)
+{
+	struct work *w = loop->w;
+	struct dentry *dentry = w->climbing;
+	struct dentry *parent = READ(dentry, d_parent);
+
+	if (parent == dentry) {
+		w->at_top = true;
+		return LOOP_DONE;
+	}
+	w->climbing = parent;
+
+	u64 length = READ(dentry, d_name.len);
+	if (length > MAX_NAME)
+		length = MAX_NAME;
+	w->total += length + 1;
+	if (w->total <= w->skip || w->total - w->skip > MAX_PATH)
+		return LOOP_ON;
+	if (w->length + length + 1 > MAX_PATH + MAX_NAME + 1)
+		return LOOP_DONE;
+
+	const unsigned char *name = READ(dentry, d_name.name);
+	char *to = prepend(w, length + 1);
+
+	*to = '/';
+	OPAQUE(length);
+	bpf_probe_read_kernel(to + 1, length & MAX_NAME, name);
+	return LOOP_ON;
+}
+
+INLINE void climb_to_top(struct work *w, struct loop *loop, u32 skip)
+{
+	w->climbing = w->dentry;
+	w->at_top = false;
+	w->total = w->length;
+	w->skip = skip;
+	bpf_loop(MAX_DEPTH, climb, loop, 0);
+}
+
+static long match_byte(u32 offset, struct loop *loop)
+{
+	struct work *w = loop->w;
+	u64 position = w->cursor + offset;
+
+	OPAQUE(position);
+	// A rule ends in a slash, so that "app" does not cover "app-old".
+	u8 byte = offset < w->length ? w->buffer[position & (EVENT_TOP - 1)] : '/';
+	u32 index = w->state + byte;
+	struct cell *cell = bpf_map_lookup_elem(loop->table, &index);
+
+	if (!cell || cell->owner != w->state) {
+		w->off_rules = true;
+		return LOOP_DONE;
+	}
+	w->state = cell->next;
+	return LOOP_ON;
+}
+
+// Puts a device number before the path in hand, looks the subject up and closes it.
+// Without a rule table every verdict is zero, which refuses.
+GLOBAL int judge_subject(struct work *w, u32 device)
+{
+	if (!w)
+		return 0;
+	u64 id = w->session;
+	struct loop loop = { w, bpf_map_lookup_elem(&rules, &id) };
+
+	bpf_probe_read_kernel(prepend(w, sizeof(device)), sizeof(device), &device);
+	__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
+	w->pinned = false;
+	if (loop.table) {
+		w->state = STATE_START;
+		w->off_rules = false;
+		bpf_loop(w->length + 1, match_byte, &loop, 0);
+
+		u32 state = w->state;
+		struct cell *cell = bpf_map_lookup_elem(loop.table, &state);
+		if (cell) {
+			__builtin_memcpy(w->verdicts, cell->verdicts, sizeof(w->verdicts));
+			w->pinned = cell->pinned && !w->off_rules;
+		}
+	}
+	close_subject(w);
+	return 0;
+}
+
+// Adds w->dentry to the event, in front of any text in hand, and leaves its verdicts in the workspace.
+GLOBAL int judge_dentry(struct work *w)
+{
+	if (!w)
+		return 0;
+	struct loop loop = { w };
+
+	w->filesystem = READ(w->dentry, d_sb);
+	climb_to_top(w, &loop, 0);
+	if (w->at_top && w->total > MAX_PATH) {
+		u32 excess = w->total - MAX_PATH;
+
+		w->event.flags |= FLAG_PATH_CUT;
+		w->cursor += w->length;
+		w->length = 0;
+		climb_to_top(w, &loop, excess);
+	}
+	if (w->at_top && w->climbing == READ(w->filesystem, s_root))
+		return judge_subject(w, READ(w->filesystem, s_dev));
+
+	// A memory file, or a dentry cut off from its root. No path rule has device zero.
+	if (!w->length) {
+		u64 length = READ(w->dentry, d_name.len) & MAX_NAME;
+		const unsigned char *name = READ(w->dentry, d_name.name);
+
+		bpf_probe_read_kernel(prepend(w, length), length, name);
+		*prepend(w, 1) = '/';
+	}
+	judge_subject(w, 0);
+	if (!w->at_top)
+		__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
+	return 0;
+}
+
+INLINE u32 judge(struct work *w, struct dentry *dentry, enum action action)
+{
+	w->dentry = dentry;
+	judge_dentry(w);
+	return w->event.verdict = w->verdicts[action];
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Execs and exits. Each exec gets the session's next id, which forks inherit, so no id is a pid.
+#pragma once
+#include "paths.h"
+
+#define SIGNAL_GROUP_EXIT 0x4
+
+INLINE void track(struct member *member, u32 pid, u32 exec, bool forked)
+{
+	struct process_key key = { member->id, pid };
+	struct process process = { exec, forked };
+
+	if (bpf_map_update_elem(&processes, &key, &process, 0))
+		count_loss(member->session);
+}
+
+SEC("tp_btf/sched_process_fork")
+int process_fork(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	struct task_struct *child = (void *)context[1];
+
+	if (READ(child, pid) == READ(child, tgid))
+		track(&member, pid_of(member.session, child), current_actor(&member), true);
+	return 0;
+}
+
+INLINE void add_arguments(struct work *w, struct mm_struct *memory)
+{
+	unsigned long start = READ(memory, arg_start);
+	u64 length = READ(memory, arg_end) - start;
+
+	if (length > MAX_ARGV) {
+		length = MAX_ARGV;
+		w->event.flags |= FLAG_ARGV_CUT;
+	}
+	OPAQUE(length);
+	if (length > MAX_ARGV || bpf_probe_read_user(w->buffer + EVENT_TOP, length, (void *)start)) {
+		length = 0;
+		w->event.flags |= FLAG_ARGV_CUT;
+	}
+	w->argv_length = length;
+}
+
+SEC("tp_btf/sched_process_exec")
+int process_exec(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	struct task_struct *task = bpf_get_current_task();
+	struct linux_binprm *program = (void *)context[2];
+	u32 exec = __sync_fetch_and_add(&member.session->last_exec, 1) + 1;
+	struct work *w = begin(&member);
+
+	if (w) {
+		w->event.number = w->event.actor;
+		w->event.actor = exec;
+		add_arguments(w, READ(task, mm));
+		judge(w, READ(READ(task, fs), pwd.dentry), ACTION_READ);
+		judge(w, READ(READ(program, file), f_path.dentry), ACTION_EXEC);
+		emit(w, KIND_EXEC, 0);
+		finish(w);
+	}
+	track(&member, pid_of(member.session, task), exec, false);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int process_exit(u64 *context)
+{
+	MEMBERS_ONLY(member);
+	struct task_struct *task = bpf_get_current_task();
+	struct signal_struct *group = READ(task, signal);
+
+	if (READ(group, live.counter))
+		return 0;
+
+	struct process_key key = { member.id, pid_of(member.session, task) };
+	struct process *process = bpf_map_lookup_elem(&processes, &key);
+	if (!process)
+		return 0;
+
+	u32 exec = process->exec;
+	bool forked = process->forked;
+	// Two threads can both see the group dead. The one that removes the entry reports.
+	if (bpf_map_delete_elem(&processes, &key) || forked)
+		return 0;
+
+	struct work *w = begin(&member);
+	if (!w)
+		return 0;
+	w->event.actor = exec;
+	if (READ(group, flags) & SIGNAL_GROUP_EXIT)
+		w->event.number = READ(group, group_exit_code);
+	else
+		w->event.number = READ(task, exit_code);
+	emit(w, KIND_EXIT, 0);
+	finish(w);
+	return 0;
+}

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Session membership, the scratch space of one probe run, and the way out to the supervisor.
+#pragma once
+#include "compat.h"
+#include "events.h"
+
+#define MAX_SESSIONS 4096
+#define MAX_PROCESSES 65536
+#define MAX_ARGV 32768
+#define MAX_NAME 255
+#define MAX_PID_LEVELS 8
+#define INITIAL_PID_NAMESPACE 0xEFFFFFFC
+
+// An event grows downwards from EVENT_TOP, as a path is found leaf first. Arguments lie above.
+#define EVENT_TOP 32768
+#define EVENT_MASK (2 * EVENT_TOP - 1)
+#define TEXT_END 8191
+
+struct place {
+	struct mount *mount;
+	struct dentry *dentry;
+};
+
+// The state of lookup.h.
+struct lookup {
+	struct place at, root;
+	struct dentry *found;
+	void *node;
+	u64 name_hash;
+	u32 position, name_length, links, mode, result;
+	bool name_closed, scanned_all;
+	char name[MAX_NAME + 9] __attribute__((aligned(8)));
+	char other[MAX_NAME + 9];
+	char text[2 * (TEXT_END + 1)];
+};
+
+// Loops keep their state here and not on the stack: the verifier then need not follow each round.
+struct work {
+	u64 busy;
+	u64 session;
+	struct event event;
+	u32 cursor, argv_length;
+
+	struct dentry *dentry, *climbing; // the object to name, and how far up the naming is
+	struct super_block *filesystem;
+	u32 length, total, skip, state;
+	bool at_top, off_rules, pinned, held;
+	u32 verdicts[4];
+
+	struct file *file;
+	u64 arguments[8];
+	s64 result;
+	struct lookup lookup;
+	char buffer[3 * EVENT_TOP + 1024]; // the last third only satisfies the verifier
+};
+
+struct ring {
+	int (*type)[BPF_MAP_TYPE_RINGBUF];
+	int (*max_entries)[4096];
+};
+
+struct rule_table {
+	int (*type)[BPF_MAP_TYPE_ARRAY];
+	int (*max_entries)[1];
+	int (*map_flags)[BPF_F_INNER_MAP];
+	int (*key_size)[sizeof(u32)];
+	int (*value_size)[sizeof(struct cell)];
+};
+
+#define MAP_PER_SESSION(name, inner)                    \
+	struct {                                        \
+		int (*type)[BPF_MAP_TYPE_HASH_OF_MAPS]; \
+		int (*max_entries)[MAX_SESSIONS];       \
+		u64 *key;                               \
+		struct inner *values[];                 \
+	} name SEC(".maps")
+
+#define FINGERPRINTS 32768
+
+MAP(sessions, BPF_MAP_TYPE_HASH, u64, struct session, MAX_SESSIONS);
+MAP(processes, BPF_MAP_TYPE_HASH, struct process_key, struct process, MAX_PROCESSES);
+MAP(fingerprints, BPF_MAP_TYPE_ARRAY, u32, u64, FINGERPRINTS);
+// LSM programs can be preempted, so scratch space is claimed from a pool and not owned by a CPU.
+// The loader sizes the pool for the host.
+MAP(workspaces, BPF_MAP_TYPE_ARRAY, u32, struct work, 1);
+MAP_PER_SESSION(rings, ring);
+MAP_PER_SESSION(rules, rule_table);
+
+// Keeps the shared enums in the object's BTF.
+struct {
+	enum kind kind;
+	enum action action;
+	enum attribute attribute;
+	enum flag flag;
+	enum verdict verdict;
+	enum state state;
+	struct cell cell;
+} const shared_types;
+
+struct member {
+	u64 id;
+	struct session *session;
+};
+
+// A session's cgroup may have no children, so its own id is the whole test.
+INLINE bool join(struct member *member, u64 cgroup)
+{
+	member->id = cgroup;
+	member->session = bpf_map_lookup_elem(&sessions, &cgroup);
+	return member->session;
+}
+
+// The first line of every program.
+#define MEMBERS_ONLY(member)                             \
+	struct member member;                            \
+	if (!join(&member, bpf_get_current_cgroup_id())) \
+		return 0
+
+INLINE void count_loss(struct session *session)
+{
+	__sync_fetch_and_add(&session->lost, 1);
+}
+
+INLINE struct upid *pid_at_level(struct pid *pid, u32 level)
+{
+	return (void *)pid + FIELD_OFFSET(struct pid, numbers) + (u64)level * TYPE_SIZE(struct upid);
+}
+
+// The task comes as a number: a global function takes no kernel pointer.
+GLOBAL int nested_pid(u64 task_address, u32 namespace)
+{
+	struct pid *pid = READ(READ((struct task_struct *)task_address, group_leader), thread_pid);
+	u32 depth = READ(pid, level);
+
+	for (u32 level = 0; level < MAX_PID_LEVELS; level++) {
+		struct upid *number = pid_at_level(pid, level);
+
+		OPAQUE(depth);
+		if (level > depth)
+			break;
+		if (READ(READ(number, ns), ns.inum) == namespace)
+			return READ(number, nr);
+	}
+	return 0;
+}
+
+INLINE u32 pid_of(struct session *session, struct task_struct *task)
+{
+	if (session->pid_namespace == INITIAL_PID_NAMESPACE)
+		return READ(task, tgid);
+	return nested_pid((u64)READ(task, group_leader), session->pid_namespace);
+}
+
+INLINE struct process *process_of(u64 session, u32 pid)
+{
+	struct process_key key = { session, pid };
+
+	return bpf_map_lookup_elem(&processes, &key);
+}
+
+INLINE u32 current_actor(struct member *member)
+{
+	struct process *process = process_of(member->id, pid_of(member->session, bpf_get_current_task()));
+
+	return process ? process->exec : 0;
+}
+
+INLINE u64 mix(u64 hash, u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 29;
+}
+
+// True once for each program run and subject. A forgotten pair costs one repeated event.
+INLINE bool first_time(u64 session, u32 actor, u64 subject)
+{
+	u64 fingerprint = mix(mix(subject, session), actor);
+	u32 index = fingerprint % FINGERPRINTS;
+	u64 *seen = bpf_map_lookup_elem(&fingerprints, &index);
+
+	if (!seen || *seen == fingerprint)
+		return !seen;
+	*seen = fingerprint;
+	return true;
+}
+
+static long claim_workspace(u32 attempt, u32 *index)
+{
+	u32 next = attempt ? attempt - 1 : bpf_get_smp_processor_id();
+	struct work *w = bpf_map_lookup_elem(&workspaces, &next);
+
+	if (!w)
+		return LOOP_DONE;
+	if (__sync_val_compare_and_swap(&w->busy, 0, 1))
+		return LOOP_ON;
+	*index = next;
+	return LOOP_DONE;
+}
+
+// NULL, with a loss counted, if the pool is empty. Each other result must reach finish().
+INLINE struct work *begin(struct member *member)
+{
+	struct task_struct *task = bpf_get_current_task();
+	u32 index = -1;
+
+	bpf_loop(1 << 16, claim_workspace, &index, 0);
+	struct work *w = bpf_map_lookup_elem(&workspaces, &index);
+	if (!w) {
+		count_loss(member->session);
+		return NULL;
+	}
+	__builtin_memset(&w->event, 0, sizeof(w->event));
+	w->session = member->id;
+	w->cursor = EVENT_TOP;
+	w->argv_length = w->length = 0;
+	w->event.pid = pid_of(member->session, task);
+	w->event.thread = READ(task, pid);
+	if (w->event.pid == member->session->init_pid)
+		w->event.flags = FLAG_FROM_INIT;
+
+	struct process *process = process_of(member->id, w->event.pid);
+	w->event.actor = process ? process->exec : 0;
+	return w;
+}
+
+INLINE void finish(struct work *w)
+{
+	asm volatile("" ::: "memory");
+	w->busy = 0;
+}
+
+// Room for `size` more bytes at the front of the subject in hand.
+INLINE char *prepend(struct work *w, u32 size)
+{
+	w->cursor -= size;
+	w->length += size;
+
+	u64 offset = w->cursor;
+	OPAQUE(offset);
+	return w->buffer + (offset & (EVENT_TOP - 1));
+}
+
+// The subject in hand is whole. It becomes the event's first, and an earlier one the second.
+INLINE void close_subject(struct work *w)
+{
+	w->event.second_length = w->event.first_length;
+	w->event.first_length = w->length;
+	w->length = 0;
+}
+
+GLOBAL int emit(struct work *w, u32 kind, u32 detail)
+{
+	if (!w)
+		return 0;
+	u64 id = w->session;
+	void *ring = bpf_map_lookup_elem(&rings, &id);
+
+	w->event.kind = kind;
+	w->event.detail = detail;
+	w->event.time = bpf_ktime_get_boot_ns();
+
+	char *start = prepend(w, sizeof(w->event));
+	u64 size = EVENT_TOP - w->cursor + w->argv_length;
+
+	bpf_probe_read_kernel(start, sizeof(w->event), &w->event);
+	OPAQUE(size);
+	if (!ring || bpf_ringbuf_output(ring, start, size & EVENT_MASK, 0)) {
+		struct session *session = bpf_map_lookup_elem(&sessions, &id);
+
+		if (session)
+			count_loss(session);
+	}
+	// The subjects stay, so that one call may be reported in two events.
+	w->cursor += sizeof(w->event);
+	w->length = 0;
+	return 0;
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Names the Unix socket at the far end of a connect.
+#pragma once
+#include "paths.h"
+
+INLINE bool has_name(struct sock *peer)
+{
+	return READ((struct unix_sock *)peer, addr);
+}
+
+// An abstract name, already in hand, is spelt "@name" on device zero.
+INLINE u32 judge_abstract(struct work *w)
+{
+	*prepend(w, 1) = '@';
+	judge_subject(w, 0);
+	return w->event.verdict = w->verdicts[ACTION_CONNECT];
+}
+
+// The peer's own name, whatever the caller's spelling was.
+INLINE u32 judge_peer(struct work *w, struct sock *peer)
+{
+	struct unix_sock *socket = (struct unix_sock *)peer;
+	struct dentry *dentry = READ(socket, path.dentry);
+
+	if (dentry)
+		return judge(w, dentry, ACTION_CONNECT);
+
+	struct unix_address *address = READ(socket, addr);
+	u64 length = (READ(address, len) - sizeof(u16) - 1) & 127;
+
+	bpf_probe_read_kernel(prepend(w, length), length, socket_name(address) + 1);
+	return judge_abstract(w);
+}

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Turns a finished file call into an event: what it did, or that it failed as a denial would.
+#pragma once
+#include "calls.h"
+#include "files.h"
+#include "lookup.h"
+
+#define AT_SYMLINK_NOFOLLOW 0x100
+#define AT_REMOVEDIR 0x200
+#define AT_SYMLINK_FOLLOW 0x400
+#define PATH_MAX 4096
+#define CALLS_IN_FLIGHT 4096
+// A rename between two names of one file succeeds and does nothing.
+#define SAME_FILE 2
+
+// What a call is about to overwrite, from its entry to its exit, by thread.
+MAP(before, BPF_MAP_TYPE_LRU_HASH, u32, u64, CALLS_IN_FLIGHT);
+
+INLINE u64 argument(struct work *w, u64 position)
+{
+	OPAQUE(position);
+	return w->arguments[position & 7];
+}
+
+INLINE void look_up_argument(struct work *w, u8 descriptor, u8 path, enum lookup_mode mode)
+{
+	look_up(w, descriptor ? argument(w, descriptor) : AT_FDCWD, argument(w, path), PATH_MAX, mode);
+}
+
+INLINE enum lookup_mode leaf_mode(struct work *w, const struct call *call)
+{
+	return call->nofollow || argument(w, call->flags) & AT_SYMLINK_NOFOLLOW ? LOOKUP_LEAF : LOOKUP_FOLLOW;
+}
+
+INLINE bool sets_attribute(const struct call *call)
+{
+	return call->operation >= OP_CHMOD && call->operation <= OP_UTIMES;
+}
+
+INLINE void note_before(struct work *w, const struct call *call)
+{
+	struct lookup *l = &w->lookup;
+	u32 thread = w->event.thread;
+	u64 value;
+
+	if (call->operation == OP_RENAME) {
+		if (argument(w, call->flags) & (RENAME_NOREPLACE | RENAME_EXCHANGE))
+			return;
+		look_up_argument(w, call->new_descriptor, call->new_path, LOOKUP_LEAF);
+		value = l->result == LOOKUP_FOUND;
+		if (!value && l->result != LOOKUP_NAMED)
+			return;
+
+		struct inode *target = READ(l->at.dentry, d_inode);
+		if (value && READ(target, i_nlink) > 1) {
+			look_up_argument(w, call->descriptor, call->path, LOOKUP_LEAF);
+			if (l->result == LOOKUP_FOUND && READ(l->at.dentry, d_inode) == target)
+				value = SAME_FILE;
+		}
+	} else {
+		look_up_argument(w, call->descriptor, call->path, leaf_mode(w, call));
+		if (l->result != LOOKUP_FOUND)
+			return;
+		value = attribute_value(READ(l->at.dentry, d_inode), call->operation - OP_CHMOD);
+	}
+	bpf_map_update_elem(&before, &thread, &value, 0);
+}
+
+INLINE void recall_before(struct work *w)
+{
+	u32 thread = w->event.thread;
+	u64 *value = bpf_map_lookup_elem(&before, &thread);
+
+	if (value)
+		remember(w, *value);
+}
+
+// Adds the last lookup to the event. False if it names nothing of the host's.
+GLOBAL int add_lookup(struct work *w)
+{
+	if (!w)
+		return false;
+	if (w->lookup.result == LOOKUP_UNREADABLE) {
+		u64 id = w->session;
+		struct session *session = bpf_map_lookup_elem(&sessions, &id);
+
+		if (session && w->result >= 0)
+			count_loss(session);
+		return false;
+	}
+	if (w->lookup.result != LOOKUP_UNFINISHED && is_private(READ(w->lookup.at.dentry, d_sb)))
+		return false;
+	judge_lookup(w);
+	return true;
+}
+
+INLINE void report_failure(struct work *w, enum action action)
+{
+	w->event.number = -w->result;
+	emit(w, KIND_FAILED, action);
+}
+
+// A change that the rules refuse can still succeed, through a descriptor that was handed in. It is told.
+INLINE void report_change(struct work *w, enum kind kind, u32 detail)
+{
+	u32 verdict = w->event.verdict;
+
+	if (w->result < 0)
+		report_failure(w, ACTION_WRITE);
+	else if (verdict & VERDICT_RECORD || !(verdict & VERDICT_ALLOW) || w->event.flags & FLAG_UNRESOLVED)
+		emit(w, kind, detail);
+}
+
+INLINE void trace_open(struct work *w, const struct call *call, u64 flags)
+{
+	bool writes = flags & (O_ACCMODE | O_CREAT | O_TRUNC);
+
+	if (flags & O_PATH)
+		return;
+	if (w->result < 0) {
+		if (flags & O_CREAT)
+			w->event.flags |= FLAG_MAY_CREATE;
+		look_up_argument(w, call->descriptor, call->path, flags & O_NOFOLLOW ? LOOKUP_LEAF : LOOKUP_FOLLOW);
+		if (add_lookup(w))
+			report_failure(w, writes ? ACTION_WRITE : ACTION_READ);
+		return;
+	}
+
+	struct file *file = w->file = file_at(w->result);
+	struct inode *inode = READ(file, f_inode);
+	struct super_block *filesystem = READ(inode, i_sb);
+	bool created = READ(file, f_mode) & FMODE_CREATED;
+
+	if (!writes || !is_named_file(inode) || is_private(filesystem) || READ(filesystem, s_magic) == PROC_SUPER_MAGIC)
+		return;
+	if (!(judge(w, READ(file, f_path.dentry), ACTION_WRITE) & VERDICT_ALLOW) && is_held_for_writing(w))
+		return;
+	if (created || flags & O_TRUNC)
+		cover_writes(w, inode);
+	if (created) {
+		report_change(w, KIND_CREATE, S_IFREG);
+		return;
+	}
+	if (flags & O_ACCMODE)
+		report_change(w, KIND_OPEN, 0);
+	if (flags & O_TRUNC)
+		report_change(w, KIND_WRITE, 0);
+}
+
+// Calls that make or remove one name.
+INLINE void trace_name(struct work *w, const struct call *call, enum kind kind, u32 type)
+{
+	w->event.flags |= FLAG_ENTRY | (kind == KIND_CREATE ? FLAG_MAY_CREATE : 0);
+	look_up_argument(w, call->descriptor, call->path, LOOKUP_PARENT);
+	if (add_lookup(w))
+		report_change(w, kind, type);
+}
+
+// Calls that change the object at a path or behind a descriptor.
+INLINE void trace_object(struct work *w, const struct call *call, enum kind kind, u32 detail)
+{
+	look_up_argument(w, call->descriptor, call->path, leaf_mode(w, call));
+
+	bool found = w->lookup.result == LOOKUP_FOUND;
+	struct inode *inode = READ(w->lookup.at.dentry, d_inode);
+	if (found && w->result >= 0 && (!READ(inode, i_nlink) || file_type(inode) == S_IFCHR))
+		return;
+	if (!add_lookup(w))
+		return;
+	// Cutting an inherited output short is no more than writing to it.
+	if (kind == KIND_WRITE && !call->path && !(w->event.verdict & VERDICT_ALLOW))
+		return;
+	report_change(w, kind, detail);
+}
+
+INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
+{
+	u64 flags = argument(w, call->flags);
+	enum lookup_mode source = LOOKUP_PARENT;
+
+	if (w->event.was == SAME_FILE)
+		return;
+	w->event.flags |= FLAG_ENTRY;
+	if (kind == KIND_LINK && flags & AT_SYMLINK_FOLLOW)
+		source = LOOKUP_FOLLOW;
+	if (kind == KIND_RENAME && flags & RENAME_EXCHANGE)
+		w->event.flags |= FLAG_EXCHANGE;
+	if (kind == KIND_RENAME && flags & RENAME_NOREPLACE)
+		remember(w, false);
+	look_up_argument(w, call->descriptor, call->path, source);
+	if (!add_lookup(w))
+		return;
+	look_up_argument(w, call->new_descriptor, call->new_path, LOOKUP_PARENT);
+	if (add_lookup(w))
+		report_change(w, kind, 0);
+}
+
+INLINE void trace_refused_program(struct work *w, const struct call *call)
+{
+	look_up_argument(w, call->descriptor, call->path, leaf_mode(w, call));
+	if (add_lookup(w))
+		report_failure(w, ACTION_EXEC);
+}

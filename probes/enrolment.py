@@ -1,0 +1,53 @@
+"""One session's entry in the shared programs: from here on the kernel judges and reports its cgroup."""
+
+import os
+import struct
+
+from fumehood.probes import layout, libbpf
+from fumehood.probes.pins import Pins, locked
+from fumehood.probes.ring import Ring
+
+
+class Enrolment:
+    def __init__(self, pins: Pins, cgroup: str, init_pid: int, rule_table: bytes, ring_size: int) -> None:
+        self.ring = Ring(ring_size)
+        self._cgroup_id = os.stat(cgroup).st_ino
+        self._key = struct.pack("Q", self._cgroup_id)
+        cells = len(rule_table) // layout.CELL.size
+        rules = libbpf.create_map(libbpf.MAP_ARRAY, 4, layout.CELL.size, cells, libbpf.INNER_MAP)
+        folder = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            libbpf.fill_array(rules, rule_table, cells)
+            with locked():
+                self._enter(pins, rules, init_pid)
+                pins.attach()
+            pins.attach_to_cgroup(folder)
+        finally:
+            os.close(rules)
+            os.close(folder)
+        self._processes = pins.open("maps/processes")
+        self._hooks = [pins.open(f"hooks/{name}") for name in pins.names("hooks")]
+        self._missed_before = self._missed_runs()
+
+    def _enter(self, pins: Pins, rules: int, init_pid: int) -> None:
+        self._sessions = pins.open("maps/sessions")
+        pid_namespace = os.stat("/proc/self/ns/pid").st_ino
+        libbpf.update(self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace))
+        for name, inner in (("rings", self.ring.fileno()), ("rules", rules)):
+            with pins.opened(f"maps/{name}") as outer:
+                libbpf.update(outer, self._key, struct.pack("I", inner))
+
+    def _missed_runs(self) -> int:
+        return sum(map(libbpf.missed_runs, self._hooks))
+
+    def lost_events(self) -> int:
+        """Includes runs that the kernel skipped for recursion, although they may have been no session's."""
+        entry = libbpf.lookup(self._sessions, self._key, layout.SESSION.size)
+        counted: int = layout.SESSION.unpack(entry)[0] if entry else 0
+        return counted + self._missed_runs() - self._missed_before
+
+    def exec_id(self, pid: int) -> int | None:
+        """The exec that a live process is, or is a fork of."""
+        key = layout.PROCESS_KEY.pack(self._cgroup_id, pid)
+        entry = libbpf.lookup(self._processes, key, layout.PROCESS.size)
+        return (layout.PROCESS.unpack(entry)[0] or None) if entry else None

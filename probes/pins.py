@@ -1,0 +1,183 @@
+"""Programs that all sessions share, pinned so that they outlive every Fumehood process.
+
+A set of pins is named after its object's hash: a new version loads beside the old one.
+
+    maps/NAME   hooks/NAME   cgroup/ATTACH-TYPE   links/NAME (only while a session lives)
+"""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from fumehood.linux import libc, mounts
+from fumehood.probes import libbpf
+
+BPF_FILESYSTEM = "/sys/fs/bpf"
+PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
+_BPF_MAGIC = 0xCAFE4A11
+_SHARED_MAPS = ("sessions", "processes", "rings", "rules")
+_SESSION_KEY_SIZE = 8
+
+# Where a kernel lacks one of these hooks, the same calls pass another hook that is never optional.
+_OPTIONAL_HOOKS = frozenset({"inode_set_acl", "inode_remove_acl"})
+# Room for probe runs that were preempted, beyond one for each CPU.
+_SPARE_WORKSPACES = 64
+
+
+@contextmanager
+def _flock(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked() -> Iterator[None]:
+    """Held while programs are loaded, attached or detached, and while a session enters or leaves."""
+    if libc.filesystem_magic(BPF_FILESYSTEM) != _BPF_MAGIC:
+        with _flock(BPF_FILESYSTEM):
+            if libc.filesystem_magic(BPF_FILESYSTEM) != _BPF_MAGIC:
+                attributes = mounts.NO_SETUID | mounts.NO_DEVICES | mounts.NO_EXEC
+                mounts.attach(mounts.create("bpf", attributes, mode="700"), BPF_FILESYSTEM)
+    os.makedirs(PIN_FOLDER, 0o700, exist_ok=True)
+    with _flock(PIN_FOLDER):
+        yield
+
+
+def _object_code(name: str) -> bytes:
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.bpf.o"), "rb") as file:
+        return file.read()
+
+
+def _fits_kernel(program: libbpf.Program, kernel: libbpf.KernelTypes) -> bool:
+    kind, _, hook = program.section.partition("/")
+    if kind != "lsm":
+        return True
+    arguments = kernel.argument_count(f"bpf_lsm_{hook}")
+    if arguments is None:
+        return hook not in _OPTIONAL_HOOKS
+    _, has_forms, wanted = program.name.rpartition("_of_")
+    return not has_forms or int(wanted) == arguments
+
+
+def _remove_tree(folder: str) -> None:
+    for holder, _, names in os.walk(folder, topdown=False):
+        for name in names:
+            os.unlink(f"{holder}/{name}")
+        os.rmdir(holder)
+
+
+class Pins:
+    """One object's pins. Whatever changes them needs `locked()`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._folder = f"{PIN_FOLDER}/{name}"
+
+    @classmethod
+    def of_object(cls, object_name: str) -> "Pins":
+        return cls(f"{object_name}-{hashlib.sha256(_object_code(object_name)).hexdigest()[:16]}")
+
+    def is_loaded(self) -> bool:
+        return os.path.isdir(f"{self._folder}/maps")
+
+    def load(self) -> None:
+        draft = f"{self._folder}-draft"
+        _remove_tree(draft)
+        with closing(libbpf.Object(_object_code(self.name.partition("-")[0]))) as compiled:
+            programs = []
+            with closing(libbpf.KernelTypes()) as kernel:
+                for program in compiled.programs():
+                    if _fits_kernel(program, kernel):
+                        programs.append(program)
+                    else:
+                        program.leave_out()
+            compiled.resize_map("workspaces", os.sysconf("SC_NPROCESSORS_CONF") + _SPARE_WORKSPACES)
+            compiled.load()
+            for part in ("maps", "hooks", "cgroup", "links"):
+                os.makedirs(f"{draft}/{part}", 0o700)
+            for name in _SHARED_MAPS:
+                libbpf.pin(compiled.map_descriptor(name), f"{draft}/maps/{name}")
+            for program in programs:
+                per_cgroup = program.section.startswith(("cgroup/", "sockops"))
+                place = f"cgroup/{program.attach_type}" if per_cgroup else f"hooks/{program.name}"
+                libbpf.pin(program.descriptor(), f"{draft}/{place}")
+        _remove_tree(self._folder)
+        os.rename(draft, self._folder)
+
+    def note_refusal(self) -> None:
+        """Spares later starts the attempt, until the next boot."""
+        os.makedirs(f"{self._folder}/refused", 0o700, exist_ok=True)
+
+    def was_refused(self) -> bool:
+        return os.path.isdir(f"{self._folder}/refused")
+
+    def open(self, path: str) -> int:
+        return libbpf.open_pinned(f"{self._folder}/{path}")
+
+    @contextmanager
+    def opened(self, path: str) -> Iterator[int]:
+        descriptor = self.open(path)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def names(self, part: str) -> list[str]:
+        return os.listdir(f"{self._folder}/{part}")
+
+    def _unattached(self) -> set[str]:
+        return set(self.names("hooks")) - set(self.names("links"))
+
+    def is_attached(self) -> bool:
+        try:
+            return not self._unattached()
+        except FileNotFoundError:
+            return False
+
+    def attach(self) -> None:
+        for name in self._unattached():
+            with self.opened(f"hooks/{name}") as program:
+                link = libbpf.attach_hook(program)
+            try:
+                libbpf.pin(link, f"{self._folder}/links/{name}")
+            finally:
+                os.close(link)
+
+    def attach_to_cgroup(self, cgroup: int) -> None:
+        for attach_type in self.names("cgroup"):
+            with self.opened(f"cgroup/{attach_type}") as program:
+                libbpf.attach_to_cgroup(program, cgroup, int(attach_type))
+
+    def forget_session(self, cgroup_id: int) -> None:
+        """Only for a cgroup with no process left. The last session to go detaches the programs."""
+        with suppress(FileNotFoundError):
+            for name in ("sessions", "rings", "rules"):
+                with self.opened(f"maps/{name}") as table:
+                    libbpf.delete(table, cgroup_id.to_bytes(_SESSION_KEY_SIZE, "little"))
+            if self.is_idle():
+                for name in self.names("links"):
+                    os.unlink(f"{self._folder}/links/{name}")
+
+    def is_idle(self) -> bool:
+        if not self.is_loaded():
+            return True
+        with self.opened("maps/sessions") as sessions:
+            return libbpf.is_empty(sessions, _SESSION_KEY_SIZE)
+
+    def unload(self) -> None:
+        _remove_tree(self._folder)
+
+
+def unload_unused(keep: list[str]) -> None:
+    """Frees the programs that no session uses, save those named."""
+    if os.path.isdir(PIN_FOLDER):
+        with locked():
+            for pins in map(Pins, os.listdir(PIN_FOLDER)):
+                if pins.name not in keep and pins.is_idle():
+                    pins.unload()

@@ -1,0 +1,19 @@
+"""Adds the compiled probes to the package. All else is in pyproject.toml."""
+
+import runpy
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_py import build_py
+
+PROBES = Path(__file__).resolve().parent / "probes"
+
+
+class BuildWithProbes(build_py):
+    def run(self) -> None:
+        super().run()
+        target = PROBES if self.editable_mode else Path(self.build_lib, "fumehood", "probes")
+        runpy.run_path(str(PROBES / "build.py"))["compile_probes"](target)
+
+
+setup(cmdclass={"build_py": BuildWithProbes})
