@@ -1,0 +1,1 @@
+"""The policy, and the two back ends that hold it. Internal."""

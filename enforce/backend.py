@@ -1,0 +1,63 @@
+"""What a session needs of a back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from fumehood.base.gaps import Gap
+from fumehood.enforce.policy.rules import Rules
+from fumehood.linux.identity import Identity
+from fumehood.linux.mount_table import MountTable
+
+# Their mounts do not show where they lie in their filesystem, so the probes cannot name their files.
+_NETWORK_FILESYSTEMS = frozenset({"nfs", "nfs4", "cifs", "smb3", "ceph"})
+
+
+class Setting(NamedTuple):
+    rules: Rules
+    mounts: MountTable
+    owner: Identity
+    home: str
+    environment: Mapping[str, str]
+    descriptors: tuple[int, ...]  # what the caller hands in
+
+    def paths_on_network(self) -> list[str]:
+        """Where a rule lies that allows writes or that refuses outright."""
+        paths = (
+            rule.path
+            for rule in self.rules.all
+            if rule.is_recorded or rule.is_explicit_deny
+            if rule.path.startswith("/") and rule.path not in self.rules.policy.installation
+        )
+        return [path for path in paths if self.mounts.containing(path).kind in _NETWORK_FILESYSTEMS]
+
+
+class Backend(ABC):
+    """The supervisor makes one; the init and each command inherit it."""
+
+    name: str
+    has_pid_namespace = False
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.gaps: list[Gap] = []
+        # A mask's own path, and the path that it covers.
+        self.masks: dict[str, str] = {}
+
+    def prepare_init(self) -> list[Gap]:
+        """Runs in the init while it is still root. Returns gaps that show only now."""
+        return []
+
+    @abstractmethod
+    def confine_init(self) -> None:
+        """Runs in the init once it has no privilege."""
+
+    def confine_command(self, descriptors: Iterable[int]) -> None:  # noqa: B027
+        """Runs in each command just before its exec."""
+
+    def upkeep_descriptor(self) -> int | None:
+        """When this turns readable, the supervisor calls `upkeep`."""
+        return None
+
+    def upkeep(self, init_pid: int) -> list[Gap]:
+        return []

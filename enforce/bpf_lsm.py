@@ -1,0 +1,20 @@
+"""The back end that denies with BPF LSM programs. The rules live in the probes, so little is left here."""
+
+from fumehood.base.errors import FumehoodError
+from fumehood.enforce import syscall_filter
+from fumehood.enforce.backend import Backend, Setting
+
+
+class BpfLsm(Backend):
+    name = "bpf-lsm"
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        if paths := setting.paths_on_network():
+            raise FumehoodError(
+                f"bpf-lsm cannot hold a rule for {paths[0]}, which is on a network filesystem",
+                "Use --backend namespace, or work on a local filesystem.",
+            )
+
+    def confine_init(self) -> None:
+        syscall_filter.install()

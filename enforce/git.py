@@ -1,0 +1,49 @@
+"""Finds a repository's folders from its files. Running git would run whatever its config names."""
+
+import os
+import stat
+
+from fumehood.base.paths import is_within, lineage, parent
+
+_MAX_POINTER = 8192
+
+
+def top_level(folder: str) -> str | None:
+    return next((top for top in lineage(folder) if os.path.lexists(f"{top}/.git")), None)
+
+
+def outside_folders(root: str) -> list[str]:
+    """The git folders that a worktree or a submodule keeps elsewhere.
+
+    The agent can write `.git` and make it name any folder. So a folder counts only if it lies outside the
+    root, where the agent cannot write, and itself names this root.
+    """
+    pointer = _read_pointer(f"{root}/.git")
+    if not pointer.startswith("gitdir: "):
+        return []
+    own = os.path.realpath(os.path.join(root, pointer.removeprefix("gitdir: ")))
+    if is_within(own, root):
+        return []
+    if _leads_to(own, _read_pointer(f"{own}/gitdir"), f"{root}/.git"):
+        common = parent(parent(own))
+        return [common] if _leads_to(own, _read_pointer(f"{own}/commondir"), common) else [own]
+    settings = (line.partition("=") for line in _read_pointer(f"{own}/config").splitlines())
+    if any(key.strip() == "worktree" and _leads_to(own, value.strip(), root) for key, _, value in settings):
+        return [own]
+    return []
+
+
+def _leads_to(start: str, pointer: str, target: str) -> bool:
+    return bool(pointer) and os.path.realpath(os.path.join(start, pointer)) == target
+
+
+def _read_pointer(path: str) -> str:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
+    except OSError:
+        return ""
+    try:
+        is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        return os.fsdecode(os.read(descriptor, _MAX_POINTER).replace(b"\0", b"")).strip() if is_file else ""
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,71 @@
+"""The places that the default policy names."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+
+from fumehood.base.paths import is_within, parent
+from fumehood.linux.mount_table import MountTable
+
+SERVICE_SOCKETS = (
+    "/dev/log",
+    "/run/avahi-daemon/socket",
+    "/run/samba/winbindd",
+    "/run/systemd/journal/dev-log",
+    "/run/systemd/journal/socket",
+    "/run/systemd/journal/stdout",
+    "/run/systemd/resolve",
+    "/run/systemd/userdb",
+    "/var/lib/sss/pipes/nss",
+    "/var/run/nscd",
+)
+
+_RUNTIME_ENGINES = (
+    "docker.sock",
+    "podman/podman.sock",
+    "containerd/containerd.sock",
+    "buildkit/buildkitd.sock",
+)
+_HOME_ENGINES = (".docker/run/docker.sock", ".docker/desktop/docker.sock", ".rd/docker.sock")
+_KERNEL_FILESYSTEMS = frozenset(
+    {"bpf", "cgroup", "cgroup2", "configfs", "debugfs", "proc", "securityfs", "sysfs", "tracefs"}
+)
+_PACKAGES = ("base", "cli", "enforce", "linux", "observer", "probes", "session")
+
+
+def engine_sockets(environment: Mapping[str, str], home: str, uid: int) -> Iterator[str]:
+    """Where Docker, Podman and their kin listen, whether or not one runs now."""
+    runtime_folders = ["/run", "/var/run", f"/run/user/{uid}", environment.get("XDG_RUNTIME_DIR") or "/run"]
+    yield from (f"{folder}/{name}" for folder in runtime_folders for name in _RUNTIME_ENGINES)
+    yield from (f"{home}/{name}" for name in _HOME_ENGINES)
+    yield from named_engines(environment)
+
+
+def named_engines(environment: Mapping[str, str]) -> Iterator[str]:
+    for variable in ("DOCKER_HOST", "CONTAINER_HOST"):
+        if (address := environment.get(variable, "")).startswith("unix://"):
+            yield address.removeprefix("unix://")
+
+
+def kernel_folders(mounts: MountTable) -> tuple[str, ...]:
+    usual = ("/proc", "/sys")
+    elsewhere = (
+        mount.point
+        for mount in mounts.mounts
+        if mount.kind in _KERNEL_FILESYSTEMS and not any(is_within(mount.point, top) for top in usual)
+    )
+    return (*usual, *elsewhere)
+
+
+def installation(script: str) -> Iterator[str]:
+    """All that root runs at the next `fumehood run`."""
+    top = parent(parent(os.path.realpath(__file__)))
+    places = [
+        script if os.path.isfile(script) and "/" in script else "",
+        sys.executable,
+        sys.prefix if sys.prefix != sys.base_prefix else "",
+        parent(os.__file__),
+        *(folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))),
+        *(f"{top}/{package}" for package in _PACKAGES),
+    ]
+    return filter(os.path.exists, places)

@@ -1,0 +1,78 @@
+"""Ties the parts of the namespace back end to a session's life."""
+
+import os
+from collections.abc import Iterable
+
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import is_within
+from fumehood.enforce import syscall_filter
+from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.namespace import file_rules, gaps
+from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
+from fumehood.enforce.namespace.layers import LayerBuilder
+from fumehood.enforce.namespace.plan import Plan
+from fumehood.enforce.namespace.upkeep import Upkeep
+from fumehood.linux import landlock, mounts
+
+
+class Namespace(Backend):
+    name = "namespace"
+    has_pid_namespace = True
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self._landlock_abi = landlock.abi()
+        gaps.refuse_impossible(setting, self._landlock_abi)
+        self._is_root = setting.owner.uid == 0
+        self._only_exec = bool(setting.rules.policy.only_exec)
+        self._has_file_rules = self._is_root or self._only_exec
+        self._plan = Plan(setting)
+        self.masks = {layer.mask: layer.path for layer in self._plan.layers if layer.mask}
+        self.gaps += gaps.known_gaps(setting, self._landlock_abi, has_file_rules=self._has_file_rules)
+        self.gaps += self._plan.gaps
+        self._upkeep: Upkeep | None = None
+        try:
+            self._upkeep = Upkeep(self._plan)
+        except OSError as error:
+            text = f"a mask that falls off will not be noticed: inotify fails with: {error.strerror}"
+            self.gaps.append(Gap("masks-unwatched", text))
+
+    def prepare_init(self) -> list[Gap]:
+        mounts.enter_private_namespace()
+        # The builder starts a process and must find it in /proc.
+        mount_proc(cover_settings=False)
+        builder = LayerBuilder(self._plan.scratch.masks)
+        built = builder.build(self._plan.layers)
+        devices = Devices(
+            self.setting.descriptors, (each.path for each, _ in built if is_within(each.path, "/dev"))
+        )
+        top = os.open("/", os.O_PATH)
+        mounts.restrict(top, self._plan.base.attributes)
+        os.close(top)
+        devices.mount()
+        mount_proc(cover_settings=self._is_root)
+        for layer, mount in built:
+            mounts.attach(mount, layer.path)
+        if builder.used_overlay:
+            text = "in sealed folders such as /run, files that the host changes later may look as they were"
+            return [Gap("stale-sealed-folders", text)]
+        return []
+
+    def confine_init(self) -> None:
+        if self._landlock_abi >= landlock.ABI_SCOPES:
+            landlock.restrict(scopes=landlock.SCOPE_ABSTRACT_SOCKETS | landlock.SCOPE_SIGNALS)
+        # In a user namespace, uid 0 could mount the cgroups anew, and anyone a place to run copies from.
+        syscall_filter.install(
+            *(syscall_filter.USER_NAMESPACES if self._has_file_rules else ()),
+            *(syscall_filter.MEMORY_FILES if self._only_exec else ()),
+        )
+
+    def confine_command(self, descriptors: Iterable[int]) -> None:
+        if self._has_file_rules and self._landlock_abi >= landlock.ABI_REFER:
+            file_rules.restrict(self.setting.rules, descriptors, writes=self._is_root)
+
+    def upkeep_descriptor(self) -> int | None:
+        return self._upkeep.arrivals.fileno() if self._upkeep else None
+
+    def upkeep(self, init_pid: int) -> list[Gap]:
+        return self._upkeep.mend(init_pid) if self._upkeep else []

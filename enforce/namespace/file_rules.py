@@ -1,0 +1,52 @@
+"""Landlock's file rules, for what mounts cannot do. They stop inner sandboxes, so few sessions get them."""
+
+import fcntl
+import glob
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+
+from fumehood.enforce.policy.rules import Rules
+from fumehood.linux import landlock
+
+_LOADERS = ("/lib*/ld-*.so*", "/lib*/*/ld-linux*.so*")
+
+
+def _write_rights() -> int:
+    truncate = landlock.TRUNCATE if landlock.abi() >= landlock.ABI_TRUNCATE else 0
+    return landlock.WRITE_FILE | landlock.CHANGE_FOLDER | landlock.REFER | truncate
+
+
+def _writable_files(descriptors: Iterable[int]) -> Iterator[int]:
+    """Pipes and memory files need no rule, and take none."""
+    for descriptor in descriptors:
+        is_output = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+        name = os.readlink(f"/proc/self/fd/{descriptor}")
+        is_named = name.startswith("/") and not name.startswith("/memfd:")
+        if is_output and is_named and not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            yield descriptor
+
+
+def restrict(rules: Rules, descriptors: Iterable[int], *, writes: bool) -> None:
+    # Any file rule forbids moves between folders unless REFER is granted.
+    handled = _write_rights() if writes else landlock.REFER
+    places = [rule.path for rule in rules.all if rule.action == "write" and rule.allows]
+    rights = dict.fromkeys([*places, "/dev", "/proc"], handled)
+    grants = [(descriptor, handled) for descriptor in _writable_files(descriptors)]
+    if rules.policy.only_exec:
+        handled |= landlock.EXECUTE
+        for program in (
+            *rules.policy.only_exec,
+            *(path for pattern in _LOADERS for path in glob.glob(pattern)),
+        ):
+            rights[program] = rights.get(program, 0) | landlock.EXECUTE
+    with ExitStack() as opened:
+        for path, granted in rights.items():
+            try:
+                descriptor = os.open(path, os.O_PATH)
+            except OSError:
+                continue
+            opened.callback(os.close, descriptor)
+            grants.append((descriptor, granted))
+        landlock.restrict(handled=handled, grants=grants)

@@ -1,0 +1,100 @@
+"""Turns the plan's layers into mounts. Each is built from the host's tree before any is attached."""
+
+import os
+import stat
+from collections.abc import Iterable
+
+from fumehood.base.errors import FumehoodError
+from fumehood.enforce.namespace.plan import Layer
+from fumehood.linux import libc, mounts
+
+# Every uid as it is, and one unused gid. The kernel refuses write access, which a connect needs, to a
+# file whose gid is not mapped.
+_ALL_UIDS = "0 0 4294967295"
+_NO_GIDS = "4294967294 4294967294 1"
+
+
+class LayerBuilder:
+    """Needs a private mount namespace that still shows the host's tree."""
+
+    def __init__(self, spare_folder: str) -> None:
+        self._spare_folder = spare_folder
+        self._has_empty_layer = False
+        self.used_overlay = False
+        try:
+            self._id_map: int | None = mounts.make_id_map(_ALL_UIDS, _NO_GIDS)
+        except OSError:
+            self._id_map = None
+
+    def build(self, layers: Iterable[Layer]) -> list[tuple[Layer, int]]:
+        """Leaves out the paths that are not there."""
+        built = []
+        for layer in layers:
+            try:
+                built.append((layer, self._build(layer)))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                # A mount that cannot be cloned, such as another user's FUSE, stays hidden under the seal.
+                if layer.seal != "wanted":
+                    raise
+        return built
+
+    def _build(self, layer: Layer) -> int:
+        if layer.mask:
+            _make_mask(layer.mask, is_folder=stat.S_ISDIR(os.lstat(layer.path).st_mode))
+            mount = mounts.clone(layer.mask, recursive=False)
+        elif layer.seal != "none" and os.path.isdir(layer.path):
+            mount = self._seal(layer)
+        else:
+            mount = mounts.clone(layer.path, recursive=True)
+        mounts.restrict(mount, layer.attributes)
+        return mount
+
+    def _seal(self, layer: Layer) -> int:
+        plain = mounts.clone(layer.path, recursive=False)
+        if self._id_map is not None:
+            try:
+                mounts.restrict(plain, 0, id_map=self._id_map)
+                return plain
+            except OSError:
+                pass
+        try:
+            overlay = self._overlay(layer.path)
+        except OSError as error:
+            if layer.seal == "wanted":
+                return plain
+            raise FumehoodError(
+                f"the sockets in {layer.path} cannot be sealed off: its filesystem takes no idmapped mount, "
+                f"and an overlay fails with: {error.strerror}",
+                "Run `modprobe overlay`, or boot Linux 6.3 or later.",
+            ) from None
+        os.close(plain)
+        return overlay
+
+    def _overlay(self, folder: str) -> int:
+        """A socket seen through an overlay is another inode, on which nothing listens."""
+        empty = f"{self._spare_folder}/empty"
+        if not self._has_empty_layer:
+            # A read-only overlay wants two layers, and neither may lie within the other.
+            os.makedirs(empty, exist_ok=True)
+            mounts.attach(mounts.create("tmpfs", mounts.READ_ONLY), empty)
+            self._has_empty_layer = True
+        lower = libc.open_without_links(folder)
+        try:
+            noexec = mounts.NO_EXEC if os.fstatvfs(lower).f_flag & os.ST_NOEXEC else 0
+            overlay = mounts.create("overlay", noexec, lowerdir=f"/proc/self/fd/{lower}:{empty}")
+        finally:
+            os.close(lower)
+        self.used_overlay = True
+        return overlay
+
+
+def _make_mask(path: str, *, is_folder: bool) -> None:
+    """With no permission bits it refuses everyone who has no capability, uid 0 included."""
+    if os.path.lexists(path):
+        return
+    if is_folder:
+        os.mkdir(path, 0)
+    else:
+        os.mknod(path, 0)

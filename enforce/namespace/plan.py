@@ -1,0 +1,106 @@
+"""Decides which mounts make the session's view of the host obey the rules."""
+
+import glob
+import os
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import ancestors, is_within, lineage, parent
+from fumehood.enforce.backend import Setting
+from fumehood.enforce.namespace.sockets import SocketGuards
+from fumehood.enforce.policy.model import Scratch
+from fumehood.linux import mounts
+
+LIBRARY_FOLDERS = ("/lib*", "/usr/lib*", "/usr/local/lib*")
+
+
+class Layer(NamedTuple):
+    """One mount over the host's tree."""
+
+    path: str
+    attributes: int
+    # No socket or FIFO beneath a sealed folder works, whenever it was made.
+    seal: Literal["none", "wanted", "required"] = "none"
+    mask: str | None = None  # shown in place of what is there
+
+
+class Plan:
+    def __init__(self, setting: Setting) -> None:
+        self._rules = setting.rules
+        self._policy = setting.rules.policy
+        self._mounts = setting.mounts
+        self._sockets = SocketGuards(setting)
+        self._libraries = self._library_folders()
+        self.gaps: list[Gap] = [*self._sockets.gaps]
+        self.scratch = Scratch(self._policy.scratch or "")
+        self.base = Layer("/", self._attributes("/"))
+        # Top down: each lies on the ones before it.
+        self.layers = self._lay_out()
+
+    def _library_folders(self) -> set[str]:
+        """Under only-exec, code may still be mapped from these."""
+        if not self._policy.only_exec:
+            return set()
+        beside = (f"{glob.escape(parent(parent(program)))}/lib*" for program in self._policy.only_exec)
+        found = (folder for pattern in (*LIBRARY_FOLDERS, *beside) for folder in glob.glob(pattern))
+        folders = {os.path.realpath(folder) for folder in found if not folder.endswith("libexec")}
+        return {path for path in folders if os.path.isdir(path) and not self._rules.allows("write", path)}
+
+    def _attributes(self, path: str) -> int:
+        write, run = self._rules.decide("write", path), self._rules.decide("exec", path)
+        is_library = not write.allows and not self._libraries.isdisjoint(lineage(path))
+        runs = run.allows or (is_library and not run.is_explicit_deny)
+        return (
+            mounts.READ_ONLY * (not write.allows)
+            | mounts.NO_DEVICES * (not write.opens_devices)
+            | mounts.NO_EXEC * (not runs)
+        )
+
+    def _aliases(self, paths: Iterable[str]) -> dict[str, str]:
+        """Bind mounts show one object at several paths, and a deny must hold at each."""
+        return {alias: path for path in paths for alias in self._mounts.paths_to(self._mounts.locate(path))}
+
+    def _lay_out(self) -> list[Layer]:
+        rules = [rule for rule in self._rules.all if rule.path.startswith("/")]
+        masked = set(self._aliases([*self._sockets.masked, *self._policy.records]))
+        denied = self._aliases(self._policy.deny_exec)
+        protected = self._aliases(self._policy.installation)
+        pinned = {path for path in self._rules.pinned() if path != "/"}
+        places = {rule.path for rule in rules if rule.action != "connect" or rule.allows}
+        places |= {*self._sockets.sealed, *self._libraries, *masked, *denied, *protected, *pinned}
+        places |= {mount.point for folder in self._sockets.sealed for mount in self._mounts.beneath(folder)}
+        # A clone takes on restrictions all the way down, so each lifting of one needs its own layer.
+        laid = {"/": self.base}
+        for path in sorted(places - {"/"}, key=lambda path: (path.count("/"), path)):
+            under = next(laid[folder] for folder in ancestors(path) if folder in laid)
+            if under.mask or _is_replaced(path, self._attributes(path)):
+                continue
+            attributes = self._attributes(path)
+            attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
+            layer = Layer(path, attributes, self._seal(path, under))
+            if path in masked:
+                laid[path] = Layer(path, mounts.READ_ONLY, mask=f"{self.scratch.masks}/{len(laid)}")
+            elif self._differs(layer, under) or path in pinned or is_within(path, "/dev"):
+                laid[path] = layer
+        return list(laid.values())[1:]
+
+    def _seal(self, path: str, under: Layer) -> Literal["none", "wanted", "required"]:
+        if self._rules.allows("write", path) or self._rules.allows("connect", path):
+            return "none"
+        if path in self._sockets.sealed:
+            return "required" if self._sockets.sealed[path] else "wanted"
+        if under.seal == "none":
+            return "none"
+        return under.seal if self._mounts.containing(path).kind == "tmpfs" else "wanted"
+
+    def _differs(self, layer: Layer, under: Layer) -> bool:
+        if layer.attributes != under.attributes or (layer.seal == "none") != (under.seal == "none"):
+            return True
+        # A seal covers one mount only.
+        return layer.seal != "none" and self._mounts.containing(layer.path).point == layer.path
+
+
+def _is_replaced(path: str, attributes: int) -> bool:
+    """The session gets a /proc and a /dev of its own. Only what the rules make writable is brought in."""
+    return is_within(path, "/proc") or (is_within(path, "/dev") and bool(attributes & mounts.READ_ONLY))

@@ -1,0 +1,93 @@
+"""Chooses how each of the host's Unix sockets is kept from the session.
+
+A read-only mount does not stop a connect. Sealing the socket's folder does, also after the server makes
+its socket anew. Where the folder must stay usable, the socket is masked, and masked again when replaced.
+"""
+
+import os
+import stat
+
+from fumehood.base.files import read_text
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import ancestors, is_within, parent
+from fumehood.enforce.backend import Setting
+from fumehood.enforce.host_defaults import named_engines
+from fumehood.linux.identity import file_rights_of
+
+_PATH_COLUMN = 7
+
+
+def parse_bound_paths(table: str) -> set[str]:
+    """The absolute names in /proc/net/unix."""
+    rows = (line.split(None, _PATH_COLUMN) for line in table.split("\n")[1:])
+    return {row[_PATH_COLUMN] for row in rows if len(row) > _PATH_COLUMN and row[_PATH_COLUMN][0] == "/"}
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
+class SocketGuards:
+    def __init__(self, setting: Setting) -> None:
+        self._rules = setting.rules
+        self._mounts = setting.mounts
+        self.sealed: dict[str, bool] = {}  # true if the session must not start without it
+        self.masked: set[str] = set()
+        self.gaps: list[Gap] = []
+
+        policy = setting.rules.policy
+        named = {os.path.realpath(path) for path in named_engines(setting.environment)}
+        named |= {rule.path for rule in self._rules.all if rule.action == "connect" and rule.is_explicit_deny}
+        for folder in ("/run", "/var/run", setting.environment.get("XDG_RUNTIME_DIR") or "/run"):
+            self._seal(os.path.realpath(folder), required=True)
+        for path in sorted({*named, *policy.engine_sockets}):
+            if path.startswith("/") and (path in named or os.path.isdir(parent(path))):
+                self._guard_engine(path, is_named=path in named)
+
+        # Sealing hides a folder's groups or later changes, which is too much for these.
+        shared = {"/tmp", "/var/tmp", os.path.realpath(setting.home)}
+        with file_rights_of(setting.owner):
+            bound = {os.path.realpath(path) for path in parse_bound_paths(read_text("/proc/net/unix"))}
+        bound.update(mount.point for mount in self._mounts.mounts if mount.root.endswith((".sock", "socket")))
+        for path in sorted(bound):
+            if self._is_exposed(path) and _is_socket(path):
+                is_mounted = self._mounts.containing(path).point == path
+                if is_mounted or parent(path) in shared or not self._seal(parent(path), required=False):
+                    self.masked.add(path)
+
+    def _is_exposed(self, path: str) -> bool:
+        if self._rules.allows("connect", path) or path in self.masked:
+            return False
+        for folder in ancestors(path):
+            if folder in self.sealed:
+                return self._mounts.containing(path) is not self._mounts.containing(folder)
+            if self._rules.allows("write", folder) or self._rules.allows("connect", folder):
+                break
+        return True
+
+    def _seal(self, folder: str, *, required: bool) -> bool:
+        if folder in ("/", "/dev") or is_within(folder, "/proc") or not os.path.isdir(folder):
+            return False
+        if self._rules.allows("write", folder) or self._rules.allows("connect", folder):
+            return False
+        for alias in self._mounts.paths_to(self._mounts.locate(folder)):
+            self.sealed[alias] = required or self.sealed.get(alias, False)
+        return True
+
+    def _guard_engine(self, path: str, *, is_named: bool) -> None:
+        if self._rules.allows("connect", path):
+            return
+        folder = next(folder for folder in (path, *ancestors(path)) if os.path.isdir(folder))
+        is_mounted = folder != path and self._mounts.containing(path).point == path
+        if not is_mounted and self._seal(folder, required=True):
+            return
+        self.masked.add(path)
+        if is_named or os.path.lexists(path):
+            text = (
+                f"{path} lies in a folder that stays open to the session, so if its server makes the socket "
+                "anew, it can be reached until it is masked again"
+            )
+            self.gaps.append(Gap("socket-in-open-folder", text))

@@ -1,0 +1,78 @@
+"""A mount falls off when what it covers is replaced from outside. This puts it back."""
+
+import os
+
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import ancestors, is_within
+from fumehood.enforce.namespace.layers import LayerBuilder
+from fumehood.enforce.namespace.plan import Layer, Plan
+from fumehood.linux import libc, mounts
+from fumehood.linux.inotify import Arrivals
+from fumehood.linux.mount_table import MountTable
+
+
+class Upkeep:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._layers = [layer for layer in plan.layers if not is_within(layer.path, plan.scratch.folder)]
+        self._names = {path for layer in self._layers for path in (layer.path, *ancestors(layer.path))}
+        self.arrivals = Arrivals()
+        self._watch()
+
+    def _watch(self) -> None:
+        for folder in {folder for layer in self._layers for folder in ancestors(layer.path)}:
+            try:
+                self.arrivals.watch(folder)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                continue
+
+    def mend(self, init_pid: int) -> list[Gap]:
+        arrived = self.arrivals.read()
+        if arrived is not None and arrived.isdisjoint(self._names):
+            return []
+        self._watch()
+        attached = {mount.point for mount in MountTable.read(init_pid).mounts}
+        fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
+        if not fallen:
+            return []
+        stack = [each for each in self._layers if any(is_within(each.path, layer.path) for layer in fallen)]
+        outcome = "was put back" if self._attach(stack, init_pid) else "could NOT be put back"
+        return [
+            Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
+            for layer in fallen
+            if not _only_grants(layer, self._plan)
+        ]
+
+    def _attach(self, layers: list[Layer], init_pid: int) -> bool:
+        child = os.fork()
+        if child == 0:
+            status = 1
+            try:
+                session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
+                mounts.enter_private_namespace()
+                built = LayerBuilder(self._plan.scratch.masks).build(layers)
+                libc.setns(session, libc.CLONE_NEWNS)
+                for layer, mount in built:
+                    mounts.attach(mount, layer.path)
+                status = 0
+            finally:
+                os._exit(status)
+        return os.waitpid(child, 0)[1] == 0
+
+
+def _is_there(path: str) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) == path
+
+
+def _only_grants(layer: Layer, plan: Plan) -> bool:
+    """While such a layer is off, more is refused and nothing more is allowed."""
+    under = max(
+        (
+            each
+            for each in (plan.base, *plan.layers)
+            if each.path != layer.path and is_within(layer.path, each.path)
+        ),
+        key=lambda each: len(each.path),
+    )
+    newly_sealed = layer.seal != "none" and under.seal == "none"
+    return not (layer.mask or newly_sealed or layer.attributes & ~under.attributes)

@@ -1,0 +1,1 @@
+"""Rules and their meaning, as functions of plain data. Internal."""

@@ -1,0 +1,38 @@
+"""The system calls that no session makes, on either back end. The numbers are x86-64's."""
+
+from errno import ENOSYS, EPERM
+
+from fumehood.linux import libc, seccomp
+from fumehood.linux.seccomp import Refusal
+
+# Nobody has judged what later calls can do. KNOWN_CALLS in probes/bpf/calls.h is the same number.
+_FIRST_UNKNOWN = 469
+_IOCTL, _CLONE, _UNSHARE, _SETNS = 16, 56, 272, 308
+
+# ENOSYS wherever programs have an older way to fall back on.
+_ALWAYS = (
+    Refusal(321, EPERM),  # bpf: uid 0 needs no capability to edit a pinned map or detach a cgroup program
+    Refusal(435, ENOSYS),  # clone3: CLONE_INTO_CGROUP leaves the session
+    Refusal(304, EPERM),  # open_by_handle_at: opens a file by no path
+    Refusal(425, ENOSYS),  # io_uring_setup: its operations pass no tracepoint
+    Refusal(426, ENOSYS),  # io_uring_enter
+    Refusal(427, ENOSYS),  # io_uring_register
+    Refusal(206, ENOSYS),  # io_setup: nor do the writes of the older asynchronous I/O
+    Refusal(248, ENOSYS),  # add_key: keyrings belong to the user, not to the session
+    Refusal(249, ENOSYS),  # request_key: starts a helper outside the session
+    Refusal(250, ENOSYS),  # keyctl
+    Refusal(_IOCTL, EPERM, argument=1, equals=0x5412),  # TIOCSTI: types into the caller's shell
+    Refusal(_IOCTL, EPERM, argument=1, equals=0x541C),  # TIOCLINUX: pastes into it
+)
+
+USER_NAMESPACES = (
+    Refusal(_CLONE, EPERM, argument=0, any_bit=libc.CLONE_NEWUSER),
+    Refusal(_UNSHARE, EPERM, argument=0, any_bit=libc.CLONE_NEWUSER),
+    Refusal(_SETNS, EPERM),
+)
+
+MEMORY_FILES = (Refusal(319, ENOSYS),)  # memfd_create
+
+
+def install(*more: Refusal) -> None:
+    seccomp.install((*_ALWAYS, *more), first_unknown=_FIRST_UNKNOWN)
