@@ -1,0 +1,125 @@
+"""The small files that metrics are made from. They hold no path, argument or name.
+
+Each supervisor publishes its own, and merges it into the totals once, at its end.
+"""
+
+import fcntl
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from fumehood.base.files import read_json, remove_file, replace_json
+from fumehood.base.text import Json
+
+_TOTALS = "totals.json"
+_SUFFIX = ".counters"
+
+
+def series_key(name: str, *labels: object) -> str:
+    return " ".join((name, *(str(label).lower() for label in labels)))
+
+
+class Published(NamedTuple):
+    """One session's figures."""
+
+    profile: str
+    backend: str
+    counts: dict[str, int]
+    gauges: dict[str, int]
+    state: str = "running"
+    canary: tuple[float, bool] | None = None  # when it last ran, and whether it passed
+    pins: str | None = None
+    attached: bool = True
+
+
+class Totals(NamedTuple):
+    counts: dict[str, dict[str, int]]  # by profile
+    canaries: dict[str, tuple[float, bool]]  # by back end
+    # Sessions that are in these figures, although their own file may still be there.
+    merged: list[str]
+
+    def add(self, session: Published) -> None:
+        counts = Counter(self.counts.get(session.profile))
+        counts.update(session.counts)
+        self.counts[session.profile] = counts
+        if session.canary and session.canary[0] > self.canaries.get(session.backend, (0,))[0]:
+            self.canaries[session.backend] = session.canary
+
+
+def _are_counts(counts: Json) -> bool:
+    return all(isinstance(value, int) for value in counts.values())
+
+
+class CounterFolder:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def _path(self, session: str) -> str:
+        return f"{self._folder}/{session}{_SUFFIX}"
+
+    def publish(self, session: str, figures: Published) -> None:
+        replace_json(self._path(session), figures._asdict())
+
+    def published(self, session: str) -> Published | None:
+        try:
+            figures = Published(**read_json(self._path(session)))
+            return figures if _are_counts(figures.counts) and _are_counts(figures.gauges) else None
+        except (OSError, ValueError, TypeError, AttributeError):
+            return None
+
+    def _totals(self) -> Totals:
+        try:
+            totals = Totals(**read_json(f"{self._folder}/{_TOTALS}"))
+            if all(map(_are_counts, totals.counts.values())):
+                return totals
+        except (FileNotFoundError, ValueError, TypeError, AttributeError):
+            pass
+        return Totals({}, {}, [])
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        # Only root can open it, so no reader can hold up a session's end.
+        descriptor = os.open(f"{self._folder}/lock", os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def merge(self, session: str, figures: Published) -> None:
+        """Safe to repeat after a crash at any point."""
+        with self._locked():
+            totals = self._totals()
+            if session not in totals.merged:
+                totals.add(figures)
+                lingering = [earlier for earlier in totals.merged if os.path.exists(self._path(earlier))]
+                replace_json(
+                    f"{self._folder}/{_TOTALS}", totals._replace(merged=[*lingering, session])._asdict()
+                )
+            self.withdraw(session)
+
+    def withdraw(self, session: str) -> None:
+        remove_file(self._path(session))
+
+    def count_start_failure(
+        self, profile: str, backend: str = "", canary: tuple[float, bool] | None = None
+    ) -> None:
+        self.merge(os.urandom(6).hex(), Published(profile, backend, {"start_failures": 1}, {}, canary=canary))
+
+    def read(self, is_supervised: Callable[[str], bool]) -> tuple[Totals, list[Published]]:
+        """All counts, live sessions included, and the sessions that have not ended."""
+        while True:
+            totals = self._totals()
+            names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+            live = []
+            for session in (name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)):
+                if session not in totals.merged and (figures := self.published(session)):
+                    live.append(figures if is_supervised(session) else figures._replace(state="abandoned"))
+            # A session that ended meanwhile would be counted twice, or not at all.
+            if totals == self._totals():
+                break
+        for figures in live:
+            totals.add(figures)
+        return totals, live

@@ -1,0 +1,117 @@
+"""Explains refusals, and tells a mount's refusal from an ordinary failure."""
+
+import errno
+import os
+import stat
+from typing import NamedTuple
+
+from fumehood.base.paths import ancestors, parent
+from fumehood.enforce.policy.rules import Action, Rank, Rule, Rules
+from fumehood.probes import layout
+
+_MAX_INTERPRETERS = 5
+
+
+class Denial(NamedTuple):
+    kind: str
+    target: str
+    rule: str
+    hint: str
+
+
+def docker_port(target: str) -> Denial:
+    return Denial("connect", target, "default: no Docker ports (2375, 2376)", "no rule allows these ports")
+
+
+def device(path: str) -> Denial:
+    return Denial("write", path, "default: no devices", "name its path under /dev in --allow-write")
+
+
+def outside_process(action: int, pid: int) -> Denial:
+    verb = {layout.ACTION_SIGNAL: "signal", layout.ACTION_TRACE: "trace", layout.ACTION_ADJUST: "adjust"}[
+        action
+    ]
+    rule = f"default: may not {verb} a process outside the session"
+    return Denial("tamper", f"pid {pid}", rule, "no rule can allow this: start that process in the session")
+
+
+class Denials:
+    """Looks at the disk, so it needs the file rights of the session's owner."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._pinned = rules.pinned()
+
+    def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
+        needs_folder = flags & layout.FLAG_ENTRY or (rule.action == "write" and not os.path.lexists(path))
+        folder = next((folder for folder in ancestors(path) if os.path.isdir(folder)), path)
+        kind = "tamper" if rule.rank == Rank.OWN and rule.action == "write" else rule.action
+        return Denial(kind, path, rule.name, rule.hint(folder if needs_folder else path))
+
+    def of_pinned(self, path: str) -> Denial | None:
+        denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
+        rule = self._pinned.get(path) or next((rule for rule in denies if rule.is_explicit_deny), None)
+        if rule is None:
+            return None
+        hint = f"it cannot be moved, linked or replaced, since the rule for {rule.path} depends on it"
+        return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, hint)
+
+    def of_failure(self, action: Action, error: int, flags: int, paths: list[str]) -> Denial | None:
+        """`paths` holds the call's source first, if it has two."""
+        if action == "exec":
+            return self._of_failed_exec(paths[0])
+        may_be_new = flags & layout.FLAG_MAY_CREATE or paths[0].startswith("@")
+        if not may_be_new and not os.path.lexists(paths[0]):
+            return None
+        for path in paths:
+            rule = self._rules.decide(action, path)
+            if not rule.allows and self._is_ours(action, error, flags, path):
+                return self.by_rule(rule, path, flags)
+            if error in (errno.EBUSY, errno.EXDEV) and (denial := self.of_pinned(path)):
+                return denial
+        return None
+
+    def _is_ours(self, action: Action, error: int, flags: int, path: str) -> bool:
+        if path.startswith("@"):
+            return error == errno.EPERM
+        if action == "connect":
+            if error == errno.ECONNREFUSED and self._rules.allows("write", path):
+                return False
+            return _may(path, os.W_OK) and stat.S_ISSOCK(_mode(path))
+        if error != errno.EACCES:
+            return error in (errno.EROFS, errno.EXDEV, errno.EBUSY)
+        # Masks, seals and Landlock answer as the file's own permissions do.
+        if action == "read":
+            return _may(path, os.R_OK)
+        return _may(parent(path) if flags & layout.FLAG_ENTRY or not os.path.lexists(path) else path, os.W_OK)
+
+    def _of_failed_exec(self, program: str) -> Denial | None:
+        for _ in range(_MAX_INTERPRETERS):
+            if not stat.S_ISREG(_mode(program)) or not _may(program, os.X_OK):
+                return None
+            if not (rule := self._rules.decide("exec", program)).allows:
+                return self.by_rule(rule, program, 0)
+            program = _interpreter(program)
+        return None
+
+
+def _may(path: str, mode: int) -> bool:
+    return os.access(path, mode, effective_ids=True)
+
+
+def _mode(path: str) -> int:
+    try:
+        return os.lstat(path).st_mode
+    except OSError:
+        return 0
+
+
+def _interpreter(script: str) -> str:
+    try:
+        descriptor = os.open(script, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
+        with open(descriptor, "rb", buffering=0) as file:
+            line = (file.read(256) or b"").partition(b"\n")[0].replace(b"\0", b" ")
+    except OSError:
+        return ""
+    words = line[2:].split() if line.startswith(b"#!") else []
+    return os.path.realpath(os.fsdecode(words[0])) if words else ""

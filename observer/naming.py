@@ -1,0 +1,62 @@
+"""Turns the probes' subjects into the host's paths."""
+
+import os
+from collections.abc import Mapping
+
+from fumehood.base.paths import lineage, rebase
+from fumehood.enforce.policy.rules import Rules
+from fumehood.linux.mount_table import Location, MountTable
+from fumehood.probes.layout import DEVICE_BYTES
+
+_MAX_REMEMBERED_FOLDERS = 20_000
+
+
+def location_of(subject: bytes) -> Location:
+    return Location(
+        int.from_bytes(subject[:DEVICE_BYTES], "little"), os.fsdecode(subject[DEVICE_BYTES:]) or "/"
+    )
+
+
+class Namer:
+    def __init__(self, rules: Rules, host: MountTable, session: MountTable, masks: Mapping[str, str]) -> None:
+        """`session` is the session's own view, and `masks` maps each mask to the path that it covers."""
+        self._rules = rules
+        self._tables = [host, session]
+        self._masks = masks
+        self._folders: dict[bytes, str] = {}
+        self._devices_sought: set[int] = {0}
+
+    def path(self, subject: bytes) -> str | None:
+        """None if the host shows the object nowhere."""
+        cut = subject.rfind(b"/", DEVICE_BYTES)
+        if cut < 0:
+            return self._find(subject)
+        folder = self._folders.get(subject[:cut])
+        if folder is None:
+            folder = self._find(subject[:cut])
+            # Elsewhere the last name matters too: it may be a mask, or a root that is a bind mount.
+            if folder is None or not self._rules.allows("write", folder):
+                return self._find(subject)
+            if len(self._folders) > _MAX_REMEMBERED_FOLDERS:
+                self._folders.clear()
+            folder = self._folders[subject[:cut]] = folder.rstrip("/")
+        return folder + os.fsdecode(subject[cut:])
+
+    def label(self, subject: bytes) -> str:
+        """As `path`, but falls back on the object's place in its own filesystem."""
+        return self.path(subject) or location_of(subject).path
+
+    def _find(self, subject: bytes) -> str | None:
+        location = location_of(subject)
+        paths = next(filter(None, (table.paths_to(location) for table in self._tables)), None)
+        if not paths:
+            if location.device in self._devices_sought:
+                return None
+            self._devices_sought.add(location.device)
+            self._tables.append(MountTable.read())
+            return self._find(subject)
+        path = next((path for path in paths if self._rules.allows("write", path)), paths[0])
+        for mask in lineage(path):
+            if mask in self._masks:
+                return rebase(path, mask, self._masks[mask])
+        return path

@@ -1,0 +1,115 @@
+"""The supervisor's side of the record: ring to log, the live counters, and the settling at the end."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from fumehood.base.gaps import Gap
+from fumehood.base.text import Json, counted
+from fumehood.base.times import now
+from fumehood.linux.identity import Identity, file_rights_of
+from fumehood.observer.counters import series_key
+from fumehood.observer.disk import HostDisk
+from fumehood.observer.log_writer import LogWriter
+from fumehood.observer.net_changes import net_changes
+from fumehood.observer.touched import Touched
+from fumehood.observer.translate import Translator
+from fumehood.probes.enrolment import Enrolment
+
+BATCH_BYTES = 128 << 10
+_CHANGES_PER_WRITE = 2048
+
+
+class Recorder:
+    def __init__(self, enrolment: Enrolment, translator: Translator, owner: Identity) -> None:
+        self._enrolment = enrolment
+        self._translator = translator
+        self._owner = owner
+        self._touched = Touched()
+        self._unwritten = 0
+        self._losses_logged = 0
+        self.counts: Counter[str] = Counter()
+
+    def open_log(self, descriptor: int, header: Json) -> None:
+        """Until now only the init has run, and nothing that it does is an event."""
+        self._log = LogWriter(descriptor)
+        self._log.append([header])
+
+    def drain_batch(self) -> bool:
+        """False if the ring had nothing."""
+        records = self._enrolment.ring.take(BATCH_BYTES)
+        if not records:
+            return False
+        with file_rights_of(self._owner):
+            events = self._translator.translate(records)
+        handlers = self._touched.handlers
+        for event in events:
+            if handle := handlers.get(event["kind"]):
+                handle(event)
+            elif event["kind"] == "exec":
+                self.counts["execs"] += 1
+            elif event["kind"] == "deny":
+                self.counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
+        if events:
+            self._append(events)
+        return True
+
+    def drain(self) -> None:
+        """Takes what is there now, so it ends even if the session goes on at full speed."""
+        for _ in range(self._enrolment.ring.backlog() // BATCH_BYTES + 1):
+            self.drain_batch()
+
+    def note(self, kind: str, **fields: object) -> None:
+        self._append([{"kind": kind, "time": now(), **fields}])
+
+    def note_gaps(self, gaps: Iterable[Gap]) -> None:
+        for gap in gaps:
+            self.note("gap", code=gap.code, text=gap.text)
+
+    def _append(self, events: list[Json]) -> None:
+        """A full disk costs events, never the session."""
+        try:
+            self._log.append(events)
+        except OSError:
+            self._unwritten += len(events)
+
+    def count_losses(self) -> int:
+        lost = self._enrolment.lost_events() + self._translator.unnamed + self._unwritten
+        self.counts["events_lost"] = lost
+        if lost > self._losses_logged:
+            try:
+                self._log.append([{"kind": "lost", "time": now(), "total": lost}])
+            except OSError:
+                return lost
+            self._losses_logged = lost
+        return lost
+
+    def total(self, series: str) -> int:
+        return sum(count for key, count in self.counts.items() if key.partition(" ")[0] == series)
+
+    def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool) -> str:
+        """Settles the changes and writes the last event. Returns its time."""
+        self.drain()
+        self._settle()
+        if not is_empty:
+            self.note_gaps([Gap("stuck-process", "a killed process has not ended; it stays confined")])
+        time, lost = now(), self.count_losses()
+        self._append(
+            [{"kind": "end", "time": time, "ended_by": ended_by, "exit_code": exit_code, "lost_events": lost}]
+        )
+        return time
+
+    def _settle(self) -> None:
+        with file_rights_of(self._owner):
+            changes = net_changes(self._touched, HostDisk())
+        self.counts.update(series_key("file_changes", change["change"]) for change in changes)
+        time = now()
+        for start in range(0, len(changes), _CHANGES_PER_WRITE):
+            self._append(
+                [
+                    {"kind": "change", "time": time, **each}
+                    for each in changes[start : start + _CHANGES_PER_WRITE]
+                ]
+            )
+        if blind := self._touched.blind_renames:
+            text = f"{counted(blind, 'rename')} may have replaced a file that is listed as created"
+            self.note_gaps([Gap("replaced-unknown", text)])

@@ -1,0 +1,40 @@
+"""Takes secret-shaped values out of arguments before they reach the disk."""
+
+import re
+
+REDACTED = "[redacted]"
+
+_WORDS = r"key|token|secret|passw(?:or)?d|credential|creds|auth(?!or(?!iz)|_sock)|bearer|dsn|webhook"
+_HAS_WORD = rf"(?=[\w.-]*?(?:{_WORDS}))"
+_NAME = rf"(?<![\w.-]){_HAS_WORD}"
+_VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s"'&;|)]++)"""
+_TOKEN_PREFIXES = r"sk-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|AKIA|eyJ"
+
+_SUSPECT = re.compile(rf"{_WORDS}|://|{_TOKEN_PREFIXES}", re.IGNORECASE)
+_SECRET_FLAG = re.compile(rf"-{_HAS_WORD}[\w.-]++", re.IGNORECASE)
+_WHOLE_ASSIGNMENT = re.compile(rf"{_NAME}([\w.-]++=)\S*+(?: [^=;&|]*+)?", re.IGNORECASE)
+# In each, the first group is kept and the rest of the match goes.
+_PATTERNS = (
+    re.compile(r"(://[^\s/:@]*+:)[^\s/]+(?=@)"),
+    re.compile(rf"{_NAME}([\w.-]++=){_VALUE}", re.IGNORECASE),
+    re.compile(rf"""{_NAME}([\w.-]++"?: ?(?:(?:bearer|basic|token) )?)(?<=[ "]){_VALUE}""", re.IGNORECASE),
+    re.compile(rf"""{_NAME}([\w.-]++":)"[^"]*+\"""", re.IGNORECASE),
+    re.compile(rf"{_NAME}(--[\w.-]++ ++)(?!-){_VALUE}", re.IGNORECASE),
+    re.compile(rf"(?<![\w.-])()(?:{_TOKEN_PREFIXES})(?=[\w.-]*?\d)[\w.-]{{16,}}"),
+)
+
+
+def redact(argv: list[str]) -> list[str]:
+    if not _SUSPECT.search("\0".join(argv)):
+        return argv
+    redacted = []
+    for before, argument in zip(["", *argv], argv, strict=False):
+        if _SECRET_FLAG.fullmatch(before) and not argument.startswith("-"):
+            argument = REDACTED
+        elif before != "-c" and (assignment := _WHOLE_ASSIGNMENT.fullmatch(argument)):
+            argument = assignment[1] + REDACTED
+        else:
+            for pattern in _PATTERNS:
+                argument = pattern.sub(rf"\1{REDACTED}", argument)
+        redacted.append(argument)
+    return redacted

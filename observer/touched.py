@@ -1,0 +1,154 @@
+"""A model of the files that a session touched: where each is now, and where it was at the start.
+
+Memory grows with the files that still matter. One that was made and removed again leaves nothing.
+"""
+
+from collections.abc import Callable
+
+from fumehood.base.text import Json
+
+FILE_EVENTS = ("create", "open", "write", "map", "attr", "delete", "rename", "link")
+# A log that a build appends to can have a million writers. The latest are kept.
+MAX_ACTORS = 1000
+
+
+class Entry:
+    __slots__ = ("before", "by", "children", "origin", "rule", "twins", "type", "written")
+
+    def __init__(self, origin: str | None, entry_type: str | None = None) -> None:
+        self.origin = origin  # its path at the start; None if it is new
+        self.type = entry_type
+        self.by: tuple[int, ...] = ()
+        self.rule = ""
+        self.written = False
+        # For each attribute that a call aimed at, its value until then, if known. A mapping is "content".
+        self.before: dict[str, int | None] | None = None
+        self.children: dict[str, Entry] | None = None
+        self.twins: list[Entry] | None = None  # hard links that the session made
+
+    def credit(self, actor: int, rule: str) -> None:
+        if actor and actor not in self.by:
+            self.by = (*self.by[1 - MAX_ACTORS :], actor)
+        self.rule = rule
+
+    def inherit(self, other: "Entry") -> None:
+        self.by = tuple(dict.fromkeys(other.by + self.by))[-MAX_ACTORS:]
+
+
+class Touched:
+    def __init__(self) -> None:
+        self.top = Entry("")
+        # What stood at each path at the start and has left it, if only for a while.
+        self.departed: dict[str, Entry] = {}
+        self.blind_renames = 0  # it is not known whether these replaced a file
+        self._folders: dict[str, Entry] = {}
+        self.handlers: dict[str, Callable[[Json], None]] = {
+            "create": self._create,
+            "write": self._write,
+            "map": self._aim,
+            "attr": self._aim,
+            "delete": self._delete,
+            "rename": self._rename,
+            "link": self._link,
+        }
+
+    def add(self, event: Json) -> None:
+        if handle := self.handlers.get(event["kind"]):
+            handle(event)
+
+    def child(self, folder: Entry, name: str) -> Entry:
+        """A name that the session has not touched yet still holds what it held at the start."""
+        if folder.children is None:
+            folder.children = {}
+        entry = folder.children.get(name)
+        if entry is None:
+            origin = None if folder.origin is None else f"{folder.origin}/{name}"
+            entry = folder.children[name] = Entry(None if origin in self.departed else origin)
+        return entry
+
+    def _place(self, path: str) -> tuple[Entry, dict[str, Entry], str]:
+        """The folder that holds a path, that folder's entries, and the last name."""
+        folder_path, _, name = path.rpartition("/")
+        folder = self._folders.get(folder_path)
+        if folder is None:
+            folder = self.top
+            for step in folder_path.split("/")[1:]:
+                folder = self.child(folder, step)
+            self._folders[folder_path] = folder
+        if folder.children is None:
+            folder.children = {}
+        return folder, folder.children, name
+
+    def _entry(self, path: str) -> Entry:
+        folder, _, name = self._place(path)
+        return self.child(folder, name)
+
+    def _take(self, path: str) -> Entry:
+        folder, entries, name = self._place(path)
+        entry = self.child(folder, name)
+        del entries[name]
+        if entry.children is not None:
+            self._folders.clear()
+        if entry.origin is not None:
+            self.departed[entry.origin] = entry
+        return entry
+
+    def _remove(self, path: str, event: Json) -> Entry:
+        entry = self._take(path)
+        entry.credit(event["by"], event["rule"])
+        if entry.twins:
+            entry.twins.remove(entry)
+        if entry.origin is None and path in self.departed:
+            self.departed[path].inherit(entry)
+        return entry
+
+    def _put(self, entry: Entry, path: str, event: Json) -> None:
+        _, entries, name = self._place(path)
+        if name in entries:
+            entry.inherit(self._remove(path, event))
+        entry.credit(event["by"], event["rule"])
+        entries[name] = entry
+
+    def _create(self, event: Json) -> None:
+        self._put(Entry(None, event["type"]), event["path"], event)
+
+    def _delete(self, event: Json) -> None:
+        self._remove(event["path"], event).type = event["type"]
+
+    def _write(self, event: Json) -> None:
+        entry = self._entry(event["path"])
+        for twin in entry.twins or (entry,):
+            twin.written = True
+            twin.credit(event["by"], event["rule"])
+
+    def _aim(self, event: Json) -> None:
+        entry = self._entry(event["path"])
+        for twin in entry.twins or (entry,):
+            twin.credit(event["by"], event["rule"])
+            if twin.origin is not None:
+                twin.before = twin.before or {}
+                twin.before.setdefault(
+                    event.get("what", "content"), int(event["was"]) if "was" in event else None
+                )
+
+    def _link(self, event: Json) -> None:
+        source, entry = self._entry(event["old_path"]), Entry(None)
+        entry.twins = source.twins = source.twins or [source]
+        entry.twins.append(entry)
+        self._put(entry, event["path"], event)
+
+    def _rename(self, event: Json) -> None:
+        old_path, path = event["old_path"], event["path"]
+        if old_path == path:
+            return
+        entry = self._take(old_path)
+        if event.get("exchange"):
+            self._put(self._take(path), old_path, event)
+        else:
+            folder, entries, name = self._place(path)
+            was_unseen = name not in entries and folder.origin is not None
+            if was_unseen and f"{folder.origin}/{name}" not in self.departed:
+                if event.get("replaced"):
+                    self.child(folder, name)
+                self.blind_renames += "replaced" not in event
+        self._put(entry, path, event)

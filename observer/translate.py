@@ -1,0 +1,231 @@
+"""Turns the ring's records into the effect log's events. Both back ends pass through here."""
+
+import os
+import socket
+import stat
+import time
+from collections.abc import Callable, Iterable
+
+from fumehood.base.paths import is_within, parent
+from fumehood.base.status import exit_code
+from fumehood.base.text import Json
+from fumehood.base.times import timestamp
+from fumehood.enforce.policy.rules import ACTIONS, Rules
+from fumehood.observer import denials
+from fumehood.observer.denials import Denial, Denials
+from fumehood.observer.naming import Namer
+from fumehood.observer.record import Record, parse_record
+from fumehood.observer.redact import redact
+from fumehood.probes import layout
+
+_FILE_KINDS = {
+    layout.KIND_CREATE: "create",
+    layout.KIND_OPEN: "open",
+    layout.KIND_WRITE: "write",
+    layout.KIND_MAP: "map",
+    layout.KIND_ATTR: "attr",
+    layout.KIND_DELETE: "delete",
+    layout.KIND_RENAME: "rename",
+    layout.KIND_LINK: "link",
+}
+_ATTRIBUTES = ("mode", "owner", "times", "extended")
+_TYPES = {0: "file", stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
+_NO_RULE = "none: changed through a descriptor that was handed in"
+
+
+def _address(raw: bytes) -> str:
+    if raw.startswith(_IPV4_MAPPED):
+        return socket.inet_ntop(socket.AF_INET, raw[len(_IPV4_MAPPED) :])
+    return socket.inet_ntop(socket.AF_INET6, raw)
+
+
+def _endpoint(record: Record) -> str:
+    address = _address(record.first)
+    return f"[{address}]:{record.number}" if ":" in address else f"{address}:{record.number}"
+
+
+def _protocol(record: Record) -> str:
+    return {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}.get(record.detail, str(record.detail))
+
+
+class Translator:
+    """Looks at the disk, so it needs the file rights of the session's owner."""
+
+    def __init__(self, rules: Rules, namer: Namer) -> None:
+        self._rules = rules
+        self._rule_names = ["", *(rule.name for rule in rules.all)]
+        self._namer = namer
+        self._denials = Denials(rules)
+        self._pending: dict[int, Json] = {}
+        self._events: list[Json] = []
+        self._repeats: dict[tuple[object, ...], Json | None] = {}
+        self._boot_time = 0
+        self._handlers: dict[int, Callable[[Record], None]] = {
+            **dict.fromkeys(_FILE_KINDS, self._file),
+            layout.KIND_EXEC: self._exec,
+            layout.KIND_EXIT: self._exit,
+            layout.KIND_OUTCOME: self._outcome,
+            layout.KIND_LISTEN: self._listen,
+            layout.KIND_CONNECT_IP: self._folding(self._connect_ip),
+            layout.KIND_CONNECT_UNIX: self._folding(self._connect_unix),
+            layout.KIND_DENIED: self._folding(self._deny),
+            layout.KIND_FAILED: self._folding(self._deny),
+        }
+        self.unnamed = 0  # changes to files that have no path on the host, or too long a one
+        self.refused_to_init: set[str] = set()
+
+    def translate(self, records: Iterable[bytes]) -> list[Json]:
+        self._boot_time = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        self._events = []
+        self._repeats.clear()
+        for record in map(parse_record, records):
+            if not record.flags & layout.FLAG_FROM_INIT:
+                self._handlers[record.kind](record)
+            elif record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
+                self.refused_to_init.add(denial.target)
+        return self._events
+
+    def _add(self, kind: str, record: Record, **fields: object) -> Json:
+        event = {"kind": kind, "time": timestamp(self._boot_time + record.time), **fields}
+        self._events.append(event)
+        return event
+
+    def _folding(self, handle: Callable[[Record], Json | None]) -> Callable[[Record], None]:
+        """A loop on one connect or denial adds to a count, and not to the log's length."""
+
+        def fold(record: Record) -> None:
+            key = (record.actor, *record[Record._fields.index("number") :])
+            if key not in self._repeats:
+                self._repeats[key] = handle(record)
+            elif event := self._repeats[key]:
+                event["count"] += 1
+
+        return fold
+
+    def _exec(self, record: Record) -> None:
+        argv = os.fsdecode(record.arguments.removesuffix(b"\0")).split("\0")
+        event = self._add(
+            "exec",
+            record,
+            id=record.actor,
+            parent=record.number or None,
+            pid=record.pid,
+            argv=redact(argv),
+            exe=self._namer.label(record.first),
+            cwd=self._namer.label(record.second),
+        )
+        if record.flags & layout.FLAG_ARGV_CUT:
+            event["argv_cut"] = True
+
+    def _exit(self, record: Record) -> None:
+        self._add("exit", record, id=record.actor, exit_code=exit_code(record.number))
+
+    def _path(self, subject: bytes, flags: int) -> str | None:
+        path = self._namer.path(subject)
+        if path is None or not flags & layout.FLAG_UNRESOLVED:
+            return path
+        if is_within(path, "/proc"):
+            return None
+        if flags & layout.FLAG_FOLLOW:
+            return os.path.realpath(path)
+        path = path.rstrip("/")
+        return os.path.join(os.path.realpath(parent(path)), os.path.basename(path))
+
+    def _file(self, record: Record) -> None:
+        kind, flags = record.kind, record.flags
+        path = self._path(record.first, flags)
+        old_path = self._path(record.second, flags) if record.second else ""
+        if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
+            self.unnamed += 1
+            return
+        rule = self._rule_names[record.verdict & layout.VERDICT_RULE]
+        if flags & layout.FLAG_UNRESOLVED or not record.verdict & layout.VERDICT_RECORD:
+            decided = self._rules.decide("write", path)
+            if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
+                return
+            rule = decided.name if decided.allows else _NO_RULE
+        event = {
+            "kind": _FILE_KINDS[kind],
+            "time": timestamp(self._boot_time + record.time),
+            "by": record.actor,
+            "path": path,
+            "rule": rule,
+        }
+        if kind == layout.KIND_CREATE or kind == layout.KIND_DELETE:
+            event["type"] = _TYPES.get(record.detail, "other")
+        elif kind == layout.KIND_ATTR:
+            event["what"] = _ATTRIBUTES[record.detail]
+        if old_path:
+            event["old_path"] = old_path
+        if flags:
+            self._add_flags(event, record)
+        if flags & layout.FLAG_PENDING:
+            self._pending[record.thread] = event
+        else:
+            self._events.append(event)
+
+    @staticmethod
+    def _add_flags(event: Json, record: Record) -> None:
+        if record.flags & layout.FLAG_WAS_KNOWN:
+            if record.kind == layout.KIND_RENAME:
+                event["replaced"] = bool(record.was)
+            elif not record.flags & layout.FLAG_UNTIMED:
+                # As text, since a time in nanoseconds is more than most JSON readers can hold.
+                event["was"] = str(record.was)
+        if record.flags & layout.FLAG_EXCHANGE:
+            event["exchange"] = True
+
+    def _outcome(self, record: Record) -> None:
+        event = self._pending.pop(record.thread, None)
+        if event and record.number == 0:
+            self._add_flags(event, record)
+            self._events.append(event)
+
+    def _listen(self, record: Record) -> None:
+        address = _address(record.first)
+        self._add(
+            "listen", record, by=record.actor, address=address, port=record.number, protocol=_protocol(record)
+        )
+
+    def _connect_ip(self, record: Record) -> Json:
+        target = _endpoint(record)
+        return self._add(
+            "connect", record, by=record.actor, target=target, protocol=_protocol(record), count=1
+        )
+
+    def _connect_unix(self, record: Record) -> Json:
+        target = self._path(record.first, record.flags) or self._namer.label(record.first)
+        is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
+        if is_foreign and not self._rules.allows("connect", target):
+            text = f"the session reached {target}, which no rule allows"
+            self._add("gap", record, code="socket-reached", text=text)
+        return self._add("connect", record, by=record.actor, target=target, protocol="unix", count=1)
+
+    def _deny(self, record: Record) -> Json | None:
+        denial = self._denial(record)
+        if denial is None:
+            return None
+        kind, target, rule, hint = denial
+        fields = {"denied": kind, "target": target, "rule": rule, "hint": hint, "count": 1, "enforced": True}
+        return self._add("deny", record, by=record.actor, **fields)
+
+    def _denial(self, record: Record) -> Denial | None:
+        if record.detail == layout.ACTION_CONNECT_IP:
+            return denials.docker_port(_endpoint(record))
+        if record.detail >= len(ACTIONS):
+            return denials.outside_process(record.detail, record.number)
+        subjects = filter(None, (record.second, record.first))
+        paths = [self._path(subject, record.flags) or self._namer.label(subject) for subject in subjects]
+        if record.kind == layout.KIND_FAILED:
+            return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
+        if record.flags & layout.FLAG_PINNED and (denial := self._denials.of_pinned(paths[-1])):
+            return denial
+        number = record.verdict & layout.VERDICT_RULE
+        if number and not record.verdict & layout.VERDICT_ALLOW:
+            return self._denials.by_rule(self._rules.all[number - 1], paths[-1], record.flags)
+        if number:
+            return denials.device(paths[-1])
+        return Denial(
+            ACTIONS[record.detail], paths[-1], "no decision could be reached", "use a shallower path"
+        )
