@@ -1,0 +1,103 @@
+"""fumehood inspect"""
+
+import os
+from collections.abc import Iterator
+
+from fumehood.base.status import YES
+from fumehood.base.text import Json, command_line, counted, printable
+from fumehood.cli.invocation import Invocation, Parser, print_json
+from fumehood.cli.receipt_text import section
+from fumehood.cli.show import read_receipt
+from fumehood.session.cgroup import GRACE_SECONDS
+from fumehood.session.processes import live_processes
+from fumehood.session.state import StateFolder, Summary
+
+_FROM_RECEIPT = ("session", "name", "profile", "user", "state", "backend", "roots", "policy", "gaps")
+
+
+def _floor_plan(state: StateFolder, summary: Summary) -> Json:
+    receipt = read_receipt(state.log(summary.session))
+    manifest = state.manifest(summary.session)
+    processes = live_processes(state, summary.session)
+    exec_ids = {run["pid"]: run["id"] for run in receipt["ran"]}
+    actors = {(each["port"], each["protocol"]): each["by"] for each in receipt["listening"]}
+    listening: dict[tuple[object, ...], Json] = {}
+    for process in processes:
+        process["id"] = exec_ids.get(process["pid"])
+        for each in process["listening"]:
+            entry = {**each, "by": actors.get((each["port"], each["protocol"]), []), "pids": []}
+            listening.setdefault(tuple(each.values()), entry)["pids"].append(process["pid"])
+    is_supervised = receipt["state"] in ("running", "kept")
+    if manifest is None:
+        would_stop = would_reap = "do nothing: it has ended"
+    else:
+        count = counted(len(processes), "process", "processes")
+        would_stop = f"end {count} (SIGTERM, then SIGKILL after {GRACE_SECONDS:.0f} s) and clear up"
+        reasons = {"its supervisor is alive": is_supervised, "it has live processes": bool(processes)}
+        spared = next((f"spare it: {reason}" for reason, holds in reasons.items() if holds), None)
+        would_reap = spared or "remove its cgroups, rules and temporary folder once it is old enough"
+    return {
+        **{key: receipt[key] for key in _FROM_RECEIPT},
+        "supervisor_pid": manifest.supervisor_pid if manifest and is_supervised else None,
+        "cgroup": manifest and manifest.cgroup and os.path.join(manifest.cgroup, "agent"),
+        "log": state.log(summary.session),
+        "processes": processes,
+        "listening": list(listening.values()),
+        "would": {"stop": would_stop, "reap": would_reap},
+    }
+
+
+def _tree(processes: list[Json]) -> Iterator[str]:
+    pids = {process["pid"] for process in processes}
+    children: dict[int | None, list[Json]] = {}
+    for process in reversed(processes):
+        children.setdefault(process["ppid"] if process["ppid"] in pids else None, []).append(process)
+    pending = [(process, 0) for process in children.get(None, [])]
+    while pending:
+        process, depth = pending.pop()
+        figures = f"{process['cpu_seconds'] or 0:7.1f} s {(process['memory_bytes'] or 0) / 2**20:7.1f} MiB"
+        yield f"{process['pid']:<8}{figures}  {'  ' * depth}{command_line(process['argv'], 80)}"
+        pending += [(child, depth + 1) for child in children.get(process["pid"], [])]
+
+
+def _rule_lines(policy: Json) -> Iterator[str]:
+    for group, keys in policy.items():
+        for key, value in keys.items():
+            if group != "defaults" and key != "roots" and value:
+                yield f"{group}.{key}: {', '.join(value) if isinstance(value, list) else value}"
+    yield "and the default policy"
+
+
+def _text(plan: Json) -> str:
+    name = f" ({plan['name']})" if plan["name"] else ""
+    supervisor = f", supervisor pid {plan['supervisor_pid']}" if plan["supervisor_pid"] else ""
+    sections = {
+        "roots": plan["roots"],
+        "rules": _rule_lines(plan["policy"]),
+        "gaps": (f"{gap['code']}: {gap['text']}" for gap in plan["gaps"]),
+        "processes": list(_tree(plan["processes"])) or ["none"],
+        "listening": (
+            "{address} port {port}/{protocol}, pid ".format(**each) + ", ".join(map(str, each["pids"]))
+            for each in plan["listening"]
+        ),
+        "log": [plan["log"]],
+        "stop": [f"would {plan['would']['stop']}"],
+        "reap": [f"would {plan['would']['reap']}"],
+    }
+    headline = (
+        f"session {plan['session']}{name} of {plan['user']}: {plan['state']} [{plan['backend']}]{supervisor}"
+    )
+    return f"{printable(headline)}\n" + "".join(map(section, sections, sections.values()))
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_session()
+    parser.add_json()
+    options = invocation.parse(parser)
+    state = invocation.state(options)
+    plan = _floor_plan(state, invocation.find(state, options.session))
+    if options.json:
+        print_json(plan)
+    else:
+        print(_text(plan), end="")
+    return YES

@@ -1,0 +1,87 @@
+"""The entry point. It imports only the module of the command that was asked for."""
+
+import importlib
+import os
+import sys
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.status import COULD_NOT_TELL, EXIT_FAILED
+from fumehood.base.version import VERSION
+from fumehood.cli.invocation import HANDOFF_FLAG, Invocation, Parser
+
+COMMANDS = {
+    "run": "run a command in a new session, then print its receipt",
+    "show": "print the receipt of a session or an effect log",
+    "ls": "list the sessions",
+    "inspect": "show one session's rules, processes and ports",
+    "exec": "run a command in a live session",
+    "stop": "end a session's processes",
+    "rm": "delete a session's record",
+    "reap": "clear up after supervisors that died",
+    "metrics": "print the Prometheus exposition",
+    "doctor": "show, by trial, what this host can enforce",
+}
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def _overview() -> str:
+    lines = "".join(f"  {name:9}{text}\n" for name, text in COMMANDS.items())
+    return (
+        "usage: fumehood COMMAND [OPTIONS]\n\n"
+        "Runs a coding agent in a session that the kernel confines and records.\n\n"
+        f"{lines}\nEach takes --state-dir DIR and --help.\n"
+    )
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """--state-dir may also stand before the command."""
+    first = arguments[0] if arguments else ""
+    taken = 2 if first == "--state-dir" else first.startswith("--state-dir=")
+    return [*arguments[taken : taken + 1], *arguments[:taken], *arguments[taken + 1 :]]
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else ""
+    if name in ("--version", "-V"):
+        print(f"fumehood {VERSION}")
+        return 0
+    if name in ("", "--help", "-h", "help"):
+        print(_overview(), end="", file=sys.stdout if name else sys.stderr)
+        return 0 if name else COULD_NOT_TELL
+    if name not in COMMANDS:
+        raise FumehoodError(f"there is no command '{name}'", f"Use one of: {', '.join(COMMANDS)}.")
+    is_handed_off = len(arguments) == 3 and arguments[1] == HANDOFF_FLAG
+    invocation = Invocation.taken_over(arguments[2]) if is_handed_off else Invocation(arguments)
+    parser = Parser(name, COMMANDS[name])
+    status: int = importlib.import_module(f"fumehood.cli.{name}").main(parser, invocation)
+    sys.stdout.flush()
+    return status
+
+
+def _fill_closed_streams() -> None:
+    """Else the next file to be opened would take a closed stream's number."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        name = ("stdin", "stdout", "stderr")[descriptor]
+        setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+    os.close(descriptor)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def main() -> int:
+    _fill_closed_streams()
+    # Root must leave no files in an installation that the caller owns.
+    sys.dont_write_bytecode |= "SUDO_UID" in os.environ
+    arguments = _command_first(sys.argv[1:])
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return _BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get("FUMEHOOD_TRACEBACK"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        sys.stderr.write(explain(error).lines())
+        return EXIT_FAILED if arguments[0] in ("run", "exec") else COULD_NOT_TELL

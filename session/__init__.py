@@ -1,0 +1,1 @@
+"""One session's life: launch, supervisor, init and state folder. Internal."""

@@ -1,0 +1,207 @@
+"""The first process of a session. It confines itself, tries the canary, and forks each command.
+
+It talks to clients directly, so a command keeps its terminal, signals and status if the supervisor dies.
+"""
+
+import os
+import resource
+import signal
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from fumehood.base.errors import explain
+from fumehood.enforce.backend import Backend
+from fumehood.enforce.policy.model import Scratch
+from fumehood.linux import libc
+from fumehood.linux.identity import become_powerless
+from fumehood.session.canary import try_decoys
+from fumehood.session.channel import Channel, Message
+from fumehood.session.command import Launch
+from fumehood.session.job import Job, give_terminal
+from fumehood.session.signals import CATCHABLE, SignalQueue, wait_for
+
+_CLIENT_PATIENCE_SECONDS = 10
+_LIMITS = range(16)
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
+
+
+class InitOrders(NamedTuple):
+    backend: Backend
+    scratch: Scratch
+    folder: str
+    caller_pid: int
+    keep: bool
+
+
+def fork_init(orders: InitOrders) -> tuple[int, Channel]:
+    limits = _limits_of(orders.caller_pid)
+    ours, theirs = Channel.pair()
+    own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+    if orders.backend.has_pid_namespace:
+        libc.unshare(libc.CLONE_NEWPID)
+    pid = os.fork()
+    if pid == 0:
+        _run(orders, theirs, limits)
+    libc.setns(own_namespace, libc.CLONE_NEWPID)
+    os.close(own_namespace)
+    theirs.close()
+    return pid, ours
+
+
+def _limits_of(pid: int) -> dict[int, tuple[int, int]]:
+    try:
+        return {limit: resource.prlimit(pid, limit) for limit in _LIMITS}
+    except OSError:
+        return {}
+
+
+def _run(orders: InitOrders, supervisor: Channel, limits: dict[int, tuple[int, int]]) -> NoReturn:
+    try:
+        libc.close_all_but([supervisor.fileno(), *orders.backend.setting.descriptors])
+        _Init(orders, supervisor, limits).serve()
+    except Exception as error:
+        supervisor.send_error(explain(error))
+    finally:
+        os._exit(0)
+
+
+class _Init:
+    def __init__(self, orders: InitOrders, supervisor: Channel, limits: dict[int, tuple[int, int]]) -> None:
+        self._orders = orders
+        self._supervisor: Channel | None = supervisor
+        self._jobs: list[Job] = []
+        self._has_children = False
+        os.setpgid(0, 0)
+        self._signals = SignalQueue([signal.SIGCHLD], set(CATCHABLE) - {signal.SIGCHLD, *_FAULTS})
+        libc.prctl(libc.PR_SET_NAME, "fumehood-init")
+        libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
+        libc.unshare(libc.CLONE_NEWIPC)
+        gaps = orders.backend.prepare_init()
+        for descriptor in orders.backend.setting.descriptors:
+            os.close(descriptor)
+        self._enter_folder()
+        supervisor.send("prepared", gaps=gaps)
+
+        self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
+        for limit, values in limits.items():
+            with suppress(OSError, ValueError):
+                resource.setrlimit(limit, values)
+        become_powerless(orders.backend.setting.owner)
+        orders.backend.confine_init()
+        supervisor.send("confined")
+
+    def _enter_folder(self) -> None:
+        """Always by path: the inherited folder lies on a mount that no layer covers."""
+        try:
+            os.chdir(self._orders.folder)
+        except OSError:
+            os.chdir(self._orders.backend.setting.rules.policy.roots[0])
+
+    def serve(self) -> None:
+        while self._supervisor or self._is_needed():
+            channels = [self._supervisor, *(each for job in self._jobs for each in (job.client, job.leader))]
+            unattended = [job.master for job in self._jobs if job.client is None and job.master is not None]
+            ready = wait_for(
+                [self._signals.fileno(), *(each.fileno() for each in channels if each), *unattended]
+            )
+            self._signals.take()
+            for job in list(self._jobs):
+                self._attend(job, ready)
+            self._reap()
+            if self._supervisor and self._supervisor.fileno() in ready:
+                self._obey(self._supervisor, self._supervisor.receive())
+        with suppress(OSError):
+            os.pwrite(self._last_word, b".", 0)
+        os.write(self._kill_switch, b"1")
+
+    def _is_needed(self) -> bool:
+        """With no supervisor, the init ends the session when the supervisor would have."""
+        if any(job.ticket == 0 and job.status is None for job in self._jobs):
+            return True
+        return self._orders.keep and self._has_children
+
+    def _obey(self, supervisor: Channel, message: Message) -> None:
+        if message.kind == "canary":
+            supervisor.send("canary", let_through=try_decoys(self._orders.scratch))
+        elif message.kind == "client":
+            client = Channel.adopt(message.descriptors[0])
+            client.socket.settimeout(_CLIENT_PATIENCE_SECONDS)
+            self._jobs.append(Job(client, message.fields["ticket"]))
+        elif message.kind == "sync":
+            supervisor.send("sync")
+        elif message.kind == "closed":
+            self._supervisor = None
+
+    def _attend(self, job: Job, ready: set[int]) -> None:
+        if job.leader and job.leader.fileno() in ready:
+            message = job.leader.receive()
+            if message.kind == "status":
+                self._on_status(job, message.fields["status"])
+            else:
+                job.leader.close()
+                job.leader = None
+        if job.client and job.client.fileno() in ready:
+            self._on_request(job, job.client, job.client.receive())
+        elif job.client is None and job.master is not None and job.master in ready:
+            self._discard_output(job, job.master)
+        if not (job.client or job.leader) and job.master is None and (job.status is not None or not job.pid):
+            self._jobs.remove(job)
+
+    @staticmethod
+    def _discard_output(job: Job, master: int) -> None:
+        """What stays in a kept session can go on writing to its terminal."""
+        try:
+            os.read(master, 1 << 16)
+        except BlockingIOError:
+            return
+        except OSError:
+            os.close(master)
+            job.master = None
+
+    def _on_request(self, job: Job, client: Channel, message: Message) -> None:
+        try:
+            if message.kind == "launch" and not job.pid:
+                job.start(Launch(**message.fields), message.descriptors, self._orders.backend)
+                client.send("started", [] if job.master is None else [job.master])
+            elif message.kind == "signal":
+                job.send_signal(message.fields["number"], to_group=message.fields["to_group"])
+            elif message.kind == "foreground":
+                give_terminal(job.pid)
+        except Exception as error:
+            client.send_error(explain(error))
+        for descriptor in message.descriptors:
+            os.close(descriptor)
+        if message.kind == "closed":
+            client.close()
+            job.client = None
+            if not job.pid and self._supervisor:
+                self._supervisor.send("ended", ticket=job.ticket, status=None)
+
+    def _reap(self) -> None:
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+            except ChildProcessError:
+                self._has_children = False
+                return
+            if not pid:
+                self._has_children = True
+                return
+            for job in self._jobs:
+                if job.pid == pid and job.status is None:
+                    self._on_status(job, status)
+
+    def _on_status(self, job: Job, status: int) -> None:
+        if os.WIFSTOPPED(status):
+            if job.client:
+                job.client.send("stopped", number=os.WSTOPSIG(status))
+            return
+        job.status = status
+        # The leader ends with the command, and is no leftover.
+        if job.leader:
+            with suppress(ChildProcessError):
+                os.waitpid(job.leader_pid, os.WUNTRACED)
+        if self._supervisor:
+            self._supervisor.send("ended", ticket=job.ticket, status=status)
+        if job.client:
+            job.client.send("ended", status=status)

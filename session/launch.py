@@ -1,0 +1,164 @@
+"""The client's work while it is root: resolve the policy, then start a session or join one."""
+
+import os
+import signal
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
+from fumehood.base.text import Json, portable
+from fumehood.enforce import host
+from fumehood.enforce.backend import Setting
+from fumehood.enforce.policy.model import Request
+from fumehood.enforce.policy.rules import Rules
+from fumehood.enforce.resolve import Resolver
+from fumehood.linux.identity import Identity, file_rights_of
+from fumehood.linux.mount_table import MountTable
+from fumehood.observer.log_reader import LogReader
+from fumehood.probes.ring import default_size
+from fumehood.session.caller import Caller, home_of, share_pipes
+from fumehood.session.channel import Channel
+from fumehood.session.client import Admission, current_folder, join
+from fumehood.session.record_files import naming_lock, prepare_state_folder
+from fumehood.session.scratch import choose_scratch
+from fumehood.session.signals import JOB_SIGNALS
+from fumehood.session.start import Blueprint
+from fumehood.session.state import DEFAULT_STATE_FOLDER, StateFolder, Summary
+from fumehood.session.supervisor import supervise
+
+
+class Wish(NamedTuple):
+    """What `run` was asked for."""
+
+    command: list[str]
+    rules: Request
+    owner: Identity
+    backend: str = "auto"
+    name: str | None = None
+    profile: str = "default"
+    labels: dict[str, str] | None = None
+    keep: bool = False
+    reuse: bool = False
+
+
+class Launched(NamedTuple):
+    admission: Admission
+    supervisor_pid: int | None  # None if the session was there already
+    gaps: list[Gap]  # in the rules as they were given
+
+
+def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
+    """Returns with the job signals blocked, for `Attendance` to take over."""
+    os.umask(0o022)
+    mounts = MountTable.read()
+    with ExitStack() as stack:
+        try:
+            for stage in host.common_stages(mounts):
+                stage.check()
+            prepare_state_folder(state)
+            blueprint = _draw_up(state, caller, wish, mounts, stack)
+            share_pipes(caller.descriptors.values(), wish.owner.uid)
+            if wish.name:
+                stack.enter_context(naming_lock(state))
+                if namesake := _live_namesake(state, wish.name):
+                    _check_reusable(state, namesake, wish, blueprint)
+                    return Launched(join(state, namesake), None, blueprint.gaps)
+        except (FumehoodError, OSError):
+            with suppress(FumehoodError, OSError):
+                prepare_state_folder(state)
+                state.counters.count_start_failure(wish.profile)
+            raise
+        return _start(blueprint)
+
+
+def _ring_size(caller: Caller) -> int:
+    wanted = caller.environment.get("FUMEHOOD_RING_KIB")
+    if not wanted:
+        return default_size()
+    if not wanted.isdecimal() or not 4 <= int(wanted) <= 1 << 20 or int(wanted).bit_count() != 1:
+        raise FumehoodError(f"FUMEHOOD_RING_KIB is {wanted}", "Set it to a power of two from 4 to 1048576.")
+    return int(wanted) << 10
+
+
+def _draw_up(
+    state: StateFolder, caller: Caller, wish: Wish, mounts: MountTable, stack: ExitStack
+) -> Blueprint:
+    session, folder = os.urandom(6).hex(), current_folder()
+    home, scratch = home_of(caller.user, caller.environment), choose_scratch(session)
+    resolver = Resolver(caller.environment, home, wish.owner.uid, mounts)
+    with file_rights_of(wish.owner):
+        policy = resolver.resolve(wish.rules, (state.path, DEFAULT_STATE_FOLDER), scratch)
+    # Copies, since the forks point their standard streams elsewhere.
+    handed_in = tuple(map(os.dup, caller.descriptors.values()))
+    for descriptor in handed_in:
+        stack.callback(os.close, descriptor)
+    return Blueprint(
+        session=session,
+        state=state,
+        setting=Setting(Rules(policy), mounts, wish.owner, home, caller.environment, handed_in),
+        gaps=resolver.gaps,
+        backend=wish.backend,
+        command=wish.command,
+        folder=folder,
+        name=wish.name,
+        profile=wish.profile,
+        labels=wish.labels or {},
+        keep=wish.keep,
+        caller_uid=caller.user.uid,
+        caller_pid=caller.pid,
+        ring_size=_ring_size(caller),
+    )
+
+
+def _start(blueprint: Blueprint) -> Launched:
+    ours, theirs = Channel.pair()
+    signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
+    pid = os.fork()
+    if pid == 0:
+        supervise(blueprint, theirs)
+    theirs.close()
+    return Launched(Admission.receive(ours), pid, blueprint.gaps)
+
+
+def _live_namesake(state: StateFolder, name: str) -> Summary | None:
+    summaries = filter(None, map(state.summary, state.uncleared()))
+    return next((each for each in summaries if each.name == name and each.is_live), None)
+
+
+def _rule_lines(policy: Json) -> set[str]:
+    settings = (
+        (f"{section}.{key}", value)
+        for section, keys in portable(policy).items()
+        if section != "defaults"
+        for key, value in keys.items()
+    )
+    return {
+        f"{key} {item}"
+        for key, value in settings
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    }
+
+
+def _check_reusable(state: StateFolder, namesake: Summary, wish: Wish, blueprint: Blueprint) -> None:
+    which = f"a live session named {wish.name} exists"
+    replace = f"Choose another name, or end it with `fumehood stop {wish.name}`."
+    if namesake.uid != wish.owner.uid:
+        raise FumehoodError(f"{which}, and belongs to another user", "Choose another name.")
+    if not wish.reuse:
+        raise FumehoodError(which, f"Add --keep --reuse to join it. {replace}")
+    with open(state.log(namesake.session), "rb") as file:
+        theirs = _rule_lines(LogReader(file, file.name).header["policy"])
+    ours = _rule_lines(blueprint.setting.rules.policy.to_json())
+    if wish.backend not in ("auto", namesake.backend):
+        theirs.add(f"backend {namesake.backend}")
+        ours.add(f"backend {wish.backend}")
+    if theirs != ours:
+        difference = [f"-{line}" for line in sorted(theirs - ours)] + [
+            f"+{line}" for line in sorted(ours - theirs)
+        ]
+        raise FumehoodError(
+            f"{which}, but its policy differs (- its own, + this one): {'; '.join(difference)}",
+            f"Give the same rules. {replace}",
+        )

@@ -1,0 +1,175 @@
+"""Builds a session, in the supervisor: from a resolved policy to a confined init and an open log."""
+
+import os
+import time
+from typing import NamedTuple
+
+from fumehood.base.files import write_text
+from fumehood.base.gaps import Gap
+from fumehood.base.text import Json
+from fumehood.base.times import now
+from fumehood.base.version import VERSION
+from fumehood.enforce import host
+from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.bpf_lsm import BpfLsm
+from fumehood.enforce.namespace.backend import Namespace
+from fumehood.enforce.policy.model import Scratch
+from fumehood.enforce.rule_table import compile_rules
+from fumehood.linux.mount_table import MountTable
+from fumehood.observer.log_writer import FORMAT
+from fumehood.observer.naming import Namer
+from fumehood.observer.recorder import Recorder
+from fumehood.observer.redact import redact
+from fumehood.observer.translate import Translator
+from fumehood.probes.enrolment import Enrolment
+from fumehood.session import cgroup
+from fumehood.session.canary import judge_canary
+from fumehood.session.channel import Message
+from fumehood.session.init import InitOrders, fork_init
+from fumehood.session.record_files import RecordFiles
+from fumehood.session.scratch import create_scratch
+from fumehood.session.state import Manifest, StateFolder, Summary
+from fumehood.session.teardown import this_boot
+
+_INIT_PATIENCE_SECONDS = 120
+_SUMMARY_ARGUMENTS, _SUMMARY_ARGUMENT_LENGTH = 32, 200
+
+
+class Blueprint(NamedTuple):
+    """All that was decided before the supervisor was forked."""
+
+    session: str
+    state: StateFolder
+    setting: Setting
+    gaps: list[Gap]
+    backend: str
+    command: list[str]
+    folder: str
+    name: str | None
+    profile: str
+    labels: dict[str, str]
+    keep: bool
+    caller_uid: int
+    caller_pid: int
+    ring_size: int
+
+
+class Session:
+    """The parts of a live session. If `build` fails, `manifest` says what to take down."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint = blueprint
+        self.id = blueprint.session
+        self.scratch = Scratch(blueprint.setting.rules.policy.scratch or "")
+        self.files = RecordFiles(blueprint.state, self.id)
+        self.manifest = Manifest(this_boot(), blueprint.profile, os.getpid(), self.scratch.folder)
+        self.backend_name = blueprint.backend
+        self.canary: tuple[float, bool] | None = None
+        self.ended_jobs: list[Message] = []
+
+    def _note(self, **made: object) -> None:
+        self.manifest = self.manifest._replace(**made)  # type: ignore[arg-type]
+        self.files.write_manifest(self.manifest)
+
+    def build(self) -> None:
+        blueprint, setting = self.blueprint, self.blueprint.setting
+        self.files.take_lock()
+        self.backend_name = host.choose_backend(blueprint.backend)
+        self.pins = host.pins_of(self.backend_name)
+        self._note(pins=self.pins.name)
+        self._decoy_listener = create_scratch(self.scratch, setting.owner)
+        self.backend: Backend = (BpfLsm if self.backend_name == BpfLsm.name else Namespace)(setting)
+
+        # The init must stay in the caller's terminal session, so it is forked before this process leaves.
+        orders = InitOrders(
+            self.backend, self.scratch, blueprint.folder, blueprint.caller_pid, blueprint.keep
+        )
+        self.init_pid, self.init = fork_init(orders)
+        self.init.socket.settimeout(_INIT_PATIENCE_SECONDS)
+        self._detach()
+        self._enrol()
+        gaps = [*blueprint.gaps, *self.backend.gaps, *self._confine_init()]
+
+        namer = Namer(setting.rules, setting.mounts, MountTable.read(self.init_pid), self.backend.masks)
+        self._translator = Translator(setting.rules, namer)
+        self.recorder = Recorder(self.enrolment, self._translator, setting.owner)
+        self.check_canary()
+        self._open_record(gaps)
+
+    def _detach(self) -> None:
+        os.setsid()
+        os.chdir("/")
+        for descriptor in self.blueprint.setting.descriptors:
+            os.close(descriptor)
+        # The record should outlast a busy or greedy session. A host may refuse either.
+        for favour in (lambda: os.nice(-10), lambda: write_text("/proc/self/oom_score_adj", "-500")):
+            try:
+                favour()
+            except OSError:
+                continue
+
+    def _enrol(self) -> None:
+        setting = self.blueprint.setting
+        self.cgroup = cgroup.SessionCgroup(cgroup.choose_folder(host.cgroup_mount(setting.mounts), self.id))
+        self._note(cgroup=self.cgroup.folder, init_pid=self.init_pid)
+        self._note(cgroup_id=self.cgroup.create())
+        table = compile_rules(setting.rules, setting.mounts)
+        self.enrolment = Enrolment(
+            self.pins, self.cgroup.agent, self.init_pid, table, self.blueprint.ring_size
+        )
+
+    def _confine_init(self) -> list[Gap]:
+        gaps = [Gap(*gap) for gap in self.init.expect("prepared", "init").fields["gaps"]]
+        self.cgroup.admit(self.init_pid)
+        handed = [self.cgroup.open_kill_switch(), self.files.open_last_word()]
+        self.init.send("admitted", handed)
+        for descriptor in handed:
+            os.close(descriptor)
+        self.init.expect("confined", "init")
+        return gaps
+
+    def ask_init(self, question: str) -> Message:
+        """Jobs that end meanwhile are left in `ended_jobs`."""
+        self.init.send(question)
+        while (answer := self.init.receive()).kind == "ended":
+            self.ended_jobs.append(answer)
+        return answer
+
+    def check_canary(self) -> None:
+        self._translator.refused_to_init.clear()
+        self.canary = (time.time(), False)
+        let_through = self.ask_init("canary").fields.get("let_through", [])
+        self.recorder.drain()
+        judge_canary(self.backend_name, self.scratch, let_through, self._translator.refused_to_init)
+        self.canary = (time.time(), True)
+
+    def _open_record(self, gaps: list[Gap]) -> None:
+        blueprint, owner = self.blueprint, self.blueprint.setting.owner
+        policy, system = blueprint.setting.rules.policy, os.uname()
+        header: Json = {
+            "kind": "header",
+            "format": FORMAT,
+            "session": self.id,
+            "name": blueprint.name,
+            "profile": blueprint.profile,
+            "labels": blueprint.labels,
+            "command": redact(blueprint.command),
+            "user": owner.name,
+            "uid": owner.uid,
+            "caller_uid": blueprint.caller_uid,
+            "home": blueprint.setting.home,
+            "cwd": blueprint.folder,
+            "host": system.nodename,
+            "kernel": system.release,
+            "version": VERSION,
+            "backend": self.backend_name,
+            "started_at": now(),
+            "roots": policy.roots,
+            "policy": policy.to_json(),
+            "gaps": [gap._asdict() for gap in gaps],
+        }
+        self.recorder.open_log(self.files.create_log(owner.uid), header)
+        brief = [argument[:_SUMMARY_ARGUMENT_LENGTH] for argument in header["command"][:_SUMMARY_ARGUMENTS]]
+        self.summary = Summary(**{name: header[name] for name in Summary._fields if name in header})
+        self.summary = self.summary._replace(command=brief)
+        self.files.reserve_space()

@@ -1,0 +1,281 @@
+"""The one process that writes a session's record. It answers clients, and ends the session."""
+
+import gc
+import itertools
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.status import exit_code
+from fumehood.linux import libc
+from fumehood.observer.counters import Published, series_key
+from fumehood.observer.recorder import BATCH_BYTES
+from fumehood.session import processes, reaper
+from fumehood.session.channel import Channel
+from fumehood.session.control import ControlSocket
+from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
+from fumehood.session.start import Blueprint, Session
+from fumehood.session.teardown import cgroup_in, take_down
+
+# After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
+_REST_SECONDS = 0.01
+_PUBLISH_SECONDS = 1.0
+_REAPED_PER_RUN = 4
+_FIRST_TICKET = 0
+
+
+def supervise(blueprint: Blueprint, client: Channel) -> NoReturn:
+    """Runs in a fork of the client, which has blocked the job signals."""
+    try:
+        libc.close_all_but([client.fileno(), *blueprint.setting.descriptors])
+        libc.prctl(libc.PR_SET_NAME, "fumehood-super")
+        os.umask(0o022)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        session = Session(blueprint)
+        try:
+            session.build()
+            supervisor = _Supervisor(session)
+        except Exception:
+            _abort(session)
+            raise
+        supervisor.run(client)
+    except Exception as error:
+        client.send_error(explain(error))
+    finally:
+        os._exit(0)
+
+
+def _abort(session: Session) -> None:
+    """A session that never started leaves a count, and nothing else."""
+    with suppress(OSError, FumehoodError):
+        if init_pid := getattr(session, "init_pid", None):
+            os.kill(init_pid, signal.SIGKILL)
+            os.waitpid(init_pid, 0)
+        if cgroup := cgroup_in(session.manifest):
+            cgroup.kill()
+        take_down(session.id, session.manifest)
+        session.files.remove_record()
+        session.blueprint.state.counters.withdraw(session.id)
+        session.files.remove_live_files()
+    with suppress(OSError):
+        counters = session.blueprint.state.counters
+        counters.count_start_failure(session.blueprint.profile, session.backend_name, session.canary)
+
+
+class _Supervisor:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._blueprint = session.blueprint
+        self._state = session.blueprint.state
+        self._recorder = session.recorder
+        self._control = ControlSocket(self._state, session.id, session.summary.uid)
+        self._signals = SignalQueue([signal.SIGTERM], set(JOB_SIGNALS) - {signal.SIGTERM})
+        self._clients: dict[int, Channel] = {}
+        self._tickets = itertools.count(_FIRST_TICKET)
+        timeout = session.blueprint.setting.rules.policy.timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._publish_at: float | None = None
+        self._is_ending = False
+        self._ended_by: str | None = None
+        self._exit_code: int | None = None
+        self._recorder.counts["sessions_started"] = 1
+        self._publish()
+        session.files.write_summary(session.summary)
+
+    def run(self, first_client: Channel) -> None:
+        self._clients[first_client.fileno()] = first_client
+        self._admit(first_client)
+        # The model of touched files is large and long-lived; collecting it often would cost the drain.
+        gc.set_threshold(200_000)
+        is_resting = False
+        while not self._is_ending:
+            self._handle(self._wait(is_resting))
+            is_resting = self._recorder.drain_batch()
+            self._keep_time(is_active=is_resting)
+        self._end()
+
+    def _wait(self, is_resting: bool) -> set[int]:
+        ring = self._session.enrolment.ring
+        watched = [
+            self._session.init.fileno(),
+            self._control.fileno(),
+            self._signals.fileno(),
+            *self._clients,
+        ]
+        if (upkeep := self._session.backend.upkeep_descriptor()) is not None:
+            watched.append(upkeep)
+        if is_resting:
+            return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
+        times = [moment for moment in (self._deadline, self._publish_at) if moment is not None]
+        return wait_for([*watched, ring.fileno()], min(times) - time.monotonic() if times else None)
+
+    def _handle(self, ready: set[int]) -> None:
+        session = self._session
+        if session.init.fileno() in ready:
+            if (message := session.init.receive()).kind == "ended":
+                session.ended_jobs.append(message)
+            else:
+                self._begin_ending("stop" if self._signals.take() else None)
+        if self._signals.take():
+            self._begin_ending("stop")
+        self._note_ended_jobs()
+        if session.backend.upkeep_descriptor() in ready:
+            with suppress(OSError):
+                self._recorder.note_gaps(session.backend.upkeep(session.init_pid))
+        for descriptor in ready & self._clients.keys():
+            if not self._is_ending:
+                self._answer(self._clients[descriptor])
+        if self._control.fileno() in ready and (client := self._control.accept()):
+            self._clients[client.fileno()] = client
+
+    def _keep_time(self, *, is_active: bool) -> None:
+        moment = time.monotonic()
+        if self._deadline is not None and moment >= self._deadline:
+            self._begin_ending("timeout")
+        if self._publish_at is None and is_active:
+            self._publish_at = moment + _PUBLISH_SECONDS
+        elif self._publish_at is not None and moment >= self._publish_at:
+            self._publish_at = None
+            self._save()
+
+    def _begin_ending(self, cause: str | None) -> None:
+        if not self._is_ending:
+            self._is_ending, self._ended_by = True, cause
+
+    def _answer(self, client: Channel) -> None:
+        request = client.receive()
+        if request.kind == "join":
+            try:
+                self._session.check_canary()
+                self._admit(client)
+            except FumehoodError as error:
+                client.send_error(error)
+                self._save()
+        elif request.kind == "finish":
+            self._session.ask_init("sync")
+            self._note_ended_jobs()
+            if not self._is_ending:
+                self._recorder.drain()
+                self._save()
+                client.send("finished")
+        elif request.kind == "stop":
+            self._begin_ending("stop")
+        else:
+            del self._clients[client.fileno()]
+            client.close()
+        self._note_ended_jobs()
+
+    def _admit(self, client: Channel) -> None:
+        session, ticket = self._session, next(self._tickets)
+        for_client, for_init = Channel.pair()
+        log = os.open(self._state.log(session.id), os.O_RDONLY)
+        session.init.send("client", [for_init.fileno()], ticket=ticket)
+        client.send(
+            "admitted",
+            [for_client.fileno(), log],
+            session=session.id,
+            owner_uid=session.summary.uid,
+            environment={"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id},
+            may_share_terminal=ticket == _FIRST_TICKET and not self._blueprint.keep,
+        )
+        os.close(log)
+        for_client.close()
+        for_init.close()
+
+    def _note_ended_jobs(self) -> None:
+        while self._session.ended_jobs:
+            job = self._session.ended_jobs.pop().fields
+            if job["ticket"] == _FIRST_TICKET:
+                self._on_command_end(job["status"])
+
+    def _on_command_end(self, status: int | None) -> None:
+        cause = None
+        if status is not None:
+            self._exit_code, cause = exit_code(status), "signal" if os.WIFSIGNALED(status) else "exit"
+        if not self._blueprint.keep or status is None:
+            self._begin_ending(cause)
+        if not self._is_ending:
+            self._recorder.drain()
+            self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
+            self._note_leftovers(killed=False)
+            self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
+            self._save()
+            self._reap_others()
+
+    def _note_leftovers(self, *, killed: bool) -> None:
+        session = self._session
+        for process in processes.describe(session.cgroup.pids(but=session.init_pid)):
+            ports = sorted({listener["port"] for listener in process["listening"]})
+            pid, argv = process["pid"], process["argv"]
+            self._recorder.note(
+                "leftover", id=session.enrolment.exec_id(pid), pid=pid, argv=argv, ports=ports, killed=killed
+            )
+
+    def _figures(self) -> Published:
+        session = self._session
+        is_kept = session.summary.state == "kept"
+        return Published(
+            self._blueprint.profile,
+            session.backend_name,
+            self._recorder.counts,
+            {"leftover_processes": len(session.cgroup.pids(but=session.init_pid)) if is_kept else 0},
+            session.summary.state,
+            session.canary,
+            session.pins.name,
+            session.pins.is_attached(),
+        )
+
+    def _publish(self) -> None:
+        self._state.counters.publish(self._session.id, self._figures())
+
+    def _save(self) -> None:
+        """On a full disk the session goes on, with figures that lag."""
+        session, recorder = self._session, self._recorder
+        recorder.count_losses()
+        summary = session.summary._replace(
+            execs=recorder.total("execs"),
+            changes=recorder.total("file_changes"),
+            denials=recorder.total("denials"),
+        )
+        with suppress(OSError):
+            session.files.write_summary(summary)
+            self._publish()
+
+    def _end(self) -> None:
+        session, recorder = self._session, self._recorder
+        recorder.drain()
+        self._note_leftovers(killed=True)
+        session.cgroup.end_work(session.init_pid, recorder.drain)
+        session.ask_init("sync")
+        self._note_ended_jobs()
+        is_empty = session.cgroup.kill(recorder.drain)
+        os.waitpid(session.init_pid, 0 if is_empty else os.WNOHANG)
+
+        session.files.release_space()
+        ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
+        outcomes = {"timeout": "timeout", "stop": "stopped"}
+        outcome = outcomes.get(self._ended_by or "", "ok" if self._exit_code == 0 else "failed")
+        recorder.counts[series_key("sessions_ended", outcome)] = 1
+        session.summary = session.summary._replace(
+            state="exited", ended_at=ended_at, exit_code=self._exit_code
+        )
+        self._save()
+        with suppress(OSError, FumehoodError):
+            # What fails here keeps its manifest, and the reaper tries again.
+            self._state.counters.merge(session.id, self._figures())
+            take_down(session.id, session.manifest)
+            session.files.remove_live_files()
+        for client in self._clients.values():
+            client.send("finished", has_ended=True, ended_by=self._ended_by)
+        self._reap_others()
+
+    def _reap_others(self) -> None:
+        verdicts = reaper.reap(self._state, own_session=self._session.id)
+        with suppress(OSError, FumehoodError):
+            for _ in itertools.islice(
+                (each for each in verdicts if each.outcome != "spared"), _REAPED_PER_RUN
+            ):
+                self._recorder.drain()

@@ -1,0 +1,32 @@
+"""Takes down what a manifest lists. A supervisor does this at its end, and the reaper for one that died."""
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.files import read_text
+from fumehood.probes.pins import Pins, locked
+from fumehood.session.cgroup import SessionCgroup
+from fumehood.session.scratch import remove_scratch
+from fumehood.session.state import Manifest
+
+
+def this_boot() -> str:
+    return read_text("/proc/sys/kernel/random/boot_id").strip()
+
+
+def cgroup_in(manifest: Manifest | None) -> SessionCgroup | None:
+    """A reboot takes the cgroups and the pins, and gives their ids to others."""
+    if manifest and manifest.cgroup and manifest.boot == this_boot():
+        return SessionCgroup(manifest.cgroup)
+    return None
+
+
+def take_down(session: str, manifest: Manifest) -> None:
+    """Safe to repeat."""
+    if cgroup := cgroup_in(manifest):
+        # The rules stay for as long as anything is left to obey them.
+        if cgroup.is_populated():
+            raise FumehoodError(f"session {session} still has processes", f"Run `fumehood stop {session}`.")
+        if manifest.pins and manifest.cgroup_id:
+            with locked():
+                Pins(manifest.pins).forget_session(manifest.cgroup_id)
+        cgroup.remove()
+    remove_scratch(manifest.scratch, session)
