@@ -1,6 +1,7 @@
 """Adds the compiled probes to the package. All else is in pyproject.toml."""
 
 import runpy
+import shutil
 from pathlib import Path
 
 from setuptools import setup
@@ -11,8 +12,11 @@ PROBES = Path(__file__).resolve().parent / "probes"
 
 class BuildWithProbes(build_py):
     def run(self) -> None:
+        package = Path(self.build_lib, "fumehood")
+        # setuptools would ship whatever an earlier build left there, even a module since deleted.
+        shutil.rmtree(package, ignore_errors=True)
         super().run()
-        target = PROBES if self.editable_mode else Path(self.build_lib, "fumehood", "probes")
+        target = PROBES if self.editable_mode else package / "probes"
         runpy.run_path(str(PROBES / "build.py"))["compile_probes"](target)
 
 

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import platform
 import re
 import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +50,7 @@ def fetch(series: str | None) -> Kernel:
         with lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not link.exists():  # whoever held the lock may have fetched it
-                offered = output_of(require("apt-cache", "apt"), "pkgnames", "linux-").decode().split()
+                offered = offered_packages()
                 release = newest_release(offered, series)
                 if not (cache / release).exists():
                     download(Kernel(cache / release), offered)
@@ -57,16 +59,25 @@ def fetch(series: str | None) -> Kernel:
     return Kernel(link.resolve())
 
 
+def offered_packages() -> list[str]:
+    if os.geteuid() == 0:
+        # A fresh host has no package lists, and stale ones name kernels that the mirrors have dropped.
+        subprocess.run([require("apt-get", "apt"), "-qq", "update"], stdout=sys.stderr, check=False)
+    return output_of(require("apt-cache", "apt"), "pkgnames", "linux-").decode().split()
+
+
 def newest_release(packages: list[str], series: str | None) -> str:
     releases = [match[1] for name in packages if (match := GENERIC_IMAGE.fullmatch(name))]
     if series:
-        releases = [name for name in releases if name.startswith(f"{series}.") and name.endswith("-amd64")]
+        exact = [name for name in releases if name.startswith(f"{series}.") and name.endswith("-amd64")]
+        # Only Debian 12 offers every series. Elsewhere the newest kernel stands in for a missing one.
+        if exact or platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm":
+            releases = exact
     if releases:
         return max(releases, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
     if series:
         raise GuestError(
-            f"apt offers no Debian {series} kernel for amd64. On Debian 12, run `sudo apt-get update`. "
-            "Elsewhere, use the guest `any`, or run in a Debian 12 container."
+            f"apt offers no {series} kernel for amd64. Enable the security suite, and run `apt-get update`."
         )
     raise GuestError("apt offers no generic amd64 kernel. Run `sudo apt-get update`.")
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,11 +42,15 @@ def run(
         raise GuestError("no command to run. Give one after `--`.")
     # The parent-death signal keeps a guest from outliving a harness that was killed.
     launcher = ["setpriv", "--pdeathsig", "KILL", require("qemu-system-x86_64", "qemu-system-x86")]
-    kernel = kernels.fetch(GUESTS[name].series)
+    guest = GUESTS[name]
+    kernel = kernels.fetch(guest.series)
+    if guest.series and not kernel.release.startswith(f"{guest.series}."):
+        print(f"guests: apt offers no {guest.series} kernel, so {kernel.release} stands in", file=sys.stderr)
+        guest = replace(guest, lsms=guest.lsms or GUESTS["any"].lsms)
     with tempfile.TemporaryDirectory(prefix="fumehood-guest-") as folder:
         scratch = Path(folder)
         archive = initramfs.build(scratch, name, kernel, command)
-        options = [*machine_options(GUESTS[name], cpus), "-kernel", kernel.image, "-initrd", archive]
+        options = [*machine_options(guest, cpus), "-kernel", kernel.image, "-initrd", archive]
         in_time = supervise([*launcher, *options, *qemu_options], scratch, timeout, output)
         status = (scratch / "status").read_text()
         if in_time and status.strip().isdecimal():

@@ -1,0 +1,78 @@
+# For Debian and Ubuntu, as root or as a user with sudo. Each target installs what it needs.
+
+SESSION_PACKAGES := libbpf1 python3-venv
+GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
+BENCH_PACKAGES := gcc libc6-dev
+TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git make procps sqlite3 sudo systemd tmux util-linux \
+	$(if $(shell command -v node),,nodejs) \
+	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
+PYTHON_TOOLS := pytest hypothesis ruff mypy types-psutil types-setuptools import-linter
+
+FUMEHOOD_DEV_DIR ?= /opt/fumehood-dev
+override FUMEHOOD_DEV_DIR := $(abspath $(FUMEHOOD_DEV_DIR))
+export FUMEHOOD_DEV_DIR
+BACKEND ?= auto
+GUEST ?= 6.1
+
+AS_ROOT := sh "$(CURDIR)/scripts/as-root.sh"
+APT_INSTALL := sh "$(CURDIR)/scripts/apt-install.sh"
+PYTHON := "$(FUMEHOOD_DEV_DIR)/venv/bin/python"
+# Everything runs in a copy of the checkout: see scripts/install.sh.
+IN_COPY := cd "$(FUMEHOOD_DEV_DIR)/copy-of-checkout" &&
+RUN_TESTS := $(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.run_all
+
+.PHONY: help demo test lint test-host test-guest test-long bench clean venv tools test-packages
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo [BACKEND=bpf-lsm]      one forbidden write in four forms, ending on a receipt'
+	@echo 'make test                        the linters, then the tests on this host and in three guests'
+	@echo 'make lint                        ruff, mypy and import-linter'
+	@echo 'make test-host [ARGS=...]        the tests on this host; ARGS go to pytest'
+	@echo 'make test-guest GUEST=6.1 [ARGS] the tests in one guest: 6.1, 6.12-systemd or 6.12-no-bpf'
+	@echo 'make test-long                   the long tests, on this host and in 6.1'
+	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
+	@echo 'make clean                       remove what these made, except the downloaded kernels'
+
+demo: venv
+	@$(IN_COPY) if [ "$(BACKEND)" = bpf-lsm ] && ! $(PYTHON) -m demo.host_check bpf-lsm; then \
+		$(APT_INSTALL) $(GUEST_PACKAGES) && echo 'Booting a guest that can. Without KVM, allow a minute or two.' >&2 && \
+		$(AS_ROOT) $(PYTHON) -m tests.guests run any -- $(PYTHON) -m demo --backend bpf-lsm $(ARGS); \
+	else \
+		$(PYTHON) -m demo --backend "$(BACKEND)" $(ARGS); \
+	fi
+
+test: test-packages
+	@$(RUN_TESTS) lint 6.1 host 6.12-systemd 6.12-no-bpf -- $(ARGS)
+
+lint: tools
+	@$(RUN_TESTS) lint
+
+test-host: test-packages
+	@$(RUN_TESTS) host -- $(ARGS)
+
+test-guest: test-packages
+	@$(RUN_TESTS) $(GUEST) -- $(ARGS)
+
+test-long: test-packages
+	@$(RUN_TESTS) 6.1 host -- --long $(ARGS)
+
+bench: venv
+	@$(APT_INSTALL) $(BENCH_PACKAGES)
+	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m benchmarks --backend "$(BACKEND)" $(ARGS)
+
+clean:
+	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
+	find . -name __pycache__ -prune -exec rm -rf {} +
+	$(AS_ROOT) rm -rf $(foreach part,venv copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+
+venv:
+	@$(APT_INSTALL) $(SESSION_PACKAGES)
+	@$(AS_ROOT) sh scripts/install.sh checkout
+
+tools: venv
+	@$(AS_ROOT) sh scripts/install.sh tools $(PYTHON_TOOLS)
+
+test-packages: tools
+	@$(APT_INSTALL) $(TEST_PACKAGES)
