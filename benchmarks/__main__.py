@@ -1,0 +1,78 @@
+"""python -m benchmarks [NAME...]: exits with 1 if a figure could not be taken; 0 on a missed target."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+
+from benchmarks import events, hardware, listing, startup
+from benchmarks.rounds import Result
+from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
+
+_BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result]] = {
+    "startup": lambda bench, options: startup.measure(bench, options.rounds or 31),
+    "events": lambda bench, options: events.measure(bench, options.rounds or 7, options.files),
+    "ls": lambda bench, options: listing.measure(bench, options.rounds or 7, options.sessions),
+}
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _parse_arguments() -> argparse.Namespace:
+    names = ", ".join(_BENCHMARKS)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run it on an idle machine.")
+    option = parser.add_argument
+    option("names", nargs="*", metavar="NAME", help=f"{names}; default: all")
+    option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
+    option("--rounds", type=_count, help="default: 31 for startup, 7 for the others")
+    option(
+        "--files", type=_count, default=200_000, help="for events, three events each; default: %(default)s"
+    )
+    option("--sessions", type=_count, default=10_000, help="for ls; default: %(default)s")
+    options = parser.parse_intermixed_args()
+    for name in options.names:
+        if name not in _BENCHMARKS:
+            parser.error(f"no benchmark is called '{name}'. Choose from: {names}")
+    if os.geteuid() != 0 or not FUMEHOOD.exists():
+        parser.error("this needs root, and fumehood installed beside this Python. Run `make bench`.")
+    return options
+
+
+def _describe_fumehood(backend: str) -> str:
+    with workbench(backend) as bench:
+        bench.call(bench.session(["true"]))
+        receipt = json.loads(bench.call(bench.fumehood("show", bench.only_record().name, "--json")))
+    return f"fumehood {receipt['version']}, {receipt['backend']} back end"
+
+
+def _report(name: str, options: argparse.Namespace) -> bool:
+    try:
+        with workbench(options.backend) as bench:
+            print(f"\n{_BENCHMARKS[name](bench, options).text()}", flush=True)
+    except (BenchmarkError, OSError) as error:
+        print(f"\n{name}: no figure, since {error}", file=sys.stderr)
+        return False
+    return True
+
+
+def main() -> int:
+    options = _parse_arguments()
+    try:
+        print(hardware.describe(), _describe_fumehood(options.backend), sep="\n")
+        print("Medians of interleaved rounds, with the lowest and the highest.", flush=True)
+        outcomes = [_report(name, options) for name in options.names or _BENCHMARKS]
+    except (BenchmarkError, OSError) as error:
+        print(f"benchmarks: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

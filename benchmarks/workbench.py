@@ -1,0 +1,82 @@
+"""A throwaway workspace and state folder, and a way to time commands in them."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+FUMEHOOD = Path(sys.executable).with_name("fumehood")
+_SECONDS_TO_CLEAR_UP = 60
+
+Command = Sequence[str | Path]
+
+
+class BenchmarkError(Exception):
+    """No figure can be given. The message says why."""
+
+
+@dataclass(frozen=True)
+class Workbench:
+    backend: str
+    folder: Path  # on disk, as records usually are
+    workspace: Path  # on tmpfs, so that no disk sets the pace
+
+    @property
+    def state(self) -> Path:
+        return self.folder / "state"
+
+    def fumehood(self, command: str, *arguments: str | Path) -> Command:
+        return [FUMEHOOD, command, "--state-dir", self.state, *arguments]
+
+    def session(self, command: Command, *flags: str) -> Command:
+        return self.fumehood(
+            "run", "--backend", self.backend, "--root", self.workspace, *flags, "--", *command
+        )
+
+    def call(self, command: Command) -> str:
+        done = subprocess.run(
+            command, cwd=self.workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+        if done.returncode != 0:
+            line = shlex.join(map(str, command))
+            raise BenchmarkError(f"`{line}` exited with {done.returncode}:\n{done.stderr.rstrip()}")
+        return done.stdout
+
+    def time(self, command: Command) -> float:
+        """Seconds from its start to its exit."""
+        start = time.perf_counter()
+        self.call(command)
+        seconds = time.perf_counter() - start
+        self.wait_for_supervisors()
+        return seconds
+
+    def wait_for_supervisors(self) -> None:
+        """One that is still clearing up would slow the next measurement, or keep its probes attached."""
+        deadline = time.monotonic() + _SECONDS_TO_CLEAR_UP
+        while any(self.state.glob("live/*.lock")):
+            if time.monotonic() > deadline:
+                raise BenchmarkError(f"a session had not cleared up after {_SECONDS_TO_CLEAR_UP} s")
+            time.sleep(0.01)
+
+    def only_record(self) -> Path:
+        (record,) = (self.state / "sessions").iterdir()
+        return record
+
+
+@contextmanager
+def workbench(backend: str) -> Iterator[Workbench]:
+    with (
+        tempfile.TemporaryDirectory(prefix="fumehood-bench-", dir="/var/tmp") as folder,
+        tempfile.TemporaryDirectory(prefix="fumehood-bench-", dir="/dev/shm") as workspace,
+    ):
+        bench = Workbench(backend, Path(os.path.realpath(folder)), Path(os.path.realpath(workspace)))
+        try:
+            yield bench
+        finally:
+            bench.wait_for_supervisors()
