@@ -1,0 +1,78 @@
+"""Each way to install gives a whole, working fumehood that needs neither its sources nor a compiler."""
+
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests import machine
+from tests.install.routes import REPO, ROUTES, SOURCE_FOLDERS, install
+from tests.lab import Lab
+
+pytestmark = [pytest.mark.native, pytest.mark.privileged]
+
+
+@pytest.fixture(scope="module", params=ROUTES)
+def venv(request):
+    with tempfile.TemporaryDirectory(prefix="fhtest-install-") as folder:
+        top = Path(folder).resolve()
+        top.chmod(0o755)
+        yield install(request.param, top)
+
+
+@pytest.fixture
+def site(venv):
+    (folder,) = venv.glob("lib/python*/site-packages")
+    return folder
+
+
+@pytest.fixture
+def nobodys_lab():
+    lab = Lab(machine.backends()[0], "nobody")
+    yield lab
+    lab.close()
+
+
+def test_it_holds_every_module_and_object_and_no_more(site):
+    modules = {path for folder in SOURCE_FOLDERS.values() for path in (REPO / folder).rglob("*.py")}
+    objects = {f"probes/{source.stem}.o" for source in REPO.glob("probes/bpf/*.bpf.c")}
+    package = site / "fumehood"
+    files = {path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+    assert objects
+    assert {str(path.relative_to(package)) for path in files} == objects | {
+        str(path.relative_to(REPO)) for path in modules
+    }
+
+
+def test_it_brings_no_compiler_and_no_bare_names(site):
+    names = {path.name for path in site.iterdir()}
+    assert names.isdisjoint({"ziglang", "tests", "demo", "benchmarks", *SOURCE_FOLDERS.values()})
+
+
+def test_the_objects_hold_no_path_of_the_build_machine(site, venv):
+    places = "|".join(map(re.escape, [str(venv.parent), tempfile.gettempdir(), str(Path.home())]))
+    telltale = re.compile(rf"(?:{places})/[ -~]*|[ -~]*(?:site-packages|ziglang/)[ -~]*".encode())
+    objects = list(site.glob("fumehood/probes/*.bpf.o"))
+    assert objects
+    for path in objects:
+        code = path.read_bytes()
+        assert code.startswith(b"\x7fELF")
+        assert telltale.findall(code) == []
+
+
+def test_a_session_refuses_one_write_and_allows_its_twin(venv, nobodys_lab):
+    lab = nobodys_lab
+    forbidden, allowed, receipt = lab.outside / "new", lab.root / "new", lab.top / "receipt.json"
+    command = ["/bin/sh", "-c", f"echo no > {forbidden}; echo yes > {allowed}"]
+    arguments = lab.run_line(command, "--receipt", receipt)[1:]
+    # With only the venv on PATH, no compiler can be found.
+    run = lab.call(venv / "bin/fumehood", *arguments, env={"PATH": str(venv / "bin")})
+    assert run.status == 0, run.stderr
+    assert not forbidden.exists()
+    assert allowed.read_text() == "yes\n"
+    run.receipt = json.loads(receipt.read_text())
+    assert run.denials == {("write", str(forbidden))}
+    assert run.changes == {str(allowed): "created"}
+    assert run.receipt["complete"]
