@@ -14,6 +14,8 @@ override FUMEHOOD_DEV_DIR := $(abspath $(FUMEHOOD_DEV_DIR))
 export FUMEHOOD_DEV_DIR
 BACKEND ?= auto
 GUEST ?= 6.1
+# Started in this order, one for each core: after the linters, the longest first.
+TEST_RUNS ?= lint 6.1 host 6.12-systemd 6.12-no-bpf
 
 AS_ROOT := sh "$(CURDIR)/scripts/as-root.sh"
 APT_INSTALL := sh "$(CURDIR)/scripts/apt-install.sh"
@@ -44,7 +46,7 @@ demo: venv
 	fi
 
 test: test-packages
-	@$(RUN_TESTS) lint 6.1 host 6.12-systemd 6.12-no-bpf -- $(ARGS)
+	@$(RUN_TESTS) $(TEST_RUNS) -- $(ARGS)
 
 lint: tools
 	@$(RUN_TESTS) lint
