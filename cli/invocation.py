@@ -14,6 +14,8 @@ from fumehood.session.state import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.session.caller import Caller
+    from fumehood.session.channel import Channel
+    from fumehood.session.sudo import Sudo
 
 HANDOFF_FLAG = "--for-caller"
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -32,7 +34,10 @@ class Parser(argparse.ArgumentParser):
             f"fumehood {name}", description=description, formatter_class=_Formatter, allow_abbrev=False
         )
         self.add_argument(
-            "--state-dir", metavar="DIR", help="default: $FUMEHOOD_STATE_DIR, or /var/lib/fumehood"
+            "--state-dir",
+            type=not_empty,
+            metavar="DIR",
+            help="default: $FUMEHOOD_STATE_DIR, or /var/lib/fumehood",
         )
 
     def error(self, message: str) -> NoReturn:
@@ -45,6 +50,13 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "session", metavar="SESSION", help="an id, a unique prefix of one, a name, or `last`"
         )
+
+
+def not_empty(text: str) -> str:
+    """An unset shell variable must not mean the default."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
 
 
 def duration(text: str) -> float:
@@ -61,14 +73,16 @@ def print_json(value: object) -> None:
 class Invocation:
     def __init__(self, arguments: list[str]) -> None:
         self.arguments = arguments
+        # To the caller's own process, if that one called sudo for this.
+        self.way_back: Channel | None = None
 
     @classmethod
     def taken_over(cls, reference: str) -> "Invocation":
         from fumehood.session.sudo import take_over
 
-        arguments, caller = take_over(reference)
+        arguments, caller, way_back = take_over(reference)
         invocation = cls(arguments)
-        invocation.caller = caller
+        invocation.caller, invocation.way_back = caller, way_back
         return invocation
 
     @cached_property
@@ -87,15 +101,24 @@ class Invocation:
 
     def parse_with_command(self, parser: Parser) -> tuple[argparse.Namespace, list[str]]:
         words = self.arguments[1:]
-        cut = words.index("--") if "--" in words else len(words)
-        options, strays = parser.parse_known_args(words[:cut])
-        if cut < len(words) and strays:
-            parser.error(f"unrecognized arguments: {' '.join(strays)}")
+        if "--" not in words:
+            self._explain_missing_dashes(parser)
+        cut = words.index("--")
+        options = parser.parse_args(words[:cut])
         if not words[cut + 1 :]:
-            raise FumehoodError(
-                "no command follows `--`", f"Put it last, as in `{parser.prog} ... -- make test`."
-            )
+            raise _no_command(parser)
         return options, words[cut + 1 :]
+
+    def _explain_missing_dashes(self, parser: Parser) -> NoReturn:
+        import shlex
+
+        # Takes the command whole, so that its --help is not mistaken for ours.
+        parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+        command = parser.parse_args(self.arguments[1:]).command
+        if not command:
+            raise _no_command(parser)
+        mended = shlex.join(["fumehood", *self.arguments[: -len(command)], "--", *command])
+        raise FumehoodError("`--` must stand before the command", f"Try: {mended}")
 
     def state(self, options: argparse.Namespace) -> StateFolder:
         return StateFolder.chosen(
@@ -104,14 +127,24 @@ class Invocation:
 
     def find(self, state: StateFolder, reference: str) -> Summary:
         """`sudo fumehood` has root's sight, but `last` is still the caller's own."""
-        is_callers_view = self._came_through_sudo and (reference == "last" or sys.argv[2:3] == [HANDOFF_FLAG])
+        is_callers_view = self._came_through_sudo and (reference == "last" or self.way_back is not None)
         return state.find(reference, self.caller.user.uid if is_callers_view else os.getuid())
+
+    def is_root(self) -> bool:
+        if sys.platform != "linux":
+            raise FumehoodError("sessions need Linux", "Run it on a Linux host. Records open anywhere.")
+        return os.geteuid() == 0
+
+    def call_sudo(self) -> "Sudo":
+        from fumehood.session.sudo import Sudo
+
+        return Sudo(self.arguments, HANDOFF_FLAG, self.caller)
 
     def require_root(self) -> None:
         """Returns only in a process that is root."""
-        if sys.platform != "linux":
-            raise FumehoodError("sessions need Linux", "Run it on a Linux host. Records open anywhere.")
-        if os.geteuid() != 0:
-            from fumehood.session.sudo import rerun_as_root
+        if not self.is_root():
+            sys.exit(self.call_sudo().wait())
 
-            rerun_as_root(self.arguments, HANDOFF_FLAG)
+
+def _no_command(parser: Parser) -> FumehoodError:
+    return FumehoodError("no command was given", f"Put it last, as in `{parser.prog} ... -- make test`.")

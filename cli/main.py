@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import COULD_NOT_TELL, EXIT_FAILED
@@ -83,5 +84,6 @@ def main() -> int:
     except Exception as error:
         if os.environ.get("FUMEHOOD_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
-        sys.stderr.write(explain(error).lines())
+        with suppress(OSError):
+            os.write(2, explain(error).lines().encode(sys.stderr.encoding, "backslashreplace"))
         return EXIT_FAILED if arguments[0] in ("run", "exec") else COULD_NOT_TELL

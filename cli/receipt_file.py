@@ -1,46 +1,64 @@
 """Where --receipt goes. Its place is fixed before the command runs, since the agent may write there too."""
 
+import errno
 import json
 import os
 import re
 import stat
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_all
+from fumehood.base.paths import lineage
 from fumehood.base.text import Json, portable
 from fumehood.linux.identity import file_rights_of
 from fumehood.session.caller import Caller
 
 _STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
+_FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class ReceiptFile:
     def __init__(self, path: str, caller: Caller) -> None:
         self._path = path
-        self._mode = 0o666 & ~caller.umask
+        self._umask = caller.umask
         self._stream: int | None = None
         numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", _STREAMS.get(path, path))
+        is_acting = os.geteuid() != caller.user.uid
         try:
             if numbered:
                 self._stream = os.dup(caller.descriptors.get(int(numbered[1]), -1))
                 return
-            with file_rights_of(caller.user) if caller.user.uid else nullcontext():
-                self._locate(path)
+            with file_rights_of(caller.user) if is_acting else nullcontext():
+                self._locate(path, caller.user.uid)
         except OSError as error:
             raise self._failure(error) from None
 
-    def _locate(self, path: str) -> None:
+    def _locate(self, path: str, uid: int) -> None:
         """A link in the last name is replaced, never followed: an earlier session may have left it."""
-        if os.path.exists(path) and not os.path.isfile(path):
-            self._stream = os.open(path, os.O_WRONLY | os.O_NOCTTY)
-            if stat.S_ISBLK(os.fstat(self._stream).st_mode):
-                raise OSError(0, "it is a disk")
+        spelling, self._name = os.path.split(path)
+        self._spelling = os.path.join(os.getcwd(), spelling)
+        for step in lineage(self._spelling.rstrip("/")):
+            if os.path.islink(step) and os.lstat(step).st_uid not in (0, uid):
+                raise OSError(0, f"{step} is another user's link")
+        if os.path.lexists(path) and not (os.path.islink(path) or os.path.isfile(path)):
+            self._open_stream(path)
             return
-        folder, self._name = os.path.split(path)
-        self._folder = os.open(folder or ".", os.O_PATH | os.O_DIRECTORY)
-        if not os.access(".", os.W_OK, dir_fd=self._folder, effective_ids=True):
-            raise PermissionError(0, "its folder is not writable")
+        self._folder = os.path.realpath(self._spelling, strict=True)
+        self._folder_mode = stat.S_IMODE(os.stat(self._folder).st_mode)
+        if not os.path.isdir(self._folder):
+            raise OSError(0, os.strerror(errno.ENOTDIR))
+        if not os.access(self._folder, os.W_OK | os.X_OK, effective_ids=True):
+            raise OSError(0, "its folder is not writable")
+
+    def _open_stream(self, path: str) -> None:
+        if stat.S_ISBLK(os.lstat(path).st_mode):
+            raise OSError(0, "it is a disk")
+        try:
+            self._stream = os.open(path, os.O_WRONLY | os.O_NOCTTY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError as error:
+            raise OSError(0, "nothing reads from it") if error.errno == errno.ENXIO else error from None
+        os.set_blocking(self._stream, True)
 
     def _failure(self, error: OSError) -> FumehoodError:
         return FumehoodError(
@@ -54,16 +72,49 @@ class ReceiptFile:
             if self._stream is not None:
                 write_all(self._stream, data)
                 return
-            draft = f".receipt-{os.urandom(6).hex()}"
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=self._folder)
+            os.umask(self._umask)
+            folder = self._restore_folder()
             try:
-                os.fchmod(descriptor, self._mode)
-                write_all(descriptor, data)
-                os.rename(draft, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
-            except OSError:
-                os.unlink(draft, dir_fd=self._folder)
-                raise
+                self._replace(folder, data)
             finally:
-                os.close(descriptor)
+                os.close(folder)
+            if os.path.realpath(self._spelling) != self._folder:
+                raise OSError(0, f"a link on the way there no longer leads to {self._folder}")
         except OSError as error:
             raise self._failure(error) from None
+
+    def _restore_folder(self) -> int:
+        """The command may have removed a folder on the way, put a link in its place, or locked the last."""
+        folder = os.open("/", _FOLDER_ITSELF)
+        for name in filter(None, self._folder.split("/")):
+            try:
+                inner = os.open(name, _FOLDER_ITSELF, dir_fd=folder)
+            except (FileNotFoundError, NotADirectoryError):
+                with suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=folder)
+                os.mkdir(name, dir_fd=folder)
+                inner = os.open(name, _FOLDER_ITSELF, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        if not os.access(itself := f"/proc/self/fd/{folder}", os.W_OK | os.X_OK):
+            os.chmod(itself, self._folder_mode)
+        return folder
+
+    def _replace(self, folder: int, data: bytes) -> None:
+        def rename(old: str, new: str) -> None:
+            os.rename(old, new, src_dir_fd=folder, dst_dir_fd=folder)
+
+        draft = f".receipt-{os.urandom(6).hex()}"
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+        try:
+            write_all(descriptor, data)
+            try:
+                rename(draft, self._name)
+            except IsADirectoryError:
+                rename(self._name, f"{draft}-displaced")
+                rename(draft, self._name)
+        except OSError:
+            os.unlink(draft, dir_fd=folder)
+            raise
+        finally:
+            os.close(descriptor)

@@ -3,13 +3,17 @@
 import argparse
 import os
 import re
-import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from fumehood.base.status import EXIT_FAIL_ON
+from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.base.text import Json, has_raw_bytes, printable
-from fumehood.cli.invocation import Invocation, Parser, duration
+from fumehood.cli.invocation import Invocation, Parser, duration, not_empty
 from fumehood.enforce.policy.model import Request
+
+if TYPE_CHECKING:
+    from fumehood.cli.receipt_file import ReceiptFile
+    from fumehood.session.client import Admission
 
 _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -65,12 +69,12 @@ def _add_arguments(parser: Parser) -> None:
     option("--name", type=_name, help="a name to use in place of the id")
     option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
     option("--label", type=_label, action="append", default=[], metavar="K=V", help="kept in the record")
-    option("--user", help="run as this user; the environment stays the caller's")
+    option("--user", type=not_empty, help="run as this user; the environment stays the caller's")
     option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
     option("--keep", action="store_true", help="leave background processes running, until `fumehood stop`")
     option("--reuse", action="store_true", help="with --keep and --name: join that session if it is live")
     option("--quiet", action="store_true", help="print no receipt")
-    option("--receipt", metavar="FILE", help="write the receipt there as JSON")
+    option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON")
     option(
         "--fail-on",
         type=_conditions,
@@ -90,12 +94,6 @@ def _conditions_met(receipt: Json) -> set[str]:
     return {condition for condition, is_met in facts.items() if is_met}
 
 
-def _say(text: str) -> None:
-    """The terminal or the pipe may have gone, and the status still has to be right."""
-    with suppress(OSError):
-        os.write(2, text.encode(sys.stderr.encoding, "backslashreplace"))
-
-
 def main(parser: Parser, invocation: Invocation) -> int:
     _add_arguments(parser)
     options, command = invocation.parse_with_command(parser)
@@ -103,21 +101,31 @@ def main(parser: Parser, invocation: Invocation) -> int:
         parser.error("--reuse needs --keep and --name")
     if options.timeout == 0:
         parser.error("--timeout must be more than zero")
-    invocation.require_root()
-    return _run(options, command, invocation)
 
-
-def _run(options: argparse.Namespace, command: list[str], invocation: Invocation) -> int:
     from fumehood.cli.receipt_file import ReceiptFile
-    from fumehood.cli.receipt_text import render
-    from fumehood.linux.identity import become
-    from fumehood.observer.log_reader import LogReader
-    from fumehood.observer.receipt import fold_receipt
-    from fumehood.session.caller import named_user
-    from fumehood.session.client import Attendance
-    from fumehood.session.launch import Wish, launch
+    from fumehood.session.caller import check_descriptors
 
-    caller, state = invocation.caller, invocation.state(options)
+    is_root = invocation.is_root()
+    check_descriptors(invocation.caller)
+    if invocation.way_back:
+        _launch(options, command, invocation)[0].hand_to(invocation.way_back)
+        # The caller waits for this, and an orderly end of Python takes a while.
+        os._exit(0)
+    receipt_file = ReceiptFile(options.receipt, invocation.caller) if options.receipt else None
+    launched = _launch(options, command, invocation) if is_root else (_launch_through_sudo(invocation), None)
+    return _attend(*launched, options, command, invocation, receipt_file)
+
+
+def _launch(
+    options: argparse.Namespace, command: list[str], invocation: Invocation
+) -> tuple["Admission", int | None]:
+    """All that needs root. Returns the supervisor's pid too, if it started one."""
+    from fumehood.session.caller import named_user
+    from fumehood.session.client import say
+    from fumehood.session.launch import Wish, launch
+    from fumehood.session.terminal import may_share_terminal
+
+    caller = invocation.caller
     paths: Json = {field: tuple(getattr(options, field)) for _, field, _, _ in _PATH_RULES}
     wish = Wish(
         command=command,
@@ -126,27 +134,68 @@ def _run(options: argparse.Namespace, command: list[str], invocation: Invocation
         labels=dict(options.label),
         **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse")},
     )
-    receipt_file = ReceiptFile(options.receipt, caller) if options.receipt else None
-    admission, supervisor_pid, gaps = launch(state, caller, wish)
-    become(caller.user)
-    for gap in gaps:
-        _say(f"fumehood: {printable(gap.text)}\n")
+    client_pid = caller.pid if invocation.way_back else os.getpid()
+    shares = not options.keep and may_share_terminal(caller, wish.owner.uid, client_pid)
+    handed_in = {number: each for number, each in caller.descriptors.items() if shares or not os.isatty(each)}
+    launched = launch(invocation.state(options), caller._replace(descriptors=handed_in), wish)
+    for gap in launched.gaps:
+        say(f"fumehood: {printable(gap.text)}\n")
+    shares &= launched.admission.may_share_terminal
+    return launched.admission._replace(may_share_terminal=shares), launched.supervisor_pid
 
-    outcome = Attendance(admission, caller, command).attend()
-    status = outcome.status
+
+def _launch_through_sudo(invocation: Invocation) -> "Admission":
+    """sudo has gone before the command starts, so it stands in the way of no signal, pipe or key."""
+    sudo = invocation.call_sudo()
+    from fumehood.session.client import Admission
+
+    answer = sudo.channel.receive()
+    status = sudo.wait()
+    if answer.kind != "admission":
+        raise SystemExit(status or EXIT_FAILED)
+    return Admission.handed(answer)
+
+
+def _attend(
+    admission: "Admission",
+    supervisor_pid: int | None,
+    options: argparse.Namespace,
+    command: list[str],
+    invocation: Invocation,
+    receipt_file: "ReceiptFile | None",
+) -> int:
+    from fumehood.linux.identity import become
+    from fumehood.session.client import Attendance, say
+
+    attendance = Attendance(admission, invocation.caller, command)
+    # Now, while the command starts. Later the installation may be out of the caller's reach, or replaced.
+    from fumehood.cli.receipt_text import render
+    from fumehood.observer.log_reader import LogReader
+    from fumehood.observer.receipt import fold_receipt
+
+    if invocation.is_root():
+        become(invocation.caller.user)
+    outcome = attendance.attend()
     if receipt_file or options.fail_on or not options.quiet:
         with open(admission.log, "rb") as log:
-            receipt = fold_receipt(
-                LogReader(log, state.log(admission.session)), is_supervised=outcome.is_supervised
-            )
+            reader = LogReader(log, f"the log of session {admission.session}")
+            receipt = fold_receipt(reader, is_supervised=outcome.is_supervised)
         if not options.quiet:
-            _say(render(receipt, brief=True))
+            say(render(receipt, brief=True))
         if receipt_file:
             receipt_file.write(receipt)
-        if status == 0 and (met := _conditions_met(receipt).intersection(options.fail_on)):
-            _say(f"fumehood: exiting with {EXIT_FAIL_ON} for --fail-on {','.join(sorted(met))}\n")
-            status = EXIT_FAIL_ON
-    if supervisor_pid and not outcome.is_supervised:
+        if outcome.status == 0 and (met := _conditions_met(receipt).intersection(options.fail_on)):
+            say(f"fumehood: exiting with {EXIT_FAIL_ON} for --fail-on {','.join(sorted(met))}\n")
+            outcome = outcome._replace(status=EXIT_FAIL_ON)
+    if not outcome.is_supervised:
+        _await_supervisor(admission, supervisor_pid)
+    return outcome.leave()
+
+
+def _await_supervisor(admission: "Admission", child: int | None) -> None:
+    """So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours."""
+    while admission.supervisor.receive().kind != "closed":
+        pass
+    if child:
         with suppress(ChildProcessError):
-            os.waitpid(supervisor_pid, 0)
-    return status
+            os.waitpid(child, 0)

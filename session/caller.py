@@ -3,16 +3,22 @@
 import fcntl
 import os
 import pwd
+import resource
 import signal
 import stat
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
+from fumehood.linux import libc
 from fumehood.linux.identity import Identity
+from fumehood.session.channel import MAX_DESCRIPTORS
 
 _SET_BY_SUDO = frozenset({"HOME", "LOGNAME", "MAIL", "PATH", "SHELL", "TERM", "USER", "USERNAME"})
+_RESOURCES, _LIMIT_NAME_WIDTH = 16, 25
 _TERMINAL_FIELD = 4  # in /proc/PID/stat, counted from the one after the name
 
 
@@ -20,6 +26,7 @@ class Caller(NamedTuple):
     user: Identity
     environment: dict[str, str]  # data for the command; never applied to a process of root's
     umask: int
+    limits: list[tuple[int, int]]  # soft and hard, by the resource's number
     descriptors: dict[int, int]  # by the number that the command is to find each under
     ignored_signals: list[int]
     pid: int
@@ -34,6 +41,21 @@ def _environment_of(pid: int | str) -> dict[str, str]:
 def _status_of(pid: int | str) -> dict[str, list[str]]:
     lines = (line.partition(":") for line in read_text(f"/proc/{pid}/status").split("\n"))
     return {name: value.split() for name, _, value in lines}
+
+
+def limits_of(pid: int) -> list[tuple[int, int]]:
+    """From /proc, since prlimit() on another user's process takes a capability that root may lack."""
+    try:
+        lines = read_text(f"/proc/{pid}/limits").split("\n")[1 : 1 + _RESOURCES]
+    except OSError:
+        return []
+
+    def value(word: str) -> int:
+        number = resource.RLIM_INFINITY if word == "unlimited" else int(word)
+        return number - 2**64 if number >= 2**63 else number
+
+    pairs = (line[_LIMIT_NAME_WIDTH:].split() for line in lines if line)
+    return [(value(pair[0]), value(pair[1])) for pair in pairs]
 
 
 def _user_name(uid: int) -> str:
@@ -90,17 +112,20 @@ def this_process() -> Caller:
         _identity_of(status),
         _environment_of("self"),
         int(status["Umask"][0], 8),
+        limits_of(os.getpid()),
         _inherited_descriptors(),
         [number for number in signals if number not in (signal.SIGPIPE, signal.SIGXFSZ)],
         os.getpid(),
     )
 
 
-def _is_sudo(pid: int) -> bool:
+def _sudo_arguments(pid: int) -> list[str] | None:
+    """None if that process is not sudo."""
     try:
-        return os.path.basename(os.readlink(f"/proc/{pid}/exe")).startswith("sudo")
+        is_sudo = os.path.basename(os.readlink(f"/proc/{pid}/exe")).startswith("sudo")
+        return read_text(f"/proc/{pid}/cmdline").split("\0") if is_sudo else None
     except OSError:
-        return False
+        return None
 
 
 def find_caller() -> Caller:
@@ -110,7 +135,9 @@ def find_caller() -> Caller:
     if own.user.uid != 0 or not uid.isdecimal():
         return own
     sudo, above = None, os.getppid()
-    while _is_sudo(above):
+    arguments = _sudo_arguments(above)
+    # With a pty, sudo is two processes.
+    while arguments and _sudo_arguments(above) == arguments:
         sudo, above = above, int(_status_of(above)["PPid"][0])
     shell = _status_of(above) if above else None
     is_users_shell = shell is not None and shell["Uid"][0] == uid
@@ -118,17 +145,49 @@ def find_caller() -> Caller:
     source = sudo or (above if is_users_shell else None)
     if source is None:
         return own
-    # What `sudo NAME=VALUE fumehood` set is only here.
-    added = {key: value for key, value in own.environment.items() if not key.startswith("SUDO_")}
-    environment = {key: added[key] for key in added.keys() - _SET_BY_SUDO} | _environment_of(source)
-    user = _identity_of(shell) if shell and is_users_shell else named_user(uid)
-    umask = int(_status_of(source)["Umask"][0], 8)
-    caller = own._replace(user=user, environment=environment, umask=umask, pid=source)
-    claim_sudos_terminal(caller)
+    caller = own._replace(
+        user=_identity_of(shell) if shell and is_users_shell else named_user(uid),
+        environment=_environment_before_sudo(source, arguments or [], own.environment),
+        umask=int(_status_of(source)["Umask"][0], 8),
+        limits=limits_of(source) or own.limits,
+        descriptors=own.descriptors | (_closed_by_sudo(sudo, int(uid)) if sudo else {}),
+        pid=source,
+    )
+    _claim_sudos_terminal(caller)
     return caller
 
 
-def claim_sudos_terminal(caller: Caller) -> None:
+def _environment_before_sudo(source: int, arguments: list[str], after: dict[str, str]) -> dict[str, str]:
+    """The caller's own, and on top of it what `sudo NAME=VALUE fumehood` set."""
+    assigned = {name: value for name, value in after.items() if f"{name}={value}" in arguments}
+    # A script between sudo and Fumehood may have set more, which cannot be told from what PAM added.
+    is_direct = arguments and f"{after.get('SUDO_COMMAND')} ".startswith(f"{sys.argv[0]} ")
+    others = () if is_direct else after.keys() - _SET_BY_SUDO
+    added = {name: after[name] for name in others if not name.startswith("SUDO_")}
+    return added | _environment_of(source) | assigned
+
+
+def _closed_by_sudo(sudo: int, uid: int) -> dict[int, int]:
+    """sudo closes the extra descriptors for us, but keeps them itself, among its own.
+
+    Its own are root's. So take only the user's pipes and files, and files that anyone could open.
+    """
+    found = {}
+    process = os.pidfd_open(sudo)
+    for number in map(int, os.listdir(f"/proc/{sudo}/fd")):
+        with suppress(OSError):
+            flags = int(read_text(f"/proc/{sudo}/fdinfo/{number}").partition("flags:")[2].split()[0], 8)
+            status = os.stat(f"/proc/{sudo}/fd/{number}")
+            is_public = flags & os.O_ACCMODE == os.O_RDONLY and status.st_mode & stat.S_IROTH
+            is_data = stat.S_ISFIFO(status.st_mode) or stat.S_ISREG(status.st_mode)
+            is_callers = (status.st_uid == uid != 0) or is_public
+            if number > 2 and not flags & os.O_CLOEXEC and is_data and is_callers:
+                found[number] = libc.pidfd_getfd(process, number)
+    os.close(process)
+    return found
+
+
+def _claim_sudos_terminal(caller: Caller) -> None:
     """sudo puts a pty of root's before the caller's terminal, which the caller could not open again."""
     fields = read_text(f"/proc/{caller.pid}/stat").rpartition(")")[2].split()
     callers_terminal = int(fields[_TERMINAL_FIELD])
@@ -141,6 +200,13 @@ def claim_sudos_terminal(caller: Caller) -> None:
             and status.st_rdev == own_terminal
         ):
             os.fchown(descriptor, caller.user.uid, -1)
+
+
+def check_descriptors(caller: Caller) -> None:
+    if len(caller.descriptors) > MAX_DESCRIPTORS:
+        raise FumehoodError(
+            f"more than {MAX_DESCRIPTORS} open descriptors would pass to the command", "Close the stray ones."
+        )
 
 
 def share_pipes(descriptors: Iterable[int], owner_uid: int) -> None:

@@ -2,29 +2,25 @@
 
 import os
 import signal
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import write_all
 from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
 from fumehood.session import control
-from fumehood.session.caller import Caller
-from fumehood.session.channel import MAX_DESCRIPTORS, Channel
+from fumehood.session.caller import Caller, check_descriptors
+from fumehood.session.channel import Channel, Message
 from fumehood.session.command import Launch
-from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
+from fumehood.session.relay import Relay
+from fumehood.session.signals import JOB_SIGNALS, TERMINAL_STOPS, SignalQueue, take_default_action, wait_for
 from fumehood.session.state import StateFolder, Summary
-from fumehood.session.terminal import ControllingTerminal, Relay
+from fumehood.session.terminal import Terminal, open_controlling, terminal_numbers
 
 # A terminal sends these to a whole job. The others are meant for one process.
-_FOR_THE_GROUP = (
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTSTP,
-    signal.SIGWINCH,
-    signal.SIGCONT,
-)
-_WANTS_TERMINAL = (signal.SIGTTIN, signal.SIGTTOU)
+_FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
 
 
 class Admission(NamedTuple):
@@ -45,6 +41,16 @@ class Admission(NamedTuple):
         fields = (message.fields[name] for name in cls._fields[3:])
         return cls(supervisor, Channel.adopt(init), log, *fields)
 
+    def hand_to(self, client: Channel) -> None:
+        """For another process to attend the command."""
+        descriptors = [self.supervisor.fileno(), self.init.fileno(), self.log]
+        client.send("admission", descriptors, fields=self[3:])
+
+    @classmethod
+    def handed(cls, message: Message) -> "Admission":
+        supervisor, init, log = message.descriptors
+        return cls(Channel.adopt(supervisor), Channel.adopt(init), log, *message.fields["fields"])
+
 
 def join(state: StateFolder, summary: Summary) -> Admission:
     supervisor = control.connect(state, summary.session) if summary.is_live else None
@@ -58,50 +64,80 @@ def join(state: StateFolder, summary: Summary) -> Admission:
     return Admission.receive(supervisor)
 
 
+def say(text: str) -> None:
+    """The terminal or the pipe may have gone, and the status still has to be right."""
+    with suppress(OSError):
+        write_all(2, text.encode(sys.stderr.encoding, "backslashreplace"))
+
+
 class Outcome(NamedTuple):
     status: int  # for the client to exit with
     is_supervised: bool  # the session goes on
+    interrupted: int | None = None  # as for kill(): who is still to hear of the Ctrl-C that ended the command
+
+    def leave(self) -> int:
+        """A shell ends its loop or script only if the job dies of the Ctrl-C. It reports 130 all the same."""
+        if self.interrupted is not None:
+            take_default_action(signal.SIGINT, self.interrupted)
+        return self.status
 
 
 class Attendance:
     def __init__(self, admission: Admission, caller: Caller, argv: list[str]) -> None:
-        if len(caller.descriptors) > MAX_DESCRIPTORS:
-            raise FumehoodError(
-                f"more than {MAX_DESCRIPTORS} open descriptors would pass to the command",
-                "Close the stray ones.",
-            )
+        check_descriptors(caller)
         self._admission = admission
         self._init = admission.init
-        self._controlling = ControllingTerminal()
-        self._signals = SignalQueue(set(JOB_SIGNALS) - set(caller.ignored_signals), _WANTS_TERMINAL)
-        terminals = sorted(number for number, each in caller.descriptors.items() if os.isatty(each))
-        # Whoever holds the caller's terminal can read what is typed there, for as long as they live.
-        owners = {os.fstat(caller.descriptors[number]).st_uid for number in terminals} or {caller.user.uid}
-        self._is_shared = admission.may_share_terminal and (
-            owners == {admission.owner_uid} or not admission.owner_uid
-        )
-        # In a pipeline the terminal stays with the job until the command asks for it.
-        self._wants_terminal = self._is_shared and {0, 1} <= set(terminals)
-        self._has_lent = self._wants_terminal and self._controlling.is_ours()
+        caught = set(JOB_SIGNALS) - set(caller.ignored_signals) | {signal.SIGCONT, signal.SIGWINCH}
+        self._signals = SignalQueue(caught, TERMINAL_STOPS)
+        self._terminal: Terminal | None = None
+        self._relay: Relay | None = None
+        self._numbers = terminal_numbers(caller.descriptors)
+        self._wants_terminal = {0, 1} <= set(self._numbers)
+        self._has_passed_interrupt = False
+        self._prepare(caller)
         launch = Launch(
             argv=argv,
             environment=caller.environment | admission.environment,
             folder=current_folder(),
             umask=caller.umask,
+            limits=caller.limits,
             ignored_signals=caller.ignored_signals,
             numbers=list(caller.descriptors),
-            terminal="shared" if self._is_shared else "pty" if terminals else "none",
-            foreground=self._has_lent,
-            pty_numbers=terminals,
+            shares_terminal=admission.may_share_terminal,
+            foreground=self._lend_terminal(),
+            pty_numbers=self._numbers,
         )
-        self._init.send("launch", list(caller.descriptors.values()), **launch._asdict())
-        masters = self._init.expect("started", "init").descriptors
-        own_terminals = [caller.descriptors[number] for number in terminals]
-        self._relay = Relay(masters[0], own_terminals, self._controlling) if masters else None
+        try:
+            self._init.send("launch", list(caller.descriptors.values()), **launch._asdict())
+            self._init.expect("started", "init")
+        except FumehoodError:
+            self._reclaim_terminal()
+            raise
+        _let_go(each for each in caller.descriptors.values() if each != 2 and not os.isatty(each))
+
+    def _prepare(self, caller: Caller) -> None:
+        controlling = open_controlling()
+        known = {number: caller.descriptors[number] for number in self._numbers}
+        terminals = [each for each in (controlling, *known.values()) if each is not None]
+        self._init.send("prepare", pty=bool(terminals) and not self._admission.may_share_terminal)
+        prepared = self._init.expect("prepared", "init")
+        for warning in prepared.fields["warnings"]:
+            say(FumehoodError(*warning).lines())
+        if prepared.descriptors:
+            keyboard, screen = known.get(0, terminals[0]), known.get(1, known.get(2, terminals[0]))
+            self._relay = Relay(prepared.descriptors[0], keyboard, screen, is_piped=not self._wants_terminal)
+            self._terminal = self._relay
+        elif controlling is not None:
+            self._terminal = Terminal(controlling)
 
     def attend(self) -> Outcome:
         """Returns once the command has ended and the log holds all that it did."""
-        wait_status = self._wait()
+        try:
+            wait_status = self._wait()
+            interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
+        finally:
+            self._reclaim_terminal()
+            self._init.close()
         self._admission.supervisor.send("finish")
         answer = self._admission.supervisor.receive()
         if answer.fields.get("ended_by") == "timeout":
@@ -113,69 +149,92 @@ class Attendance:
             lost = FumehoodError(
                 "the session's init was killed", "The command's status is unknown; run it again."
             )
-            with suppress(OSError):
-                os.write(2, lost.lines().encode())
-        return Outcome(status, answer.kind == "finished" and not answer.fields.get("has_ended"))
+            say(lost.lines())
+        return Outcome(status, answer.kind == "finished" and not answer.fields.get("has_ended"), interrupted)
+
+    def _who_is_interrupted(self) -> int | None:
+        """Only where a shell may be waiting on the same terminal. All others get the promised status."""
+        if not (self._terminal and self._numbers) or os.getsid(0) == os.getpid():
+            return None
+        if self._has_passed_interrupt:
+            return os.getpid()
+        # The key's signal went to the command alone. Unwrapped, the whole job would have had it.
+        return 0 if self._terminal.is_lent else None
 
     def _wait(self) -> int | None:
         """The command's wait status, or None if the init went away first."""
-        relay = self._relay
-        try:
+        while True:
+            relay = self._relay
+            watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]
+            ready = wait_for(watched, None, relay.writable() if relay else ())
             if relay:
-                relay.engage()
-            while True:
-                watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]
-                ready = wait_for(watched, None, relay.writable() if relay else ())
-                if relay:
-                    relay.pump(ready)
-                for number in self._signals.take():
-                    self._pass_on(number)
-                if self._init.fileno() in ready:
-                    message = self._init.receive()
-                    if message.kind != "stopped":
-                        return message.fields.get("status")
-                    self._mirror_stop(message.fields["number"])
-        finally:
-            self._reclaim_terminal()
-            self._init.close()
+                relay.pump(ready)
+            self._pass_on(self._signals.take())
+            if relay and relay.is_gone():
+                relay.close()
+                self._relay = None
+                self._init.send("hang-up")
+            if self._init.fileno() in ready:
+                message = self._init.receive()
+                if message.kind != "stopped":
+                    return message.fields.get("status")
+                self._mirror_stop(message.fields["number"])
 
-    def _pass_on(self, number: int) -> None:
-        if number in (signal.SIGCONT, signal.SIGWINCH) and self._relay:
-            self._relay.engage()
-        if number == signal.SIGCONT and self._wants_terminal and self._controlling.is_ours():
-            self._init.send("foreground")
-            self._has_lent = True
-        self._init.send("signal", number=number, to_group=number in _FOR_THE_GROUP)
+    def _pass_on(self, numbers: bytes) -> None:
+        for number in numbers:
+            self._has_passed_interrupt |= number == signal.SIGINT
+            if number == signal.SIGWINCH and self._relay:
+                self._relay.resize()
+                # The pty signals its own foreground job.
+                if self._relay.is_lent:
+                    continue
+            if number != signal.SIGCONT:
+                self._init.send("signal", number=number, to_group=number in _FOR_THE_GROUP)
+        # Last, so that `kill %1` ends a stopped command before it can stop again.
+        if signal.SIGCONT in numbers:
+            self._resume()
+
+    def _resume(self) -> None:
+        self._init.send("resume", foreground=self._lend_terminal())
+
+    def _lend_terminal(self) -> bool:
+        if not (self._terminal and self._wants_terminal and self._terminal.is_ours()):
+            return False
+        self._terminal.lend()
+        return True
 
     def _reclaim_terminal(self) -> None:
-        if self._relay:
-            self._relay.release()
-        if self._has_lent:
-            self._controlling.take_back()
-            self._has_lent = False
+        if self._terminal:
+            self._terminal.reclaim()
 
     def _mirror_stop(self, number: int) -> None:
         """Stops this process as the command stopped, so that the caller's shell sees it."""
-        asks_for_terminal = self._is_shared and number in _WANTS_TERMINAL
+        terminal = self._terminal
+        asks_for_terminal = terminal is not None and number in TERMINAL_STOPS
         self._wants_terminal |= asks_for_terminal
-        if not (asks_for_terminal and self._controlling.is_ours()):
-            # Whoever sent SIGSTOP to the command alone will send SIGCONT to the command alone.
-            if number == signal.SIGSTOP and not (self._has_lent or self._relay):
-                return
-            is_whole_job = self._has_lent or self._relay or asks_for_terminal
-            self._reclaim_terminal()
-            number = signal.SIGTSTP if number == signal.SIGSTOP else number
-            handler = signal.signal(number, signal.SIG_DFL)
-            os.kill(0 if is_whole_job else os.getpid(), number)
-            signal.signal(number, handler)
-            # Nobody stopped us, so nobody will bring us to the foreground: the command would spin.
-            if (
-                asks_for_terminal
-                and not self._controlling.is_ours()
-                and signal.SIGCONT not in self._signals.take()
-            ):
-                self._pass_on(signal.SIGHUP)
-        self._pass_on(signal.SIGCONT)
+        if terminal and asks_for_terminal and (terminal.is_ours() or terminal.is_gone()):
+            self._resume()
+            return
+        was_lent = terminal is not None and terminal.is_lent
+        # Whoever sent SIGSTOP to the command alone will send SIGCONT to the command alone.
+        if number == signal.SIGSTOP and not was_lent:
+            return
+        self._reclaim_terminal()
+        number = signal.SIGTSTP if number == signal.SIGSTOP else number
+        take_default_action(number, 0 if was_lent or asks_for_terminal else os.getpid())
+        meanwhile = self._signals.take()
+        # The job is orphaned. Nobody will bring it to the foreground, and the command would spin.
+        if asks_for_terminal and signal.SIGCONT not in meanwhile:
+            meanwhile += bytes([signal.SIGHUP])
+        self._pass_on(meanwhile + bytes([signal.SIGCONT]))
+
+
+def _let_go(descriptors: Iterable[int]) -> None:
+    """When the command closes a pipe, the far end must see it. The numbers stay taken."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in descriptors:
+        os.dup2(null, descriptor, inheritable=False)
+    os.close(null)
 
 
 def current_folder() -> str:

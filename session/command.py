@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import resource
 import signal
 import stat
 from typing import NamedTuple, NoReturn
@@ -20,12 +21,12 @@ class Launch(NamedTuple):
     environment: dict[str, str]
     folder: str
     umask: int
+    limits: list[tuple[int, int]]  # soft and hard, by the resource's number
     ignored_signals: list[int]
     numbers: list[int]  # of the descriptors that come with this message, in their order
-    # "shared": the caller's terminal, if any. "pty": one of its own, for `pty_numbers`. "none": no terminal.
-    terminal: str
+    shares_terminal: bool  # it stays in the caller's terminal session
     foreground: bool
-    pty_numbers: list[int]
+    pty_numbers: list[int]  # where its own pty goes, if it has one
 
 
 def _place_descriptors(wanted: dict[int, int]) -> None:
@@ -47,6 +48,19 @@ def _reopen_folders(numbers: list[int]) -> None:
                 os.close(number)
 
 
+def _set_limits(limits: list[tuple[int, int]]) -> None:
+    """A command that joins later cannot have more than the session has."""
+    for number, wanted in enumerate(limits):
+        ceiling = resource.getrlimit(number)[1]
+        soft, hard = (min(each, ceiling, key=limit_size) for each in wanted)
+        resource.setrlimit(number, (soft, hard))
+
+
+def limit_size(limit: int) -> int:
+    """Python shows "unlimited" as -1."""
+    return limit % 2**64
+
+
 def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodError]:
     """As a shell does it. Returns only on failure."""
     name = argv[0]
@@ -61,7 +75,9 @@ def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodEr
                     raise
                 os.execve("/bin/sh", ["sh", path, *argv[1:]], environment)
         except OSError as error:
-            if not failure and os.path.exists(path) and ("/" in name or not os.path.isdir(path)):
+            is_out_of_reach = "/" in name and error.errno == errno.EACCES
+            is_there = os.path.exists(path) and ("/" in name or not os.path.isdir(path))
+            if not failure and (is_there or is_out_of_reach):
                 failure = FumehoodError(
                     f"{path} cannot run: {error.strerror}",
                     "If a rule refused it, the receipt names the rule. Else check its mode and its #! line.",
@@ -72,6 +88,7 @@ def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodEr
 
 
 def become_command(launch: Launch, descriptors: dict[int, int], backend: Backend) -> NoReturn:
+    """Call it with all signals blocked, so that one which comes before the exec is not lost."""
     status = EXIT_FAILED
     try:
         signal.set_wakeup_fd(-1)
@@ -86,6 +103,8 @@ def become_command(launch: Launch, descriptors: dict[int, int], backend: Backend
             backend.confine_command([number for number in descriptors if _is_open(number)])
             for number in CATCHABLE:
                 signal.signal(number, signal.SIG_IGN if number in launch.ignored_signals else signal.SIG_DFL)
+            _set_limits(launch.limits)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
             status, error = _exec(launch.argv, launch.environment)
         except Exception as failure:
             error = explain(failure)

@@ -14,14 +14,14 @@ from fumehood.enforce.backend import Backend
 from fumehood.enforce.policy.model import Scratch
 from fumehood.linux import libc
 from fumehood.linux.identity import become_powerless
+from fumehood.session.caller import limits_of
 from fumehood.session.canary import try_decoys
 from fumehood.session.channel import Channel, Message
-from fumehood.session.command import Launch
-from fumehood.session.job import Job, give_terminal
+from fumehood.session.command import Launch, limit_size
+from fumehood.session.job import Job
 from fumehood.session.signals import CATCHABLE, SignalQueue, wait_for
 
 _CLIENT_PATIENCE_SECONDS = 10
-_LIMITS = range(16)
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
@@ -34,7 +34,7 @@ class InitOrders(NamedTuple):
 
 
 def fork_init(orders: InitOrders) -> tuple[int, Channel]:
-    limits = _limits_of(orders.caller_pid)
+    limits = limits_of(orders.caller_pid)
     ours, theirs = Channel.pair()
     own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
     if orders.backend.has_pid_namespace:
@@ -48,17 +48,20 @@ def fork_init(orders: InitOrders) -> tuple[int, Channel]:
     return pid, ours
 
 
-def _limits_of(pid: int) -> dict[int, tuple[int, int]]:
-    try:
-        return {limit: resource.prlimit(pid, limit) for limit in _LIMITS}
-    except OSError:
-        return {}
+def _make_room_for(limits: list[tuple[int, int]]) -> None:
+    """Each command sets its caller's limits for itself. sudo may have lowered ours beneath them."""
+    for number, (_, wanted) in enumerate(limits):
+        ceiling = max(wanted, resource.getrlimit(number)[1], key=limit_size)
+        with suppress(OSError, ValueError):
+            resource.setrlimit(number, (resource.getrlimit(number)[0], ceiling))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
-def _run(orders: InitOrders, supervisor: Channel, limits: dict[int, tuple[int, int]]) -> NoReturn:
+def _run(orders: InitOrders, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:
     try:
         libc.close_all_but([supervisor.fileno(), *orders.backend.setting.descriptors])
-        _Init(orders, supervisor, limits).serve()
+        _make_room_for(limits)
+        _Init(orders, supervisor).serve()
     except Exception as error:
         supervisor.send_error(explain(error))
     finally:
@@ -66,7 +69,7 @@ def _run(orders: InitOrders, supervisor: Channel, limits: dict[int, tuple[int, i
 
 
 class _Init:
-    def __init__(self, orders: InitOrders, supervisor: Channel, limits: dict[int, tuple[int, int]]) -> None:
+    def __init__(self, orders: InitOrders, supervisor: Channel) -> None:
         self._orders = orders
         self._supervisor: Channel | None = supervisor
         self._jobs: list[Job] = []
@@ -83,9 +86,6 @@ class _Init:
         supervisor.send("prepared", gaps=gaps)
 
         self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
-        for limit, values in limits.items():
-            with suppress(OSError, ValueError):
-                resource.setrlimit(limit, values)
         become_powerless(orders.backend.setting.owner)
         orders.backend.confine_init()
         supervisor.send("confined")
@@ -155,27 +155,44 @@ class _Init:
         except BlockingIOError:
             return
         except OSError:
-            os.close(master)
-            job.master = None
+            job.close_pty()
 
     def _on_request(self, job: Job, client: Channel, message: Message) -> None:
         try:
-            if message.kind == "launch" and not job.pid:
+            if message.kind == "prepare" and not job.pid:
+                masters = [job.open_pty()] if message.fields["pty"] else []
+                client.send("prepared", masters, warnings=self._warnings() if job.ticket == 0 else [])
+            elif message.kind == "launch" and not job.pid:
                 job.start(Launch(**message.fields), message.descriptors, self._orders.backend)
-                client.send("started", [] if job.master is None else [job.master])
+                client.send("started")
             elif message.kind == "signal":
                 job.send_signal(message.fields["number"], to_group=message.fields["to_group"])
-            elif message.kind == "foreground":
-                give_terminal(job.pid)
+            elif message.kind == "resume":
+                job.resume(foreground=message.fields["foreground"])
+            elif message.kind == "hang-up":
+                job.close_pty()
         except Exception as error:
             client.send_error(explain(error))
         for descriptor in message.descriptors:
             os.close(descriptor)
         if message.kind == "closed":
             client.close()
-            job.client = None
+            job.lose_client()
             if not job.pid and self._supervisor:
                 self._supervisor.send("ended", ticket=job.ticket, status=None)
+
+    def _warnings(self) -> list[tuple[str, str]]:
+        """No rule refuses these writes, so no receipt would explain them."""
+        setting = self._orders.backend.setting
+        why = "" if setting.owner.uid else ", who has no capabilities in a session"
+        return [
+            (
+                f"the root {root} is not writable by {setting.owner.name}{why}",
+                "To write there, run as the folder's owner with --user, or mend its owner, mode or mount.",
+            )
+            for root in setting.rules.policy.roots
+            if not os.access(root, os.W_OK | os.X_OK)
+        ]
 
     def _reap(self) -> None:
         while True:
@@ -193,8 +210,7 @@ class _Init:
 
     def _on_status(self, job: Job, status: int) -> None:
         if os.WIFSTOPPED(status):
-            if job.client:
-                job.client.send("stopped", number=os.WSTOPSIG(status))
+            job.report_stop(os.WSTOPSIG(status))
             return
         job.status = status
         # The leader ends with the command, and is no leftover.

@@ -18,6 +18,8 @@ JOB_SIGNALS = (
     signal.SIGCONT,
     signal.SIGWINCH,
 )
+# What stops a background job that uses its terminal.
+TERMINAL_STOPS = (signal.SIGTTIN, signal.SIGTTOU)
 CATCHABLE = tuple(number for number in range(1, 32) if number not in (signal.SIGKILL, signal.SIGSTOP))
 
 
@@ -40,6 +42,13 @@ class SignalQueue:
             return os.read(self._pipe, 256)
         except BlockingIOError:
             return b""
+
+
+def take_default_action(number: int, target: int) -> None:
+    """Signals `target`, which includes this process, as if this process had no handler."""
+    handler = signal.signal(number, signal.SIG_DFL)
+    os.kill(target, number)
+    signal.signal(number, handler)
 
 
 def wait_for(readable: Iterable[int], seconds: float | None = None, writable: Iterable[int] = ()) -> set[int]:

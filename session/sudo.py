@@ -1,22 +1,22 @@
 """Runs the same command again as root. The first process waits, and the second draws on it."""
 
-import json
 import os
 import signal
 import sys
-from typing import NoReturn
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.files import read_text, write_all
+from fumehood.base.files import read_text
 from fumehood.base.status import exit_code
 from fumehood.linux import libc
 from fumehood.linux.identity import Identity
-from fumehood.session.caller import Caller, claim_sudos_terminal, this_process
-from fumehood.session.signals import JOB_SIGNALS
+from fumehood.session.caller import Caller, check_descriptors
+from fumehood.session.channel import Channel
+from fumehood.session.signals import wait_for
 
-_SI_KERNEL = 0x80
-_FORWARDED = frozenset(JOB_SIGNALS) - {signal.SIGTSTP, signal.SIGCONT, signal.SIGWINCH}
 _NEEDS_ROOT = "Fumehood needs root's privilege for this"
+# Before PATH, which may hold a folder that an agent can write.
+_USUAL_FOLDERS = ("/usr/bin", "/usr/local/bin", "/run/wrappers/bin")
+_MAX_COMPLAINT = 2048
 
 
 def _find_sudo() -> str:
@@ -25,7 +25,7 @@ def _find_sudo() -> str:
             f"{_NEEDS_ROOT}, and this process can gain none",
             "Run it outside any session or sandbox, or as root.",
         )
-    for folder in (*os.get_exec_path(), "/usr/bin"):
+    for folder in (*_USUAL_FOLDERS, *os.get_exec_path()):
         if os.access(path := os.path.join(folder, "sudo"), os.X_OK) and os.stat(path).st_uid == 0:
             return path
     raise FumehoodError(
@@ -33,60 +33,75 @@ def _find_sudo() -> str:
     )
 
 
-def rerun_as_root(arguments: list[str], handoff_flag: str) -> NoReturn:
-    """The arguments travel with the rest, so that no secret in them reaches sudo's log."""
-    sudo, caller = _find_sudo(), this_process()
-    handoff = os.memfd_create("fumehood-caller")
-    write_all(handoff, json.dumps([arguments, caller]).encode())
-    script = os.path.abspath(sys.argv[0])
-    command = [sudo, "--", script, arguments[0], handoff_flag, f"{os.getpid()}:{handoff}"]
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED, signal.SIGCHLD})
-    child = os.posix_spawn(
-        sudo, command, os.environ, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
-    )
+class Sudo:
+    """The caller's side. All goes by a channel: sudo logs arguments, drops variables and closes files."""
 
-    def worker() -> int | None:
-        answer = os.pread(handoff, 16, 0)
-        return int(answer) if answer.isdigit() else None
+    def __init__(self, arguments: list[str], handoff_flag: str, caller: Caller) -> None:
+        check_descriptors(caller)
+        sudo, script = _find_sudo(), os.path.abspath(sys.argv[0])
+        self.channel, theirs = Channel.pair()
+        self._complaints = os.memfd_create("sudo")
+        # With no terminal among its streams sudo leaves the keyboard alone, save to ask for a password.
+        streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            *((os.POSIX_SPAWN_DUP2, self._complaints, number) for number in (1, 2)),
+        ]
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        command = [sudo, "--", script, arguments[0], handoff_flag, f"{os.getpid()}:{theirs.fileno()}"]
+        self._pid = os.posix_spawn(sudo, command, os.environ, file_actions=streams)
+        process = os.pidfd_open(self._pid)
+        has_answered = self.channel.fileno() in wait_for([self.channel.fileno(), process])
+        os.close(process)
+        theirs.close()
+        if not has_answered:
+            raise self._refusal(script)
+        self.channel.expect("ready", "launcher")
+        self.channel.send("caller", list(caller.descriptors.values()), arguments=arguments, caller=caller)
 
-    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-        received = signal.sigwaitinfo({*_FORWARDED, signal.SIGCHLD})
-        # The terminal's own signals reach sudo too.
-        if received.si_signo != signal.SIGCHLD and received.si_code != _SI_KERNEL:
-            _forward(received.si_signo, worker(), child)
-    if worker() is None and not os.WIFSIGNALED(ended[1]):
-        raise FumehoodError(
-            f"{_NEEDS_ROOT}, and sudo did not run {script}",
-            "Get the right to sudo it (which equals root), or run it as root with --user.",
+    def _refusal(self, script: str) -> FumehoodError:
+        if os.waitpid(self._pid, 0)[1] == signal.SIGINT:
+            raise KeyboardInterrupt
+        lines = os.pread(self._complaints, _MAX_COMPLAINT, 0).decode(errors="replace").splitlines()
+        said = "; ".join(filter(None, (line.removeprefix("sudo: ").strip(" .") for line in lines)))
+        return FumehoodError(
+            f"{_NEEDS_ROOT}, and sudo did not grant it{': ' if said else ''}{said}",
+            f"Get the right to sudo {script}, which equals root (with no terminal, it takes NOPASSWD), "
+            "or run it as root with --user.",
         )
-    sys.exit(exit_code(ended[1]))
+
+    def wait(self) -> int:
+        """Returns the status of root's process, which has said for itself what went wrong."""
+        status = os.waitpid(self._pid, 0)[1]
+        os.close(self._complaints)
+        if status == signal.SIGINT:
+            raise KeyboardInterrupt
+        if os.WIFSIGNALED(status):
+            raise FumehoodError(
+                f"Fumehood's process under sudo was killed by signal {os.WTERMSIG(status)}", "Try again."
+            )
+        return exit_code(status)
 
 
-def _forward(number: int, *candidates: int | None) -> None:
-    for pid in filter(None, candidates):
-        try:
-            os.kill(pid, number)
-            return
-        except (PermissionError, ProcessLookupError):
-            continue
-
-
-def take_over(reference: str) -> tuple[list[str], Caller]:
-    """Root's side of `rerun_as_root`."""
-    pid, handoff = map(int, reference.split(":"))
+def take_over(reference: str) -> tuple[list[str], Caller, Channel]:
+    """Root's side. From here on, it prints where the caller does."""
+    pid, descriptor = map(int, reference.split(":"))
     process = os.pidfd_open(pid)
-    with open(libc.pidfd_getfd(process, handoff), "r+b", buffering=0) as file:
-        file.seek(0)
-        arguments, (user, environment, umask, numbers, ignored, _) = json.loads(file.read())
-        file.truncate(0)
-        os.pwrite(file.fileno(), str(os.getpid()).encode(), 0)
-    # sudo passes the first three on, through its own terminal if it has one, and closes the rest.
-    descriptors = {
-        number: number if number < 3 else libc.pidfd_getfd(process, number) for number in map(int, numbers)
-    }
+    try:
+        channel = Channel.adopt(libc.pidfd_getfd(process, descriptor))
+    except PermissionError:
+        raise FumehoodError(
+            "root may not reach the caller's process (no CAP_SYS_PTRACE, or ptrace_scope is 3)",
+            "Type `sudo fumehood` instead.",
+        ) from None
     os.close(process)
-    name, uid, gid, groups = user
-    caller = Caller(Identity(name, uid, gid, tuple(groups)), environment, umask, descriptors, ignored, pid)
-    claim_sudos_terminal(caller)
-    return arguments, caller
+    channel.send("ready")
+    message = channel.expect("caller", "caller")
+    caller = Caller(*message.fields["caller"])
+    name, uid, gid, groups = caller.user
+    descriptors = dict(zip(map(int, caller.descriptors), message.descriptors, strict=True))
+    for stream in descriptors.keys() & {1, 2}:
+        os.dup2(descriptors[stream], stream)
+    if caller.environment.get("FUMEHOOD_TRACEBACK"):
+        os.environ["FUMEHOOD_TRACEBACK"] = "1"
+    caller = caller._replace(user=Identity(name, uid, gid, tuple(groups)), descriptors=descriptors)
+    return message.fields["arguments"], caller, channel

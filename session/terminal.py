@@ -1,118 +1,83 @@
-"""The client's side of a command's terminal: it lends its own, or relays to the command's pty."""
+"""The caller's terminal, as a client lends it to its command and takes it back.
 
+A command that has both its input and its output there gets it at once. Any other gets it when it first
+reads from it or sets its modes, which stops the command: until then a pager in the same pipeline keeps it.
+"""
+
+import errno
 import os
 import termios
-import tty
 from contextlib import suppress
 from typing import Any
 
-from fumehood.base.files import write_all
+from fumehood.session.caller import Caller
 
-_CHUNK = 1 << 16
-_LAST_READS = 64
-_LOCAL_MODES, _OUTPUT_MODES = 3, 1
+Modes = list[Any]
 
 
-class ControllingTerminal:
-    def __init__(self) -> None:
-        try:
-            self._descriptor: int | None = os.open("/dev/tty", os.O_RDWR)
-        except OSError:
-            self._descriptor = None
+def open_controlling() -> int | None:
+    try:
+        return os.open("/dev/tty", os.O_RDWR)
+    except OSError:
+        return None
 
-    def exists(self) -> bool:
-        return self._descriptor is not None
+
+def terminal_numbers(descriptors: dict[int, int]) -> list[int]:
+    return sorted(number for number, each in descriptors.items() if os.isatty(each))
+
+
+def may_share_terminal(caller: Caller, owner_uid: int, client_pid: int) -> bool:
+    """Whether a session that starts from this process can be a job on the client's terminal."""
+    terminals = filter(os.isatty, caller.descriptors.values())
+    # Only its owner can open a terminal again, as `>/dev/stderr` does.
+    owners = {caller.user.uid, *(os.fstat(each).st_uid for each in terminals)}
+    return owners == {owner_uid} and os.getsid(client_pid) == os.getsid(0)
+
+
+def modes_of(descriptor: int) -> Modes | None:
+    """None once the terminal has been closed."""
+    try:
+        return termios.tcgetattr(descriptor)
+    except termios.error:
+        return None
+
+
+def set_modes(descriptor: int, modes: Modes | None) -> None:
+    if modes:
+        with suppress(termios.error):
+            termios.tcsetattr(descriptor, termios.TCSADRAIN, modes)
+
+
+class Terminal:
+    """Lent as it is: the command becomes its foreground job, and the kernel does the rest."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._callers_modes: Modes | None = None
+        self._commands_modes: Modes | None = None
+        self.is_lent = False
+
+    def is_gone(self) -> bool:
+        return modes_of(self._descriptor) is None
 
     def is_ours(self) -> bool:
-        """Whether this process is in the foreground."""
+        """Whether this process is in the foreground, or the terminal knows of no jobs."""
         try:
-            return self._descriptor is not None and os.tcgetpgrp(self._descriptor) == os.getpgrp()
-        except OSError:
-            return False
+            return os.tcgetpgrp(self._descriptor) == os.getpgrp()
+        except OSError as error:
+            return error.errno == errno.ENOTTY and not self.is_gone()
 
-    def take_back(self) -> None:
-        if self._descriptor is not None:
-            with suppress(OSError):
-                os.tcsetpgrp(self._descriptor, os.getpgrp())
+    def lend(self) -> None:
+        if not self.is_lent:
+            self._callers_modes, self.is_lent = modes_of(self._descriptor), True
+            set_modes(self._descriptor, self._commands_modes)
 
-
-class Relay:
-    """Copies between the caller's terminal and the command's pty."""
-
-    def __init__(self, master: int, terminals: list[int], controlling: ControllingTerminal) -> None:
-        self._master: int | None = master
-        self._controlling = controlling
-        self._input = 0 if 0 in terminals else None
-        self._output = next((number for number in (1, 2) if number in terminals), terminals[0])
-        # In a pipeline another program may want the terminal's modes, so input stays line by line.
-        self._wants_raw = {0, 1} <= set(terminals)
-        self._saved_modes: list[Any] | None = None
-        self._typed = b""
-        os.set_blocking(master, False)
-        if not self._wants_raw:
-            modes = termios.tcgetattr(master)
-            modes[_LOCAL_MODES] &= ~termios.ECHO
-            modes[_OUTPUT_MODES] &= ~termios.OPOST
-            termios.tcsetattr(master, termios.TCSANOW, modes)
-
-    def _may_read(self) -> bool:
-        return self._input is not None and (self._controlling.is_ours() or not self._controlling.exists())
-
-    def engage(self) -> None:
-        """Call it at the start, and whenever the job may have come to the foreground or changed size."""
-        with suppress(termios.error):
-            if self._master is not None:
-                termios.tcsetwinsize(self._master, termios.tcgetwinsize(self._output))
-            if self._wants_raw and self._saved_modes is None and self._may_read():
-                self._saved_modes = termios.tcgetattr(0)
-                tty.setraw(0, termios.TCSADRAIN)
-
-    def release(self) -> None:
-        # Bounded, since what stays in a kept session may never stop writing.
-        for _ in range(_LAST_READS):
-            if not self._copy_output():
-                break
-        if self._saved_modes is not None:
-            with suppress(termios.error):
-                termios.tcsetattr(0, termios.TCSADRAIN, self._saved_modes)
-            self._saved_modes = None
-
-    def readable(self) -> list[int]:
-        if self._master is None:
-            return []
-        return [self._master, 0] if self._may_read() and not self._typed else [self._master]
-
-    def writable(self) -> list[int]:
-        return [self._master] if self._master is not None and self._typed else []
-
-    def pump(self, ready: set[int]) -> None:
-        if self._master in ready:
-            self._copy_output()
-        if self._input in ready:
-            self._read_input()
-        if self._typed and self._master is not None:
-            with suppress(OSError):
-                self._typed = self._typed[os.write(self._master, self._typed) :]
-
-    def _read_input(self) -> None:
-        try:
-            self._typed = os.read(0, _CHUNK)
-        except OSError:
-            self._typed = b""
-        if not self._typed:
-            # Ctrl-D on a line of its own, or a terminal that has gone.
-            self._typed, self._input = b"\x04", None
-
-    def _copy_output(self) -> bool:
-        if self._master is None:
-            return False
-        try:
-            data = os.read(self._master, _CHUNK)
-        except BlockingIOError:
-            return False
-        except OSError:
-            self._master = None
-            return False
+    def reclaim(self) -> None:
+        """A shell mends the modes after a job that was killed, but it sees only an exit status of ours."""
+        was_lent, self.is_lent = self.is_lent, False
         with suppress(OSError):
-            write_all(self._output, data)
-        return bool(data)
+            # If the shell has gone on to its prompt, the terminal is no longer ours to take.
+            if was_lent and (self.is_ours() or os.tcgetpgrp(self._descriptor) != os.getsid(0)):
+                self._commands_modes = modes_of(self._descriptor)
+                os.tcsetpgrp(self._descriptor, os.getpgrp())
+                set_modes(self._descriptor, self._callers_modes)
