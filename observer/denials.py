@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from fumehood.base.paths import ancestors, parent
 from fumehood.enforce.policy.rules import Action, Rank, Rule, Rules
+from fumehood.observer.disk import HostDisk
 from fumehood.probes import layout
 
 _MAX_INTERPRETERS = 5
+_DISK = HostDisk()
 
 
 class Denial(NamedTuple):
@@ -43,8 +45,8 @@ class Denials:
         self._pinned = rules.pinned()
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
-        needs_folder = flags & layout.FLAG_ENTRY or (rule.action == "write" and not os.path.lexists(path))
-        folder = next((folder for folder in ancestors(path) if os.path.isdir(folder)), path)
+        needs_folder = flags & layout.FLAG_ENTRY or (rule.action == "write" and not _DISK.mode(path))
+        folder = next((folder for folder in ancestors(path) if stat.S_ISDIR(_DISK.mode(folder))), path)
         kind = "tamper" if rule.rank == Rank.OWN and rule.action == "write" else rule.action
         return Denial(kind, path, rule.name, rule.hint(folder if needs_folder else path))
 
@@ -61,7 +63,7 @@ class Denials:
         if action == "exec":
             return self._of_failed_exec(paths[0])
         may_be_new = flags & layout.FLAG_MAY_CREATE or paths[0].startswith("@")
-        if not may_be_new and not os.path.lexists(paths[0]):
+        if not may_be_new and not _DISK.mode(paths[0]):
             return None
         for path in paths:
             rule = self._rules.decide(action, path)
@@ -77,33 +79,22 @@ class Denials:
         if action == "connect":
             if error == errno.ECONNREFUSED and self._rules.allows("write", path):
                 return False
-            return _may(path, os.W_OK) and stat.S_ISSOCK(_mode(path))
+            return _DISK.permits(path, os.W_OK) and stat.S_ISSOCK(_DISK.mode(path))
         if error != errno.EACCES:
             return error in (errno.EROFS, errno.EXDEV, errno.EBUSY)
         # Masks, seals and Landlock answer as the file's own permissions do.
         if action == "read":
-            return _may(path, os.R_OK)
-        return _may(parent(path) if flags & layout.FLAG_ENTRY or not os.path.lexists(path) else path, os.W_OK)
+            return _DISK.permits(path, os.R_OK)
+        return _DISK.permits(parent(path) if flags & layout.FLAG_ENTRY or not _DISK.mode(path) else path, os.W_OK)
 
     def _of_failed_exec(self, program: str) -> Denial | None:
         for _ in range(_MAX_INTERPRETERS):
-            if not stat.S_ISREG(_mode(program)) or not _may(program, os.X_OK):
+            if not stat.S_ISREG(_DISK.mode(program)) or not _DISK.permits(program, os.X_OK):
                 return None
             if not (rule := self._rules.decide("exec", program)).allows:
                 return self.by_rule(rule, program, 0)
             program = _interpreter(program)
         return None
-
-
-def _may(path: str, mode: int) -> bool:
-    return os.access(path, mode, effective_ids=True)
-
-
-def _mode(path: str) -> int:
-    try:
-        return os.lstat(path).st_mode
-    except OSError:
-        return 0
 
 
 def _interpreter(script: str) -> str:

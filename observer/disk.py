@@ -1,4 +1,4 @@
-"""The real disk, for settling a session's changes. Paths may be longer than the kernel takes in one call."""
+"""The real disk, as the observer looks at it. Paths may be longer than the kernel takes in one call."""
 
 import os
 from collections.abc import Iterator
@@ -28,6 +28,21 @@ class HostDisk:
                 return os.lstat(rest, dir_fd=folder)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def mode(self, path: str) -> int:
+        """Zero if nothing is there, or it is out of reach."""
+        try:
+            status = self.status(path)
+        except OSError:
+            return 0
+        return status.st_mode if status else 0
+
+    def permits(self, path: str, access: int) -> bool:
+        try:
+            with _shortened(path) as (rest, folder):
+                return os.access(rest, access, dir_fd=folder, effective_ids=True)
+        except OSError:
+            return False
 
     def names(self, folder: str) -> list[str]:
         try:

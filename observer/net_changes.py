@@ -135,6 +135,6 @@ def net_changes(touched: Touched, disk: Disk | None = None) -> list[Json]:
 
     def is_implied(change: Json) -> bool:
         is_folder = change["type"] == "folder" and change["change"] in ("created", "deleted", "renamed")
-        return is_folder and change["path"] in holders
+        return is_folder and change["path"] in holders and not change.get("replaced")
 
     return sorted((change for change in changes if not is_implied(change)), key=lambda change: change["path"])

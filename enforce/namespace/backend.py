@@ -7,7 +7,7 @@ from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
-from fumehood.enforce.namespace import file_rules, gaps
+from fumehood.enforce.namespace import gaps, landlock_rules
 from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
 from fumehood.enforce.namespace.layers import LayerBuilder
 from fumehood.enforce.namespace.plan import Plan
@@ -38,6 +38,7 @@ class Namespace(Backend):
             self.gaps.append(Gap("masks-unwatched", text))
 
     def prepare_init(self) -> list[Gap]:
+        os.umask(0)
         mounts.enter_private_namespace()
         # The builder starts a process and must find it in /proc.
         mount_proc(cover_settings=False)
@@ -60,7 +61,7 @@ class Namespace(Backend):
 
     def confine_init(self) -> None:
         if self._landlock_abi >= landlock.ABI_SCOPES:
-            landlock.restrict(scopes=landlock.SCOPE_ABSTRACT_SOCKETS | landlock.SCOPE_SIGNALS)
+            landlock_rules.restrict_scopes(allow_moves=self._has_file_rules)
         # In a user namespace, uid 0 could mount the cgroups anew, and anyone a place to run copies from.
         syscall_filter.install(
             *(syscall_filter.USER_NAMESPACES if self._has_file_rules else ()),
@@ -69,7 +70,7 @@ class Namespace(Backend):
 
     def confine_command(self, descriptors: Iterable[int]) -> None:
         if self._has_file_rules and self._landlock_abi >= landlock.ABI_REFER:
-            file_rules.restrict(self.setting.rules, descriptors, writes=self._is_root)
+            landlock_rules.restrict_files(self.setting.rules, descriptors, writes=self._is_root)
 
     def upkeep_descriptor(self) -> int | None:
         return self._upkeep.arrivals.fileno() if self._upkeep else None

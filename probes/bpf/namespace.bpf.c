@@ -107,7 +107,8 @@ INLINE bool settle_quickly(struct member *member, const struct call *call, struc
 	case OP_MMAP:
 		if (!failed && fourth & MAP_SHARED)
 			record_content(member, file_at(fifth), KIND_MAP);
-		return !failed || !(third & PROT_EXEC);
+		// A noexec mount refuses the loader with EPERM.
+		return result != -EPERM;
 	case OP_IOCTL:
 		if (!failed && (command == FICLONE || command == FICLONERANGE))
 			record_content(member, file_at(first), KIND_WRITE);

@@ -1,4 +1,4 @@
-"""Landlock's file rules, for what mounts cannot do. They stop inner sandboxes, so few sessions get them."""
+"""Landlock, for what mounts cannot do. Its file rules stop inner sandboxes, so few sessions get those."""
 
 import fcntl
 import glob
@@ -28,7 +28,7 @@ def _writable_files(descriptors: Iterable[int]) -> Iterator[int]:
             yield descriptor
 
 
-def restrict(rules: Rules, descriptors: Iterable[int], *, writes: bool) -> None:
+def restrict_files(rules: Rules, descriptors: Iterable[int], *, writes: bool) -> None:
     # Any file rule forbids moves between folders unless REFER is granted.
     handled = _write_rights() if writes else landlock.REFER
     places = [rule.path for rule in rules.all if rule.action == "write" and rule.allows]
@@ -50,3 +50,16 @@ def restrict(rules: Rules, descriptors: Iterable[int], *, writes: bool) -> None:
             opened.callback(os.close, descriptor)
             grants.append((descriptor, granted))
         landlock.restrict(handled=handled, grants=grants)
+
+
+def restrict_scopes(*, allow_moves: bool) -> None:
+    """Once any layer has file rules, each layer that does not grant REFER forbids moves between folders."""
+    top = os.open("/", os.O_PATH)
+    try:
+        landlock.restrict(
+            handled=landlock.REFER if allow_moves else 0,
+            grants=[(top, landlock.REFER)],
+            scopes=landlock.SCOPE_ABSTRACT_SOCKETS | landlock.SCOPE_SIGNALS,
+        )
+    finally:
+        os.close(top)
