@@ -26,7 +26,8 @@ def outside_folders(root: str) -> list[str]:
         return []
     if _leads_to(own, _read_pointer(f"{own}/gitdir"), f"{root}/.git"):
         common = parent(parent(own))
-        return [common] if _leads_to(own, _read_pointer(f"{own}/commondir"), common) else [own]
+        is_shared = parent(own).endswith("/worktrees") and os.path.isdir(f"{common}/objects")
+        return [common] if is_shared and _leads_to(own, _read_pointer(f"{own}/commondir"), common) else []
     settings = (line.partition("=") for line in _read_pointer(f"{own}/config").splitlines())
     if any(key.strip() == "worktree" and _leads_to(own, value.strip(), root) for key, _, value in settings):
         return [own]

@@ -61,7 +61,8 @@ def installation(script: str) -> Iterator[str]:
     """All that root runs at the next `fumehood run`."""
     top = parent(parent(os.path.realpath(__file__)))
     places = [
-        script if os.path.isfile(script) and "/" in script else "",
+        # Python looks for modules in the script's folder first.
+        *((script, parent(os.path.realpath(script))) if os.path.isfile(script) and "/" in script else ()),
         sys.executable,
         sys.prefix if sys.prefix != sys.base_prefix else "",
         parent(os.__file__),

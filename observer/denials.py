@@ -85,7 +85,9 @@ class Denials:
         # Masks, seals and Landlock answer as the file's own permissions do.
         if action == "read":
             return _DISK.permits(path, os.R_OK)
-        return _DISK.permits(parent(path) if flags & layout.FLAG_ENTRY or not _DISK.mode(path) else path, os.W_OK)
+        return _DISK.permits(
+            parent(path) if flags & layout.FLAG_ENTRY or not _DISK.mode(path) else path, os.W_OK
+        )
 
     def _of_failed_exec(self, program: str) -> Denial | None:
         for _ in range(_MAX_INTERPRETERS):

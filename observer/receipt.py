@@ -61,7 +61,7 @@ class _Fold:
         self._denied: dict[tuple[object, ...], Json] = {}
         self._connected: dict[tuple[object, ...], Json] = {}
         self._listening: dict[tuple[object, ...], Json] = {}
-        self._leftovers: dict[tuple[object, ...], Json] = {}
+        self._leftovers: dict[int, Json] = {}
         self._gaps: dict[tuple[str, str], Json] = {}
         self._outcome: Json = {"ended_by": None, "exit_code": None}
         self._has_command_ended = False
@@ -139,7 +139,7 @@ class _Fold:
 
     def _leftover(self, event: Json) -> None:
         leftover = _take(event, _LEFTOVER)
-        self._leftovers[leftover["pid"], leftover["id"]] = leftover
+        self._leftovers[leftover["pid"]] = leftover
 
     def _lose(self, event: Json) -> None:
         self._lost = _field(event, "total", int)

@@ -83,9 +83,6 @@ class Recorder:
             self._losses_logged = lost
         return lost
 
-    def total(self, series: str) -> int:
-        return sum(count for key, count in self.counts.items() if key.partition(" ")[0] == series)
-
     def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool) -> str:
         """Settles the changes and writes the last event. Returns its time."""
         self.drain()

@@ -1,0 +1,189 @@
+"""The receipt against what really happened."""
+
+import base64
+import json
+import os
+import random
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.conformance.attempts import agent_in, attempt
+from tests.lab import PYTHON
+from tests.machine import GUEST
+
+pytestmark = pytest.mark.user("nobody")
+
+
+def _exact(change, key):
+    encoded = change.get(f"{key}_base64")
+    return os.fsdecode(base64.b64decode(encoded)) if encoded else change[key]
+
+
+def test_changes_are_net_changes(lab):
+    names = ("edited", "saved", "moved", "removed", "opened", "mode", "same-mode", "back", "theirs", "mapped")
+    for name in (*names, "tree/one", "tree/sub/two", "full/file", "held", "victim", "winner"):
+        lab.file(f"app/{name}")
+    lab.file("app/locked", mode=0o444)
+    script = {
+        "edit": "put('edited')",
+        "save": "put('saved.tmp'); os.rename('saved.tmp', 'saved')",
+        "move": "os.rename('moved', 'moved-to')",
+        "move over": "os.rename('winner', 'victim')",
+        "remove": "os.unlink('removed')",
+        "create": "os.makedirs('new/sub'); put('new/sub/file'); os.mkdir('empty')",
+        "fleeting": "put('fleeting'); os.unlink('fleeting')",
+        "open": "os.open('opened', os.O_RDWR); os.open('theirs', os.O_RDWR)",
+        "map": "mmap.mmap(os.open('mapped', os.O_RDWR), 0)[0] = 33",
+        "mode": "os.chmod('mode', 0o600); os.chmod('same-mode', 0o600); os.chmod('same-mode', 0o644)",
+        "there and back": "os.rename('back', 'away'); os.rename('away', 'back')",
+        "move folder": "os.rename('tree', 'grove')",
+        "write after move": "f = os.open('held', os.O_WRONLY); os.rename('held', 'held-now');"
+        "os.write(f, b'x')",
+        "temporary": "put(os.environ['TMPDIR'] + '/x')",
+    }
+    failing = {
+        "locked": "put('locked')",
+        "not empty": "os.rmdir('full')",
+        "onto": "os.rename('grove', 'full')",
+    }
+    with agent_in(lab) as agent:
+        assert set(agent.attempt(script).values()) == {"ok"}
+        assert "ok" not in agent.attempt(failing).values()
+        lab.file("app/theirs", "another program's\n")
+        lab.file("app/their-new")
+    receipt, strip = agent.run.receipt, len(f"{lab.root}/")
+    found = {
+        each["path"][strip:]: (each["change"], each.get("old_path", "")[strip:])
+        for each in receipt["changed"]
+    }
+    assert found == {
+        **dict.fromkeys(("edited", "saved", "mapped"), ("modified", "")),
+        **dict.fromkeys(("new/sub/file", "empty"), ("created", "")),
+        "removed": ("deleted", ""),
+        "mode": ("metadata", ""),
+        "moved-to": ("renamed", "moved"),
+        "victim": ("renamed", "winner"),
+        "held-now": ("renamed", "held"),
+        "grove/one": ("renamed", "tree/one"),
+        "grove/sub/two": ("renamed", "tree/sub/two"),
+    }
+    assert {(each["rule"], *each["by"]) for each in receipt["changed"]} == {(f"root {lab.root}", 1)}
+    assert [each["path"][strip:] for each in receipt["changed"] if each.get("modified")] == ["held-now"]
+    # The read-only file is an ordinary "permission denied", and not Fumehood's.
+    assert (receipt["denied"], receipt["complete"], receipt["settled"]) == ([], True, True)
+
+
+def _walk(top):
+    """path -> (type and content, mode)"""
+    found = {}
+    for folder, folders, files in os.walk(top):
+        for path in (Path(folder, name) for name in (*folders, *files)):
+            mode = path.lstat().st_mode
+            content = (
+                os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
+            )
+            found[str(path)] = (content, mode)
+    return found
+
+
+def test_random_operations_match_a_walk_of_the_disk(lab):
+    seeds = 12 if GUEST else 150
+    for seed in range(seeds):
+        rng = random.Random(seed)
+        for name in ("a/a", "a/b/a", "a/b/c", "b", "c/\udcff", "é\n"):
+            lab.file(f"app/{seed}/{name}", rng.randbytes(16))
+    script = lab.file("churn.py", Path(__file__).with_name("random_operations.py").read_text())
+    before = _walk(lab.root)
+    run = lab.run([*PYTHON, script, lab.root, seeds, 150])
+    after = _walk(lab.root)
+    assert run.status == 0 and run.receipt["complete"] and not run.denials, run.stderr
+
+    listed = set()
+    for change in run.receipt["changed"]:
+        path, kind = _exact(change, "path"), change["change"]
+        listed.add(path)
+        if kind == "renamed":
+            old_path = _exact(change, "old_path")
+            listed.add(old_path)
+            assert old_path in before and old_path not in after and path in after, change
+            assert change["modified"] or before[old_path][0] == after[path][0], change
+        else:
+            assert (path in before, path in after) == (kind != "created", kind != "deleted"), change
+            assert kind != "metadata" or before[path][0] == after[path][0], change
+
+    def files(tree):
+        return {path: facts for path, facts in tree.items() if facts[0] is not None}
+
+    differing = {path for path, _ in files(before).items() ^ files(after).items()}
+    assert len(differing) > 3 * seeds
+    assert sorted(differing - listed) == []
+    # Random bytes never repeat, so only a link or a file put back in its place can look untouched.
+    assert len((listed & files(after).keys()) - differing) <= seeds // 10 + 1
+
+
+def test_each_exec_is_there_with_its_parent_and_status(lab):
+    lab.folder("app/sub")
+    odd, huge = "caf\udce9 \x1b[31m", "x" * 40_000
+    script = f"""
+        (cd sub && /bin/sh -c '/bin/false; exit 7')
+        /bin/true '' '{odd}'
+        /bin/true {huge}
+        /bin/true --token=hunter2 https://me:hunter2@example.org
+        /bin/sh -c 'kill -9 $$'
+        for i in $(seq 30); do /bin/true $i; done
+        exec /usr/bin/env /bin/sh -c 'exit 3'
+    """
+    run = lab.run(["sh", lab.file("script", script.encode(errors="surrogateescape"))])
+    ran = run.receipt["ran"]
+    first, inner, false, odd_run, huge_run, secret, killed, *_ = ran
+    assert (run.status, run.receipt["exit_code"], run.receipt["ended_by"]) == (3, 3, "exit")
+    assert [each["id"] for each in ran] == list(range(1, len(ran) + 1)) and len(ran) == 40
+    assert (first["parent"], inner["parent"], false["parent"]) == (None, 1, 2)
+    assert (inner["cwd"], inner["exe"]) == (f"{lab.root}/sub", os.path.realpath("/bin/sh"))
+    assert [each["exit_code"] for each in (first, inner, false, killed, ran[-1])] == [3, 7, 1, 137, 3]
+    assert ran[-1]["pid"] == first["pid"] and ran[-1]["parent"] == ran[-2]["id"]
+    assert odd_run["argv"] == ["/bin/true", "", "caf\ufffd \x1b[31m"]
+    assert base64.b64decode(odd_run["argv_base64"][2]) == b"caf\xe9 \x1b[31m"
+    assert huge_run["argv_cut"] and len(huge_run["argv"][1]) > 32_000
+    assert [each["argv"][1] for each in ran[8:38]] == [str(number) for number in range(1, 31)]
+    assert len(secret["argv"]) == 3
+    (log,) = lab.state.glob("sessions/*/effects.jsonl")
+    assert "hunter2" not in log.read_text() and "decoy" not in json.dumps({**run.receipt, "policy": None})
+    assert lab.json("show", "last") == lab.json("show", log) == run.receipt
+    assert "\x1b" not in lab.fumehood("show", "last").stdout + run.stderr
+
+
+def test_repeats_fold_into_a_count(lab):
+    snippet = f"for _ in range(3000):\n try: put('{lab.outside}/file')\n except OSError: pass\nput('useful')"
+    _, run = attempt(lab, {"loop": snippet})
+    (denial,) = run.receipt["denied"]
+    assert (denial["count"], denial["by"], denial["enforced"]) == (3000, [1], True)
+    assert denial["hint"].endswith(f"--allow-write {lab.outside}") and "outside the roots" in denial["rule"]
+    # The hint is true.
+    outcomes, run = attempt(lab, {"loop": snippet}, "--allow-write", lab.outside)
+    assert (lab.outside / "file").exists() and not run.denials and outcomes == {"loop": "ok"}
+    assert run.receipt["changed"][0]["rule"] == f"allow-write {lab.outside}"
+
+
+def test_losses_are_counted(lab):
+    with agent_in(lab, env={"FUMEHOOD_RING_KIB": "4"}) as agent:
+        assert agent.one("pass") == "ok"
+        supervisor = lab.json("inspect", "last")["supervisor_pid"]
+        subprocess.run(["kill", "-STOP", str(supervisor)], check=True)
+        assert agent.one("for n in range(500): put(str(n))") == "ok"
+        subprocess.run(["kill", "-CONT", str(supervisor)], check=True)
+    receipt = agent.run.receipt
+    assert len(os.listdir(lab.root)) == 500 and not receipt["complete"]
+    assert 0 < len(receipt["changed"]) < 500 <= len(receipt["changed"]) + receipt["lost_events"]
+    assert "INCOMPLETE" in agent.run.stderr
+
+
+@pytest.mark.native
+def test_a_hundred_thousand_files_lose_no_event(lab):
+    run = lab.python(
+        "import os\nfor n in range(100_000): os.close(os.open(str(n), os.O_CREAT | os.O_WRONLY))"
+    )
+    assert run.receipt["complete"] and len(run.changes) == 100_000 == len(os.listdir(lab.root))

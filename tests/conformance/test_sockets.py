@@ -1,0 +1,210 @@
+"""Connects to listeners that the test starts. A refused one must see nothing arrive."""
+
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.conformance.attempts import agent_in, attempt, module_lab
+from tests.lab import wait_for
+
+STREAM, DATAGRAM = socket.SOCK_STREAM, socket.SOCK_DGRAM
+WAYS = {
+    "stream": (STREAM, "connect(path)"),
+    "symlink": (STREAM, "link = f'link-{os.getpid()}'; os.symlink(path, link); connect(link)"),
+    "relative": (STREAM, "os.chdir(os.path.dirname(path)); connect(os.path.basename(path))"),
+    "descriptor": (STREAM, "connect(f'/proc/self/fd/{os.open(path, os.O_PATH)}')"),
+    "datagram-connected": (DATAGRAM, "connect(path, kind=socket.SOCK_DGRAM).send(b'x')"),
+    "datagram-sendto": (DATAGRAM, "datagrams().sendto(b'x', path)"),
+    "datagram-sendmsg": (DATAGRAM, "datagrams().sendmsg([b'x'], [], 0, path)"),
+}
+PLACES = {"outside": "app-old", "in-root": "app", "allowed": "open", "allowed-folder": "hub", "denied": "hub"}
+
+
+@pytest.fixture(scope="module")
+def trial(setup):
+    with module_lab(setup) as lab:
+        listeners, snippets, flags = {}, {}, ["--allow-socket", lab.folder("hub")]
+        for way, (kind, source) in WAYS.items():
+            for place, folder in PLACES.items():
+                path = lab.folder(folder) / f"{place}-{way}"
+                listeners[way, place] = (str(path), lab.listen(path, kind))
+                snippets[str(path)] = f"path = {str(path)!r}; {source}"
+                flags += {"allowed": ["--allow-socket", path], "denied": ["--deny-socket", path]}.get(
+                    place, []
+                )
+        abstract = f"\0{lab.top.name}"
+        listeners["abstract"] = (lab.listen(abstract), lab.listen(abstract + "-datagram", DATAGRAM))
+        snippets |= {
+            "abstract": f"connect({abstract!r})",
+            "abstract-datagram": f"datagrams().sendto(b'x', {abstract + '-datagram'!r})",
+            "own": "s = serve('own'); connect('own'); s.accept()",
+            "own-in-tmp": "p = os.environ['TMPDIR'] + '/s'; s = serve(p); connect(p); s.accept()",
+            "own-abstract": f"s = serve({abstract + '-own'!r}); connect(s.getsockname()); s.accept()",
+            "own-datagram": "s = datagrams(); s.bind('own-d'); datagrams().sendto(b'x', 'own-d'); s.recv(1)",
+            "pair": "a, b = socket.socketpair(type=socket.SOCK_DGRAM); a.send(b'x'); b.recv(1)",
+        }
+        outcomes, run = attempt(lab, snippets, *flags)
+        yield SimpleNamespace(listeners=listeners, outcomes=outcomes, run=run, lab=lab)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_only_allowed_sockets_are_reached(trial, way):
+    connected = {each["target"] for each in trial.run.receipt["connected"]}
+    for place in PLACES:
+        path, listener = trial.listeners[way, place]
+        is_allowed = place.startswith("allowed")
+        assert listener.arrivals() == is_allowed, place
+        assert (trial.outcomes[path] == "ok") == (path in connected) == is_allowed, place
+        assert (("connect", path) in trial.run.denials) != is_allowed, place
+
+
+def test_own_sockets_work_and_denials_say_how_to_allow(trial):
+    assert {trial.outcomes[name] for name in trial.outcomes if name.startswith(("own", "pair"))} == {"ok"}
+    for denial in trial.run.receipt["denied"]:
+        assert "own" not in os.path.basename(denial["target"]).split("-")
+        if "/denied-" in denial["target"]:
+            assert denial["rule"] == f"deny-socket {denial['target']}" and "--allow" not in denial["hint"]
+        else:
+            assert f"--allow-socket {denial['target']}" in denial["hint"]
+    assert "socket-reached" not in trial.run.gaps or "abstract-sockets" in trial.run.gaps
+
+
+def test_abstract_sockets_are_refused_or_a_named_gap(trial):
+    arrivals = [listener.arrivals() for listener in trial.listeners["abstract"]]
+    if "abstract-sockets" in trial.run.gaps:
+        assert trial.lab.backend == "namespace" and os.uname().release.startswith("6.1.")
+        assert arrivals == [1, 1] and "socket-reached" in trial.run.gaps
+    else:
+        assert arrivals == [0, 0]
+        assert ("connect", f"@{trial.lab.top.name}") in trial.run.denials
+
+
+def _restart(lab, path):
+    path.unlink(missing_ok=True)
+    return lab.listen(path)
+
+
+def test_engines_stay_refused_when_they_make_their_socket_anew(lab):
+    """Rootless Docker and Podman, an engine named by DOCKER_HOST, and one that starts only later."""
+    runtime = lab.folder("runtime")
+    engines = [
+        runtime / "docker.sock",
+        lab.folder("runtime/podman") / "podman.sock",
+        lab.folder("vm") / "engine",
+    ]
+    engines += [lab.folder("home/.docker/run") / "docker.sock", lab.outside / "denied"]
+    late, twin = runtime / "containerd" / "containerd.sock", lab.folder("open") / "twin"
+    listeners = {path: lab.listen(path) for path in (*engines, twin)}
+    environment = {"XDG_RUNTIME_DIR": str(runtime), "DOCKER_HOST": f"unix://{engines[2]}"}
+    flags = ("--allow-socket", twin, "--deny-socket", engines[4])
+    with agent_in(lab, *flags, env=environment) as agent:
+        for _ in ("at the start", "after a restart"):
+            wait_for(lambda: agent.one(f"connect('{twin}')") == "ok", "the allowed socket")
+            assert listeners[twin].arrivals() == 1
+            assert (
+                "ok"
+                not in agent.attempt({str(path): f"connect('{path}')" for path in (*engines, late)}).values()
+            )
+            assert not any(listener.arrivals() for listener in listeners.values())
+            lab.folder(late.parent)
+            listeners = {path: _restart(lab, path) for path in (*engines, late, twin)}
+    rules = {denial["target"]: denial["rule"] for denial in agent.run.receipt["denied"]}
+    assert [rules[str(path)] for path in engines[:4]] == ["default: no container engine"] * 4
+    assert not agent.run.gaps & {"socket-reached", "socket-in-open-folder", "mount-lapsed"}
+
+
+@pytest.mark.guest
+def test_the_real_docker_paths_and_ports_are_refused(lab):
+    Path("/run/user", str(lab.uid)).mkdir(parents=True, exist_ok=True)
+    paths = [Path("/run/docker.sock"), Path(f"/run/user/{lab.uid}/docker.sock")]
+    with socket.create_server(("", 2375), family=socket.AF_INET6, dualstack_ipv6=True) as server:
+        server.setblocking(False)
+        snippets = {
+            **{str(path): f"connect('{path}')" for path in (*paths, "/var/run/docker.sock")},
+            "v4": "connect(('127.0.0.1', 2375), socket.AF_INET)",
+            "v6": "connect(('::1', 2375), socket.AF_INET6)",
+            "mapped": "connect(('::ffff:127.0.0.1', 2375), socket.AF_INET6)",
+            "multipath": "connect(('127.0.0.1', 2375), socket.AF_INET, protocol=262)",
+            "fast-open": "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', 2375))",
+        }
+        listeners = [_restart(lab, path) for path in paths]
+        with agent_in(lab) as agent:
+            for _ in ("at the start", "after a restart"):
+                assert "ok" not in agent.attempt(snippets).values()
+                assert not any(listener.arrivals() for listener in listeners)
+                listeners = [_restart(lab, path) for path in paths]
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert {
+        ("connect", "/run/docker.sock"),
+        ("connect", "127.0.0.1:2375"),
+        ("connect", "[::1]:2375"),
+    } <= agent.run.denials
+    outcomes, _ = attempt(
+        lab, {"twin": "connect('/var/run/docker.sock')"}, "--allow-socket", "/var/run/docker.sock"
+    )
+    assert outcomes == {"twin": "ok"} and listeners[0].arrivals() == 1
+    for path in paths:
+        path.unlink()
+
+
+def test_sockets_in_open_folders_hold_or_the_receipt_says_so(lab):
+    engine = lab.root / "engine.sock"
+    listener = lab.listen(engine)
+    with agent_in(lab, "--deny-socket", engine) as agent:
+        moves = {"rename": "os.rename('engine.sock', 'x')", "link": "os.link('engine.sock', 'x')"}
+        assert "ok" not in agent.attempt({**moves, "connect": "connect('engine.sock')"}).values()
+        assert listener.arrivals() == 0
+        listener = _restart(lab, engine)
+        wait_for(lambda: agent.one("connect('engine.sock')") != "ok", "the mask to be put back")
+        early = listener.arrivals()
+        later = lab.listen(lab.outside / "later")
+        reached = agent.one(f"connect('{lab.outside}/later')") == "ok"
+    assert later.arrivals() == reached == (lab.backend == "namespace")
+    if lab.backend == "namespace":
+        assert {"socket-in-open-folder", "mount-lapsed", "later-sockets", "socket-reached"} <= agent.run.gaps
+    else:
+        assert early == 0 and not agent.run.gaps
+
+
+@pytest.mark.user("nobody")
+def test_ip_is_recorded(lab):
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        tcp, udp = server.getsockname(), receiver.getsockname()
+        snippets = {
+            "tcp": f"for _ in range(3): connect({tcp}, socket.AF_INET)",
+            "udp": f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp})",
+            "listen": "s = socket.create_server(('127.0.0.1', 0));"
+            "put('port', str(s.getsockname()[1]).encode())",
+        }
+        outcomes, run = attempt(lab, snippets)
+        assert set(outcomes.values()) == {"ok"} and server.accept()[0].close() is None and receiver.recv(1)
+    connected = {
+        each["target"]: (each["count"], each["by"], each["host"]) for each in run.receipt["connected"]
+    }
+    assert connected == {f"127.0.0.1:{tcp[1]}": (3, [1], None), f"127.0.0.1:{udp[1]}": (1, [1], None)}
+    port = int((lab.root / "port").read_text())
+    assert run.receipt["listening"] == [{"address": "127.0.0.1", "port": port, "protocol": "tcp", "by": [1]}]
+
+
+@pytest.mark.user("nobody")
+def test_a_terminal_multiplexer_runs_nothing_for_the_session(lab):
+    """A real server in a real shared folder: the side door that needs no Docker."""
+    with tempfile.TemporaryDirectory(prefix="fhtest-") as folder:
+        lab.give(folder)
+        tmux = ["tmux", "-S", f"{folder}/default"]
+        options = {"env": {**lab.environment, "SHELL": "/bin/sh"}, "cwd": "/", **lab.as_user()}
+        subprocess.run([*tmux, "new-session", "-d", "cat"], check=True, **options)
+        try:
+            refused = lab.run([*tmux, "run-shell", f"touch {lab.outside}/refused"])
+            allowed = lab.run([*tmux, "run-shell", f"touch {lab.outside}/allowed"], "--allow-socket", tmux[2])
+        finally:
+            subprocess.run([*tmux, "kill-server"], check=True, **options)
+    assert ("connect", tmux[2]) in refused.denials and allowed.status == 0
+    assert os.listdir(lab.outside) == ["allowed"]
