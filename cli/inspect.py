@@ -1,7 +1,8 @@
 """fumehood inspect"""
 
-import os
 from collections.abc import Iterator
+
+import psutil
 
 from fumehood.base.status import YES
 from fumehood.base.text import Json, command_line, counted, printable
@@ -11,19 +12,30 @@ from fumehood.cli.show import read_receipt
 from fumehood.session.cgroup import GRACE_SECONDS
 from fumehood.session.processes import live_processes
 from fumehood.session.state import StateFolder, Summary
+from fumehood.session.teardown import cgroup_in
 
 _FROM_RECEIPT = ("session", "name", "profile", "user", "state", "backend", "roots", "policy", "gaps")
+
+
+def _use_of_host(pid: int) -> Json:
+    try:
+        process = psutil.Process(pid)
+        times = process.cpu_times()
+        return {"cpu_seconds": round(times.user + times.system, 2), "memory_bytes": process.memory_info().rss}
+    except psutil.Error:
+        return {"cpu_seconds": None, "memory_bytes": None}
 
 
 def _floor_plan(state: StateFolder, summary: Summary) -> Json:
     receipt = read_receipt(state.log(summary.session))
     manifest = state.manifest(summary.session)
+    cgroup = cgroup_in(manifest)
     processes = live_processes(state, summary.session)
     exec_ids = {run["pid"]: run["id"] for run in receipt["ran"]}
     actors = {(each["port"], each["protocol"]): each["by"] for each in receipt["listening"]}
     listening: dict[tuple[object, ...], Json] = {}
     for process in processes:
-        process["id"] = exec_ids.get(process["pid"])
+        process.update(_use_of_host(process["pid"]), id=exec_ids.get(process["pid"]))
         for each in process["listening"]:
             entry = {**each, "by": actors.get((each["port"], each["protocol"]), []), "pids": []}
             listening.setdefault(tuple(each.values()), entry)["pids"].append(process["pid"])
@@ -39,7 +51,7 @@ def _floor_plan(state: StateFolder, summary: Summary) -> Json:
     return {
         **{key: receipt[key] for key in _FROM_RECEIPT},
         "supervisor_pid": manifest.supervisor_pid if manifest and is_supervised else None,
-        "cgroup": manifest and manifest.cgroup and os.path.join(manifest.cgroup, "agent"),
+        "cgroup": cgroup and cgroup.agent,
         "log": state.log(summary.session),
         "processes": processes,
         "listening": list(listening.values()),

@@ -1,9 +1,12 @@
 """fumehood ls"""
 
+import argparse
+import os
 import time
+from contextlib import suppress
 
 from fumehood.base.status import YES
-from fumehood.base.text import command_line, printable
+from fumehood.base.text import Json, command_line, printable
 from fumehood.base.times import timestamp
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
 from fumehood.session.state import StateFolder, Summary
@@ -22,13 +25,33 @@ _HEADINGS = (
 )
 
 
-def _holds_port(state: StateFolder, summary: Summary, port: int) -> bool:
+def _processes(state: StateFolder, summary: Summary) -> list[Json]:
     if summary.state == "exited":
-        return False
+        return []
     from fumehood.session.processes import live_processes
 
-    listeners = (each for process in live_processes(state, summary.session) for each in process["listening"])
-    return any(listener["port"] == port for listener in listeners)
+    return live_processes(state, summary.session)
+
+
+def _holds_port(state: StateFolder, summary: Summary, port: int) -> bool:
+    return any(
+        each["port"] == port for process in _processes(state, summary) for each in process["listening"]
+    )
+
+
+def _was_live_since(state: StateFolder, summary: Summary, cutoff: str) -> bool:
+    if summary.state != "abandoned":
+        return summary.is_live or (summary.ended_at or "") >= cutoff
+    with suppress(OSError):
+        if timestamp(os.stat(state.log(summary.session)).st_mtime_ns) >= cutoff:
+            return True
+    return bool(_processes(state, summary))
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 1 << 16):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a port from 1 to 65535")
+    return int(text)
 
 
 def _row(summary: Summary) -> tuple[str, ...]:
@@ -50,15 +73,13 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_json()
     parser.add_argument("--since", type=duration, metavar="D", help="only those that were live in the last D")
     parser.add_argument("--denied", action="store_true", help="only those with a denial")
-    parser.add_argument("--port", type=int, metavar="N", help="only those that listen on that port now")
+    parser.add_argument("--port", type=_port, metavar="N", help="only those that listen on that port now")
     options = invocation.parse(parser)
     state = invocation.state(options)
     summaries = state.summaries()
     if options.since is not None:
         cutoff = timestamp(max(0, time.time_ns() - int(options.since * 1e9)))
-        summaries = [
-            each for each in summaries if each.is_live or (each.ended_at or each.started_at) >= cutoff
-        ]
+        summaries = [each for each in summaries if _was_live_since(state, each, cutoff)]
     if options.denied:
         summaries = [each for each in summaries if each.denials]
     if options.port is not None:

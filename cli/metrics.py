@@ -13,9 +13,14 @@ def _is_attached(session: Published) -> bool:
     """Root can ask the kernel. Others have the supervisor's last word."""
     if not session.pins or sys.platform != "linux" or os.geteuid() != 0 or session.state == "abandoned":
         return session.attached
-    from fumehood.probes.pins import Pins
+    from fumehood.probes.pins import Pins, locked
 
-    return session.state == "exited" or Pins(session.pins).is_attached()
+    pins = Pins(session.pins)
+    if session.state == "exited" or pins.is_attached():
+        return True
+    # The last session may have ended since its figures were read.
+    with locked():
+        return pins.is_attached() or (pins.is_loaded() and pins.is_idle())
 
 
 def main(parser: Parser, invocation: Invocation) -> int:

@@ -1,5 +1,6 @@
 """fumehood reap"""
 
+from fumehood.base.errors import explain
 from fumehood.base.status import NO, YES
 from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
@@ -25,7 +26,11 @@ def main(parser: Parser, invocation: Invocation) -> int:
         reaper.reap(state, older_than=options.older_than, profile=options.profile, dry_run=options.dry_run)
     )
     if not options.dry_run:
-        reaper.unload_old_versions()
+        try:
+            reaper.remove_stillborn_locks(state)
+            reaper.unload_old_versions()
+        except OSError as error:
+            verdicts.append(reaper.Verdict(None, "failed", explain(error).cause))
     if options.json:
         outcomes = {
             outcome: [
@@ -39,7 +44,8 @@ def main(parser: Parser, invocation: Invocation) -> int:
     else:
         would = {"reaped": "would reap", "spared": "would spare"} if options.dry_run else {}
         lines = [
-            f"{would.get(each.outcome, each.outcome)} {each.session}: {each.reason}" for each in verdicts
+            f"{would.get(each.outcome, each.outcome)} {each.session or 'to tidy up'}: {each.reason}"
+            for each in verdicts
         ]
         print("\n".join(map(printable, lines)) or "nothing to reap")
     return NO if any(verdict.outcome == "failed" for verdict in verdicts) else YES

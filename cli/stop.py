@@ -6,27 +6,49 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.session import control
+from fumehood.session.cgroup import wait_until
 from fumehood.session.reaper import clear_up
 from fumehood.session.state import StateFolder
 from fumehood.session.teardown import cgroup_in
 
+_EXIT_SECONDS = 60
+
+
+def _ask_supervisor(state: StateFolder, session: str) -> bool:
+    """True if it ended the session."""
+    supervisor = control.connect(state, session)
+    if supervisor is None:
+        return False
+    supervisor.send("stop")
+    answer = supervisor.receive()
+    if answer.kind == "error":
+        raise FumehoodError(answer.fields["cause"], answer.fields["fix"])
+    return answer.kind == "finished"
+
 
 def stop(state: StateFolder, session: str, invocation: Invocation) -> None:
     """The supervisor does it for the owner. Only with the supervisor dead does it take root."""
-    if supervisor := control.connect(state, session):
-        supervisor.send("stop")
-        answer = supervisor.receive()
-        if answer.kind == "error":
-            raise FumehoodError(answer.fields["cause"], answer.fields["fix"])
-        if answer.kind == "finished":
-            return
-    if session not in state.uncleared():
-        return
-    invocation.require_root()
+    # It does not answer in its last moments, and nothing may be taken down under it.
+    if not wait_until(
+        lambda: _ask_supervisor(state, session) or not state.is_supervised(session), _EXIT_SECONDS
+    ):
+        raise FumehoodError(
+            f"the supervisor of session {session} does not answer",
+            "Kill it (`fumehood inspect` gives its pid), then stop the session again.",
+        )
     manifest = state.manifest(session)
-    if manifest and (cgroup := cgroup_in(manifest)):
+    cgroup = cgroup_in(manifest)
+    if not state.is_uncleared(session):
+        return
+    wait_until(lambda: not state.is_supervised(session), _EXIT_SECONDS)
+    invocation.require_root()
+    if manifest and cgroup:
         cgroup.end_work(manifest.init_pid)
-        cgroup.kill()
+        if not cgroup.kill():
+            raise FumehoodError(
+                f"a killed process of session {session} is stuck in the kernel; it stays confined",
+                "See what it waits for (`fumehood inspect`), then stop the session again.",
+            )
     clear_up(state, session)
 
 

@@ -21,6 +21,15 @@ def series_key(name: str, *labels: object) -> str:
     return " ".join((name, *(str(label).lower() for label in labels)))
 
 
+def ended_key(ended_by: str | None, exit_code: int | None) -> str:
+    outcomes = {"timeout": "timeout", "stop": "stopped"}
+    return series_key("sessions_ended", outcomes.get(ended_by or "", "ok" if exit_code == 0 else "failed"))
+
+
+def total(counts: dict[str, int], series: str) -> int:
+    return sum(count for key, count in counts.items() if key.partition(" ")[0] == series)
+
+
 class Published(NamedTuple):
     """One session's figures."""
 
@@ -52,6 +61,11 @@ def _are_counts(counts: Json) -> bool:
     return all(isinstance(value, int) for value in counts.values())
 
 
+def _known(fields: Json, names: tuple[str, ...]) -> Json:
+    """Supervisors of several versions share these files."""
+    return {name: fields[name] for name in names if name in fields}
+
+
 class CounterFolder:
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -64,14 +78,14 @@ class CounterFolder:
 
     def published(self, session: str) -> Published | None:
         try:
-            figures = Published(**read_json(self._path(session)))
+            figures = Published(**_known(read_json(self._path(session)), Published._fields))
             return figures if _are_counts(figures.counts) and _are_counts(figures.gauges) else None
         except (OSError, ValueError, TypeError, AttributeError):
             return None
 
     def _totals(self) -> Totals:
         try:
-            totals = Totals(**read_json(f"{self._folder}/{_TOTALS}"))
+            totals = Totals(**_known(read_json(f"{self._folder}/{_TOTALS}"), Totals._fields))
             if all(map(_are_counts, totals.counts.values())):
                 return totals
         except (FileNotFoundError, ValueError, TypeError, AttributeError):
@@ -101,6 +115,7 @@ class CounterFolder:
             self.withdraw(session)
 
     def withdraw(self, session: str) -> None:
+        remove_file(f"{self._path(session)}.new")
         remove_file(self._path(session))
 
     def count_start_failure(
@@ -116,7 +131,8 @@ class CounterFolder:
             live = []
             for session in (name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)):
                 if session not in totals.merged and (figures := self.published(session)):
-                    live.append(figures if is_supervised(session) else figures._replace(state="abandoned"))
+                    is_true = figures.state == "exited" or is_supervised(session)
+                    live.append(figures if is_true else figures._replace(state="abandoned"))
             # A session that ended meanwhile would be counted twice, or not at all.
             if totals == self._totals():
                 break

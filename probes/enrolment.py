@@ -19,6 +19,9 @@ class Enrolment:
         try:
             libbpf.fill_array(rules, rule_table, cells)
             with locked():
+                # Until a session has entered, another version's `reap` takes the programs for unused.
+                if not pins.is_loaded():
+                    pins.load()
                 self._enter(pins, rules, init_pid)
                 pins.attach()
             pins.attach_to_cgroup(folder)

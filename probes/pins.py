@@ -19,6 +19,8 @@ PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
 _BPF_MAGIC = 0xCAFE4A11
 _SHARED_MAPS = ("sessions", "processes", "rings", "rules")
 _SESSION_KEY_SIZE = 8
+# Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
+_DRAFT = "-draft"
 
 # Where a kernel lacks one of these hooks, the same calls pass another hook that is never optional.
 _OPTIONAL_HOOKS = frozenset({"inode_set_acl", "inode_remove_acl"})
@@ -87,7 +89,7 @@ class Pins:
         return os.path.isdir(f"{self._folder}/maps")
 
     def load(self) -> None:
-        draft = f"{self._folder}-draft"
+        draft = self._folder + _DRAFT
         _remove_tree(draft)
         with closing(libbpf.Object(_object_code(self.name.partition("-")[0]))) as compiled:
             programs = []
@@ -171,7 +173,10 @@ class Pins:
             return libbpf.is_empty(sessions, _SESSION_KEY_SIZE)
 
     def unload(self) -> None:
-        _remove_tree(self._folder)
+        if not self.name.endswith(_DRAFT):
+            _remove_tree(self._folder + _DRAFT)
+            os.rename(self._folder, self._folder + _DRAFT)
+        _remove_tree(self._folder.removesuffix(_DRAFT) + _DRAFT)
 
 
 def unload_unused(keep: list[str]) -> None:
@@ -179,5 +184,5 @@ def unload_unused(keep: list[str]) -> None:
     if os.path.isdir(PIN_FOLDER):
         with locked():
             for pins in map(Pins, os.listdir(PIN_FOLDER)):
-                if pins.name not in keep and pins.is_idle():
+                if pins.name.endswith(_DRAFT) or (pins.name not in keep and pins.is_idle()):
                     pins.unload()

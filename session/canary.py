@@ -30,11 +30,15 @@ def try_decoys(scratch: Scratch) -> list[str]:
         return [action for action, attempt in attempts.items() if not _is_refused(attempt)]
 
 
-def judge_canary(backend: str, scratch: Scratch, let_through: list[str], recorded: Collection[str]) -> None:
+def is_recorded(scratch: Scratch, denied: Collection[str]) -> bool:
+    return {scratch.decoy_file, scratch.decoy_socket, scratch.decoy_program}.issubset(denied)
+
+
+def judge_canary(backend: str, let_through: list[str], was_recorded: bool) -> None:
     fix = "Run `fumehood doctor` to see what this host can enforce."
     if let_through:
         raise FumehoodError(
             f"the canary failed: {backend} let through a forbidden {', '.join(let_through)}", fix
         )
-    if not {scratch.decoy_file, scratch.decoy_socket, scratch.decoy_program}.issubset(recorded):
+    if not was_recorded:
         raise FumehoodError(f"the canary failed: {backend} did not record the canary's denials", fix)

@@ -1,11 +1,13 @@
 """A session's cgroups: `fumehood-ID/agent` and `fumehood-ID/supervisor`."""
 
+import errno
 import os
 import re
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from fumehood.base.files import read_text, write_text
 from fumehood.base.paths import parent, rebase
@@ -13,8 +15,9 @@ from fumehood.linux.mount_table import Mount
 
 GRACE_SECONDS = 2.0
 _KILL_SECONDS = 10.0
+_EXIT_SECONDS = 5.0
 _SCOPE_SECONDS = 20.0
-_AGENT_LEAF = re.compile(r"/fumehood-\w+/agent$")
+_AGENT_LEAF = re.compile(r"/fumehood-\w+/agent( \(deleted\))?$")
 
 
 def cgroup_of(pid: int | str) -> str:
@@ -43,7 +46,7 @@ def _ask_systemd_for_scope(session: str) -> None:
         subprocess.run(
             command, env={"PATH": os.defpath}, check=True, capture_output=True, timeout=_SCOPE_SECONDS
         )
-        _wait_until(lambda: cgroup_of("self").endswith(unit), _SCOPE_SECONDS)
+        wait_until(lambda: cgroup_of("self").endswith(unit), _SCOPE_SECONDS)
 
 
 def choose_folder(mount: Mount, session: str) -> str:
@@ -54,9 +57,7 @@ def choose_folder(mount: Mount, session: str) -> str:
     return os.path.join(rebase(cgroup_of("self"), mount.root, mount.point), f"fumehood-{session}")
 
 
-def _wait_until(
-    condition: Callable[[], bool], seconds: float, meanwhile: Callable[[], object] = bool
-) -> bool:
+def wait_until(condition: Callable[[], bool], seconds: float, meanwhile: Callable[[], object] = bool) -> bool:
     deadline, pause = time.monotonic() + seconds, 0.0005
     while not condition():
         if time.monotonic() > deadline:
@@ -119,18 +120,29 @@ class SessionCgroup:
         """Asks all but the init to end, then makes them, so that the init can still report how they did."""
         for numbers, seconds in (((signal.SIGTERM, signal.SIGCONT), GRACE_SECONDS), ((signal.SIGKILL,), 0.5)):
             self._signal(init_pid, *numbers)
-            if _wait_until(lambda: not self.pids(but=init_pid), seconds, meanwhile):
+            if wait_until(lambda: not self.pids(but=init_pid), seconds, meanwhile):
                 return
 
     def kill(self, meanwhile: Callable[[], object] = bool) -> bool:
         """False if a process is stuck in the kernel and stays."""
         with suppress(FileNotFoundError):
             write_text(f"{self.agent}/cgroup.kill", "1")
-        return _wait_until(lambda: not self.is_populated(), _KILL_SECONDS, meanwhile)
+        return wait_until(lambda: not self.is_populated(), _KILL_SECONDS, meanwhile)
 
     def remove(self) -> None:
         if cgroup_of("self").endswith(f"/{os.path.basename(self.folder)}/supervisor"):
             write_text(f"{parent(self.folder)}/cgroup.procs", "0")
         for folder in (self.agent, self._supervisor, self.folder):
-            with suppress(FileNotFoundError):
-                os.rmdir(folder)
+            if not wait_until(partial(_remove_if_empty, folder), _EXIT_SECONDS):
+                raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), folder)
+
+
+def _remove_if_empty(folder: str) -> bool:
+    """A killed supervisor drops its lock a moment before it leaves its cgroup."""
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENODEV, errno.EBUSY):
+            raise
+        return error.errno != errno.EBUSY
+    return True

@@ -1,17 +1,28 @@
 """The supervisor's control socket, which knows callers by uid and cgroup."""
 
+import errno
 import os
 import socket
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.session.cgroup import is_in_a_session
 from fumehood.session.channel import Channel
+from fumehood.session.signals import wait_for
 from fumehood.session.state import StateFolder
 
 _CREDENTIALS = struct.Struct("iII")
+_SO_PEERPIDFD = 77
 _PATIENCE_SECONDS = 2
+
+
+def _refusal() -> FumehoodError:
+    return FumehoodError(
+        "only its owner or root can do that to a session, and only from outside any session",
+        "Run it as that user, in a shell of the host.",
+    )
 
 
 def _at_socket(state: StateFolder, session: str, action: Callable[[str], None]) -> None:
@@ -21,6 +32,18 @@ def _at_socket(state: StateFolder, session: str, action: Callable[[str], None]) 
         action(f"/proc/self/fd/{folder}/{session}.socket")
     finally:
         os.close(folder)
+
+
+def _has_gone(connection: socket.socket) -> bool:
+    """Then its pid may be another process's by now. Kernels before 6.5 cannot tell."""
+    try:
+        process = connection.getsockopt(socket.SOL_SOCKET, _SO_PEERPIDFD)
+    except OSError as error:
+        return error.errno != errno.ENOPROTOOPT
+    try:
+        return bool(wait_for([process], 0))
+    finally:
+        os.close(process)
 
 
 class ControlSocket:
@@ -42,16 +65,10 @@ class ControlSocket:
         pid, uid, _ = _CREDENTIALS.unpack(
             connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         )
-        try:
-            if uid in (0, self._owner_uid) and not is_in_a_session(pid):
+        with suppress(OSError):
+            if uid in (0, self._owner_uid) and not is_in_a_session(pid) and not _has_gone(connection):
                 return channel
-        except OSError:
-            pass
-        channel.send_error(
-            FumehoodError(
-                "only its owner or root can do that to a session", "Run it from outside any session."
-            )
-        )
+        channel.send_error(_refusal())
         channel.close()
         return None
 
@@ -64,4 +81,7 @@ def connect(state: StateFolder, session: str) -> Channel | None:
     except (FileNotFoundError, ConnectionRefusedError):
         connection.close()
         return None
+    except PermissionError:
+        connection.close()
+        raise _refusal() from None
     return Channel(connection)

@@ -18,6 +18,7 @@ from fumehood.linux.mount_table import MountTable
 from fumehood.observer.log_reader import LogReader
 from fumehood.probes.ring import default_size
 from fumehood.session.caller import Caller, home_of, share_pipes
+from fumehood.session.cgroup import wait_until
 from fumehood.session.channel import Channel
 from fumehood.session.client import Admission, current_folder, join
 from fumehood.session.record_files import naming_lock, prepare_state_folder
@@ -26,6 +27,9 @@ from fumehood.session.signals import JOB_SIGNALS
 from fumehood.session.start import Blueprint
 from fumehood.session.state import DEFAULT_STATE_FOLDER, StateFolder, Summary
 from fumehood.session.supervisor import supervise
+
+# A killed supervisor closes its socket a moment before it drops its lock.
+_DYING_SECONDS = 0.5
 
 
 class Wish(NamedTuple):
@@ -60,10 +64,9 @@ def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
             blueprint = _draw_up(state, caller, wish, mounts, stack)
             share_pipes(caller.descriptors.values(), wish.owner.uid)
             if wish.name:
-                stack.enter_context(naming_lock(state))
-                if namesake := _live_namesake(state, wish.name):
-                    _check_reusable(state, namesake, wish, blueprint)
-                    return Launched(join(state, namesake), None, blueprint.gaps)
+                stack.enter_context(naming_lock(state, wish.name))
+                if admission := _join_namesake(state, wish.name, wish, blueprint):
+                    return Launched(admission, None, blueprint.gaps)
         except (FumehoodError, OSError):
             with suppress(FumehoodError, OSError):
                 prepare_state_folder(state)
@@ -121,9 +124,18 @@ def _start(blueprint: Blueprint) -> Launched:
     return Launched(Admission.receive(ours), pid, blueprint.gaps)
 
 
-def _live_namesake(state: StateFolder, name: str) -> Summary | None:
-    summaries = filter(None, map(state.summary, state.uncleared()))
-    return next((each for each in summaries if each.name == name and each.is_live), None)
+def _join_namesake(state: StateFolder, name: str, wish: Wish, blueprint: Blueprint) -> Admission | None:
+    """None if the name is free, or has just come free."""
+    namesake = state.live_namesake(name)
+    if namesake is None:
+        return None
+    _check_reusable(state, namesake, wish, blueprint)
+    try:
+        return join(state, namesake)
+    except FumehoodError:
+        if wait_until(lambda: not state.live_namesake(name), _DYING_SECONDS):
+            return None
+        raise
 
 
 def _rule_lines(policy: Json) -> set[str]:

@@ -1,44 +1,77 @@
-"""A session's live processes, with their use of the host and their ports."""
+"""A session's live processes and their ports, straight from /proc.
 
+A supervisor needs this at its end, when an upgrade may have taken away any library that it could import.
+"""
+
+import os
 import socket
-from collections.abc import Iterable
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
+from fumehood.base.files import read_text
 from fumehood.base.text import Json
 from fumehood.observer.redact import redact
 from fumehood.session.state import StateFolder
 from fumehood.session.teardown import cgroup_in
 
+# Each table of /proc/net, with the state of a socket that waits for anyone.
+_TABLES = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
+_Listener = tuple[str, int, str]
+
+
+def _address(text: str) -> str:
+    words = [int(text[start : start + 8], 16) for start in range(0, len(text), 8)]
+    family = socket.AF_INET if len(words) == 1 else socket.AF_INET6
+    return socket.inet_ntop(family, struct.pack(f"{len(words)}I", *words))
+
+
+def _listeners_seen_by(pid: int) -> Iterator[tuple[str, _Listener]]:
+    """Each under the name that a descriptor's link has for it."""
+    for table, listening in _TABLES.items():
+        with suppress(FileNotFoundError):
+            for row in map(str.split, read_text(f"/proc/{pid}/net/{table}").splitlines()[1:]):
+                if row[3] == listening:
+                    address, _, port = row[1].partition(":")
+                    yield f"socket:[{row[9]}]", (_address(address), int(port, 16), table[:3])
+
+
+def _sockets_of(pid: int) -> Iterator[str]:
+    for number in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(OSError):
+            if (link := os.readlink(f"/proc/{pid}/fd/{number}")).startswith("socket:"):
+                yield link
+
+
+def _listeners_of(pid: int, by_namespace: dict[str, dict[str, _Listener]]) -> set[_Listener]:
+    with suppress(OSError):
+        if sockets := set(_sockets_of(pid)):
+            namespace = os.readlink(f"/proc/{pid}/ns/net")
+            if not by_namespace.get(namespace):
+                by_namespace[namespace] = dict(_listeners_seen_by(pid))
+            return {by_namespace[namespace][name] for name in sockets & by_namespace[namespace].keys()}
+    return set()
+
 
 def describe(pids: Iterable[int]) -> list[Json]:
     """Leaves out those that have ended meanwhile."""
     described = []
+    by_namespace: dict[str, dict[str, _Listener]] = {}
     for pid in pids:
-        # Most sessions leave nothing running, and should not pay for this import.
-        import psutil
-
         try:
-            process = psutil.Process(pid)
-            facts = process.as_dict(
-                ["ppid", "name", "cmdline", "cpu_times", "memory_info", "net_connections"]
-            )
-        except psutil.Error:
+            head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(")")
+            line = read_text(f"/proc/{pid}/cmdline")
+        except OSError:
             continue
-        ports = {
-            (each.laddr.ip, each.laddr.port, "tcp" if each.type == socket.SOCK_STREAM else "udp")
-            for each in facts["net_connections"] or ()
-            if each.laddr
-            and (each.status == psutil.CONN_LISTEN or (each.type == socket.SOCK_DGRAM and not each.raddr))
-        }
-        times, memory = facts["cpu_times"], facts["memory_info"]
+        name, listeners = head.partition("(")[2], sorted(_listeners_of(pid, by_namespace))
         described.append(
             {
                 "pid": pid,
-                "ppid": facts["ppid"],
-                "argv": redact(facts["cmdline"] or [facts["name"] or ""]),
-                "cpu_seconds": round(times.user + times.system, 2) if times else None,
-                "memory_bytes": memory.rss if memory else None,
+                "ppid": int(tail.split()[1]),
+                "name": name,
+                "argv": redact(line.rstrip("\0").split("\0") if line else [name]),
                 "listening": [
-                    dict(zip(("address", "port", "protocol"), each, strict=True)) for each in sorted(ports)
+                    dict(zip(("address", "port", "protocol"), each, strict=True)) for each in listeners
                 ],
             }
         )

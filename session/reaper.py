@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.enforce.host import BACKENDS, pins_of
-from fumehood.observer.counters import Published, series_key
 from fumehood.probes.pins import unload_unused
-from fumehood.session.record_files import RecordFiles
+from fumehood.session.record_files import RecordFiles, clearing_lock
+from fumehood.session.salvage import salvage
+from fumehood.session.scratch import remove_unlisted_scratch
 from fumehood.session.state import StateFolder
 from fumehood.session.teardown import cgroup_in, take_down
 
 DEFAULT_AGE_SECONDS = 600.0
+_DRAFT_SECONDS = 60
 
 
 class Verdict(NamedTuple):
-    session: str
+    session: str | None  # None for what belongs to no session
     outcome: str  # "reaped", "spared" or "failed"
     reason: str
 
@@ -26,31 +28,23 @@ class Verdict(NamedTuple):
 def clear_up(state: StateFolder, session: str) -> None:
     """For a session with no supervisor and no process."""
     files = RecordFiles(state, session)
-    manifest = state.manifest(session)
-    if manifest:
-        take_down(session, manifest)
-    files.release_space()
-    summary = state.stored_summary(session)
-    if figures := state.counters.published(session):
-        counts = figures.counts
-        if not any(key.startswith("sessions_ended ") for key in counts):
-            counts = {**counts, series_key("sessions_ended", "abandoned"): 1}
-        state.counters.merge(
-            session, Published(figures.profile, figures.backend, counts, {}, canary=figures.canary)
-        )
-    if summary is None and not os.path.exists(state.summary_path(session)):
-        # It died before any command could start.
-        files.remove_record()
-    elif summary and summary.is_live:
-        files.write_summary(summary._replace(state="abandoned"))
-    files.remove_live_files()
+    with clearing_lock(state, session):
+        if not state.is_uncleared(session):
+            return
+        if manifest := state.manifest(session):
+            take_down(session, manifest)
+        else:
+            remove_unlisted_scratch(session)
+        files.release_space()
+        salvage(state, session)
+        files.remove_live_files()
 
 
 def _idle_seconds(state: StateFolder, session: str) -> float:
-    """Since the supervisor's last write, the init's last word, or a reaper's last sight of a process."""
+    """Since the supervisor last lived, the init had its last word, or a reaper last saw a process."""
     times = [0.0]
     for path in (state.live_file(session, "lock"), state.live_file(session, "seen"), state.log(session)):
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             times.append(os.stat(path).st_mtime)
     return time.time() - max(times)
 
@@ -76,21 +70,28 @@ def reap(
     older_than: float = DEFAULT_AGE_SECONDS,
     profile: str | None = None,
     dry_run: bool = False,
-    own_session: str | None = None,
+    among: list[str] | None = None,
 ) -> Iterator[Verdict]:
     """Works as it is iterated, and goes on after a failure."""
-    for session in state.uncleared():
-        if session == own_session or state.is_supervised(session):
+    for session in state.uncleared() if among is None else among:
+        # Without its lock it has ended in good order since the listing.
+        if state.is_supervised(session) or not state.is_uncleared(session):
             continue
         manifest = state.manifest(session)
-        # Without its lock it has ended in good order since the listing.
-        if not os.path.exists(state.live_file(session, "lock")):
-            continue
         if profile is None or (manifest and manifest.profile == profile):
             try:
                 yield _consider(state, session, older_than, dry_run)
             except (OSError, FumehoodError) as error:
                 yield Verdict(session, "failed", explain(error).cause)
+
+
+def remove_stillborn_locks(state: StateFolder) -> None:
+    """A supervisor that is killed as it takes its lock leaves the draft, and nothing else."""
+    with suppress(FileNotFoundError), os.scandir(state.live) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                if entry.name.endswith(".lock.new") and time.time() - entry.stat().st_mtime > _DRAFT_SECONDS:
+                    os.unlink(entry.path)
 
 
 def unload_old_versions() -> None:

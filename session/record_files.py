@@ -6,7 +6,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import remove_file, replace_json
@@ -14,7 +14,9 @@ from fumehood.session.state import Manifest, StateFolder, Summary
 
 _ACL_USER_OBJECT, _ACL_USER, _ACL_GROUP_OBJECT, _ACL_MASK, _ACL_OTHER = 0x1, 0x2, 0x4, 0x10, 0x20
 _NO_ID = 0xFFFFFFFF
+_LARGEST_OFFSET = 2**61 - 1  # a prime
 _RESERVE_BYTES = 256 << 10
+_LOAN_BYTES = 128 << 10
 
 
 def prepare_state_folder(state: StateFolder) -> None:
@@ -34,15 +36,24 @@ def prepare_state_folder(state: StateFolder) -> None:
 
 
 @contextmanager
-def naming_lock(state: StateFolder) -> Iterator[None]:
-    """Held from the check that a name is free until the session has it."""
-    descriptor = os.open(f"{state.live}/names", os.O_WRONLY | os.O_CREAT, 0o600)
+def _lock_one_of(path: str, key: str) -> Iterator[None]:
+    """A byte of the file stands for each key. A lock of this kind does not pass to a fork."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
-        # A lock of this kind does not pass to the forked supervisor.
-        fcntl.lockf(descriptor, fcntl.LOCK_EX)
+        fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, int.from_bytes(key.encode()) % _LARGEST_OFFSET)
         yield
     finally:
         os.close(descriptor)
+
+
+def naming_lock(state: StateFolder, name: str) -> AbstractContextManager[None]:
+    """Held from the check that a name is free until the session has it."""
+    return _lock_one_of(f"{state.live}/names", name)
+
+
+def clearing_lock(state: StateFolder, session: str) -> AbstractContextManager[None]:
+    """Every run reaps, so several may come upon one dead supervisor."""
+    return _lock_one_of(f"{state.live}/clearing", session)
 
 
 def _let_read(descriptor: int, uid: int) -> None:
@@ -74,6 +85,7 @@ class RecordFiles:
     def __init__(self, state: StateFolder, session: str) -> None:
         self._state = state
         self._session = session
+        self._reserve = state.live_file(session, "reserve")
 
     def take_lock(self) -> None:
         """Held until this process ends. That is how readers tell that the supervisor lives."""
@@ -81,6 +93,10 @@ class RecordFiles:
         descriptor = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
         fcntl.lockf(descriptor, fcntl.LOCK_EX)
         os.rename(f"{path}.new", path)
+
+    def show_life(self) -> None:
+        with suppress(OSError):
+            os.utime(self._state.live_file(self._session, "lock"))
 
     def write_manifest(self, manifest: Manifest) -> None:
         replace_json(self._state.live_file(self._session, "json"), manifest._asdict())
@@ -107,13 +123,28 @@ class RecordFiles:
 
     def reserve_space(self) -> None:
         """So that a record can be closed on a full disk."""
-        descriptor = os.open(self._state.live_file(self._session, "reserve"), os.O_WRONLY | os.O_CREAT, 0o600)
         with suppress(OSError):
-            os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)
-        os.close(descriptor)
+            descriptor = os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)
+            finally:
+                os.close(descriptor)
+
+    def lend_space(self) -> None:
+        """Frees a part. Whatever takes that for good, the rest is still there at the end."""
+        with suppress(OSError):
+            os.truncate(self._reserve, _RESERVE_BYTES - _LOAN_BYTES)
+
+    @contextmanager
+    def borrowed_space(self) -> Iterator[None]:
+        self.lend_space()
+        try:
+            yield
+        finally:
+            self.reserve_space()
 
     def release_space(self) -> None:
-        remove_file(self._state.live_file(self._session, "reserve"))
+        remove_file(self._reserve)
 
     def remove_live_files(self) -> None:
         for suffix in ("reserve", "socket", "seen", "json.new", "json", "lock"):

@@ -4,6 +4,7 @@ import fcntl
 import os
 import socket
 import stat
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import parent
@@ -53,5 +54,13 @@ def remove_scratch(folder: str, session: str) -> None:
     # rm follows no link and copes with any depth, whatever the session left.
     command = ["rm", "-rf", "--one-file-system", "--", folder]
     quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-    if os.waitpid(os.posix_spawn("/bin/rm", command, {}, file_actions=quiet), 0)[1]:
+    with suppress(ChildProcessError):
+        os.waitpid(os.posix_spawn("/bin/rm", command, {}, file_actions=quiet), 0)
+    if os.path.lexists(folder):
         raise FumehoodError(f"{folder} could not be removed", "See what is mounted or immutable in it.")
+
+
+def remove_unlisted_scratch(session: str) -> None:
+    """A power cut can take the manifest that said where it is."""
+    for place in _PLACES:
+        remove_scratch(f"{os.path.realpath(place)}/fumehood-{session}", session)

@@ -4,6 +4,7 @@ import os
 import time
 from typing import NamedTuple
 
+from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_text
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json
@@ -23,7 +24,7 @@ from fumehood.observer.redact import redact
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
 from fumehood.session import cgroup
-from fumehood.session.canary import judge_canary
+from fumehood.session.canary import is_recorded, judge_canary
 from fumehood.session.channel import Message
 from fumehood.session.init import InitOrders, fork_init
 from fumehood.session.record_files import RecordFiles
@@ -32,7 +33,7 @@ from fumehood.session.state import Manifest, StateFolder, Summary
 from fumehood.session.teardown import this_boot
 
 _INIT_PATIENCE_SECONDS = 120
-_SUMMARY_ARGUMENTS, _SUMMARY_ARGUMENT_LENGTH = 32, 200
+_CANARY_SECONDS = 0.5
 
 
 class Blueprint(NamedTuple):
@@ -66,6 +67,7 @@ class Session:
         self.backend_name = blueprint.backend
         self.canary: tuple[float, bool] | None = None
         self.ended_jobs: list[Message] = []
+        self.has_commands = False
 
     def _note(self, **made: object) -> None:
         self.manifest = self.manifest._replace(**made)  # type: ignore[arg-type]
@@ -136,11 +138,22 @@ class Session:
         return answer
 
     def check_canary(self) -> None:
-        self._translator.refused_to_init.clear()
-        self.canary = (time.time(), False)
-        let_through = self.ask_init("canary").fields.get("let_through", [])
         self.recorder.drain()
-        judge_canary(self.backend_name, self.scratch, let_through, self._translator.refused_to_init)
+        recorded = self._translator.refused_to_init
+        recorded.clear()
+        lost_before = self.enrolment.lost_events()
+        answer = self.ask_init("canary")
+        if answer.kind != "canary":
+            raise FumehoodError("the session's init went away", "See whether it was killed (`dmesg`).")
+        self.canary = (time.time(), False)
+        self.recorder.drain()
+        # In a busy session, the canary's events may wait behind one that is still being written.
+        cgroup.wait_until(lambda: is_recorded(self.scratch, recorded), _CANARY_SECONDS, self.recorder.drain)
+        # Where a command has filled the ring, they are among the counted losses.
+        is_excused = self.has_commands and self.enrolment.lost_events() > lost_before
+        judge_canary(
+            self.backend_name, answer.fields["let_through"], is_excused or is_recorded(self.scratch, recorded)
+        )
         self.canary = (time.time(), True)
 
     def _open_record(self, gaps: list[Gap]) -> None:
@@ -169,7 +182,5 @@ class Session:
             "gaps": [gap._asdict() for gap in gaps],
         }
         self.recorder.open_log(self.files.create_log(owner.uid), header)
-        brief = [argument[:_SUMMARY_ARGUMENT_LENGTH] for argument in header["command"][:_SUMMARY_ARGUMENTS]]
-        self.summary = Summary(**{name: header[name] for name in Summary._fields if name in header})
-        self.summary = self.summary._replace(command=brief)
+        self.summary = Summary.of_header(header)
         self.files.reserve_space()

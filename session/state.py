@@ -6,6 +6,7 @@ metrics/                                   counters; for everyone
 """
 
 import fcntl
+import json
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,10 +14,12 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
 from fumehood.base.text import Json
-from fumehood.observer.counters import CounterFolder
+from fumehood.observer.counters import CounterFolder, total
 
 DEFAULT_STATE_FOLDER = "/var/lib/fumehood"
 LOG_NAME = "effects.jsonl"
+_LOG_TAIL = 4096
+_SUMMARY_ARGUMENTS, _SUMMARY_ARGUMENT_LENGTH = 32, 200
 
 
 class Summary(NamedTuple):
@@ -38,6 +41,18 @@ class Summary(NamedTuple):
     execs: int = 0
     changes: int = 0
     denials: int = 0
+
+    @classmethod
+    def of_header(cls, header: Json) -> "Summary":
+        brief = [argument[:_SUMMARY_ARGUMENT_LENGTH] for argument in header["command"][:_SUMMARY_ARGUMENTS]]
+        return cls(**{name: header[name] for name in cls._fields if name in header} | {"command": brief})
+
+    def with_counts(self, counts: dict[str, int]) -> "Summary":
+        return self._replace(
+            execs=total(counts, "execs"),
+            changes=total(counts, "file_changes"),
+            denials=total(counts, "denials"),
+        )
 
     @property
     def is_live(self) -> bool:
@@ -105,6 +120,9 @@ class StateFolder:
     def uncleared(self) -> list[str]:
         return sorted(name.removesuffix(".lock") for name in _names(self.live) if name.endswith(".lock"))
 
+    def is_uncleared(self, session: str) -> bool:
+        return os.path.exists(self.live_file(session, "lock"))
+
     def stored_summary(self, session: str) -> Summary | None:
         """None if it is another user's, or damaged."""
         try:
@@ -119,7 +137,21 @@ class StateFolder:
             return summary
         # It may have ended in good order since the first look.
         summary = self.stored_summary(session)
-        return summary._replace(state="abandoned") if summary and summary.is_live else summary
+        return self.orphaned(summary) if summary and summary.is_live else summary
+
+    def orphaned(self, summary: Summary) -> Summary:
+        """With its supervisor dead. The log has the last word, since it is closed before the summary."""
+        try:
+            with open(self.log(summary.session), "rb") as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
+                end = json.loads(next(line for line in log if line.startswith(b'{"kind":"end",')))
+            return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])
+        except (OSError, ValueError, KeyError, StopIteration):
+            return summary._replace(state="abandoned")
+
+    def live_namesake(self, name: str) -> Summary | None:
+        summaries = filter(None, map(self.summary, self.uncleared()))
+        return next((each for each in summaries if each.name == name and each.is_live), None)
 
     def summaries(self) -> list[Summary]:
         """All that this process may read, the latest first."""
@@ -130,12 +162,14 @@ class StateFolder:
         """By id, name, unique prefix or `last`, among the sessions that this user may see."""
         if reference.isalnum() and (exact := self.summary(reference)) and uid in (0, exact.uid):
             return exact
+        # Spares `exec` the reading of every record.
+        if (namesake := self.live_namesake(reference)) and uid in (0, namesake.uid):
+            return namesake
         visible = [summary for summary in self.summaries() if uid in (0, summary.uid)]
         if reference == "last":
             matches = [summary for summary in visible if uid in (summary.uid, summary.caller_uid)][:1]
         else:
-            named = [summary for summary in visible if summary.name == reference]
-            matches = sorted(named, key=lambda summary: not summary.is_live)[:1]
+            matches = [summary for summary in visible if summary.name == reference][:1]
             matches = matches or [
                 each for each in visible if reference and each.session.startswith(reference)
             ]

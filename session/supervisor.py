@@ -11,18 +11,23 @@ from typing import NoReturn
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import exit_code
 from fumehood.linux import libc
-from fumehood.observer.counters import Published, series_key
+from fumehood.observer.counters import Published, ended_key
+from fumehood.observer.log_reader import LogReader
 from fumehood.observer.recorder import BATCH_BYTES
-from fumehood.session import processes, reaper
+from fumehood.session import processes
 from fumehood.session.channel import Channel
 from fumehood.session.control import ControlSocket
 from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.session.start import Blueprint, Session
+from fumehood.session.state import Summary
 from fumehood.session.teardown import cgroup_in, take_down
 
 # After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
 _REST_SECONDS = 0.01
 _PUBLISH_SECONDS = 1.0
+# Some figures change with no event, and the reaper wants to know when a supervisor last lived.
+_HEARTBEAT_SECONDS = 5.0
+_LAST_SYNC_SECONDS = 20
 _REAPED_PER_RUN = 4
 _FIRST_TICKET = 0
 
@@ -77,13 +82,14 @@ class _Supervisor:
         self._tickets = itertools.count(_FIRST_TICKET)
         timeout = session.blueprint.setting.rules.policy.timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
-        self._publish_at: float | None = None
+        self._save_at = time.monotonic() + _HEARTBEAT_SECONDS
+        self._saved: tuple[Summary, Published] | None = None
+        self._losses_forced = 0
         self._is_ending = False
         self._ended_by: str | None = None
         self._exit_code: int | None = None
         self._recorder.counts["sessions_started"] = 1
-        self._publish()
-        session.files.write_summary(session.summary)
+        self._write_figures()
 
     def run(self, first_client: Channel) -> None:
         self._clients[first_client.fileno()] = first_client
@@ -109,8 +115,8 @@ class _Supervisor:
             watched.append(upkeep)
         if is_resting:
             return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
-        times = [moment for moment in (self._deadline, self._publish_at) if moment is not None]
-        return wait_for([*watched, ring.fileno()], min(times) - time.monotonic() if times else None)
+        wake_at = min(self._save_at, self._deadline or self._save_at)
+        return wait_for([*watched, ring.fileno()], wake_at - time.monotonic())
 
     def _handle(self, ready: set[int]) -> None:
         session = self._session
@@ -128,18 +134,21 @@ class _Supervisor:
         for descriptor in ready & self._clients.keys():
             if not self._is_ending:
                 self._answer(self._clients[descriptor])
-        if self._control.fileno() in ready and (client := self._control.accept()):
-            self._clients[client.fileno()] = client
+        # Being out of descriptors is no reason to abandon the session.
+        with suppress(OSError):
+            if self._control.fileno() in ready and (client := self._control.accept()):
+                self._clients[client.fileno()] = client
 
     def _keep_time(self, *, is_active: bool) -> None:
         moment = time.monotonic()
         if self._deadline is not None and moment >= self._deadline:
             self._begin_ending("timeout")
-        if self._publish_at is None and is_active:
-            self._publish_at = moment + _PUBLISH_SECONDS
-        elif self._publish_at is not None and moment >= self._publish_at:
-            self._publish_at = None
+        if moment >= self._save_at:
+            self._save_at = moment + _HEARTBEAT_SECONDS
             self._save()
+            self._session.files.show_life()
+        if is_active:
+            self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
 
     def _begin_ending(self, cause: str | None) -> None:
         if not self._is_ending:
@@ -147,12 +156,14 @@ class _Supervisor:
 
     def _answer(self, client: Channel) -> None:
         request = client.receive()
+        for descriptor in request.descriptors:
+            os.close(descriptor)
         if request.kind == "join":
             try:
                 self._session.check_canary()
                 self._admit(client)
-            except FumehoodError as error:
-                client.send_error(error)
+            except (FumehoodError, OSError) as error:
+                client.send_error(explain(error))
                 self._save()
         elif request.kind == "finish":
             self._session.ask_init("sync")
@@ -170,6 +181,7 @@ class _Supervisor:
 
     def _admit(self, client: Channel) -> None:
         session, ticket = self._session, next(self._tickets)
+        session.has_commands = True
         for_client, for_init = Channel.pair()
         log = os.open(self._state.log(session.id), os.O_RDONLY)
         session.init.send("client", [for_init.fileno()], ticket=ticket)
@@ -199,20 +211,32 @@ class _Supervisor:
             self._begin_ending(cause)
         if not self._is_ending:
             self._recorder.drain()
-            self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
+            with self._session.files.borrowed_space():
+                self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
             self._note_leftovers(killed=False)
             self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
             self._save()
             self._reap_others()
 
+    def _command_pid(self) -> int | None:
+        with suppress(OSError, FumehoodError), open(self._state.log(self._session.id), "rb") as file:
+            events = (event for _, event in LogReader(file, file.name).events())
+            return next((event["pid"] for event in events if event["kind"] == "exec"), None)
+        return None
+
     def _note_leftovers(self, *, killed: bool) -> None:
         session = self._session
-        for process in processes.describe(session.cgroup.pids(but=session.init_pid)):
-            ports = sorted({listener["port"] for listener in process["listening"]})
-            pid, argv = process["pid"], process["argv"]
-            self._recorder.note(
-                "leftover", id=session.enrolment.exec_id(pid), pid=pid, argv=argv, ports=ports, killed=killed
-            )
+        for_receipt = processes.describe(session.cgroup.pids(but=session.init_pid))
+        # A command that is stopped or timed out is not its own leftover.
+        command = self._command_pid() if for_receipt and self._exit_code is None else None
+        for process in for_receipt:
+            pid, exec_id = process["pid"], session.enrolment.exec_id(process["pid"])
+            is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
+            if pid != command and not is_inits_fork:
+                ports = sorted({listener["port"] for listener in process["listening"]})
+                self._recorder.note(
+                    "leftover", id=exec_id, pid=pid, argv=process["argv"], ports=ports, killed=killed
+                )
 
     def _figures(self) -> Published:
         session = self._session
@@ -220,7 +244,7 @@ class _Supervisor:
         return Published(
             self._blueprint.profile,
             session.backend_name,
-            self._recorder.counts,
+            dict(self._recorder.counts),
             {"leftover_processes": len(session.cgroup.pids(but=session.init_pid)) if is_kept else 0},
             session.summary.state,
             session.canary,
@@ -228,54 +252,70 @@ class _Supervisor:
             session.pins.is_attached(),
         )
 
-    def _publish(self) -> None:
-        self._state.counters.publish(self._session.id, self._figures())
+    def _write_figures(self) -> None:
+        session, figures = self._session, self._figures()
+        summary = session.summary.with_counts(figures.counts)
+        if (summary, figures) != self._saved:
+            self._state.counters.publish(session.id, figures)
+            session.files.write_summary(summary)
+            self._saved = summary, figures
 
     def _save(self) -> None:
-        """On a full disk the session goes on, with figures that lag."""
-        session, recorder = self._session, self._recorder
-        recorder.count_losses()
-        summary = session.summary._replace(
-            execs=recorder.total("execs"),
-            changes=recorder.total("file_changes"),
-            denials=recorder.total("denials"),
-        )
-        with suppress(OSError):
-            session.files.write_summary(summary)
-            self._publish()
+        """On a full disk the session goes on, and its reserve makes room to tell of the losses."""
+        lost = self._recorder.count_losses()
+        # A line in the log keeps its room, so these come ever more rarely.
+        if lost > 2 * self._losses_forced:
+            self._losses_forced = lost
+            with self._session.files.borrowed_space():
+                self._recorder.count_losses()
+        try:
+            self._write_figures()
+        except OSError:
+            with suppress(OSError), self._session.files.borrowed_space():
+                self._write_figures()
 
     def _end(self) -> None:
         session, recorder = self._session, self._recorder
         recorder.drain()
         self._note_leftovers(killed=True)
         session.cgroup.end_work(session.init_pid, recorder.drain)
+        session.init.socket.settimeout(_LAST_SYNC_SECONDS)
         session.ask_init("sync")
         self._note_ended_jobs()
         is_empty = session.cgroup.kill(recorder.drain)
         os.waitpid(session.init_pid, 0 if is_empty else os.WNOHANG)
 
-        session.files.release_space()
+        recorder.drain()
+        session.files.lend_space()
         ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
-        outcomes = {"timeout": "timeout", "stop": "stopped"}
-        outcome = outcomes.get(self._ended_by or "", "ok" if self._exit_code == 0 else "failed")
-        recorder.counts[series_key("sessions_ended", outcome)] = 1
+        recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
         session.summary = session.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
-        self._save()
+        # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
-            # What fails here keeps its manifest, and the reaper tries again.
-            self._state.counters.merge(session.id, self._figures())
-            take_down(session.id, session.manifest)
+            try:
+                session.files.release_space()
+                self._write_figures()
+                self._state.counters.merge(session.id, self._figures())
+            finally:
+                take_down(session.id, session.manifest)
             session.files.remove_live_files()
         for client in self._clients.values():
             client.send("finished", has_ended=True, ended_by=self._ended_by)
         self._reap_others()
 
     def _reap_others(self) -> None:
-        verdicts = reaper.reap(self._state, own_session=self._session.id)
-        with suppress(OSError, FumehoodError):
-            for _ in itertools.islice(
-                (each for each in verdicts if each.outcome != "spared"), _REAPED_PER_RUN
-            ):
+        """No fault here may cost this session, not even that of an installation which has gone."""
+        own, state = self._session.id, self._state
+        with suppress(Exception):
+            dead = [each for each in state.uncleared() if each != own and not state.is_supervised(each)]
+            if not dead:
+                return
+            from fumehood.session.reaper import reap
+
+            # Each run begins at its own id, so that a few which always fail do not shield the rest.
+            verdicts = reap(state, among=sorted(dead, key=lambda each: each < own))
+            attempts = (each for each in verdicts if each.outcome != "spared")
+            for _ in itertools.islice(attempts, _REAPED_PER_RUN):
                 self._recorder.drain()
