@@ -1,0 +1,60 @@
+"""A new version is installed while sessions run."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.footprint import PINS
+from tests.lifecycle.trial import Trial, denials_in
+from tests.lifecycle.watch import Held, Metrics, read_line, server, succeed
+from tests.machine import PATIENCE
+
+PACKAGES = ("base", "cli", "enforce", "linux", "observer", "probes", "session")
+START = "import sys; sys.path.insert(0, {!r}); from fumehood.cli.main import main; sys.exit(main())"
+
+
+def install_other_version(lab):
+    """Bytes after an object's end change its hash and nothing else. It has no third-party library."""
+    site = lab.top / "old-version"
+    for package in PACKAGES:
+        source = Path(importlib.util.find_spec(f"fumehood.{package}").origin).parent
+        shutil.copytree(source, site / "fumehood" / package)
+    for compiled in site.glob("fumehood/probes/*.bpf.o"):
+        compiled.write_bytes(compiled.read_bytes() + os.urandom(16))
+    return site, [sys.executable, "-I", "-S", "-c", START.format(str(site))]
+
+
+@pytest.mark.user("nobody")
+def test_a_running_session_stays_enforced_and_recorded(lab):
+    site, old_fumehood = install_other_version(lab)
+    trial = Trial(lab)
+    line = [*old_fumehood, *lab.run_line(trial.command, *trial.flags, "--receipt", lab.top / "receipt")[1:]]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(line, cwd=lab.root, env=lab.environment, **pipes) as trial.client:
+        assert read_line(trial.client.stdout) == "ready"
+        old = Held.only(lab)
+        shutil.rmtree(site)
+
+        new = lab.run(f"touch {lab.outside}/no")
+        assert new.denials == {("write", str(lab.outside / "no"))}
+        succeed(lab, "reap")
+        port = int(succeed(lab, "exec", old.id, "--", *server()).stdout)
+        trial.check()
+        trial.say(0)
+        assert trial.client.wait(PATIENCE) == 0
+
+    receipt = json.loads((lab.top / "receipt").read_text())
+    assert (receipt["state"], receipt["complete"]) == ("exited", True)
+    assert denials_in(receipt) == trial.denials
+    assert [each["ports"] for each in receipt["leftovers"]] == [[port]]
+    Metrics(lab).assert_sums([receipt, new.receipt])
+    old.assert_gone()
+    assert old.links() == []
+    succeed(lab, "reap")
+    assert not (PINS / old.manifest["pins"]).exists()
