@@ -39,7 +39,8 @@ help:
 
 demo: venv
 	@$(IN_COPY) if [ "$(BACKEND)" = bpf-lsm ] && ! $(PYTHON) -m demo.host_check bpf-lsm; then \
-		$(APT_INSTALL) $(GUEST_PACKAGES) && echo 'Booting a guest that can. Without KVM, allow a minute or two.' >&2 && \
+		$(APT_INSTALL) $(GUEST_PACKAGES) && \
+		echo 'Booting a guest that can. Without KVM, allow a minute or two.' >&2 && \
 		$(AS_ROOT) $(PYTHON) -m tests.guests run any -- $(PYTHON) -m demo --backend bpf-lsm $(ARGS); \
 	else \
 		$(PYTHON) -m demo --backend "$(BACKEND)" $(ARGS); \

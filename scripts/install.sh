@@ -30,7 +30,8 @@ copy_checkout() {
     esac
     rm -rf "$copy"
     mkdir "$copy"
-    tar -C "$checkout" -c --mode=a+rX,go-w --exclude=./.git --exclude=./.venv --exclude=./build --exclude=./dist \
+    tar -C "$checkout" -c --mode=a+rX,go-w \
+        --exclude=./.git --exclude=./.venv --exclude=./build --exclude=./dist \
         --exclude='.*_cache' --exclude=.hypothesis --exclude=__pycache__ --exclude='*.egg-info' \
         --exclude='*.bpf.o' . | tar -C "$copy" -x --no-same-owner
 }
