@@ -110,6 +110,15 @@ def _check_lines(checks: list[Json]) -> Iterable[str]:
             yield f"        {check['fix']}"
 
 
+def _verdict(report: Json) -> str:
+    if report["ok"]:
+        return f"`fumehood run` uses {report['backend']}."
+    for name, backend in report["backends"].items():
+        if backend["ok"]:
+            return f"`fumehood run` would choose {report['backend']}, and fail. `--backend {name}` works."
+    return "No session has been shown to work here."
+
+
 def _text(report: Json) -> str:
     lines = [f"fumehood {report['version']} on Linux {report['kernel']}", *_check_lines(report["checks"])]
     for name, backend in report["backends"].items():
@@ -118,11 +127,7 @@ def _text(report: Json) -> str:
             *_check_lines(backend["checks"]),
         ]
         lines += [f"  gap   {gap['code']}: {gap['text']}" for gap in backend["gaps"]]
-    lines.append(
-        f"`fumehood run` uses {report['backend']}."
-        if report["ok"]
-        else "No session has been shown to work here."
-    )
+    lines.append(_verdict(report))
     return "\n".join(map(printable, lines))
 
 

@@ -101,23 +101,28 @@ class Invocation:
 
     def parse_with_command(self, parser: Parser) -> tuple[argparse.Namespace, list[str]]:
         words = self.arguments[1:]
-        if "--" not in words:
-            self._explain_missing_dashes(parser)
-        cut = words.index("--")
-        options = parser.parse_args(words[:cut])
+        cut = words.index("--") if "--" in words else None
+        if cut is None:
+            self._explain_missing_dashes(parser, words)
+        options, strays = parser.parse_known_args(words[:cut])
+        if strays and not strays[0].startswith("-"):
+            self._explain_missing_dashes(parser, words[:cut])
+        if strays:
+            parser.error(f"unrecognized arguments: {' '.join(strays)}")
         if not words[cut + 1 :]:
             raise _no_command(parser)
         return options, words[cut + 1 :]
 
-    def _explain_missing_dashes(self, parser: Parser) -> NoReturn:
+    def _explain_missing_dashes(self, parser: Parser, words: list[str]) -> NoReturn:
         import shlex
 
         # Takes the command whole, so that its --help is not mistaken for ours.
         parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-        command = parser.parse_args(self.arguments[1:]).command
+        command = parser.parse_args(words).command
         if not command:
             raise _no_command(parser)
-        mended = shlex.join(["fumehood", *self.arguments[: -len(command)], "--", *command])
+        cut = 1 + len(words) - len(command)
+        mended = shlex.join(["fumehood", *self.arguments[:cut], "--", *self.arguments[cut:]])
         raise FumehoodError("`--` must stand before the command", f"Try: {mended}")
 
     def state(self, options: argparse.Namespace) -> StateFolder:

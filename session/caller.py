@@ -149,9 +149,10 @@ def find_caller() -> Caller:
         user=_identity_of(shell) if shell and is_users_shell else named_user(uid),
         environment=_environment_before_sudo(source, arguments or [], own.environment),
         umask=int(_status_of(source)["Umask"][0], 8),
-        limits=limits_of(source) or own.limits,
+        # sudo lifts its own limits, and PAM resets ours.
+        limits=(limits_of(above) if is_users_shell else None) or own.limits,
         descriptors=own.descriptors | (_closed_by_sudo(sudo, int(uid)) if sudo else {}),
-        pid=source,
+        pid=above if is_users_shell else source,
     )
     _claim_sudos_terminal(caller)
     return caller

@@ -133,14 +133,15 @@ class Attendance:
     def attend(self) -> Outcome:
         """Returns once the command has ended and the log holds all that it did."""
         try:
-            wait_status = self._wait()
+            ending = self._wait()
+            wait_status = ending.fields.get("status")
             interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
         finally:
             self._reclaim_terminal()
             self._init.close()
         self._admission.supervisor.send("finish")
         answer = self._admission.supervisor.receive()
-        if answer.fields.get("ended_by") == "timeout":
+        if "timeout" in (ending.kind, answer.fields.get("ended_by")):
             status = EXIT_TIMEOUT
         elif wait_status is not None:
             status = exit_code(wait_status)
@@ -161,8 +162,8 @@ class Attendance:
         # The key's signal went to the command alone. Unwrapped, the whole job would have had it.
         return 0 if self._terminal.is_lent else None
 
-    def _wait(self) -> int | None:
-        """The command's wait status, or None if the init went away first."""
+    def _wait(self) -> Message:
+        """The init's last word on the command. Without a status, the session ended first."""
         while True:
             relay = self._relay
             watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]
@@ -177,7 +178,7 @@ class Attendance:
             if self._init.fileno() in ready:
                 message = self._init.receive()
                 if message.kind != "stopped":
-                    return message.fields.get("status")
+                    return message
                 self._mirror_stop(message.fields["number"])
 
     def _pass_on(self, numbers: bytes) -> None:

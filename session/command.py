@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import EXIT_CANNOT_RUN, EXIT_FAILED, EXIT_NOT_FOUND
+from fumehood.base.text import Json
 from fumehood.enforce.backend import Backend
 from fumehood.session.signals import CATCHABLE
 
@@ -27,6 +28,11 @@ class Launch(NamedTuple):
     shares_terminal: bool  # it stays in the caller's terminal session
     foreground: bool
     pty_numbers: list[int]  # where its own pty goes, if it has one
+
+    @classmethod
+    def of(cls, fields: Json) -> "Launch":
+        """The client of an `exec` may be of a later version, which sends more."""
+        return cls(**{name: fields[name] for name in cls._fields if name in fields})
 
 
 def _place_descriptors(wanted: dict[int, int]) -> None:

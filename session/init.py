@@ -6,6 +6,7 @@ It talks to clients directly, so a command keeps its terminal, signals and statu
 import os
 import resource
 import signal
+import time
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
@@ -89,6 +90,8 @@ class _Init:
         become_powerless(orders.backend.setting.owner)
         orders.backend.confine_init()
         supervisor.send("confined")
+        timeout = orders.backend.setting.rules.policy.timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
 
     def _enter_folder(self) -> None:
         """Always by path: the inherited folder lies on a mount that no layer covers."""
@@ -101,21 +104,31 @@ class _Init:
         while self._supervisor or self._is_needed():
             channels = [self._supervisor, *(each for job in self._jobs for each in (job.client, job.leader))]
             unattended = [job.master for job in self._jobs if job.client is None and job.master is not None]
-            ready = wait_for(
-                [self._signals.fileno(), *(each.fileno() for each in channels if each), *unattended]
-            )
+            watched = [self._signals.fileno(), *(each.fileno() for each in channels if each), *unattended]
+            ready = wait_for(watched, None if self._supervisor else self._seconds_left())
             self._signals.take()
             for job in list(self._jobs):
                 self._attend(job, ready)
             self._reap()
             if self._supervisor and self._supervisor.fileno() in ready:
                 self._obey(self._supervisor, self._supervisor.receive())
+        for job in self._jobs:
+            if job.client and job.status is None and self._is_overdue():
+                job.client.send("timeout")
         with suppress(OSError):
             os.pwrite(self._last_word, b".", 0)
         os.write(self._kill_switch, b"1")
 
+    def _seconds_left(self) -> float | None:
+        return None if self._deadline is None else self._deadline - time.monotonic()
+
+    def _is_overdue(self) -> bool:
+        return self._deadline is not None and time.monotonic() >= self._deadline
+
     def _is_needed(self) -> bool:
         """With no supervisor, the init ends the session when the supervisor would have."""
+        if self._is_overdue():
+            return False
         if any(job.ticket == 0 and job.status is None for job in self._jobs):
             return True
         return self._orders.keep and self._has_children
@@ -163,7 +176,7 @@ class _Init:
                 masters = [job.open_pty()] if message.fields["pty"] else []
                 client.send("prepared", masters, warnings=self._warnings() if job.ticket == 0 else [])
             elif message.kind == "launch" and not job.pid:
-                job.start(Launch(**message.fields), message.descriptors, self._orders.backend)
+                job.start(Launch.of(message.fields), message.descriptors, self._orders.backend)
                 client.send("started")
             elif message.kind == "signal":
                 job.send_signal(message.fields["number"], to_group=message.fields["to_group"])

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.wrapper.accounts import Accounts
+
+pytest.register_assert_rewrite("tests.host.refusal")
+
+
+@pytest.fixture
+def accounts(lab):
+    with Accounts(lab) as accounts:
+        yield accounts
