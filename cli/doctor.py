@@ -1,6 +1,7 @@
 """fumehood doctor"""
 
 import os
+import signal
 import tempfile
 from collections.abc import Iterable
 
@@ -53,8 +54,10 @@ def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
         admission, supervisor, _ = launch(
             state, caller, Wish(command, Request(roots=(root,)), caller.user, backend)
         )
-        Attendance(admission, caller, command).attend()
+        outcome = Attendance(admission, caller, command).attend()
         os.waitpid(supervisor or -1, 0)
+        if outcome.status == 128 + signal.SIGINT:
+            raise KeyboardInterrupt
         receipt = read_receipt(state.log(admission.session))
         gaps += receipt["gaps"]
         if not os.path.exists(f"{root}/nested") and all(gap["code"] != "inner-sandbox" for gap in gaps):
@@ -76,6 +79,8 @@ def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
 
 
 def _examine(caller: Caller) -> Json:
+    # The host is on trial, not the caller's folder.
+    os.chdir("/")
     checks = _pass_stages(host.common_stages(MountTable.read()))
     backends = {}
     for backend in host.BACKENDS:

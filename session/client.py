@@ -95,13 +95,15 @@ class Attendance:
         self._wants_terminal = {0, 1} <= set(self._numbers)
         self._has_passed_interrupt = False
         self._prepare(caller)
+        # bash ignores these within $(...), but they are how the command asks for the terminal.
+        self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
         launch = Launch(
             argv=argv,
             environment=caller.environment | admission.environment,
             folder=current_folder(),
             umask=caller.umask,
             limits=caller.limits,
-            ignored_signals=caller.ignored_signals,
+            ignored_signals=sorted(set(caller.ignored_signals) - self._unignored),
             numbers=list(caller.descriptors),
             shares_terminal=admission.may_share_terminal,
             foreground=self._lend_terminal(),
@@ -222,9 +224,10 @@ class Attendance:
             return
         self._reclaim_terminal()
         number = signal.SIGTSTP if number == signal.SIGSTOP else number
-        take_default_action(number, 0 if was_lent or asks_for_terminal else os.getpid())
+        if number not in self._unignored:
+            take_default_action(number, 0 if was_lent or asks_for_terminal else os.getpid())
         meanwhile = self._signals.take()
-        # The job is orphaned. Nobody will bring it to the foreground, and the command would spin.
+        # Nobody stopped this job, so nobody will bring it to the foreground: the command would spin.
         if asks_for_terminal and signal.SIGCONT not in meanwhile:
             meanwhile += bytes([signal.SIGHUP])
         self._pass_on(meanwhile + bytes([signal.SIGCONT]))

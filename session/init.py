@@ -220,6 +220,9 @@ class _Init:
             for job in self._jobs:
                 if job.pid == pid and job.status is None:
                     self._on_status(job, status)
+                elif job.leader_pid == pid and os.WIFSTOPPED(status):
+                    # Nobody else would see the command end.
+                    os.kill(pid, signal.SIGCONT)
 
     def _on_status(self, job: Job, status: int) -> None:
         if os.WIFSTOPPED(status):

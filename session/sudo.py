@@ -62,6 +62,11 @@ class Sudo:
         if os.waitpid(self._pid, 0)[1] == signal.SIGINT:
             raise KeyboardInterrupt
         lines = os.pread(self._complaints, _MAX_COMPLAINT, 0).decode(errors="replace").splitlines()
+        if lines and lines[-1].startswith("ModuleNotFoundError"):
+            return FumehoodError(
+                f"root's Python does not find the installation that {script} belongs to",
+                "Install Fumehood in a virtual environment, as pipx does, and not with `pip --user`.",
+            )
         said = "; ".join(filter(None, (line.removeprefix("sudo: ").strip(" .") for line in lines)))
         return FumehoodError(
             f"{_NEEDS_ROOT}, and sudo did not grant it{': ' if said else ''}{said}",

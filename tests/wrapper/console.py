@@ -38,6 +38,11 @@ for line in map(str.strip, sys.stdin):
         for path in ("/dev/stderr", "/dev/tty", os.ttyname(0)):
             with open(path, "w") as terminal:
                 terminal.write("again ")
+    elif line == "pty":
+        master, terminal = os.openpty()
+        with open(os.ttyname(terminal), "w") as reopened:
+            reopened.write("through")
+        say(f"pty gave {os.read(master, 100).decode()}")
     elif line == "crash":
         tty.setraw(0)
         os.kill(os.getpid(), signal.SIGKILL)

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.host.refusal import assert_refused
+from tests.machine import FUMEHOOD
 
 pytestmark = pytest.mark.native
 
@@ -37,6 +38,12 @@ def test_never_the_home_folder_or_above_unasked(lab):
     # Some keep their dotfiles in a repository there.
     lab.folder("home/.git")
     assert roots_from(lab, lab.folder("home/notes")) == [str(lab.home / "notes")]
+
+
+@pytest.mark.user("nobody")
+def test_nor_the_home_of_the_sessions_user(lab, accounts):
+    command = ("env", "-C", lab.home, "HOME=/root", FUMEHOOD, "run", "--user", "nobody", "--", "true")
+    assert_refused(lab.call(*accounts.enter, *command), "too wide", "--root")
 
 
 def test_a_root_that_the_user_cannot_write_is_named_at_the_start(lab):

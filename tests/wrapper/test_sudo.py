@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -166,6 +167,17 @@ def test_keep_and_exec(lab, accounts, fumehood):
     assert (joined.status, joined.stdout) == (0, "200\n")
     wait_for((lab.root / "went").exists, "the kept process to go on")
     assert accounts.call(*fumehood, "stop", "last").status == 0
+
+
+@pytest.mark.native
+def test_an_installation_that_root_does_not_see(lab, accounts):
+    """As after `pip install --user`."""
+    source = (
+        "import os\nif not os.geteuid(): import not_there\nfrom fumehood.cli.main import main\nexit(main())"
+    )
+    script = lab.file("script", f"#!{sys.executable}\n{source}", 0o755)
+    assert lab.call(*accounts.enter, "mount", "--bind", script, FUMEHOOD).status == 0
+    assert_refused(accounts.call(FUMEHOOD, "run", "--", "true"), "does not find", "virtual environment")
 
 
 @pytest.mark.native

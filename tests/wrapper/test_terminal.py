@@ -3,13 +3,14 @@
 import errno
 import os
 import re
+import select
 import signal
 from pathlib import Path
 
 import pytest
 
 from tests.lab import PYTHON, wait_for
-from tests.machine import FUMEHOOD
+from tests.machine import FUMEHOOD, PATIENCE
 from tests.wrapper.accounts import PASSWORD
 from tests.wrapper.screen import Screen
 
@@ -79,6 +80,8 @@ def test_keys_resize_and_job_control(screen):
     assert int(screen.expect(r"errno (\d+)")[1]) == errno.EPERM
     screen.type("reopen")
     screen.expect("again again again")
+    screen.type("pty")
+    screen.expect("pty gave through")
 
     screen.press("C-z")
     screen.expect("Stopped")
@@ -190,6 +193,31 @@ def test_pipelines(way, screen):
     assert modes(screen) == before
 
 
+@ways("root", "user", "calls-sudo")
+def test_a_prompt_within_a_command_substitution(screen):
+    screen.type("""echo "<$($RUN sh -c 'echo $((6*7)) >&2; read word; echo $word$word')>" """)
+    screen.expect("42")
+    screen.type("bon")
+    screen.expect("<bonbon>")
+    assert screen.status() == 0
+
+
+@ways("root", "user")
+def test_an_orphaned_job_that_reads_is_hung_up(lab, screen):
+    screen.run("($RUN sh -c 'until [ -e go ]; do sleep 0.02; done; read word' </dev/tty &)")
+    screen.run("touch go")
+    (session,) = wait_for(lambda: [each for each in lab.json("ls") if each["state"] == "exited"], "its end")
+    assert session["exit_code"] == 128 + signal.SIGHUP
+    assert "42" in screen.run("echo $((6*7))")[1]
+
+
+@ways("root", "user")
+def test_the_timeout_gives_the_terminal_back(screen):
+    before = modes(screen)
+    status, _ = screen.run("${RUN% --} --timeout 0.5 -- sh -c 'stty raw -echo; exec sleep 600'")
+    assert (status, modes(screen)) == (124, before)
+
+
 @ways("root", "user", "calls-sudo", "keep", "exec")
 def test_a_pager_keeps_the_keyboard(screen):
     pager = "{ read first; echo $first; read key </dev/tty; echo $key$key; touch go; }"
@@ -256,6 +284,25 @@ def test_what_is_kept_outlives_the_terminal_and_cannot_read_it(lab, screen):
     wait_for((lab.root / "survived").exists, "the background process to go on")
     assert f"{terminal.st_dev}:{terminal.st_rdev}" not in (lab.root / "held").read_text().split()
     assert not (lab.root / "overheard").exists()
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("flags", [(), ("--keep",)], ids=["plain", "keep"])
+def test_with_no_shell_on_the_terminal(lab, flags):
+    """As from `ssh -t` or `script`. All output arrives, and Ctrl-C gives the promised status."""
+    master, terminal = os.openpty()
+    command = "seq 50000; echo $((6*7))end; exec sleep 600"
+    options = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+    client = lab.start(command, *flags, preexec_fn=lambda: os.login_tty(0), **options)
+    os.close(terminal)
+    shown = b""
+    while not shown.endswith(b"42end\r\n"):
+        assert select.select([master], [], [], PATIENCE)[0]
+        shown += os.read(master, 1 << 16)
+    assert shown.split(b"\r\n")[:-2] == [b"%d" % number for number in range(1, 50001)]
+    os.write(master, b"\x03")
+    assert client.wait(PATIENCE) == 128 + signal.SIGINT
+    os.close(master)
 
 
 @pytest.mark.native
