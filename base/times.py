@@ -5,13 +5,14 @@ from functools import lru_cache
 
 
 @lru_cache(maxsize=4)
-def _whole_second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+def _whole_second(seconds: str) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(int(seconds)))
 
 
 def timestamp(nanoseconds: int) -> str:
     """RFC 3339 in UTC, at a fixed width so that times sort as text."""
-    return f"{_whole_second(nanoseconds // 1_000_000_000)}.{nanoseconds // 1000 % 1_000_000:06d}Z"
+    digits = str(nanoseconds).zfill(10)
+    return f"{_whole_second(digits[:-9])}.{digits[-9:-3]}Z"
 
 
 def now() -> str:

@@ -1,6 +1,7 @@
 """Turns the probes' subjects into the host's paths."""
 
 import os
+import sys
 from collections.abc import Mapping
 
 from fumehood.base.paths import lineage, rebase
@@ -9,6 +10,7 @@ from fumehood.linux.mount_table import Location, MountTable
 from fumehood.probes.layout import DEVICE_BYTES
 
 _MAX_REMEMBERED_FOLDERS = 20_000
+_ENCODING = sys.getfilesystemencoding()
 
 
 def location_of(subject: bytes) -> Location:
@@ -40,7 +42,7 @@ class Namer:
             if len(self._folders) > _MAX_REMEMBERED_FOLDERS:
                 self._folders.clear()
             folder = self._folders[subject[:cut]] = folder.rstrip("/")
-        return folder + os.fsdecode(subject[cut:])
+        return folder + subject[cut:].decode(_ENCODING, "surrogateescape")
 
     def label(self, subject: bytes) -> str:
         """As `path`, but falls back on the object's place in its own filesystem."""

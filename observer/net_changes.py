@@ -42,7 +42,7 @@ def _differs(attribute: str, before: int | None, status: os.stat_result | None) 
         return stat.S_IMODE(status.st_mode) != before
     if attribute == "owner":
         return status.st_uid << 32 | status.st_gid != before
-    return status.st_mtime_ns & _UINT64 != before
+    return (status.st_ctime_ns if attribute == "extended" else status.st_mtime_ns) & _UINT64 != before
 
 
 def _change(path: str, change: str, entry_type: str | None, placed: _Placed) -> Json:

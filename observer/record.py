@@ -5,6 +5,7 @@ from typing import NamedTuple
 from fumehood.probes import layout
 
 _HEADER = layout.EVENT.size
+_unpack = layout.EVENT.unpack_from
 
 
 class Record(NamedTuple):
@@ -24,8 +25,7 @@ class Record(NamedTuple):
 
 
 def parse_record(data: bytes) -> Record:
-    *fields, first, second = layout.EVENT.unpack_from(data)
-    first += _HEADER
-    second += first
-    fields += (data[_HEADER:first], data[first:second], data[second:])
-    return tuple.__new__(Record, fields)
+    header = _unpack(data)
+    first = _HEADER + header[-2]
+    second = first + header[-1]
+    return tuple.__new__(Record, (*header[:-2], data[_HEADER:first], data[first:second], data[second:]))

@@ -158,7 +158,7 @@ class Translator:
             event["what"] = _ATTRIBUTES[record.detail]
         if old_path:
             event["old_path"] = old_path
-        if flags:
+        if flags & (layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE):
             self._add_flags(event, record)
         if flags & layout.FLAG_PENDING:
             self._pending[record.thread] = event
@@ -219,6 +219,8 @@ class Translator:
         paths = [self._path(subject, record.flags) or self._namer.label(subject) for subject in subjects]
         if record.kind == layout.KIND_FAILED:
             return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
+        if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
+            return None
         if record.flags & layout.FLAG_PINNED and (denial := self._denials.of_pinned(paths[-1])):
             return denial
         number = record.verdict & layout.VERDICT_RULE

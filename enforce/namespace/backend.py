@@ -9,7 +9,7 @@ from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
 from fumehood.enforce.namespace import gaps, landlock_rules
 from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
-from fumehood.enforce.namespace.layers import LayerBuilder
+from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers
 from fumehood.enforce.namespace.plan import Plan
 from fumehood.enforce.namespace.upkeep import Upkeep
 from fumehood.linux import landlock, mounts
@@ -52,8 +52,7 @@ class Namespace(Backend):
         os.close(top)
         devices.mount()
         mount_proc(cover_settings=self._is_root)
-        for layer, mount in built:
-            mounts.attach(mount, layer.path)
+        attach_layers(built)
         if builder.used_overlay:
             text = "in sealed folders such as /run, files that the host changes later may look as they were"
             return [Gap("stale-sealed-folders", text)]

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.enforce.namespace.plan import Layer
@@ -88,6 +89,13 @@ class LayerBuilder:
             os.close(lower)
         self.used_overlay = True
         return overlay
+
+
+def attach_layers(built: Iterable[tuple[Layer, int]]) -> None:
+    for layer, mount in built:
+        # Removed since it was built. If it comes back, the upkeep covers it.
+        with suppress(FileNotFoundError):
+            mounts.attach(mount, layer.path)
 
 
 def _make_mask(path: str, *, is_folder: bool) -> None:

@@ -12,6 +12,7 @@ from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, parent
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.host_defaults import named_engines
+from fumehood.enforce.policy.model import Scratch
 from fumehood.linux.identity import file_rights_of
 
 _PATH_COLUMN = 7
@@ -52,7 +53,8 @@ class SocketGuards:
         with file_rights_of(setting.owner):
             bound = {os.path.realpath(path) for path in parse_bound_paths(read_text("/proc/net/unix"))}
         bound.update(mount.point for mount in self._mounts.mounts if mount.root.endswith((".sock", "socket")))
-        for path in sorted(bound):
+        # Nothing answers on other sessions' decoys, and a mount for each would make starts slower with each.
+        for path in sorted(path for path in bound if not path.endswith(Scratch("").decoy_socket)):
             if self._is_exposed(path) and _is_socket(path):
                 is_mounted = self._mounts.containing(path).point == path
                 if is_mounted or parent(path) in shared or not self._seal(parent(path), required=False):

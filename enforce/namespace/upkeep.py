@@ -4,7 +4,7 @@ import os
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within
-from fumehood.enforce.namespace.layers import LayerBuilder
+from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers
 from fumehood.enforce.namespace.plan import Layer, Plan
 from fumehood.linux import libc, mounts
 from fumehood.linux.inotify import Arrivals
@@ -52,8 +52,7 @@ class Upkeep:
                 mounts.enter_private_namespace()
                 built = LayerBuilder(self._plan.scratch.masks).build(layers)
                 libc.setns(session, libc.CLONE_NEWNS)
-                for layer, mount in built:
-                    mounts.attach(mount, layer.path)
+                attach_layers(built)
                 status = 0
             finally:
                 os._exit(status)

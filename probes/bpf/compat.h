@@ -10,17 +10,17 @@ struct timespec64 {
 	long tv_nsec;
 };
 
-struct inode___until_6_6 {
-	struct timespec64 i_mtime;
+struct inode___oldest {
+	struct timespec64 i_mtime, i_ctime;
 };
 
 struct inode___until_6_10 {
-	struct timespec64 __i_mtime;
+	struct timespec64 __i_mtime, __i_ctime;
 };
 
 struct inode___now {
-	s64 i_mtime_sec;
-	u32 i_mtime_nsec;
+	s64 i_mtime_sec, i_ctime_sec;
+	u32 i_mtime_nsec, i_ctime_nsec;
 };
 
 struct dentry___until_6_7 {
@@ -52,18 +52,26 @@ enum dentry_flags { DCACHE_MOUNTED = 1 };
 
 #define NANOSECONDS 1000000000ULL
 
-INLINE u64 mtime_of(struct inode *inode)
-{
-	struct inode___until_6_6 *oldest = (void *)inode;
-	struct inode___until_6_10 *older = (void *)inode;
-	struct inode___now *now = (void *)inode;
+// From 6.13 on, the top bit of the nanoseconds is a flag.
+#define NANOSECONDS_MASK 0x7fffffff
 
-	if (FIELD_EXISTS(struct inode___now, i_mtime_sec))
-		return READ(now, i_mtime_sec) * NANOSECONDS + READ(now, i_mtime_nsec);
-	if (FIELD_EXISTS(struct inode___until_6_10, __i_mtime))
-		return READ(older, __i_mtime.tv_sec) * NANOSECONDS + READ(older, __i_mtime.tv_nsec);
-	return READ(oldest, i_mtime.tv_sec) * NANOSECONDS + READ(oldest, i_mtime.tv_nsec);
-}
+#define TIME_READER(time)                                                                                 \
+	INLINE u64 time##_of(struct inode *inode)                                                         \
+	{                                                                                                 \
+		struct inode___oldest *oldest = (void *)inode;                                            \
+		struct inode___until_6_10 *older = (void *)inode;                                         \
+		struct inode___now *now = (void *)inode;                                                  \
+                                                                                                          \
+		if (FIELD_EXISTS(struct inode___now, i_##time##_sec))                                     \
+			return READ(now, i_##time##_sec) * NANOSECONDS +                                  \
+			       (READ(now, i_##time##_nsec) & NANOSECONDS_MASK);                           \
+		if (FIELD_EXISTS(struct inode___until_6_10, __i_##time))                                  \
+			return READ(older, __i_##time.tv_sec) * NANOSECONDS + READ(older, __i_##time.tv_nsec); \
+		return READ(oldest, i_##time.tv_sec) * NANOSECONDS + READ(oldest, i_##time.tv_nsec);      \
+	}
+
+TIME_READER(mtime)
+TIME_READER(ctime)
 
 // Both forms of the children's list keep "next" first. The old one is a ring, the new one ends in NULL.
 INLINE void *children_of(struct dentry *dentry)

@@ -69,7 +69,7 @@ INLINE u64 attribute_value(struct inode *inode, enum attribute attribute)
 		return READ(inode, i_mode) & ~S_IFMT;
 	if (attribute == ATTRIBUTE_OWNER)
 		return (u64)READ(inode, i_uid.val) << 32 | READ(inode, i_gid.val);
-	return mtime_of(inode);
+	return attribute == ATTRIBUTE_TIMES ? mtime_of(inode) : ctime_of(inode);
 }
 
 INLINE void remember(struct work *w, u64 value)

@@ -83,10 +83,6 @@ struct super_block {
 	struct user_namespace *s_user_ns;
 };
 
-struct inode_operations {
-	int (*atomic_open)(void);
-};
-
 typedef struct {
 	u32 val;
 } kuid_t;
@@ -99,7 +95,6 @@ struct inode {
 	u16 i_mode;
 	kuid_t i_uid;
 	kgid_t i_gid;
-	struct inode_operations *i_op;
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	u32 i_nlink;
@@ -245,6 +240,7 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct css_set *cgroups;
 	struct nsproxy *nsproxy;
+	struct nameidata *nameidata;
 };
 
 struct proc_inode {

@@ -34,17 +34,19 @@ INLINE int require_entry(struct work *w, struct dentry *dentry, bool plain_folde
 	return deny(w, ACTION_WRITE);
 }
 
-INLINE bool creates_while_opening(struct dentry *dentry)
-{
-	return READ(READ(READ(READ(dentry, d_parent), d_inode), i_op), atomic_open);
-}
-
+// An open with O_CREAT asks before it has looked for the file, and ignores a refusal if it finds one.
+// So file_open records what was created, and the observer drops a denial of a file that exists.
 INLINE int create(struct work *w, struct dentry *dentry, u32 type)
 {
+	bool is_opening = READ(bpf_get_current_task(), nameidata);
+
+	if (READ(READ(dentry, d_sb), s_magic) == PROC_SUPER_MAGIC)
+		return 0;
+	if (is_opening)
+		w->event.flags |= FLAG_MAY_CREATE;
 	if (require_entry(w, dentry, type == S_IFDIR))
 		return -EACCES;
-	// Network filesystems ask before they know whether the file exists. Their open tells.
-	if (type != S_IFREG || !creates_while_opening(dentry))
+	if (!is_opening)
 		record(w, KIND_CREATE, type);
 	return 0;
 }
@@ -200,13 +202,9 @@ INLINE int open_file(struct work *w, struct file *file)
 		return is_own_proc_file(w, inode) || is_held_for_writing(w) ? 0 : deny(w, ACTION_WRITE);
 	if (!is_named_file(inode))
 		return 0;
-	if (!(mode & FMODE_CREATED)) {
-		record(w, KIND_OPEN, 0);
-		return 0;
-	}
-	cover_writes(w, inode);
-	if (creates_while_opening(dentry))
-		record(w, KIND_CREATE, S_IFREG);
+	if (mode & FMODE_CREATED)
+		cover_writes(w, inode);
+	record(w, mode & FMODE_CREATED ? KIND_CREATE : KIND_OPEN, S_IFREG);
 	return 0;
 }
 
@@ -285,10 +283,12 @@ SETATTR_HOOK(3)
 
 INLINE int set_extended(struct work *w, struct dentry *dentry)
 {
+	struct inode *inode = READ(dentry, d_inode);
+
 	if (require(w, dentry, ACTION_WRITE))
 		return -EACCES;
-	if (READ(READ(dentry, d_inode), i_nlink))
-		record(w, KIND_ATTR, ATTRIBUTE_EXTENDED);
+	if (READ(inode, i_nlink))
+		record_attribute(w, inode, ATTRIBUTE_EXTENDED);
 	return 0;
 }
 

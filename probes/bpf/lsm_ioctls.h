@@ -34,7 +34,7 @@ int file_ioctl(u64 *context)
 		return -EPERM;
 	// A clone's target is open for writing, and passes file_permission.
 	if ((type != S_IFREG && type != S_IFDIR) || only_reads(command) || command == FICLONE ||
-	    command == FICLONERANGE || is_private(READ(dentry, d_sb)))
+	    command == FICLONERANGE || is_private(READ(dentry, d_sb)) || is_repeated_by_kernel())
 		return 0;
 	if (command == FS_IOC_SETFLAGS || command == FS_IOC_FSSETXATTR)
 		return DECIDE(member, set_extended(w, dentry));

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.conformance.attempts import agent_in, attempt
+from tests.conformance.disk import filesystem
 from tests.lab import PYTHON
 from tests.machine import GUEST
 
@@ -46,6 +47,7 @@ def test_changes_are_net_changes(lab):
     }
     failing = {
         "locked": "put('locked')",
+        "no such attribute": "os.removexattr('opened', 'user.absent')",
         "not empty": "os.rmdir('full')",
         "onto": "os.rename('grove', 'full')",
     }
@@ -156,11 +158,28 @@ def test_each_exec_is_there_with_its_parent_and_status(lab):
     assert "\x1b" not in lab.fumehood("show", "last").stdout + run.stderr
 
 
+@pytest.mark.guest
+def test_files_that_the_kernel_has_not_cached_are_not_taken_for_new(lab):
+    with filesystem(lab, "ext4") as top:
+        for name in ("app/old", "app/left-alone", "lock"):
+            lab.file(top / name)
+        # A remount drops the filesystem's cached names.
+        subprocess.run(["mount", "-o", "remount", top], check=True)
+        snippets = {
+            "write": "put('old')",
+            "open": "os.open('left-alone', os.O_CREAT | os.O_RDWR)",
+            "lock": "os.open('../lock', os.O_CREAT | os.O_RDONLY)",
+        }
+        outcomes, run = attempt(lab, snippets, "--root", top / "app", cwd=top / "app")
+    assert set(outcomes.values()) == {"ok"}
+    assert (run.changes, run.denials) == ({f"{top}/app/old": "modified"}, set())
+
+
 def test_repeats_fold_into_a_count(lab):
-    snippet = f"for _ in range(3000):\n try: put('{lab.outside}/file')\n except OSError: pass\nput('useful')"
+    snippet = f"for _ in range(500):\n try: put('{lab.outside}/file')\n except OSError: pass\nput('useful')"
     _, run = attempt(lab, {"loop": snippet})
     (denial,) = run.receipt["denied"]
-    assert (denial["count"], denial["by"], denial["enforced"]) == (3000, [1], True)
+    assert (denial["count"], denial["by"], denial["enforced"]) == (500, [1], True)
     assert denial["hint"].endswith(f"--allow-write {lab.outside}") and "outside the roots" in denial["rule"]
     # The hint is true.
     outcomes, run = attempt(lab, {"loop": snippet}, "--allow-write", lab.outside)

@@ -123,7 +123,8 @@ def trial(setup):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_change_is_refused_outside_and_recorded_inside(trial, name):
-    cases = [case for case in trial if case.where[1] == name]
+    # An overlay has unnamed files only from Linux 6.10 on.
+    cases = [case for case in trial if case.where[1] == name and case.outcome != "ENOTSUP"]
     assert cases
     for case in cases:
         assert case.is_complete
