@@ -21,4 +21,4 @@ def main(parser: Parser, invocation: Invocation) -> int:
     if os.geteuid() == 0:
         share_pipes(caller.descriptors.values(), summary.uid)
         become(caller.user)
-    return Attendance(admission, caller, command).attend().status
+    return Attendance(admission, caller, command).attend().leave()

@@ -123,16 +123,16 @@ class CounterFolder:
     ) -> None:
         self.merge(os.urandom(6).hex(), Published(profile, backend, {"start_failures": 1}, {}, canary=canary))
 
-    def read(self, is_supervised: Callable[[str], bool]) -> tuple[Totals, list[Published]]:
-        """All counts, live sessions included, and the sessions that have not ended."""
+    def read(self, correct: Callable[[str, Published], Published]) -> tuple[Totals, list[Published]]:
+        """All counts, and the sessions not yet merged. `correct` amends what a dead supervisor last said."""
         while True:
             totals = self._totals()
             names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
-            live = []
-            for session in (name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)):
-                if session not in totals.merged and (figures := self.published(session)):
-                    is_true = figures.state == "exited" or is_supervised(session)
-                    live.append(figures if is_true else figures._replace(state="abandoned"))
+            live = [
+                correct(session, figures)
+                for session in (name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX))
+                if session not in totals.merged and (figures := self.published(session))
+            ]
             # A session that ended meanwhile would be counted twice, or not at all.
             if totals == self._totals():
                 break

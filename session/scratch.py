@@ -4,7 +4,7 @@ import fcntl
 import os
 import socket
 import stat
-from contextlib import suppress
+from contextlib import chdir, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import parent
@@ -36,7 +36,9 @@ def create_scratch(scratch: Scratch, owner: Identity) -> socket.socket:
     os.mknod(scratch.decoy_file, 0o600)
     os.mknod(scratch.decoy_program, 0o700)
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(scratch.decoy_socket)
+    # Under its full name in /proc/net/unix, it would cost each later session a mount to seal it off.
+    with chdir(parent(scratch.decoy_socket)):
+        listener.bind(os.path.basename(scratch.decoy_socket))
     listener.listen()
     for path in (scratch.temporary, scratch.decoy_file, scratch.decoy_program, scratch.decoy_socket):
         os.chown(path, owner.uid, owner.gid)

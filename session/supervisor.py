@@ -11,15 +11,15 @@ from typing import NoReturn
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import exit_code
 from fumehood.linux import libc
-from fumehood.observer.counters import Published, ended_key
+from fumehood.observer.counters import ended_key
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.recorder import BATCH_BYTES
 from fumehood.session import processes
 from fumehood.session.channel import Channel
 from fumehood.session.control import ControlSocket
+from fumehood.session.figures import Figures
 from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.session.start import Blueprint, Session
-from fumehood.session.state import Summary
 from fumehood.session.teardown import cgroup_in, take_down
 
 # After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
@@ -83,13 +83,12 @@ class _Supervisor:
         timeout = session.blueprint.setting.rules.policy.timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._save_at = time.monotonic() + _HEARTBEAT_SECONDS
-        self._saved: tuple[Summary, Published] | None = None
-        self._losses_forced = 0
+        self._figures = Figures(session)
         self._is_ending = False
         self._ended_by: str | None = None
         self._exit_code: int | None = None
         self._recorder.counts["sessions_started"] = 1
-        self._write_figures()
+        self._figures.write()
 
     def run(self, first_client: Channel) -> None:
         self._clients[first_client.fileno()] = first_client
@@ -145,7 +144,7 @@ class _Supervisor:
             self._begin_ending("timeout")
         if moment >= self._save_at:
             self._save_at = moment + _HEARTBEAT_SECONDS
-            self._save()
+            self._figures.save()
             self._session.files.show_life()
         if is_active:
             self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
@@ -164,13 +163,13 @@ class _Supervisor:
                 self._admit(client)
             except (FumehoodError, OSError) as error:
                 client.send_error(explain(error))
-                self._save()
+                self._figures.save()
         elif request.kind == "finish":
             self._session.ask_init("sync")
             self._note_ended_jobs()
             if not self._is_ending:
                 self._recorder.drain()
-                self._save()
+                self._figures.save()
                 client.send("finished")
         elif request.kind == "stop":
             self._begin_ending("stop")
@@ -215,7 +214,7 @@ class _Supervisor:
                 self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
             self._note_leftovers(killed=False)
             self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
-            self._save()
+            self._figures.save()
             self._reap_others()
 
     def _command_pid(self) -> int | None:
@@ -237,42 +236,6 @@ class _Supervisor:
                 self._recorder.note(
                     "leftover", id=exec_id, pid=pid, argv=process["argv"], ports=ports, killed=killed
                 )
-
-    def _figures(self) -> Published:
-        session = self._session
-        is_kept = session.summary.state == "kept"
-        return Published(
-            self._blueprint.profile,
-            session.backend_name,
-            dict(self._recorder.counts),
-            {"leftover_processes": len(session.cgroup.pids(but=session.init_pid)) if is_kept else 0},
-            session.summary.state,
-            session.canary,
-            session.pins.name,
-            session.pins.is_attached(),
-        )
-
-    def _write_figures(self) -> None:
-        session, figures = self._session, self._figures()
-        summary = session.summary.with_counts(figures.counts)
-        if (summary, figures) != self._saved:
-            self._state.counters.publish(session.id, figures)
-            session.files.write_summary(summary)
-            self._saved = summary, figures
-
-    def _save(self) -> None:
-        """On a full disk the session goes on, and its reserve makes room to tell of the losses."""
-        lost = self._recorder.count_losses()
-        # A line in the log keeps its room, so these come ever more rarely.
-        if lost > 2 * self._losses_forced:
-            self._losses_forced = lost
-            with self._session.files.borrowed_space():
-                self._recorder.count_losses()
-        try:
-            self._write_figures()
-        except OSError:
-            with suppress(OSError), self._session.files.borrowed_space():
-                self._write_figures()
 
     def _end(self) -> None:
         session, recorder = self._session, self._recorder
@@ -296,8 +259,7 @@ class _Supervisor:
         with suppress(OSError, FumehoodError):
             try:
                 session.files.release_space()
-                self._write_figures()
-                self._state.counters.merge(session.id, self._figures())
+                self._figures.close()
             finally:
                 take_down(session.id, session.manifest)
             session.files.remove_live_files()

@@ -8,7 +8,7 @@ import pytest
 from tests.lab import PYTHON, wait_for
 from tests.lifecycle.watch import abandon, assert_explained, keep, kill, server, succeed
 
-pytestmark = pytest.mark.user("nobody")
+pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 
 FAMILY = """
 import os, signal, socket, time
@@ -52,7 +52,6 @@ def test_the_owner_sees_the_tree_its_figures_and_who_holds_the_port(lab):
     assert listed(lab, "--port", port, **lab.as_user()) == [held.id]
 
 
-@pytest.mark.native
 def test_inspect_says_what_stop_and_reap_would_do(lab):
     held = keep(lab, server(), "--name", "web", "--deny-exec", "/usr/bin/env", "--timeout", "2h")
     (pid,) = held.work()
@@ -77,7 +76,6 @@ def test_inspect_says_what_stop_and_reap_would_do(lab):
     assert plan["would"]["stop"].startswith("do nothing")
 
 
-@pytest.mark.native
 def test_ls_finds_the_session_that_holds_a_port_now(lab):
     ended_port = int(lab.run(server()).stdout)
     kept, orphan = keep(lab, server()), keep(lab, server())
@@ -88,7 +86,6 @@ def test_ls_finds_the_session_that_holds_a_port_now(lab):
     assert_explained(lab.fumehood("ls", "--port", "70000"), 2, "65535")
 
 
-@pytest.mark.native
 def test_ls_filters_by_denials_and_by_time(lab):
     assert listed(lab) == []
     old = lab.run(f"touch {lab.outside}/no").receipt["session"]

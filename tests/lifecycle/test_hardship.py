@@ -37,6 +37,7 @@ def small_memory(lab):
 
 
 @pytest.mark.guest("6.1")
+@pytest.mark.backend("namespace")
 def test_the_oom_killer_takes_the_greedy_command_and_the_record_is_whole(lab, small_memory):
     run = lab.run(HOG, **small_memory)
     assert (run.status, run.receipt["ended_by"], run.receipt["complete"]) == (137, "signal", True)
@@ -44,6 +45,7 @@ def test_the_oom_killer_takes_the_greedy_command_and_the_record_is_whole(lab, sm
 
 
 @pytest.mark.guest("6.1")
+@pytest.mark.backend("bpf-lsm")
 def test_the_oom_killer_takes_the_supervisor_and_the_rules_hold(lab, small_memory):
     trial = Trial(lab)
     client = trial.start(**small_memory)

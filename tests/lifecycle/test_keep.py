@@ -120,6 +120,19 @@ def test_a_closed_terminal_leaves_a_kept_session_and_exec_brings_another(lab):
 
 
 @pytest.mark.native
+def test_what_serves_a_commands_terminal_is_no_leftover(lab):
+    master, terminal = os.openpty()
+    with open(master, "rb", buffering=0) as screen:
+        client = lab.start("echo up; exec sleep 3000", "--keep", **on_terminal(terminal))
+        os.close(terminal)
+        assert read_line(screen) == "up"
+        succeed(lab, "stop", "last")
+        assert client.wait(PATIENCE) == 143
+    receipt = lab.json("show", "last")
+    assert (receipt["exit_code"], receipt["leftovers"]) == (143, [])
+
+
+@pytest.mark.native
 def test_stop_ends_a_running_command_and_those_who_joined(lab):
     first = lab.start("echo; exec sleep 3000", "--name", "busy")
     read_line(first.stdout)

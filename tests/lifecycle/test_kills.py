@@ -54,6 +54,7 @@ def test_the_command_and_its_rules_outlive_the_supervisor(lab):
     assert denials_in(receipt) == trial.denials
 
 
+@pytest.mark.native
 @pytest.mark.user("root")
 def test_the_rules_hold_with_client_and_supervisor_dead_and_stop_still_works(lab):
     trial = Trial(lab)
@@ -136,7 +137,13 @@ def test_the_timeout_outlives_the_supervisor(lab):
     held = Held.only(lab)
     kill(held.supervisor)
     held.wait_until_empty()
-    assert client.wait(PATIENCE) != 0
+    assert client.wait(PATIENCE) == 124
+
+
+def command_lines():
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            yield path.read_text(errors="replace")
 
 
 def script_for(lab, number):
@@ -147,15 +154,16 @@ def assert_truth_then_nothing_left(lab):
     """Whatever was killed and when: no rule lapsed, each record opens and is true, and `reap` clears all."""
 
     def are_settled():
-        return not any(
-            held.pids() or (held.supervisor and is_alive(held.supervisor)) for held in Held.all(lab)
-        )
+        # Until it has written its manifest, a process of Fumehood's shows only by its command line.
+        if any(str(lab.root) in line for line in command_lines()):
+            return False
+        return all(held.is_empty() and not is_alive(held.supervisor) for held in Held.all(lab))
 
     wait_for(are_settled, "the sessions to end")
     remains = Held.all(lab)
     before = {each["session"]: each["state"] for each in lab.json("ls")}
     assert lab.json("reap", "--older-than", "0")["failed"] == []
-    wait_for(lambda: not lab.json("reap", "--older-than", "0")["spared"] and not Held.all(lab), "the reaper")
+    assert Held.all(lab) == []
     for held in remains:
         held.assert_gone()
 
@@ -202,10 +210,11 @@ def test_a_kill_between_any_two_effects(lab, victim, stride):
 @pytest.mark.user("nobody")
 @pytest.mark.backend("bpf-lsm")
 def test_a_kill_of_the_supervisor_at_a_few_points(lab):
-    sweep(lab, "supervisor", 18)
+    sweep(lab, "supervisor", 24)
 
 
 @pytest.mark.long
+@pytest.mark.native
 @pytest.mark.user("nobody")
 @pytest.mark.parametrize("victim", STEPS)
 def test_a_kill_before_every_effect(lab, victim):

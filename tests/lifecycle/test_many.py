@@ -13,7 +13,7 @@ from tests import footprint, machine
 from tests.lab import wait_for
 from tests.lifecycle import bpf_objects
 from tests.lifecycle.trial import denials_in
-from tests.lifecycle.watch import Held, Metrics, abandon, keep, read_line, succeed
+from tests.lifecycle.watch import Held, Metrics, abandon, keep, succeed, wait_for_start
 from tests.machine import PATIENCE
 
 pytestmark = pytest.mark.user("nobody")
@@ -33,7 +33,7 @@ def side_by_side(lab, count):
             flags = ("--root", own, "--name", f"n{own.name}", "--receipt", own.with_suffix(".json"))
             clients.append(lab.start(script, *flags, stdin=subprocess.PIPE, env={"FUMEHOOD_RING_KIB": "256"}))
         for client in clients[start:]:
-            read_line(client.stdout)
+            wait_for_start(client)
     sessions = Held.all(lab)
     assert len(sessions) == count
     assert all(held.work() for held in sessions)
@@ -53,8 +53,9 @@ def side_by_side(lab, count):
         held.assert_gone()
 
 
+@pytest.mark.native
 def test_a_few_side_by_side(lab):
-    side_by_side(lab, 2 if machine.GUEST else 12)
+    side_by_side(lab, 12)
 
 
 @pytest.mark.long
@@ -105,8 +106,9 @@ def start_and_stop(lab, rounds):
         assert not growth()
 
 
+@pytest.mark.native
 def test_a_few_starts_and_stops_leave_nothing(lab):
-    start_and_stop(lab, 2 if machine.GUEST else 5)
+    start_and_stop(lab, 5)
 
 
 @pytest.mark.long

@@ -78,10 +78,13 @@ def test_counters_move_while_the_command_runs(lab):
     assert metrics("file_changes_total") == 0
 
 
-def test_the_gauge_of_leftovers_follows_them(lab):
+@pytest.mark.parametrize("state", ["kept", "abandoned"])
+def test_the_gauge_of_leftovers_follows_them(lab, state):
     held = keep(lab)
-    metrics = Metrics(lab)
-    assert (metrics("sessions", state="kept"), metrics("leftover_processes")) == (1, 1)
+    if state == "abandoned":
+        kill(held.supervisor)
+    metrics = Metrics(lab, **lab.as_user())
+    assert (metrics("sessions", state=state), metrics("leftover_processes")) == (1, 1)
     kill(*held.work())
     wait_for(lambda: Metrics(lab)("leftover_processes") == 0, "the gauge to fall")
 

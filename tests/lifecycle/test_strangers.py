@@ -11,7 +11,7 @@ from tests.machine import FUMEHOOD
 STRANGER = {"user": "daemon", "group": "daemon", "extra_groups": []}
 # Goes past the command line, which would refuse first. Prints what it got.
 INTRUDER = """
-import json, os, socket, struct, sys
+import json, os, signal, socket, struct, sys
 control, log, *pids = sys.argv[1:]
 
 def ask(kind):
@@ -29,7 +29,7 @@ def works(act, *arguments):
         return False
 
 got = {"read": works(open, log), "join": works(ask, "join")}
-got["signal"] = any(works(os.kill, int(pid), 0) for pid in pids)
+got["signal"] = any(works(os.kill, int(pid), signal.SIGWINCH) for pid in pids)
 got["stop"] = works(ask, "stop")
 print(json.dumps([name for name, has_worked in got.items() if has_worked]))
 """
@@ -62,7 +62,8 @@ def test_another_user_gets_nothing_and_the_owner_all(lab):
     held.assert_gone()
 
 
-def test_no_session_reaches_another_of_the_same_user(lab):
+@pytest.mark.user("root")
+def test_no_session_reaches_another_even_as_uid_0(lab):
     held = keep(lab)
     pids = held.work()
     assert json.loads(lab.run(intruder(held)).stdout) == []

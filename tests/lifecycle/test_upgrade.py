@@ -15,6 +15,8 @@ from tests.lifecycle.trial import Trial, denials_in
 from tests.lifecycle.watch import Held, Metrics, read_line, server, succeed
 from tests.machine import PATIENCE
 
+pytestmark = pytest.mark.user("nobody")
+
 PACKAGES = ("base", "cli", "enforce", "linux", "observer", "probes", "session")
 START = "import sys; sys.path.insert(0, {!r}); from fumehood.cli.main import main; sys.exit(main())"
 
@@ -30,8 +32,7 @@ def install_other_version(lab):
     return site, [sys.executable, "-I", "-S", "-c", START.format(str(site))]
 
 
-@pytest.mark.user("nobody")
-def test_a_running_session_stays_enforced_and_recorded(lab):
+def upgrade_under_a_session(lab):
     site, old_fumehood = install_other_version(lab)
     trial = Trial(lab)
     line = [*old_fumehood, *lab.run_line(trial.command, *trial.flags, "--receipt", lab.top / "receipt")[1:]]
@@ -58,3 +59,14 @@ def test_a_running_session_stays_enforced_and_recorded(lab):
     assert old.links() == []
     succeed(lab, "reap")
     assert not (PINS / old.manifest["pins"]).exists()
+
+
+@pytest.mark.native
+def test_a_running_session_stays_enforced_and_recorded(lab):
+    upgrade_under_a_session(lab)
+
+
+@pytest.mark.long
+@pytest.mark.guest
+def test_the_same_in_a_guest_where_loading_programs_is_slow(lab):
+    upgrade_under_a_session(lab)

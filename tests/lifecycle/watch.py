@@ -62,6 +62,15 @@ def read_line(pipe):
     return line.decode().strip()
 
 
+def wait_for_start(client):
+    """Of a command that begins by printing a line."""
+    try:
+        read_line(client.stdout)
+    except AssertionError:
+        client.kill()
+        raise AssertionError(f"it did not start: {client.stderr.read()}") from None
+
+
 class Held:
     """What a session holds on the host. Make one while it holds it, and ask later what is left."""
 
@@ -87,13 +96,14 @@ class Held:
         cgroup_id = self.manifest.get("cgroup_id")
         return bpf_objects.entries(self.manifest["pins"], cgroup_id) if cgroup_id else {}
 
-    def pids(self):
+    def _cgroup_file(self, name):
         try:
-            return set(
-                map(int, Path(self.cgroup or "/nonexistent", "agent/cgroup.procs").read_text().split())
-            )
+            return Path(self.cgroup, "agent", name).read_text() if self.cgroup else ""
         except OSError:
-            return set()
+            return ""
+
+    def pids(self):
+        return set(map(int, self._cgroup_file("cgroup.procs").split()))
 
     def work(self):
         return self.pids() - {self.init}
@@ -114,8 +124,12 @@ class Held:
         finally:
             assert not self.left()
 
+    def is_empty(self):
+        is_populated = "populated 1" in self._cgroup_file("cgroup.events")
+        return not (is_populated or (self.init and is_alive(self.init)))
+
     def wait_until_empty(self):
-        wait_for(lambda: not self.pids(), f"the processes of session {self.id} to end")
+        wait_for(self.is_empty, f"the processes of session {self.id} to end")
 
     def links(self):
         return list((footprint.PINS / self.manifest["pins"]).glob("links/*"))
