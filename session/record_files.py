@@ -12,6 +12,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.files import remove_file, replace_json
 from fumehood.session.state import Manifest, StateFolder, Summary
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _ACL_USER_OBJECT, _ACL_USER, _ACL_GROUP_OBJECT, _ACL_MASK, _ACL_OTHER = 0x1, 0x2, 0x4, 0x10, 0x20
 _NO_ID = 0xFFFFFFFF
 _LARGEST_OFFSET = 2**61 - 1  # a prime
@@ -123,12 +124,14 @@ class RecordFiles:
 
     def reserve_space(self) -> None:
         """So that a record can be closed on a full disk."""
-        with suppress(OSError):
-            descriptor = os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)
-            finally:
-                os.close(descriptor)
+        descriptor = os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
+        finally:
+            os.close(descriptor)
 
     def lend_space(self) -> None:
         """Frees a part. Whatever takes that for good, the rest is still there at the end."""
@@ -141,7 +144,8 @@ class RecordFiles:
         try:
             yield
         finally:
-            self.reserve_space()
+            with suppress(OSError):
+                self.reserve_space()
 
     def release_space(self) -> None:
         remove_file(self._reserve)

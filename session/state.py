@@ -45,7 +45,7 @@ class Summary(NamedTuple):
     @classmethod
     def of_header(cls, header: Json) -> "Summary":
         brief = [argument[:_SUMMARY_ARGUMENT_LENGTH] for argument in header["command"][:_SUMMARY_ARGUMENTS]]
-        return cls(**{name: header[name] for name in cls._fields if name in header} | {"command": brief})
+        return cls(**{name: header[name] for name in cls._fields if name in header})._replace(command=brief)
 
     def with_counts(self, counts: dict[str, int]) -> "Summary":
         return self._replace(

@@ -18,6 +18,7 @@ from fumehood.session import processes
 from fumehood.session.channel import Channel
 from fumehood.session.control import ControlSocket
 from fumehood.session.figures import Figures
+from fumehood.session.record_files import DISK_FULL
 from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.session.start import Blueprint, Session
 from fumehood.session.teardown import cgroup_in, take_down
@@ -43,8 +44,13 @@ def supervise(blueprint: Blueprint, client: Channel) -> NoReturn:
         try:
             session.build()
             supervisor = _Supervisor(session)
-        except Exception:
+        except Exception as error:
             _abort(session)
+            if isinstance(error, OSError) and error.errno in DISK_FULL:
+                raise FumehoodError(
+                    f"the session cannot start: {error.filename or blueprint.state.path}: {error.strerror}",
+                    "Make room there (`fumehood rm` deletes a record), or choose another --state-dir.",
+                ) from None
             raise
         supervisor.run(client)
     except Exception as error:
@@ -225,10 +231,10 @@ class _Supervisor:
 
     def _note_leftovers(self, *, killed: bool) -> None:
         session = self._session
-        for_receipt = processes.describe(session.cgroup.pids(but=session.init_pid))
+        alive = processes.describe(session.cgroup.pids(but=session.init_pid))
         # A command that is stopped or timed out is not its own leftover.
-        command = self._command_pid() if for_receipt and self._exit_code is None else None
-        for process in for_receipt:
+        command = self._command_pid() if alive and self._exit_code is None else None
+        for process in alive:
             pid, exec_id = process["pid"], session.enrolment.exec_id(process["pid"])
             is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
             if pid != command and not is_inits_fork:

@@ -122,12 +122,22 @@ def test_the_record_goes_on_once_there_is_room_again(lab, disk):
 
 
 @pytest.mark.native
-def test_a_full_disk_starts_nothing_and_still_lets_the_reaper_work(lab, disk):
+def test_a_disk_that_fills_at_any_stage_of_a_start_starts_nothing(lab, disk):
+    assert lab.run("true").status == 0
+    before = sorted(lab.state.glob("*/*"))
+    for free_pages in (0, 1, 2, 8):
+        disk.fill()
+        os.truncate(disk.filler, disk.filler.stat().st_size - free_pages * 4096)
+        assert_explained(lab.run("touch ran"), 125, "No space left", str(lab.state))
+        assert sorted(lab.state.glob("*/*")) == before
+    assert not (lab.root / "ran").exists()
+    assert Metrics(lab)("start_failures_total") == 3, "all but the one with no room for the count"
+
+
+@pytest.mark.native
+def test_the_reaper_works_on_a_full_disk(lab, disk):
     held = abandon(lab)
     disk.fill()
-    assert_explained(lab.run("touch ran"), 125, "No space left")
-    assert not (lab.root / "ran").exists()
-    assert Held.only(lab).id == held.id
     succeed(lab, "reap", "--older-than", "0")
     held.assert_gone()
 
