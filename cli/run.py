@@ -1,6 +1,7 @@
 """fumehood run"""
 
 import argparse
+import importlib
 import os
 import re
 from contextlib import suppress
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MAX_LABEL_VALUE = 1024
+# What reading a log and rendering a receipt import only when they get there.
+_LOADED_LATE = ("datetime", "encodings.utf_8_sig", "zlib")
 _PATH_RULES = (
     ("--root", "roots", "DIR", "a workspace root; default: the git top level, else the current folder"),
     ("--allow-write", "allow_write", "PATH", "writable, but no workspace: a cache, an agent's own state"),
@@ -120,7 +123,7 @@ def _launch(
     options: argparse.Namespace, command: list[str], invocation: Invocation
 ) -> tuple["Admission", int | None]:
     """All that needs root. Returns the supervisor's pid too, if it started one."""
-    from fumehood.session.caller import named_user
+    from fumehood.session.caller import lift_own_limits, named_user
     from fumehood.session.client import say
     from fumehood.session.launch import Wish, launch
     from fumehood.session.terminal import may_share_terminal
@@ -137,6 +140,7 @@ def _launch(
     client_pid = caller.pid if invocation.way_back else os.getpid()
     shares = not options.keep and may_share_terminal(caller, wish.owner.uid, client_pid)
     handed_in = {number: each for number, each in caller.descriptors.items() if shares or not os.isatty(each)}
+    lift_own_limits()
     launched = launch(invocation.state(options), caller._replace(descriptors=handed_in), wish)
     for gap in launched.gaps:
         say(f"fumehood: {printable(gap.text)}\n")
@@ -173,6 +177,8 @@ def _attend(
     from fumehood.observer.log_reader import LogReader
     from fumehood.observer.receipt import fold_receipt
 
+    for module in _LOADED_LATE:
+        importlib.import_module(module)
     if invocation.is_root():
         become(invocation.caller.user)
     outcome = attendance.attend()

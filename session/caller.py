@@ -58,6 +58,15 @@ def limits_of(pid: int) -> list[tuple[int, int]]:
     return [(value(pair[0]), value(pair[1])) for pair in pairs]
 
 
+def lift_own_limits() -> None:
+    """The caller's limits are for the command. On the supervisor, they would cut the record short."""
+    for name in ("AS", "CPU", "DATA", "FSIZE", "NOFILE"):
+        number = getattr(resource, f"RLIMIT_{name}")
+        for ceiling in (resource.getrlimit(number)[1], resource.RLIM_INFINITY):
+            with suppress(OSError, ValueError):
+                resource.setrlimit(number, (ceiling, ceiling))
+
+
 def _user_name(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name

@@ -54,8 +54,8 @@ def _make_room_for(limits: list[tuple[int, int]]) -> None:
     for number, (_, wanted) in enumerate(limits):
         ceiling = max(wanted, resource.getrlimit(number)[1], key=limit_size)
         with suppress(OSError, ValueError):
-            resource.setrlimit(number, (resource.getrlimit(number)[0], ceiling))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+            soft = ceiling if number == resource.RLIMIT_NOFILE else resource.getrlimit(number)[0]
+            resource.setrlimit(number, (soft, ceiling))
 
 
 def _run(orders: InitOrders, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:

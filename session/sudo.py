@@ -33,6 +33,22 @@ def _find_sudo() -> str:
     )
 
 
+def _spawn(command: list[str], output: int) -> int:
+    """Not posix_spawn(), which leaves two signals ignored all the way down to the command."""
+    pid = os.fork()
+    if pid == 0:
+        try:
+            # With no terminal among its streams sudo leaves the keyboard alone, save to ask for a password.
+            for stream, descriptor in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
+                os.dup2(descriptor, stream)
+            os.execv(command[0], command)
+        except OSError as error:
+            os.write(output, os.fsencode(f"{command[0]}: {error.strerror}"))
+        finally:
+            os._exit(1)
+    return pid
+
+
 class Sudo:
     """The caller's side. All goes by a channel: sudo logs arguments, drops variables and closes files."""
 
@@ -41,14 +57,9 @@ class Sudo:
         sudo, script = _find_sudo(), os.path.abspath(sys.argv[0])
         self.channel, theirs = Channel.pair()
         self._complaints = os.memfd_create("sudo")
-        # With no terminal among its streams sudo leaves the keyboard alone, save to ask for a password.
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            *((os.POSIX_SPAWN_DUP2, self._complaints, number) for number in (1, 2)),
-        ]
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         command = [sudo, "--", script, arguments[0], handoff_flag, f"{os.getpid()}:{theirs.fileno()}"]
-        self._pid = os.posix_spawn(sudo, command, os.environ, file_actions=streams)
+        self._pid = _spawn(command, self._complaints)
         process = os.pidfd_open(self._pid)
         has_answered = self.channel.fileno() in wait_for([self.channel.fileno(), process])
         os.close(process)

@@ -1,5 +1,7 @@
 """Which back end a host gets, and what `doctor` says of it."""
 
+import os
+
 import pytest
 
 from tests import machine
@@ -30,23 +32,27 @@ def test_doctor_and_auto_agree(lab):
     assert [name for name, backend in report["backends"].items() if backend["ok"]] == expected
     assert all(check["ok"] for check in report["checks"])
     assert lab.run("true").receipt["backend"] == expected[0]
+    # The trials left no record.
+    assert len(os.listdir(lab.state / "sessions")) == 1
 
-    text = lab.fumehood("doctor")
+
+@pytest.mark.native
+def test_doctors_text_says_what_its_json_does(lab):
+    report, text = lab.json("doctor"), lab.fumehood("doctor")
     assert (text.status, text.stderr) == (0, "")
-    assert text.stdout.endswith(f"`fumehood run` uses {expected[0]}.\n")
+    assert text.stdout.endswith(f"`fumehood run` uses {report['backend']}.\n")
     for name, backend in report["backends"].items():
         words = [f"{name}: works"] if backend["ok"] else [backend["cause"], backend["fix"]]
         assert all(each in text.stdout for each in (*words, *(gap["text"] for gap in backend["gaps"])))
-    # Its trials leave no record.
-    assert len(lab.json("ls")) == 1
 
 
 @pytest.mark.guest("6.12-no-bpf")
 def test_without_bpf_among_the_security_modules(lab):
-    backend = lab.json("doctor")["backends"]["bpf-lsm"]
-    assert "active security modules" in backend["cause"]
+    doctor = lab.fumehood("doctor")
+    assert (doctor.status, "bpf-lsm: not available" in doctor.stdout) == (0, True)
     run = lab.run("touch ran", "--backend", "bpf-lsm")
-    assert_refused(run, backend["cause"], "lsm=")
+    assert_refused(run, "active security modules", "lsm=")
+    assert all(line.removeprefix("fumehood: ") in doctor.stdout for line in run.stderr.splitlines())
     assert ",bpf to the boot options" in run.stderr
     assert not (lab.root / "ran").exists()
 

@@ -25,6 +25,7 @@ def default_signals():
         signal.signal(number, signal.SIG_DFL)
 
 
+@pytest.mark.native
 @pytest.mark.user("nobody")
 def test_each_is_passed_on_once(lab):
     command = [*PYTHON, "-c", ECHO, *map(int, PASSED)]

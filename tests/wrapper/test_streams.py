@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab import wait_for
 
-pytestmark = pytest.mark.user("nobody")
+pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 BYTES = {"encoding": None, "errors": None}
 UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
 
@@ -20,14 +20,12 @@ def test_binary_data_passes_whole_and_fumehood_speaks_on_stderr_alone(lab):
     assert run.stderr.startswith(b"aside\nfumehood: session ")
 
 
-@pytest.mark.native
 def test_quiet_says_nothing_even_of_a_denial(lab):
     run = lab.run("touch ../app-old/x 2>/dev/null; echo done", "--quiet")
     assert (run.status, run.stdout, run.stderr) == (0, "done\n", "")
     assert run.denials
 
 
-@pytest.mark.native
 def test_a_reader_that_leaves_gives_sigpipe(lab):
     client = lab.start(["yes"], stderr=subprocess.STDOUT)
     assert client.stdout.readline() == "y\n"
@@ -35,7 +33,6 @@ def test_a_reader_that_leaves_gives_sigpipe(lab):
     assert client.wait() == 128 + signal.SIGPIPE
 
 
-@pytest.mark.native
 def test_the_far_end_sees_the_command_close_a_pipe(lab):
     client = lab.start(f"echo last; exec <&- >&-; {UNTIL_GO}", stdin=subprocess.PIPE)
     os.set_blocking(client.stdout.fileno(), False)
@@ -55,7 +52,6 @@ def test_the_far_end_sees_the_command_close_a_pipe(lab):
     assert client.wait() == 0
 
 
-@pytest.mark.native
 @pytest.mark.parametrize(
     ("script", "flags"), [("sleep 600 &", ()), ("sleep 600 >/dev/null 2>&1 &", ("--keep",))]
 )
@@ -67,7 +63,6 @@ def test_output_has_ended_when_run_returns(lab, script, flags):
         assert os.read(stream.fileno(), 100) == b""
 
 
-@pytest.mark.native
 @pytest.mark.parametrize("closed", ["0", "1", "2", "012"])
 def test_closed_streams_stay_closed(lab, closed):
     script = (
@@ -79,10 +74,17 @@ def test_closed_streams_stay_closed(lab, closed):
     assert os.listdir(lab.root) == ["open-" + "".join(sorted(set("012") - set(closed)))]
 
 
-@pytest.mark.native
 def test_descriptors_keep_their_numbers_up_to_the_limit(lab):
     lab.file("app/top", "highest\n")
     line = lab.run_line(["bash", "-c", "cat <&63; ulimit -n; echo out >&9"], "--quiet")
     run = lab.call("bash", "-c", 'ulimit -Sn 64; exec "$@" 63<top 9>../app-old/log', "bash", *line)
     assert (run.status, run.stdout, run.stderr) == (0, "highest\n64\n", "")
     assert (lab.outside / "log").read_text() == "out\n"
+
+
+def test_the_callers_limits_bind_the_command_and_not_the_record(lab):
+    line = lab.run_line("ulimit -f; ulimit -n; for n in $(seq 20); do /bin/true; done")
+    run = lab.call("sh", "-c", 'ulimit -Sf 1; ulimit -Sn 20; exec "$@"', "sh", *line)
+    assert (run.status, run.stdout) == (0, "1\n20\n")
+    receipt = lab.json("show", "last")
+    assert (receipt["complete"], len(receipt["ran"])) == (True, 22)

@@ -20,9 +20,10 @@ both_ways = pytest.mark.parametrize("fumehood", [CALLS_SUDO, UNDER_SUDO], ids=["
 REPORT = f"""#!{PYTHON[0]} -ISB
 import json, os, resource, sys
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+names = ("Uid", "Gid", "Groups", "Umask", "CapEff", "SigIgn", "SigBlk")
 facts = {{
     "arguments": sys.argv[2:],
-    "status": {{name: status[name].split() for name in ("Uid", "Gid", "Groups", "Umask", "CapEff")}},
+    "status": {{name: status[name].split() for name in names}},
     "environment": dict(each.split("=", 1) for each in open("/proc/self/environ").read().split("\\0")[:-1]),
     "limits": [resource.getrlimit(number) for number in range(16)],
     "nice": os.nice(0),
@@ -36,7 +37,13 @@ print(json.dumps(facts))
 """
 
 
-@both_ways
+@pytest.mark.parametrize(
+    "fumehood",
+    [
+        pytest.param(CALLS_SUDO, id="calls-sudo"),
+        pytest.param(UNDER_SUDO, id="under-sudo", marks=pytest.mark.native),
+    ],
+)
 def test_the_command_is_the_callers(lab, accounts, fumehood):
     lab.file("bin/report", REPORT, 0o755)
     lab.file("app/sub/seven", "from a file")
@@ -178,6 +185,18 @@ def test_an_installation_that_root_does_not_see(lab, accounts):
     script = lab.file("script", f"#!{sys.executable}\n{source}", 0o755)
     assert lab.call(*accounts.enter, "mount", "--bind", script, FUMEHOOD).status == 0
     assert_refused(accounts.call(FUMEHOOD, "run", "--", "true"), "does not find", "virtual environment")
+
+
+@pytest.mark.native
+def test_a_python_that_only_root_can_read(lab, accounts):
+    library, upper, work = os.path.dirname(os.__file__), lab.top / "upper", lab.top / "work"
+    for folder in (upper, work):
+        folder.mkdir(0o700)
+    layers = f"lowerdir={library},upperdir={upper},workdir={work}"
+    assert lab.call(*accounts.enter, "mount", "-t", "overlay", "-o", layers, "none", library).status == 0
+    assert accounts.call("ls", library).status != 0
+    run = accounts.call(*UNDER_SUDO, "run", "--receipt", "r", "--", "sh", "-c", "touch a ../b; sleep 600 &")
+    assert (run.status, "exited with status 0" in run.stderr) == (0, True), run.stderr
 
 
 @pytest.mark.native

@@ -154,7 +154,7 @@ def test_ctrl_c_ends_the_loop_around_it(way, screen):
     assert "round 49" not in screen.text()
 
 
-@ways(in_guests=("user",))
+@ways()
 def test_a_shell_inside_has_its_own_job_control(screen):
     screen.type("$RUN env PS1='inner$((6*7)) $?> ' bash --norc -i")
     screen.expect("inner42 0> ")
@@ -239,7 +239,7 @@ def test_a_password_prompt_with_no_stream_on_the_terminal(lab, screen):
     assert "hunter2" not in screen.text()
 
 
-@ways(in_guests=("user",))
+@ways()
 def test_a_closed_terminal_hangs_up_and_the_record_closes(lab, way, screen):
     script = 'trap "touch hung-up" HUP; echo $((6*7)); cat; until [ -e hung-up ]; do sleep 0.02; done; cat'
     screen.type(f"$RUN sh -c '{script}; touch ended; exit 9'")
