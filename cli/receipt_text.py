@@ -88,6 +88,15 @@ class _Text:
             ]
         )
 
+    def flagged(self) -> Iterator[str]:
+        return self._capped(
+            [
+                [f"{each['change']} {each['path']}{self._by(each)}: {each['flagged']}, used outside"]
+                for each in self._receipt["changed"]
+                if "flagged" in each
+            ]
+        )
+
     def leftovers(self) -> Iterator[str]:
         return self._capped(
             [
@@ -166,6 +175,7 @@ def render(receipt: Json, *, brief: bool) -> str:
         "command": text.setting(),
         "record": text.record(),
         "denied": text.denied(),
+        "flagged": text.flagged(),
         "leftovers": text.leftovers(),
         "changed": text.changed(),
         "ran": text.ran(),

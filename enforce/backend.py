@@ -1,9 +1,11 @@
 """What a session needs of a back end."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.identity import Identity
@@ -11,6 +13,10 @@ from fumehood.linux.mount_table import MountTable
 
 # Their mounts do not show where they lie in their filesystem, so the probes cannot name their files.
 _NETWORK_FILESYSTEMS = frozenset({"nfs", "nfs4", "cifs", "smb3", "ceph"})
+_USER_NAMESPACE_SWITCHES = (
+    "/proc/sys/user/max_user_namespaces",
+    "/proc/sys/kernel/unprivileged_userns_clone",
+)
 
 
 class Setting(NamedTuple):
@@ -41,8 +47,18 @@ class Backend(ABC):
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.gaps: list[Gap] = []
+        if reason := self._obstacle_to_inner_sandboxes():
+            self.gaps.append(Gap("inner-sandbox", f"an inner sandbox (bubblewrap) cannot start {reason}"))
         # A mask's own path, and the path that it covers.
         self.masks: dict[str, str] = {}
+
+    def _obstacle_to_inner_sandboxes(self) -> str | None:
+        if self.setting.owner.uid == 0:
+            return "as uid 0"
+        for switch in _USER_NAMESPACE_SWITCHES:
+            if os.path.exists(switch) and read_text(switch).strip() == "0":
+                return f"while {switch} is 0"
+        return None
 
     def prepare_init(self) -> list[Gap]:
         """Runs in the init while it is still root. Returns gaps that show only now."""

@@ -45,10 +45,16 @@ class Denials:
         self._pinned = rules.pinned()
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
-        needs_folder = flags & layout.FLAG_ENTRY or (rule.action == "write" and not _DISK.mode(path))
-        folder = next((folder for folder in ancestors(path) if stat.S_ISDIR(_DISK.mode(folder))), path)
-        kind = "tamper" if rule.rank == Rank.OWN and rule.action == "write" else rule.action
-        return Denial(kind, path, rule.name, rule.hint(folder if needs_folder else path))
+        if rule.action != "write":
+            return Denial(rule.action, path, rule.name, rule.hint(path))
+        if rule.rank == Rank.OWN:
+            return Denial("tamper", path, rule.name, rule.hint(path))
+        needed = path
+        # A device that the session cannot see is not a new file, and all of /dev is too much to suggest.
+        if (flags & layout.FLAG_ENTRY or not _DISK.mode(path)) and parent(path) != "/dev":
+            needed = next((each for each in ancestors(path) if stat.S_ISDIR(_DISK.mode(each))), path)
+        caveat = "" if _DISK.permits(needed, os.W_OK) else " (the user may not write there either)"
+        return Denial("write", path, rule.name, rule.hint(needed) + caveat)
 
     def of_pinned(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))

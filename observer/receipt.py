@@ -7,6 +7,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json, counted
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.net_changes import net_changes
+from fumehood.observer.runs_later import runs_later
 from fumehood.observer.touched import FILE_EVENTS, Touched
 
 _NONE = type(None)
@@ -167,6 +168,11 @@ class _Fold:
             self.add_gap({"code": "abandoned", "text": "the record stops before the session's end"})
         lost = self._lost if is_whole and state != "abandoned" else None
 
+        changed = self._changed if has_ended else net_changes(self._touched)
+        for change in changed:
+            if change["type"] != "folder" and (kind := runs_later(change["path"])):
+                change["flagged"] = kind
+
         def listed(table: dict[tuple[object, ...], Json]) -> list[Json]:
             return [{**entry, "by": sorted(entry["by"])} for entry in table.values()]
 
@@ -181,7 +187,7 @@ class _Fold:
             "gaps": list(self._gaps.values()),
             "seal": self._seal,
             "ran": sorted(self._ran.values(), key=lambda run: run["id"]),
-            "changed": self._changed if has_ended else net_changes(self._touched),
+            "changed": changed,
             "denied": listed(self._denied),
             "connected": listed(self._connected),
             "listening": listed(self._listening),

@@ -28,7 +28,7 @@ class Namespace(Backend):
         self._has_file_rules = self._is_root or self._only_exec
         self._plan = Plan(setting)
         self.masks = {layer.mask: layer.path for layer in self._plan.layers if layer.mask}
-        self.gaps += gaps.known_gaps(setting, self._landlock_abi, has_file_rules=self._has_file_rules)
+        self.gaps += gaps.known_gaps(setting, self._landlock_abi)
         self.gaps += self._plan.gaps
         self._upkeep: Upkeep | None = None
         try:
@@ -36,6 +36,13 @@ class Namespace(Backend):
         except OSError as error:
             text = f"a mask that falls off will not be noticed: inotify fails with: {error.strerror}"
             self.gaps.append(Gap("masks-unwatched", text))
+
+    def _obstacle_to_inner_sandboxes(self) -> str | None:
+        return (
+            "under --only-exec"
+            if self.setting.rules.policy.only_exec
+            else super()._obstacle_to_inner_sandboxes()
+        )
 
     def prepare_init(self) -> list[Gap]:
         os.umask(0)

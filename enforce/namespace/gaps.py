@@ -28,7 +28,7 @@ def refuse_impossible(setting: Setting, landlock_abi: int) -> None:
             )
 
 
-def known_gaps(setting: Setting, landlock_abi: int, *, has_file_rules: bool) -> Iterator[Gap]:
+def known_gaps(setting: Setting, landlock_abi: int) -> Iterator[Gap]:
     policy = setting.rules.policy
     yield Gap(
         "later-sockets",
@@ -38,10 +38,6 @@ def known_gaps(setting: Setting, landlock_abi: int, *, has_file_rules: bool) -> 
     if landlock_abi < landlock.ABI_SCOPES:
         yield Gap(
             "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
-        )
-    if has_file_rules:
-        yield Gap(
-            "inner-sandbox", "as uid 0 or under --only-exec, an inner sandbox (bubblewrap) cannot start"
         )
     if setting.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
         yield Gap("fifos", "a FIFO outside the roots and the sealed folders can be written")

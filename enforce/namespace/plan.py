@@ -64,6 +64,8 @@ class Plan:
     def _lay_out(self) -> list[Layer]:
         rules = [rule for rule in self._rules.all if rule.path.startswith("/")]
         masked = set(self._aliases([*self._sockets.masked, *self._policy.records]))
+        # Through a second /proc, an outside process's root leads around every mount.
+        masked |= {mount.point for mount in self._mounts.mounts if mount.kind == "proc"}
         denied = self._aliases(self._policy.deny_exec)
         protected = self._aliases(self._policy.installation)
         pinned = {path for path in self._rules.pinned() if path != "/"}

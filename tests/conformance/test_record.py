@@ -175,6 +175,18 @@ def test_files_that_the_kernel_has_not_cached_are_not_taken_for_new(lab):
     assert (run.changes, run.denials) == ({f"{top}/app/old": "modified"}, set())
 
 
+@pytest.mark.native
+def test_what_will_run_later_is_flagged(lab):
+    assert lab.call("git", "init", "-q", **lab.as_user()).status == 0
+    run = lab.run("echo > .git/hooks/pre-commit; git config core.fsmonitor x; echo > .git/note; echo > plain")
+    flagged = {each["path"]: each["flagged"] for each in run.receipt["changed"] if "flagged" in each}
+    assert flagged == {
+        f"{lab.root}/.git/hooks/pre-commit": "git hook",
+        f"{lab.root}/.git/config": "git config",
+    }
+    assert all(path in run.stderr for path in flagged) and ".git/note" not in run.stderr
+
+
 def test_repeats_fold_into_a_count(lab):
     snippet = f"for _ in range(500):\n try: put('{lab.outside}/file')\n except OSError: pass\nput('useful')"
     _, run = attempt(lab, {"loop": snippet})

@@ -100,8 +100,10 @@ def test_back_doors_to_the_same_file_are_shut(lab):
         stack.enter_context(mounted("--bind", "-o", "ro", lab.outside, lab.folder("app/view")))
         stack.enter_context(mounted("-t", "tmpfs", "-o", f"uid={lab.uid}", "test", lab.folder("app/volume")))
         bound_root = stack.enter_context(mounted("--bind", lab.folder("store/data"), lab.folder("second")))
+        proc = stack.enter_context(mounted("-t", "proc", "test", lab.folder("chroot/proc")))
         before = snapshot(lab.outside)
         forbidden = {
+            "second-proc": f"put('{proc}/{neighbour.pid}/cwd/file')",
             "neighbours-root": f"put('/proc/{neighbour.pid}/root{lab.outside}/file')",
             "neighbours-cwd": f"put('/proc/{neighbour.pid}/cwd/file')",
             "inits-root": f"put(f'/proc/{{os.getppid()}}/root{lab.outside}/file')",

@@ -130,6 +130,7 @@ def test_a_worktree_and_a_submodule_can_commit(lab):
         run = lab.run(script, "--root", root, cwd=root, env=GIT)
         assert lab.call("git", "log", "-1", "--format=%s", cwd=root, **lab.as_user()).stdout == "two\n"
         assert run.denials == {("write", f"{main}/stray")} and not (main / "stray").exists()
+        assert not any("flagged" in change for change in run.receipt["changed"])
 
 
 def test_an_inner_sandbox_starts_and_is_still_bound(lab):

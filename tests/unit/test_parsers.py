@@ -12,6 +12,7 @@ from fumehood.enforce import git
 from fumehood.enforce.namespace.sockets import parse_bound_paths
 from fumehood.linux.mount_table import Location, MountTable, parse_mountinfo
 from fumehood.observer.redact import REDACTED, redact
+from fumehood.observer.runs_later import runs_later
 
 raw_text = st.binary(max_size=12).map(lambda data: data.decode(errors="surrogateescape"))
 names = raw_text.filter(lambda name: name and not set(name) & set("/\0"))
@@ -104,3 +105,21 @@ def test_no_content_of_a_git_pointer_opens_a_folder(tmp_path_factory, content, s
     root = tmp_path_factory.mktemp("root")
     (root / ".git").write_bytes(start + content)
     assert git.outside_folders(os.path.realpath(root)) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        ("/app/.git/hooks/pre-commit", "git hook"),
+        ("/app/.git/modules/lib/hooks/post-merge", "git hook"),
+        ("/app/.git/hooks/pre-commit.sample", None),
+        ("/app/.git/config", "git config"),
+        ("/app/sub/.git", "git config"),
+        ("/app/.git/index", None),
+        ("/app/.claude/settings.local.json", "agent settings"),
+        ("/app/.github/workflows/ci.yml", "CI workflow"),
+        ("/app/src/hooks/config", None),
+    ],
+)
+def test_files_that_run_later(path, kind):
+    assert runs_later(path) == kind
