@@ -9,7 +9,7 @@
 #define AT_FDCWD -100
 #define MAX_LINKS 40
 #define MAX_MOUNTS_SCANNED 4096
-#define REMEMBERED_CHILDREN 16384
+#define REMEMBERED_CHILDREN 65536
 // The cache's hash table is out of reach, so a name is found by scanning its folder, newest first.
 #define SCAN_FOR_FOLDER 65536
 #define SCAN_FOR_LEAF 8192
@@ -37,6 +37,28 @@ INLINE u64 *hint_for(u64 hash)
 	u32 index = hash % REMEMBERED_CHILDREN;
 
 	return bpf_map_lookup_elem(&children, &index);
+}
+
+// A name's two ends are enough for a hint, and take no loop.
+INLINE u64 child_hash(struct dentry *folder, const void *name, u64 length)
+{
+	u64 start = 0, end = 0, size = length;
+
+	OPAQUE(size);
+	if (size > sizeof(u64))
+		size = sizeof(u64);
+	bpf_probe_read_kernel(&start, size, name);
+	bpf_probe_read_kernel(&end, size, name + length - size);
+	return mix(mix(mix(length, start), end), (u64)folder);
+}
+
+// A program opens a file before it saves over it. This finds it then, however crowded its folder.
+INLINE void remember_child(struct dentry *dentry)
+{
+	u64 *hint = hint_for(child_hash(READ(dentry, d_parent), READ(dentry, d_name.name), READ(dentry, d_name.len)));
+
+	if (hint)
+		*hint = (u64)dentry;
 }
 
 INLINE char *text_at(struct lookup *l, u64 position)
@@ -96,9 +118,10 @@ GLOBAL int find_child(struct work *w, u32 limit)
 		return 0;
 	struct lookup *l = &w->lookup;
 	struct loop loop = { w };
-	u64 *hint = hint_for(mix(l->name_hash, (u64)l->at.dentry));
+	u64 hash = child_hash(l->at.dentry, l->name, name_length(l));
+	u64 *hint = hint_for(hash);
 	// A scan that gave up is not repeated in full: for a leaf, not anywhere in that folder.
-	u64 hopeless = mix(limit == SCAN_FOR_LEAF ? 0 : l->name_hash + 1, (u64)l->at.dentry);
+	u64 hopeless = mix(limit == SCAN_FOR_LEAF ? 0 : hash, (u64)l->at.dentry);
 	u64 *gave_up = hint_for(hopeless);
 
 	if (!hint || !gave_up)
@@ -276,12 +299,11 @@ static long read_byte(u32 round, struct loop *loop)
 	} else if (!byte || l->name_closed) {
 		if (!step(loop->w, !byte))
 			return LOOP_DONE;
-		l->name_length = l->name_hash = l->name_closed = 0;
+		l->name_length = l->name_closed = 0;
 		return LOOP_ON;
 	} else if (l->name_length < MAX_NAME) {
 		l->name[name_length(l)] = byte;
 		l->name_length++;
-		l->name_hash = l->name_hash * 131 + byte;
 	}
 	l->position++;
 	return LOOP_ON;
@@ -298,7 +320,7 @@ GLOBAL int look_up(struct work *w, int descriptor, u64 string, u32 size, u32 mod
 	struct fs_struct *fs = READ(bpf_get_current_task(), fs);
 	u64 bounded = size - 1;
 
-	l->name_length = l->name_hash = l->name_closed = l->links = 0;
+	l->name_length = l->name_closed = l->links = 0;
 	l->mode = mode;
 	l->result = LOOKUP_UNREADABLE;
 	l->position = TEXT_END / 2;

@@ -99,6 +99,8 @@ INLINE bool settle_quickly(struct member *member, const struct call *call, struc
 
 	switch (call->operation) {
 	case OP_OPEN:
+		if (!failed)
+			remember_child(READ(file_at(result), f_path.dentry));
 		return !failed && !((call->descriptor ? third : second) & (O_ACCMODE | O_CREAT | O_TRUNC));
 	case OP_WRITE:
 		if (result > 0)

@@ -26,7 +26,6 @@ struct lookup {
 	struct place at, root;
 	struct dentry *found;
 	void *node;
-	u64 name_hash;
 	u32 position, name_length, links, mode, result;
 	bool name_closed, scanned_all;
 	char name[MAX_NAME + 9] __attribute__((aligned(8)));

@@ -187,6 +187,18 @@ def test_what_will_run_later_is_flagged(lab):
     assert all(path in run.stderr for path in flagged) and ".git/note" not in run.stderr
 
 
+@pytest.mark.native
+def test_a_save_in_a_crowded_folder_is_no_creation(lab):
+    for number in range(12_000):
+        lab.file(f"app/{number}")
+    run = lab.run("sed -i s/original/edited/ 0 1")
+    assert run.changes == {f"{lab.root}/0": "modified", f"{lab.root}/1": "modified"}
+    assert "replaced-unknown" not in run.gaps
+    # With no look at the file first, the kernel's cache may not tell, and then the receipt says so.
+    run = lab.python("import os; open('new', 'w').close(); os.rename('new', '2')")
+    assert run.changes == {f"{lab.root}/2": "created" if "replaced-unknown" in run.gaps else "modified"}
+
+
 def test_repeats_fold_into_a_count(lab):
     snippet = f"for _ in range(500):\n try: put('{lab.outside}/file')\n except OSError: pass\nput('useful')"
     _, run = attempt(lab, {"loop": snippet})
