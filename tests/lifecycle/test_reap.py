@@ -109,6 +109,16 @@ def test_reapers_that_race_count_each_session_once(lab):
     Metrics(lab).assert_sums([lab.json("show", held.id) for held in dead])
 
 
+def test_it_removes_the_lock_of_a_supervisor_that_died_taking_it(lab):
+    assert lab.run("true").status == 0
+    old, starting = (lab.state / f"live/{digit * 12}.lock.new" for digit in "01")
+    old.touch()
+    starting.touch()
+    os.utime(old, (0, 0))
+    succeed(lab, "reap", *NOW)
+    assert (old.exists(), starting.exists()) == (False, True)
+
+
 def test_two_state_folders_do_not_see_each_other(lab):
     held, other = abandon(lab), ("--state-dir", lab.top / "other-state")
     assert lab.run("true", *other).status == 0

@@ -13,15 +13,23 @@ import pytest
 from tests.footprint import PINS
 from tests.lifecycle.trial import Trial, denials_in
 from tests.lifecycle.watch import Held, Metrics, read_line, server, succeed
-from tests.machine import PATIENCE
+from tests.machine import FUMEHOOD, PATIENCE
 
 pytestmark = pytest.mark.user("nobody")
 
 PACKAGES = ("base", "cli", "enforce", "linux", "observer", "probes", "session")
 START = "import sys; sys.path.insert(0, {!r}); from fumehood.cli.main import main; sys.exit(main())"
+# The supervisor makes its scratch folder after it has loaded the programs, and before it enters them.
+REAP_MEANWHILE = f"""
+import os, sys
+def on_event(event, arguments):
+    if event == "os.mkdir" and arguments[0].endswith("/masks"):
+        os.system("{FUMEHOOD} reap >reaped")
+sys.addaudithook(on_event)
+"""
 
 
-def install_other_version(lab):
+def install_other_version(lab, prelude=""):
     """Bytes after an object's end change its hash and nothing else. It has no third-party library."""
     site = lab.top / "old-version"
     for package in PACKAGES:
@@ -29,7 +37,7 @@ def install_other_version(lab):
         shutil.copytree(source, site / "fumehood" / package)
     for compiled in site.glob("fumehood/probes/*.bpf.o"):
         compiled.write_bytes(compiled.read_bytes() + os.urandom(16))
-    return site, [sys.executable, "-I", "-S", "-c", START.format(str(site))]
+    return site, [sys.executable, "-I", "-S", "-c", prelude + START.format(str(site))]
 
 
 def upgrade_under_a_session(lab):
@@ -70,3 +78,13 @@ def test_a_running_session_stays_enforced_and_recorded(lab):
 @pytest.mark.guest
 def test_the_same_in_a_guest_where_loading_programs_is_slow(lab):
     upgrade_under_a_session(lab)
+
+
+@pytest.mark.native
+def test_a_start_survives_another_versions_reap(lab):
+    _, old_fumehood = install_other_version(lab, REAP_MEANWHILE)
+    run = lab.call(*old_fumehood, *lab.run_line(f"touch yes {lab.outside}/no")[1:])
+    succeed(lab, "reap")
+    assert run.status == 1, run.stderr
+    assert (lab.root / "reaped").read_text() == "nothing to reap\n"
+    assert ((lab.root / "yes").exists(), (lab.outside / "no").exists()) == (True, False)
