@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
@@ -60,14 +61,26 @@ class Sudo:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         command = [sudo, "--", script, arguments[0], handoff_flag, f"{os.getpid()}:{theirs.fileno()}"]
         self._pid = _spawn(command, self._complaints)
-        process = os.pidfd_open(self._pid)
-        has_answered = self.channel.fileno() in wait_for([self.channel.fileno(), process])
-        os.close(process)
+        has_answered = self._await_answer()
         theirs.close()
         if not has_answered:
             raise self._refusal(script)
         self.channel.expect("ready", "launcher")
         self.channel.send("caller", list(caller.descriptors.values()), arguments=arguments, caller=caller)
+
+    def _await_answer(self) -> bool:
+        """False if sudo ended first."""
+        process = os.pidfd_open(self._pid)
+        try:
+            return self.channel.fileno() in wait_for([self.channel.fileno(), process])
+        except KeyboardInterrupt:
+            # At its prompt, sudo must put the terminal's modes back before the shell reads on.
+            with suppress(PermissionError):
+                os.kill(self._pid, signal.SIGINT)
+            wait_for([self.channel.fileno(), process])
+            raise
+        finally:
+            os.close(process)
 
     def _refusal(self, script: str) -> FumehoodError:
         if os.waitpid(self._pid, 0)[1] == signal.SIGINT:

@@ -135,11 +135,16 @@ def test_started_in_the_background(screen):
 
 
 @ways("root", "user", "calls-sudo")
-def test_a_stopped_job_can_be_killed(screen):
+def test_a_stopped_job_can_be_killed(lab, screen):
     screen.type("$RUN cat &")
     screen.expect("Stopped")
     screen.type("kill %1")
     screen.expect("Exit 143")
+    # This one reaches the client alone, and the command must not stay stopped for ever.
+    screen.type("$RUN cat &")
+    screen.expect("Stopped")
+    screen.type("kill -KILL $!")
+    wait_for(lambda: [each["exit_code"] for each in lab.json("ls")] == [129, 143], "both records to close")
 
 
 @ways()
