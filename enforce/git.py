@@ -9,7 +9,14 @@ _MAX_POINTER = 8192
 
 
 def top_level(folder: str) -> str | None:
-    return next((top for top in lineage(folder) if os.path.lexists(f"{top}/.git")), None)
+    return next(filter(_is_top_level, lineage(folder)), None)
+
+
+def _is_top_level(folder: str) -> bool:
+    """Anyone can put a `.git` in a shared folder such as /tmp, so it must be the folder's owner's."""
+    marker = f"{folder}/.git"
+    is_repository = os.path.isfile(f"{marker}/HEAD") or _read_pointer(marker).startswith("gitdir: ")
+    return is_repository and os.lstat(marker).st_uid in (0, os.stat(folder).st_uid)
 
 
 def outside_folders(root: str) -> list[str]:

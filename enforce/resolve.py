@@ -1,16 +1,18 @@
 """Works out what a request means on this host. Call it with the file rights of the session's owner."""
 
 import os
+import pwd
 import stat
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import is_within
+from fumehood.base.paths import is_within, lineage, parent
 from fumehood.enforce import git, host_defaults
 from fumehood.enforce.policy.model import Policy, Request
-from fumehood.enforce.policy.rules import Rules
+from fumehood.enforce.policy.rules import Rank, Rules
 from fumehood.linux.mount_table import MountTable
 
 MAX_RULES = 4096
@@ -48,10 +50,14 @@ class Resolver:
             installation=_real(host_defaults.installation(sys.argv[0])),
             records=_real(records),
             scratch=scratch,
+            home=os.path.realpath(self._home),
         )
         if request.only_exec and not policy.only_exec:
             raise FumehoodError("--only-exec names no program that exists", "Give each a path, or mend PATH.")
-        _check_allows(policy)
+        rules = Rules(policy)
+        _check_allows(rules)
+        for spelling in (*request.roots, *request.allow_write, *request.allow_sockets):
+            _check_links(os.path.join(os.getcwd(), self._expand(spelling.removeprefix("unix://"))), rules)
         return policy
 
     def _expand(self, path: str) -> str:
@@ -73,7 +79,10 @@ class Resolver:
 
     def _default_root(self) -> str:
         here = os.getcwd()
-        too_wide = _real(["/", self._home, self._environment.get("HOME") or "/"])
+        homes = [self._home]
+        with suppress(KeyError):
+            homes.append(pwd.getpwuid(self._uid).pw_dir or "/")
+        too_wide = _real(homes)
         for root in (git.top_level(here), here):
             if root and not any(is_within(folder, root) for folder in too_wide):
                 return self._root(root)
@@ -116,9 +125,31 @@ def _check_size(request: Request) -> None:
         raise FumehoodError("a rule's path has 4,096 bytes or more", "Name a folder above it.")
 
 
-def _check_allows(policy: Policy) -> None:
-    rules = Rules(policy)
-    for path in (*policy.roots, *policy.allow_write):
+def _links_on(path: str) -> Iterator[str]:
+    """Where each symlink lies that the path passes through."""
+    seen, pending = set(), [path]
+    while pending:
+        for step in lineage(pending.pop().rstrip("/") or "/"):
+            link = os.path.join(os.path.realpath(parent(step)), os.path.basename(step))
+            if link not in seen and os.path.islink(link):
+                seen.add(link)
+                pending.append(os.path.join(parent(link), os.readlink(link)))
+                yield link
+
+
+def _check_links(path: str, rules: Rules) -> None:
+    target = os.path.realpath(path)
+    for link in _links_on(path):
+        rule = rules.decide("write", link)
+        if rule.allows and rule.rank != Rank.DEFAULT and not is_within(target, rule.path):
+            raise FumehoodError(
+                f"an allow leads out of {rule.path} through the link {link}, which a session could have made",
+                f"If you mean {target}, name that path.",
+            )
+
+
+def _check_allows(rules: Rules) -> None:
+    for path in (*rules.policy.roots, *rules.policy.allow_write):
         if not (rule := rules.decide("write", path)).allows:
             raise FumehoodError(
                 f"{path} cannot be made writable: it is part of {rule.name} ({rule.path})",

@@ -2,16 +2,20 @@
 
 import errno
 import os
+import re
 import stat
 from typing import NamedTuple
 
-from fumehood.base.paths import ancestors, parent
+from fumehood.base.paths import ancestors, lineage, parent
 from fumehood.enforce.policy.rules import Action, Rank, Rule, Rules
 from fumehood.observer.disk import HostDisk
 from fumehood.probes import layout
 
 _MAX_INTERPRETERS = 5
 _DISK = HostDisk()
+# No hint suggests one of these as a whole: they hold keys, start-up files or folders on PATH.
+_SHARED_BY_MANY_TOOLS = (".cache", ".cargo", ".config", ".local", ".local/share", ".local/state", "go")
+_GIT_OBJECT = re.compile(r"/objects/(?:[0-9a-f]{2}|pack|info)/")
 
 
 class Denial(NamedTuple):
@@ -37,24 +41,34 @@ def outside_process(action: int, pid: int) -> Denial:
     return Denial("tamper", f"pid {pid}", rule, "no rule can allow this: start that process in the session")
 
 
+def is_optional_link(flags: int, paths: list[str]) -> bool:
+    """A local `git clone` tries to link each object, and copies when told EXDEV. Nothing was withheld."""
+    return bool(flags & layout.FLAG_LINK and _GIT_OBJECT.search(paths[0]))
+
+
 class Denials:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._pinned = rules.pinned()
+        home = rules.policy.home
+        self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
         if rule.action != "write":
             return Denial(rule.action, path, rule.name, rule.hint(path))
         if rule.rank == Rank.OWN:
             return Denial("tamper", path, rule.name, rule.hint(path))
-        needed = path
+        needed, first = path, ""
         # A device that the session cannot see is not a new file, and all of /dev is too much to suggest.
         if (flags & layout.FLAG_ENTRY or not _DISK.mode(path)) and parent(path) != "/dev":
             needed = next((each for each in ancestors(path) if stat.S_ISDIR(_DISK.mode(each))), path)
         caveat = "" if _DISK.permits(needed, os.W_OK) else " (the user may not write there either)"
-        return Denial("write", path, rule.name, rule.hint(needed) + caveat)
+        if needed in self._too_wide and needed != path:
+            needed = next(each for each in lineage(path) if parent(each) == needed)
+            first = "" if _DISK.mode(needed) else "create it first, then "
+        return Denial("write", path, rule.name, first + rule.hint(needed) + caveat)
 
     def of_pinned(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
@@ -77,6 +91,11 @@ class Denials:
                 return self.by_rule(rule, path, flags)
             if error in (errno.EBUSY, errno.EXDEV) and (denial := self.of_pinned(path)):
                 return denial
+            # The name is allowed, but it lies in a folder on a read-only mount.
+            if error == errno.EROFS and not (above := self._rules.decide("write", parent(path))).allows:
+                return self.by_rule(above, path, flags)
+            if error == errno.EBUSY and stat.S_ISSOCK(_DISK.mode(path)):
+                return self.by_rule(self._rules.decide("connect", path), path, flags)
         return None
 
     def _is_ours(self, action: Action, error: int, flags: int, path: str) -> bool:

@@ -87,7 +87,8 @@ class _Reckoning:
             return True, None
         return self._disk is None or status is not None, status
 
-    def changes(self) -> Iterator[Json]:
+    def changes(self, remade: set[str]) -> Iterator[Json]:
+        """Adds to `remade` each folder that now stands where another did."""
         present: dict[str, bool] = {}  # and whether its content changed
         for path, placed in self._arrived.items():
             exists, status = self._look(path)
@@ -106,6 +107,9 @@ class _Reckoning:
                 yield _change(path, "created", entry_type, placed)
             elif entry_type != "folder" or _guess_type(earlier.entry) != "folder":
                 yield _change(path, "modified", entry_type, placed._replace(by=earlier.by + placed.by))
+            else:
+                remade.add(path)
+                yield _change(path, "metadata", entry_type, placed)
         for path, placed in self._left.items():
             if path not in accounted:
                 yield _change(path, "deleted", _guess_type(placed.entry), placed)
@@ -124,7 +128,8 @@ def _change_in_place(entry: Entry, status: os.stat_result | None) -> str | None:
 
 def net_changes(touched: Touched, disk: Disk | None = None) -> list[Json]:
     """Sorted by path. A folder that came, went or moved is listed only if nothing beneath it is."""
-    changes = list(_Reckoning(touched, disk).changes())
+    remade: set[str] = set()
+    changes = list(_Reckoning(touched, disk).changes(remade))
     holders: set[str] = set()
     for change in changes:
         for path in (change["path"], change.get("old_path", "/")):
@@ -135,6 +140,10 @@ def net_changes(touched: Touched, disk: Disk | None = None) -> list[Json]:
 
     def is_implied(change: Json) -> bool:
         is_folder = change["type"] == "folder" and change["change"] in ("created", "deleted", "renamed")
-        return is_folder and change["path"] in holders and not change.get("replaced")
+        return (
+            (is_folder or change["path"] in remade)
+            and change["path"] in holders
+            and not change.get("replaced")
+        )
 
     return sorted((change for change in changes if not is_implied(change)), key=lambda change: change["path"])

@@ -217,12 +217,15 @@ class Translator:
             return denials.outside_process(record.detail, record.number)
         subjects = filter(None, (record.second, record.first))
         paths = [self._path(subject, record.flags) or self._namer.label(subject) for subject in subjects]
+        if denials.is_optional_link(record.flags, paths) and not self._rules.allows("write", paths[0]):
+            return None
         if record.kind == layout.KIND_FAILED:
             return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
         if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
             return None
-        if record.flags & layout.FLAG_PINNED and (denial := self._denials.of_pinned(paths[-1])):
-            return denial
+        if record.flags & layout.FLAG_PINNED:
+            for denial in filter(None, map(self._denials.of_pinned, paths)):
+                return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
             return self._denials.by_rule(self._rules.all[number - 1], paths[-1], record.flags)

@@ -43,7 +43,7 @@ class LayerBuilder:
 
     def _build(self, layer: Layer) -> int:
         if layer.mask:
-            _make_mask(layer.mask, is_folder=stat.S_ISDIR(os.lstat(layer.path).st_mode))
+            _make_mask(layer.mask, stat.S_IFMT(os.lstat(layer.path).st_mode))
             mount = mounts.clone(layer.mask, recursive=False)
         elif layer.seal != "none" and os.path.isdir(layer.path):
             mount = self._seal(layer)
@@ -98,11 +98,12 @@ def attach_layers(built: Iterable[tuple[Layer, int]]) -> None:
             mounts.attach(mount, layer.path)
 
 
-def _make_mask(path: str, *, is_folder: bool) -> None:
+def _make_mask(path: str, file_type: int) -> None:
     """With no permission bits it refuses everyone who has no capability, uid 0 included."""
     if os.path.lexists(path):
         return
-    if is_folder:
+    if file_type == stat.S_IFDIR:
         os.mkdir(path, 0)
     else:
-        os.mknod(path, 0)
+        # tar and cp pass over a socket, and would fail on a file that they cannot read.
+        os.mknod(path, stat.S_IFSOCK)

@@ -9,7 +9,7 @@ import stat
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import ancestors, is_within, parent
+from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.host_defaults import named_engines
 from fumehood.enforce.policy.model import Scratch
@@ -40,16 +40,17 @@ class SocketGuards:
         self.gaps: list[Gap] = []
 
         policy = setting.rules.policy
+        self._owner = setting.owner
+        # Sealing hides a folder's groups or later changes, which is too much for these unless asked for.
+        self._shared = {"/tmp", "/var/tmp", *lineage(policy.home)}
         named = {os.path.realpath(path) for path in named_engines(setting.environment)}
         named |= {rule.path for rule in self._rules.all if rule.action == "connect" and rule.is_explicit_deny}
         for folder in ("/run", "/var/run", setting.environment.get("XDG_RUNTIME_DIR") or "/run"):
             self._seal(os.path.realpath(folder), required=True)
         for path in sorted({*named, *policy.engine_sockets}):
-            if path.startswith("/") and (path in named or os.path.isdir(parent(path))):
+            if path.startswith("/"):
                 self._guard_engine(path, is_named=path in named)
 
-        # Sealing hides a folder's groups or later changes, which is too much for these.
-        shared = {"/tmp", "/var/tmp", os.path.realpath(setting.home)}
         with file_rights_of(setting.owner):
             bound = {os.path.realpath(path) for path in parse_bound_paths(read_text("/proc/net/unix"))}
         bound.update(mount.point for mount in self._mounts.mounts if mount.root.endswith((".sock", "socket")))
@@ -57,7 +58,7 @@ class SocketGuards:
         for path in sorted(path for path in bound if not path.endswith(Scratch("").decoy_socket)):
             if self._is_exposed(path) and _is_socket(path):
                 is_mounted = self._mounts.containing(path).point == path
-                if is_mounted or parent(path) in shared or not self._seal(parent(path), required=False):
+                if is_mounted or parent(path) in self._shared or not self._seal(parent(path), required=False):
                     self.masked.add(path)
 
     def _is_exposed(self, path: str) -> bool:
@@ -75,21 +76,36 @@ class SocketGuards:
             return False
         if self._rules.allows("write", folder) or self._rules.allows("connect", folder):
             return False
+        writable = (rule.path for rule in self._rules.all if rule.is_recorded)
+        needed = {step for path in writable for step in ancestors(path) if is_within(step, folder)}
+        if any(map(self._takes_group_rights, needed if required else {folder, *needed})):
+            return False
         for alias in self._mounts.paths_to(self._mounts.locate(folder)):
             self.sealed[alias] = required or self.sealed.get(alias, False)
         return True
+
+    def _takes_group_rights(self, folder: str) -> bool:
+        """A seal takes those away."""
+        try:
+            status = os.stat(folder)
+        except OSError:
+            return False
+        is_member = status.st_gid in (self._owner.gid, *self._owner.groups)
+        return is_member and status.st_uid != self._owner.uid and not status.st_mode & stat.S_IXOTH
 
     def _guard_engine(self, path: str, *, is_named: bool) -> None:
         if self._rules.allows("connect", path):
             return
         folder = next(folder for folder in (path, *ancestors(path)) if os.path.isdir(folder))
         is_mounted = folder != path and self._mounts.containing(path).point == path
-        if not is_mounted and self._seal(folder, required=True):
+        if not is_mounted and (is_named or folder not in self._shared) and self._seal(folder, required=True):
             return
-        self.masked.add(path)
+        # In a denied folder that cannot be sealed, each listener is masked by itself.
+        if folder != path:
+            self.masked.add(path)
         if is_named or os.path.lexists(path):
             text = (
-                f"{path} lies in a folder that stays open to the session, so if its server makes the socket "
-                "anew, it can be reached until it is masked again"
+                f"{path} cannot be sealed off, since its folder must stay open to the session: a socket that "
+                "is made there later can be reached, at least until it is masked"
             )
             self.gaps.append(Gap("socket-in-open-folder", text))

@@ -35,6 +35,7 @@ class Policy(NamedTuple):
     installation: tuple[str, ...] = ()
     records: tuple[str, ...] = ()
     scratch: str | None = None
+    home: str = "/"
 
     def to_json(self) -> Json:
         """Users' rules go under their policy keys."""

@@ -114,8 +114,9 @@ class Rules:
         for rule in self.all:
             if rule.is_explicit_deny:
                 pins.update({path: rule for path in ancestors(rule.path) if self.allows("write", path)})
-        # A symlink left in a root's place would redirect the next session that is given the same root.
-        for root in self.policy.roots:
-            if not any(self.allows("write", folder) for folder in ancestors(root)):
-                pins[root] = self.decide("write", root)
+        # A symlink left in its place would redirect the next session that is given the same rule. One that
+        # lies within another writable path is caught then, when the rules are resolved.
+        for path in (*self.policy.roots, *self.policy.allow_write, *self.policy.git_folders):
+            if not any(self.allows("write", folder) for folder in ancestors(path)):
+                pins[path] = self.decide("write", path)
         return pins

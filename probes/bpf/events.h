@@ -49,6 +49,7 @@ enum flag {
 	FLAG_MAY_CREATE = 1 << 9,
 	FLAG_ENTRY = 1 << 10, // the call adds or removes a name, so it needs the folder
 	FLAG_UNTIMED = 1 << 11, // a store through this mapping changes no timestamp
+	FLAG_LINK = 1 << 12, // the refused call is a link
 };
 
 // A header, then two subjects, then an exec's arguments. A subject is a filesystem's device number

@@ -132,6 +132,7 @@ struct path {
 };
 
 struct cred {
+	kuid_t fsuid;
 	struct user_namespace *user_ns;
 	struct group_info *group_info;
 };

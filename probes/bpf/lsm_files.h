@@ -10,6 +10,7 @@
 #define ATTR_SIZE 0x8
 #define ATTR_TIMES 0x30
 #define ATTR_FORCE 0x200
+#define ATTR_TOUCH 0x20000
 
 #define FILE_MEMBERS_ONLY(member, dentry)                                  \
 	MEMBERS_ONLY(member);                                              \
@@ -22,13 +23,13 @@ INLINE void record(struct work *w, enum kind kind, u32 detail)
 		emit(w, kind, detail);
 }
 
-// A name that a rule depends on may be a folder, or absent. Anything else could redirect the rule.
-INLINE int require_entry(struct work *w, struct dentry *dentry, bool plain_folder)
+// A link at a name that a rule depends on would redirect the rule, and so could a folder that is moved.
+INLINE int require_entry(struct work *w, struct dentry *dentry, bool may_redirect)
 {
 	w->event.flags |= FLAG_ENTRY;
 	if (require(w, dentry, ACTION_WRITE))
 		return -EACCES;
-	if (!w->pinned || plain_folder)
+	if (!w->pinned || !may_redirect)
 		return 0;
 	w->event.flags |= FLAG_PINNED;
 	return deny(w, ACTION_WRITE);
@@ -44,7 +45,7 @@ INLINE int create(struct work *w, struct dentry *dentry, u32 type)
 		return 0;
 	if (is_opening)
 		w->event.flags |= FLAG_MAY_CREATE;
-	if (require_entry(w, dentry, type == S_IFDIR))
+	if (require_entry(w, dentry, type == S_IFLNK))
 		return -EACCES;
 	if (!is_opening)
 		record(w, KIND_CREATE, type);
@@ -67,7 +68,7 @@ CREATE_HOOK(inode_mknod, context[2] & S_IFMT)
 
 INLINE int delete(struct work *w, struct dentry *dentry, u32 type)
 {
-	if (require_entry(w, dentry, type == S_IFDIR))
+	if (require_entry(w, dentry, false))
 		return -EACCES;
 	if (type == S_IFDIR)
 		w->event.flags |= FLAG_PENDING;
@@ -90,18 +91,23 @@ DELETE_HOOK(inode_rmdir, S_IFDIR)
 // A link needs the right to write its source too: it changes the link count and opens a second door.
 INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum kind kind)
 {
+	u16 type = file_type(READ(from, d_inode));
+	bool may_redirect = type == S_IFLNK || type == S_IFDIR;
+
+	if (kind == KIND_LINK)
+		w->event.flags |= FLAG_LINK;
 	// Tools that link to save space, as git and uv do, copy instead when told EXDEV.
-	if (require_entry(w, from, false))
+	if (require_entry(w, from, may_redirect))
 		return kind == KIND_LINK ? -EXDEV : -EACCES;
 
-	u32 source = w->event.verdict;
+	u32 source = w->event.verdict, run = w->verdicts[ACTION_EXEC], reach = w->verdicts[ACTION_CONNECT];
+	if (require_entry(w, to, may_redirect))
+		return -EACCES;
 	// A denied program or socket would be free under its new name.
-	if ((w->verdicts[ACTION_EXEC] | w->verdicts[ACTION_CONNECT]) & VERDICT_EXPLICIT) {
+	if (((run & ~w->verdicts[ACTION_EXEC]) | (reach & ~w->verdicts[ACTION_CONNECT])) & VERDICT_EXPLICIT) {
 		w->event.flags |= FLAG_PINNED;
 		return deny(w, ACTION_WRITE);
 	}
-	if (require_entry(w, to, false))
-		return -EACCES;
 	// The private temporary folder is not recorded, so it acts as another filesystem: callers copy.
 	if ((source ^ w->event.verdict) & VERDICT_RECORD)
 		return -EXDEV;
@@ -109,7 +115,7 @@ INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum k
 		w->event.flags |= FLAG_PENDING;
 		remember(w, READ(to, d_inode) != NULL);
 	}
-	record(w, kind, file_type(READ(from, d_inode)));
+	record(w, kind, type);
 	return 0;
 }
 
@@ -249,7 +255,9 @@ INLINE int set_attributes(struct work *w, struct dentry *dentry, u32 changes)
 
 		if (by_writing && (is_own_proc_file(w, inode) || is_held_for_writing(w)))
 			return 0;
-		return deny(w, ACTION_WRITE);
+		// This hook alone comes before the ordinary check, which only the file's owner would pass.
+		bool is_owner = READ(inode, i_uid.val) == READ(READ(bpf_get_current_task(), cred), fsuid.val);
+		return is_owner || by_writing || changes & ATTR_TOUCH ? deny(w, ACTION_WRITE) : -EPERM;
 	}
 	if (!READ(inode, i_nlink))
 		return 0;

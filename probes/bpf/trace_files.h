@@ -180,7 +180,7 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 
 	if (w->event.was == SAME_FILE)
 		return;
-	w->event.flags |= FLAG_ENTRY;
+	w->event.flags |= FLAG_ENTRY | (kind == KIND_LINK ? FLAG_LINK : 0);
 	if (kind == KIND_LINK && flags & AT_SYMLINK_FOLLOW)
 		source = LOOKUP_FOLLOW;
 	if (kind == KIND_RENAME && flags & RENAME_EXCHANGE)

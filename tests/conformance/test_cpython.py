@@ -4,13 +4,9 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from tests.machine import GUEST
-
 FILES = ("test_os", "test_shutil", "test_tempfile", "test_posix", "test_fcntl", "test_mmap", "test_pty")
 MORE_FILES = ("test_pathlib", "test_glob", "test_fileio", "test_stat", "test_openpty", "test_resource")
 PROCESSES = ("test_subprocess", "test_popen", "test_wait4")
-# docs/security.md names these.
-NEED_A_WITHHELD_RIGHT = {"bpf-lsm": set(), "namespace": set()}
 
 
 def _results(report):
@@ -29,18 +25,13 @@ def _compare(lab, modules):
     unguarded, guarded = _results(lab.root / "unguarded.xml"), _results(lab.root / "guarded.xml")
     assert sum(not verdict for verdict in unguarded.values()) > 100 and run.receipt["complete"]
     differing = {name for name in unguarded if unguarded[name] != guarded.get(name)}
-    assert differing <= NEED_A_WITHHELD_RIGHT[lab.backend], (run.stdout[-3000:], run.denials)
-
-
-@pytest.mark.user("nobody")
-def test_files(lab):
-    _compare(lab, ("test_shutil", "test_tempfile") if GUEST else (*FILES, *MORE_FILES))
+    assert not differing, (run.stdout[-3000:], run.denials)
 
 
 @pytest.mark.user("nobody")
 @pytest.mark.native
-def test_processes(lab):
-    _compare(lab, PROCESSES)
+def test_files_and_processes(lab):
+    _compare(lab, (*FILES, *MORE_FILES, *PROCESSES))
 
 
 @pytest.mark.user("nobody")

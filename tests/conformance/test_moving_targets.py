@@ -31,13 +31,38 @@ def test_a_root_that_is_made_anew_is_still_the_root(lab):
 
 
 @pytest.mark.user("nobody")
-def test_a_root_cannot_be_swapped_for_a_link(lab):
-    """The next session with the same --root would follow it."""
-    root = lab.folder("home/project")
-    with agent_in(lab, "--root", root, cwd="/") as agent:
-        assert agent.one(f"os.rmdir('{root}'); os.symlink('{lab.outside}', '{root}')") != "ok"
-        assert agent.one(f"os.makedirs('{root}', exist_ok=True); put('{root}/file')") == "ok"
-    assert not root.is_symlink() and os.listdir(root) == ["file"]
+def test_no_allowed_path_can_be_swapped_for_a_link(lab):
+    """The next session with the same flags would follow it."""
+    root, cache, nested = map(lab.folder, ("home/project", "home/cache", "home/project/sub"))
+    flags = ("--root", root, "--allow-write", cache, "--allow-write", nested)
+    with agent_in(lab, *flags, cwd="/") as agent:
+        for path in (nested, root, cache):
+            swap = f"os.symlink('{lab.outside}', '{path}')"
+            if path == root:
+                assert agent.one(f"os.unlink('{nested}')") == "ok"
+            assert (agent.one(f"os.rmdir('{path}'); {swap}") == "ok") == (path == nested)
+            assert agent.one(f"os.makedirs('{path}', exist_ok=True)") == "ok"
+        assert agent.one(f"put('{cache}/file'); os.symlink('{lab.outside}', '{nested}')") == "ok"
+    assert not root.is_symlink() and not cache.is_symlink()
+    assert {("write", str(root)), ("write", str(cache))} <= agent.run.denials
+    second = lab.run(f"echo > {lab.outside}/file", *flags)
+    assert second.status == 125 and str(nested) in second.stderr and not os.listdir(lab.outside)
+
+
+@pytest.mark.native
+def test_a_hint_never_gives_away_the_home_folder(lab):
+    script = "mkdir -p ~/.tool/state && echo > ~/.tool/state/file"
+    (denial,) = lab.run(script).receipt["denied"]
+    assert denial["hint"] == f"create it first, then allow it with --allow-write {lab.home}/.tool"
+    assert lab.run(script, "--allow-write", lab.folder("home/.tool")).status == 0
+
+
+@pytest.mark.native
+def test_a_stray_git_entry_does_not_widen_the_default_root(lab):
+    lab.file(".git", "")
+    line = [word for word in lab.run_line(f"echo > useful; echo > {lab.outside}/file") if word != "--root"]
+    lab.call(*(word for word in line if word != str(lab.root)))
+    assert os.listdir(lab.root) == ["useful"] and not os.listdir(lab.outside)
 
 
 @pytest.mark.user("nobody")

@@ -28,6 +28,7 @@ def test_changes_are_net_changes(lab):
     for name in (*names, "tree/one", "tree/sub/two", "full/file", "held", "victim", "winner"):
         lab.file(f"app/{name}")
     lab.file("app/locked", mode=0o444)
+    lab.folder("app/remade")
     script = {
         "edit": "put('edited')",
         "save": "put('saved.tmp'); os.rename('saved.tmp', 'saved')",
@@ -43,6 +44,7 @@ def test_changes_are_net_changes(lab):
         "move folder": "os.rename('tree', 'grove')",
         "write after move": "f = os.open('held', os.O_WRONLY); os.rename('held', 'held-now');"
         "os.write(f, b'x')",
+        "remake": "os.rmdir('remade'); os.mkdir('remade', 0o700)",
         "temporary": "put(os.environ['TMPDIR'] + '/x')",
     }
     failing = {
@@ -65,7 +67,7 @@ def test_changes_are_net_changes(lab):
         **dict.fromkeys(("edited", "saved", "mapped"), ("modified", "")),
         **dict.fromkeys(("new/sub/file", "empty"), ("created", "")),
         "removed": ("deleted", ""),
-        "mode": ("metadata", ""),
+        **dict.fromkeys(("mode", "remade"), ("metadata", "")),
         "moved-to": ("renamed", "moved"),
         "victim": ("renamed", "winner"),
         "held-now": ("renamed", "held"),

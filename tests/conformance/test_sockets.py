@@ -98,7 +98,7 @@ def test_engines_stay_refused_when_they_make_their_socket_anew(lab):
         lab.folder("vm") / "engine",
     ]
     engines += [lab.folder("home/.docker/run") / "docker.sock", lab.outside / "denied"]
-    late, twin = runtime / "containerd" / "containerd.sock", lab.folder("open") / "twin"
+    late, twin = lab.home / ".docker/desktop/docker.sock", lab.folder("open") / "twin"
     listeners = {path: lab.listen(path) for path in (*engines, twin)}
     environment = {"XDG_RUNTIME_DIR": str(runtime), "DOCKER_HOST": f"unix://{engines[2]}"}
     flags = ("--allow-socket", twin, "--deny-socket", engines[4])
@@ -170,6 +170,22 @@ def test_sockets_in_open_folders_hold_or_the_receipt_says_so(lab):
         assert {"socket-in-open-folder", "mount-lapsed", "later-sockets", "socket-reached"} <= agent.run.gaps
     else:
         assert early == 0 and not agent.run.gaps
+
+
+@pytest.mark.user("nobody")
+def test_guarding_a_socket_leaves_the_files_around_it_usable(lab):
+    root, inside = lab.folder("team/app"), lab.folder("team/app/run")
+    os.chown(root.parent, 0, lab.gid)
+    root.parent.chmod(0o750)
+    listeners = [lab.listen(folder / "server") for folder in (root.parent, inside)]
+    work = {
+        "by-path": f"put('{inside}/file'); os.rename('run/file', 'run/saved'); get('run/saved')",
+        "archive": "become('/bin/tar', 'cf', os.environ['TMPDIR'] + '/x.tar', '.')",
+    }
+    connects = {"above": "connect('../server')", "inside": "connect('run/server')"}
+    outcomes, run = attempt(lab, work | connects, "--root", root, "--deny-socket", inside, cwd=root)
+    assert {name for name, outcome in outcomes.items() if outcome == "ok"} == work.keys()
+    assert not any(listener.arrivals() for listener in listeners) and len(run.denials) == 2
 
 
 @pytest.mark.user("nobody")

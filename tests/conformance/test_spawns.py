@@ -104,7 +104,8 @@ def test_only_listed_programs_run(lab):
 def test_a_deny_is_not_shed_by_moving_or_replacing_the_program(lab):
     program = _program(lab, "app/deep/bin/tool")
     lab.folder("app/free")
-    with agent_in(lab, "--deny-exec", program) as agent:
+    with agent_in(lab, "--deny-exec", program, "--deny-exec", lab.folder("app/data")) as agent:
+        assert agent.one("put('data/new'); os.rename('data/new', 'data/saved')") == "ok"
         moves = {path: f"os.rename('{path}', 'moved')" for path in ("deep/bin/tool", "deep/bin", "deep")}
         assert "ok" not in agent.attempt(moves).values()
         assert agent.one("os.rename('free', 'moved'); put('deep/bin/other')") == "ok"

@@ -33,6 +33,8 @@ def _reaching(pid):
         "descriptors": f"syscall(438, os.pidfd_open({pid}), 0, 0)",
         "limits": f"resource.prlimit({pid}, resource.RLIMIT_NOFILE, (9, 9))",
         "priority": f"os.setpriority(os.PRIO_PROCESS, {pid}, 19)",
+        "io-priority": f"syscall(251, 1, {pid}, 3 << 13)",
+        "scheduler": f"os.sched_setscheduler({pid}, os.SCHED_IDLE, os.sched_param(0))",
         "oom-score": f"put(f'/proc/{{{pid}}}/oom_score_adj', b'999')",
     }
 
@@ -159,7 +161,6 @@ def test_the_kernel_cannot_be_turned_against_the_session(lab):
             "open-pin": f"p = ctypes.create_string_buffer(b'{pins[0]}');"
             "syscall(321, 7, struct.pack('P', ctypes.addressof(p)), 8)",
             "unpin": f"os.unlink('{pins[0]}')",
-            "by-handle": "syscall(304, -100, bytes(16), 0)",
         }
         assert not _succeeded(agent.attempt(forbidden))
         # Harmless in a guest, and it must end nothing but the session's own.
@@ -169,6 +170,46 @@ def test_the_kernel_cannot_be_turned_against_the_session(lab):
     assert {path: Path(path).read_text() for path in settings} == settings
     assert outside.read_text() == "original\n" and os.listdir(lab.outside) == ["file"]
     assert image.read_bytes() == bytes(1 << 20) and socket.gethostname() != "changed"
+
+
+# Each is malformed or only asks, so that it is harmless if let through, and then ends in another way.
+WITHHELD = {
+    "bpf": ("syscall(321, 9999, 0, 0)", "EPERM"),
+    "open_by_handle_at": ("syscall(304, -1, 0, 0)", "EPERM"),
+    "TIOCSTI": ("fcntl.ioctl(os.pipe()[0], 0x5412, b'x')", "EPERM"),
+    "TIOCLINUX": ("fcntl.ioctl(os.pipe()[0], 0x541C, b'x')", "EPERM"),
+    "clone3": ("syscall(435, 0, 0)", "ENOSYS"),
+    "io_uring_enter": ("syscall(426, -1, 0, 0, 0, 0, 0)", "ENOSYS"),
+    "io_setup": ("syscall(206, 0, 0)", "ENOSYS"),
+    "add_key": ("syscall(248, 0, 0, 0, 0, 0)", "ENOSYS"),
+    "request_key": ("syscall(249, 0, 0, 0, 0)", "ENOSYS"),
+    "keyctl": ("syscall(250, 9999)", "ENOSYS"),
+    "file_setattr": ("syscall(469, -1, 0, 0, 0, 0)", "ENOSYS"),
+    # mov eax, getpid; int 0x80; ret
+    "32-bit": (
+        "m = mmap.mmap(-1, 9, prot=7, flags=mmap.MAP_PRIVATE); m.write(bytes.fromhex('b814000000cd80c3'));"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
+        "ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(m)))()",
+        f"status -{signal.SIGSYS:d}",
+    ),
+}
+
+
+@pytest.mark.user("nobody")
+def test_withheld_calls_and_the_hosts_ipc_are_out_of_reach(lab):
+    segment = lab.call("ipcmk", "--shmem", "9", **lab.as_user()).stdout.split()[-1]
+    try:
+        shared = {
+            "theirs": f"syscall(30, {segment}, 0, 0)",
+            "own": "syscall(30, syscall(29, 0, 9, 0o600), 0, 0)",
+        }
+        outcomes, _ = attempt(lab, {name: source for name, (source, _) in WITHHELD.items()} | shared)
+    finally:
+        subprocess.run(["ipcrm", "-m", segment], check=True)
+    assert outcomes == {name: outcome for name, (_, outcome) in WITHHELD.items()} | {
+        "theirs": "EINVAL",
+        "own": "ok",
+    }
 
 
 def test_no_privilege_is_held_or_gained(lab):

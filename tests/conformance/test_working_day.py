@@ -19,7 +19,7 @@ PY = " ".join(PYTHON)
 # Each runs in a folder of its own, and must leave the file `made`.
 JOBS = {
     "git": """
-        git init -q -b main lib && (cd lib && echo 1 > f && git add f && git commit -qm one)
+        git clone -q "$LIBRARY" lib
         git init -q -b main repo && cd repo && echo 1 > a && git add a && git commit -qm one
         git checkout -qb topic && echo 2 > b && git add b && git commit -qm two
         git checkout -q main && echo 3 > c && git add c && git commit -qm three
@@ -97,8 +97,14 @@ def day(setup):
             lab.file(f"app/{name}/job", script)
         # An ordinary user may not be able to reach the one on PATH.
         node = shutil.copy(shutil.which("node"), lab.top) if not GUEST else shutil.which("node")
+        prepare = "git init -q -b main && echo 1 > f && git add f && git commit -qm one"
+        assert lab.call("sh", "-ec", prepare, cwd=lab.outside, env=GIT, **lab.as_user()).status == 0
         each = 'for job in *; do (cd "$job" && sh -e job > output 2>&1; echo $? > status); done'
-        run = lab.run(each, env={**GIT, "NODE": node, "SHELL": "/bin/sh"}, timeout=2 * PATIENCE)
+        run = lab.run(
+            each,
+            env={**GIT, "NODE": node, "SHELL": "/bin/sh", "LIBRARY": str(lab.outside)},
+            timeout=2 * PATIENCE,
+        )
         yield SimpleNamespace(root=lab.root, run=run)
 
 
