@@ -30,6 +30,8 @@ GUEST_PYTEST = (
 )
 STRICT = ("env", "FUMEHOOD_TEST_STRICT=1")
 REPORTING = ("--durations=10", "--tb=short", "--color=no")
+# Emulated CPUs that share a core wait for each other's locks.
+GUEST_CPUS = "2" if len(os.sched_getaffinity(0)) >= 6 else "1"
 NO_TESTS_RAN = 5
 SUMMARY = re.compile(r"^(?:=+ )?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.MULTILINE)
 
@@ -39,7 +41,7 @@ def command_of(name, arguments):
         return ["sh", "scripts/lint.sh", str(Path(sys.executable).parent)]
     if name == "host":
         return [*STRICT, *PYTEST, *REPORTING, *arguments]
-    guest = (sys.executable, "-m", "tests.guests", "run", name, "--")
+    guest = (sys.executable, "-m", "tests.guests", "run", name, "--cpus", GUEST_CPUS, "--")
     return [*guest, *STRICT, *GUEST_PYTEST, *REPORTING, *arguments]
 
 

@@ -230,11 +230,12 @@ def test_a_terminal_multiplexer_runs_nothing_for_the_session(lab):
 @pytest.mark.parametrize("backend", ["bpf-lsm", "namespace"])
 def test_systemd_runs_nothing_for_uid_0_but_takes_its_logs(backend):
     with module_lab((backend, "root")) as lab:
+        journal = "/run/systemd/journal/dev-log"
         start = ["systemd-run", "--quiet", "--wait", "touch"]
-        run = lab.run(f"{' '.join(start)} {lab.outside}/refused; logger {lab.top.name}")
+        run = lab.run(f"{' '.join(start)} {lab.outside}/refused; logger -u {journal} {lab.top.name}")
         assert lab.call(*start, lab.outside / "unguarded").status == 0
         assert os.listdir(lab.outside) == ["unguarded"]
         assert run.denials and all(
             kind == "connect" and "journal" not in target for kind, target in run.denials
         )
-        wait_for(lambda: lab.top.name in lab.call("journalctl", "-n50", "-t", "root").stdout, "the log line")
+        wait_for(lambda: lab.top.name in lab.call("journalctl", "-n50").stdout, "the log line")

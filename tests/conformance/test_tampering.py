@@ -124,7 +124,8 @@ def test_the_kernel_cannot_be_turned_against_the_session(lab):
         os.fchown(terminal, lab.uid, lab.gid)
         agent = stack.enter_context(agent_in(lab))
         assert agent.one("put('useful')") == "ok"
-        (cgroup,) = (folder for folder in footprint.cgroups() if folder.endswith("/agent"))
+        (record,) = lab.state.glob("sessions/*")
+        (cgroup,) = (folder for folder in footprint.cgroups() if folder.endswith(f"{record.name}/agent"))
         pins = sorted(map(str, footprint.PINS.glob("*/links/*")))
         settings = {
             path: Path(path).read_text()
