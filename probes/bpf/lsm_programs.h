@@ -26,7 +26,7 @@ SEC("lsm/mmap_file")
 int mmap_file(u64 *context)
 {
 	MEMBERS_ONLY(member);
-	struct file *file = ARGUMENT(struct file, 0);
+	struct file *file = OPTIONAL_ARGUMENT(struct file, 0);
 
 	if (!file || is_repeated_by_kernel())
 		return 0;

@@ -42,7 +42,7 @@ int task_kill(u64 *context)
 {
 	MEMBERS_ONLY(member);
 	// Signal zero only asks whether a process exists. With credentials, the sender is a driver.
-	if (!(int)context[2] || context[3])
+	if (!(int)context[2] || OPTIONAL_ARGUMENT(struct cred, 3))
 		return 0;
 	return refusal(require_reach(&member, ARGUMENT(struct task_struct, 0), ACTION_SIGNAL));
 }
