@@ -11,16 +11,17 @@ _VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s"'&;|)]++)"""
 _TOKEN_PREFIXES = r"sk-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|AKIA|eyJ"
 
 _SUSPECT = re.compile(rf"{_WORDS}|://|{_TOKEN_PREFIXES}", re.IGNORECASE)
-_SECRET_FLAG = re.compile(rf"-{_HAS_WORD}[\w.-]++", re.IGNORECASE)
-_WHOLE_ASSIGNMENT = re.compile(rf"{_NAME}([\w.-]++=)\S*+(?: [^=;&|]*+)?", re.IGNORECASE)
+# The rest are compiled on first use, which most starts never reach.
+_SECRET_FLAG = rf"(?i)-{_HAS_WORD}[\w.-]++"
+_WHOLE_ASSIGNMENT = rf"(?i){_NAME}([\w.-]++=)\S*+(?: [^=;&|]*+)?"
 # In each, the first group is kept and the rest of the match goes.
 _PATTERNS = (
-    re.compile(r"(://[^\s/:@]*+:)[^\s/]+(?=@)"),
-    re.compile(rf"{_NAME}([\w.-]++=){_VALUE}", re.IGNORECASE),
-    re.compile(rf"""{_NAME}([\w.-]++"?: ?(?:(?:bearer|basic|token) )?)(?<=[ "]){_VALUE}""", re.IGNORECASE),
-    re.compile(rf"""{_NAME}([\w.-]++":)"[^"]*+\"""", re.IGNORECASE),
-    re.compile(rf"{_NAME}(--[\w.-]++ ++)(?!-){_VALUE}", re.IGNORECASE),
-    re.compile(rf"(?<![\w.-])()(?:{_TOKEN_PREFIXES})(?=[\w.-]*?\d)[\w.-]{{16,}}"),
+    r"(://[^\s/:@]*+:)[^\s/]+(?=@)",
+    rf"(?i){_NAME}([\w.-]++=){_VALUE}",
+    rf"""(?i){_NAME}([\w.-]++"?: ?(?:(?:bearer|basic|token) )?)(?<=[ "]){_VALUE}""",
+    rf"""(?i){_NAME}([\w.-]++":)"[^"]*+\"""",
+    rf"(?i){_NAME}(--[\w.-]++ ++)(?!-){_VALUE}",
+    rf"(?<![\w.-])()(?:{_TOKEN_PREFIXES})(?=[\w.-]*?\d)[\w.-]{{16,}}",
 )
 
 
@@ -29,12 +30,12 @@ def redact(argv: list[str]) -> list[str]:
         return argv
     redacted = []
     for before, argument in zip(["", *argv], argv, strict=False):
-        if _SECRET_FLAG.fullmatch(before) and not argument.startswith("-"):
+        if re.fullmatch(_SECRET_FLAG, before) and not argument.startswith("-"):
             argument = REDACTED
-        elif before != "-c" and (assignment := _WHOLE_ASSIGNMENT.fullmatch(argument)):
+        elif before != "-c" and (assignment := re.fullmatch(_WHOLE_ASSIGNMENT, argument)):
             argument = assignment[1] + REDACTED
         else:
             for pattern in _PATTERNS:
-                argument = pattern.sub(rf"\1{REDACTED}", argument)
+                argument = re.sub(pattern, rf"\1{REDACTED}", argument)
         redacted.append(argument)
     return redacted

@@ -17,6 +17,16 @@
 	if (is_private(READ(dentry, d_sb)) || is_repeated_by_kernel())     \
 		return 0
 
+// A hook whose second argument is the dentry to decide on.
+#define DENTRY_HOOK(name, decision)                                 \
+	SEC("lsm/" #name)                                           \
+	int name(u64 *context)                                      \
+	{                                                           \
+		struct dentry *dentry = ARGUMENT(struct dentry, 1); \
+		FILE_MEMBERS_ONLY(member, dentry);                  \
+		return DECIDE(member, decision);                    \
+	}
+
 INLINE void record(struct work *w, enum kind kind, u32 detail)
 {
 	if (w->event.verdict & VERDICT_RECORD)
@@ -52,19 +62,10 @@ INLINE int create(struct work *w, struct dentry *dentry, u32 type)
 	return 0;
 }
 
-#define CREATE_HOOK(name, type)                                           \
-	SEC("lsm/" #name)                                                 \
-	int name(u64 *context)                                            \
-	{                                                                 \
-		struct dentry *dentry = ARGUMENT(struct dentry, 1);       \
-		FILE_MEMBERS_ONLY(member, dentry);                        \
-		return DECIDE(member, create(w, dentry, type));           \
-	}
-
-CREATE_HOOK(inode_create, S_IFREG)
-CREATE_HOOK(inode_mkdir, S_IFDIR)
-CREATE_HOOK(inode_symlink, S_IFLNK)
-CREATE_HOOK(inode_mknod, context[2] & S_IFMT)
+DENTRY_HOOK(inode_create, create(w, dentry, S_IFREG))
+DENTRY_HOOK(inode_mkdir, create(w, dentry, S_IFDIR))
+DENTRY_HOOK(inode_symlink, create(w, dentry, S_IFLNK))
+DENTRY_HOOK(inode_mknod, create(w, dentry, context[2] & S_IFMT))
 
 INLINE int delete(struct work *w, struct dentry *dentry, u32 type)
 {
@@ -76,17 +77,8 @@ INLINE int delete(struct work *w, struct dentry *dentry, u32 type)
 	return 0;
 }
 
-#define DELETE_HOOK(name, type)                                           \
-	SEC("lsm/" #name)                                                 \
-	int name(u64 *context)                                            \
-	{                                                                 \
-		struct dentry *dentry = ARGUMENT(struct dentry, 1);       \
-		FILE_MEMBERS_ONLY(member, dentry);                        \
-		return DECIDE(member, delete(w, dentry, type));           \
-	}
-
-DELETE_HOOK(inode_unlink, 0)
-DELETE_HOOK(inode_rmdir, S_IFDIR)
+DENTRY_HOOK(inode_unlink, delete(w, dentry, 0))
+DENTRY_HOOK(inode_rmdir, delete(w, dentry, S_IFDIR))
 
 // A link needs the right to write its source too: it changes the link count and opens a second door.
 INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum kind kind)
@@ -300,17 +292,8 @@ INLINE int set_extended(struct work *w, struct dentry *dentry)
 	return 0;
 }
 
-#define EXTENDED_HOOK(name)                                         \
-	SEC("lsm/" #name)                                           \
-	int name(u64 *context)                                      \
-	{                                                           \
-		struct dentry *dentry = ARGUMENT(struct dentry, 1); \
-		FILE_MEMBERS_ONLY(member, dentry);                  \
-		return DECIDE(member, set_extended(w, dentry));     \
-	}
-
-EXTENDED_HOOK(inode_setxattr)
-EXTENDED_HOOK(inode_removexattr)
+DENTRY_HOOK(inode_setxattr, set_extended(w, dentry))
+DENTRY_HOOK(inode_removexattr, set_extended(w, dentry))
 // Before 6.2 these two do not exist, and an ACL passes the hooks above.
-EXTENDED_HOOK(inode_set_acl)
-EXTENDED_HOOK(inode_remove_acl)
+DENTRY_HOOK(inode_set_acl, set_extended(w, dentry))
+DENTRY_HOOK(inode_remove_acl, set_extended(w, dentry))
