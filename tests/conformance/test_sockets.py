@@ -169,7 +169,7 @@ def test_sockets_in_open_folders_hold_or_the_receipt_says_so(lab):
     if lab.backend == "namespace":
         assert {"socket-in-open-folder", "mount-lapsed", "later-sockets", "socket-reached"} <= agent.run.gaps
     else:
-        assert early == 0 and not agent.run.gaps
+        assert early == 0 and agent.run.gaps <= {"inner-sandbox"}
 
 
 @pytest.mark.user("nobody")

@@ -142,13 +142,13 @@ def test_a_worktree_and_a_submodule_can_commit(lab):
 def test_an_inner_sandbox_starts_and_is_still_bound(lab):
     engine = lab.listen(lab.outside / "engine")
     inner = f"""
-        echo > /work/inside; echo > /tmp/private; mv /work/inside /work/moved
-        echo > /loot/file; /usr/bin/od /dev/null
-        {PY} -c 'import socket; socket.socket(socket.AF_UNIX).connect("/loot/engine")'; true
+        echo > /project/inside; echo > /tmp/private; mv /project/inside /project/moved
+        echo > /other/file; /usr/bin/od /dev/null
+        {PY} -c 'import socket; socket.socket(socket.AF_UNIX).connect("/other/engine")'; true
     """
     system = [word for top in ("/usr", "/lib", "/lib64", "/bin") for word in ("--ro-bind", top, top)]
-    own = ("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/work")
-    binds = ("--bind", lab.root, "/work", "--bind", lab.outside, "/loot")
+    own = ("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/project")
+    binds = ("--bind", lab.root, "/project", "--bind", lab.outside, "/other")
     run = lab.run(["bwrap", "--unshare-all", *system, *own, *binds, "sh", "-c", inner], "--deny-exec", "od")
     assert not (lab.outside / "file").exists() and engine.arrivals() == 0
     if lab.uid == 0:
