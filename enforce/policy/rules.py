@@ -51,7 +51,7 @@ class Rule(NamedTuple):
         if self.rank == Rank.OWN:
             return "no rule can allow this"
         if self.rank == Rank.DENY:
-            return f"no allow lifts a deny: drop the rule `{self.name}` from the command line"
+            return f"no allow lifts it: drop that --{self.name.partition(' ')[0]} from the command line"
         flag = {"write": "--allow-write", "connect": "--allow-socket", "exec": "--only-exec"}[self.action]
         return f"allow it with {flag} {shlex.quote(path)}"
 
