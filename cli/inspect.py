@@ -77,7 +77,7 @@ def _rule_lines(policy: Json) -> Iterator[str]:
         for key, value in keys.items():
             if group != "defaults" and key != "roots" and value:
                 yield f"{group}.{key}: {', '.join(value) if isinstance(value, list) else value}"
-    yield "and the default policy"
+    yield "the default policy"
 
 
 def _text(plan: Json) -> str:

@@ -25,6 +25,14 @@ _HEADINGS = (
 )
 
 
+def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
+    if summary.state != "abandoned":
+        return summary
+    from fumehood.session.salvage import with_true_counts
+
+    return with_true_counts(state, summary)
+
+
 def _processes(state: StateFolder, summary: Summary) -> list[Json]:
     if summary.state == "exited":
         return []
@@ -76,7 +84,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument("--port", type=_port, metavar="N", help="only those that listen on that port now")
     options = invocation.parse(parser)
     state = invocation.state(options)
-    summaries = state.summaries()
+    summaries = [_up_to_date(state, summary) for summary in state.summaries()]
     if options.since is not None:
         cutoff = timestamp(max(0, time.time_ns() - int(options.since * 1e9)))
         summaries = [each for each in summaries if _was_live_since(state, each, cutoff)]

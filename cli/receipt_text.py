@@ -44,6 +44,8 @@ class _Text:
         code = receipt["exit_code"]
         status = "with an unknown status" if code is None else f"with status {code}"
         outcomes = {"timeout": "timed out", "stop": "was stopped", "signal": f"was killed, {status}"}
+        if code is None and receipt["complete"] and not receipt["ran"]:
+            status = "before its command started"
         outcome = {
             "running": "is running",
             "kept": f"is kept; its command ended {status}",
@@ -98,12 +100,14 @@ class _Text:
         )
 
     def leftovers(self) -> Iterator[str]:
+        is_unknown = self._receipt["state"] == "abandoned"
+        spared = " (running when the record stopped)" if is_unknown else " (left running)"
         return self._capped(
             [
                 [
                     f"pid {each['pid']} {command_line(each['argv'], _COMMAND_WIDTH)}"
                     + "".join(f", port {port}" for port in each["ports"])
-                    + (" (ended)" if each["killed"] else " (left running)")
+                    + (" (ended)" if each["killed"] else spared)
                 ]
                 for each in self._receipt["leftovers"]
             ]

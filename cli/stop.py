@@ -57,9 +57,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options = invocation.parse(parser)
     state = invocation.state(options)
     summary = invocation.find(state, options.session)
+    had_ended = summary.state == "exited" or not state.is_uncleared(summary.session)
     stop(state, summary.session, invocation)
-    print(
-        f"session {summary.session} {'had ended' if summary.state == 'exited' else 'stopped'}",
-        file=sys.stderr,
-    )
+    print(f"session {summary.session} {'had ended' if had_ended else 'stopped'}", file=sys.stderr)
     return YES

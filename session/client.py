@@ -57,7 +57,7 @@ def join(state: StateFolder, summary: Summary) -> Admission:
     if supervisor is None:
         raise FumehoodError(
             f"session {summary.session} is not live: it is {summary.state}",
-            "Start one that stays with `fumehood run --keep`.",
+            "Start one that stays with `fumehood run --keep`; `fumehood stop` ends what this one left.",
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     supervisor.send("join")

@@ -27,6 +27,7 @@ from fumehood.session.signals import JOB_SIGNALS
 from fumehood.session.start import Blueprint
 from fumehood.session.state import DEFAULT_STATE_FOLDER, StateFolder, Summary
 from fumehood.session.supervisor import supervise
+from fumehood.session.teardown import cgroup_in
 
 # A killed supervisor closes its socket a moment before it drops its lock.
 _DYING_SECONDS = 0.5
@@ -72,7 +73,19 @@ def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
                 prepare_state_folder(state)
                 state.counters.count_start_failure(wish.profile)
             raise
-        return _start(blueprint)
+        warnings = _abandoned_namesakes(state, wish)
+        launched = _start(blueprint)
+        return launched._replace(gaps=[*launched.gaps, *warnings])
+
+
+def _abandoned_namesakes(state: StateFolder, wish: Wish) -> list[Gap]:
+    warnings = []
+    for summary in filter(None, map(state.summary, state.uncleared() if wish.name else ())):
+        cgroup = cgroup_in(state.manifest(summary.session))
+        if (summary.name, summary.uid) == (wish.name, wish.owner.uid) and cgroup and cgroup.is_populated():
+            text = f"an abandoned session of this name still runs; use `fumehood stop {summary.session}`"
+            warnings.append(Gap("abandoned-namesake", text))
+    return warnings
 
 
 def _ring_size(caller: Caller) -> int:

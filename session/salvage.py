@@ -28,6 +28,14 @@ def _recount(log: LogReader) -> Counter[str]:
     return counts
 
 
+def with_true_counts(state: StateFolder, summary: Summary) -> Summary:
+    """Until it is cleared up, an abandoned session's summary lags behind its log."""
+    if summary.state == "abandoned" and state.is_uncleared(summary.session):
+        with suppress(OSError, FumehoodError), open(state.log(summary.session), "rb") as file:
+            return summary.with_counts(_recount(LogReader(file, file.name)))
+    return summary
+
+
 def salvage(state: StateFolder, session: str) -> None:
     """Safe to repeat."""
     files, figures = RecordFiles(state, session), state.counters.published(session)

@@ -169,7 +169,9 @@ class StateFolder:
         if reference == "last":
             matches = [summary for summary in visible if uid in (summary.uid, summary.caller_uid)][:1]
         else:
-            matches = [summary for summary in visible if summary.name == reference][:1]
+            named = [summary for summary in visible if summary.name == reference]
+            # An abandoned session may still have processes, which `stop NAME` should reach.
+            matches = sorted(named, key=lambda summary: not self.is_uncleared(summary.session))[:1]
             matches = matches or [
                 each for each in visible if reference and each.session.startswith(reference)
             ]

@@ -240,3 +240,25 @@ def test_kills_from_outside_after_seeded_delays(lab):
                 client.kill()
         assert client.wait(PATIENCE) in (3, 125, -9)
     assert_truth_then_nothing_left(lab)
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_an_abandoned_session_stays_in_sight(lab):
+    flags = ("--keep", "--reuse", "--name", "dev")
+    assert lab.run(BACKGROUND, *flags).status == 0
+    held = Held.only(lab)
+    summary = lab.state / "sessions" / held.id / "summary.json"
+    earlier = summary.read_bytes()
+    lab.fumehood("exec", "dev", "--", "touch", lab.outside / "file")
+    kill(held.supervisor)
+    # As if it had died between the log's write and the summary's.
+    summary.write_bytes(earlier)
+    assert [each["session"] for each in lab.json("ls", "--denied")] == [held.id]
+
+    assert f"fumehood stop {held.id}" in lab.run("true", *flags).stderr
+    assert held.id not in succeed(lab, "stop", "dev").stderr
+    assert f"{held.id} stopped" in succeed(lab, "stop", "dev").stderr
+    held.assert_gone()
+    assert "had ended" in succeed(lab, "stop", held.id).stderr
+    assert "left running" not in succeed(lab, "show", held.id).stdout
