@@ -99,11 +99,10 @@ def _check_security_module() -> None:
             f"Add lsm={active + ',' if active else ''}bpf to the boot options and reboot. {_USE_NAMESPACE}",
         )
     # No trial can show this fault: the kernel skipped a program that was running already on that CPU.
-    version = _kernel_version()
-    if version < (6, 1, 54) or (6, 2) <= version < (6, 5, 4):
+    if _kernel_version() < (6, 1, 54):
         raise FumehoodError(
             f"the kernel {os.uname().release} can skip BPF LSM programs under load",
-            f"Upgrade to 6.1.54, 6.5.4 or later. {_USE_NAMESPACE}",
+            f"Upgrade to 6.1.54 or later. {_USE_NAMESPACE}",
         )
 
 
