@@ -21,6 +21,14 @@ def series_key(name: str, *labels: object) -> str:
     return " ".join((name, *(str(label).lower() for label in labels)))
 
 
+def count_event(counts: Counter[str], event: Json) -> None:
+    """The supervisor counts as it writes, and the reaper as it reads a dead one's log."""
+    if event["kind"] == "exec":
+        counts["execs"] += 1
+    elif event["kind"] == "deny":
+        counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
+
+
 def ended_key(ended_by: str | None, exit_code: int | None) -> str:
     outcomes = {"timeout": "timeout", "stop": "stopped"}
     return series_key("sessions_ended", outcomes.get(ended_by or "", "ok" if exit_code == 0 else "failed"))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from fumehood.base.paths import ancestors
 from fumehood.base.text import Json
-from fumehood.observer.touched import Entry, Touched
+from fumehood.observer.touched import TYPE_NAMES, Entry, Touched
 
 _UINT64 = (1 << 64) - 1
 
@@ -27,8 +27,7 @@ class _Placed(NamedTuple):
 
 
 def _type_of(status: os.stat_result) -> str:
-    types = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}
-    return types.get(stat.S_IFMT(status.st_mode), "other")
+    return TYPE_NAMES.get(stat.S_IFMT(status.st_mode), "other")
 
 
 def _guess_type(entry: Entry) -> str:

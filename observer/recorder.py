@@ -7,7 +7,7 @@ from fumehood.base.gaps import Gap
 from fumehood.base.text import Json, counted
 from fumehood.base.times import now
 from fumehood.linux.identity import Identity, file_rights_of
-from fumehood.observer.counters import series_key
+from fumehood.observer.counters import count_event, series_key
 from fumehood.observer.disk import HostDisk
 from fumehood.observer.log_writer import LogWriter
 from fumehood.observer.net_changes import net_changes
@@ -45,10 +45,8 @@ class Recorder:
         for event in events:
             if handle := handlers.get(event["kind"]):
                 handle(event)
-            elif event["kind"] == "exec":
-                self.counts["execs"] += 1
-            elif event["kind"] == "deny":
-                self.counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
+            else:
+                count_event(self.counts, event)
         if events:
             self._append(events)
         return True

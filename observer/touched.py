@@ -3,11 +3,13 @@
 Memory grows with the files that still matter. One that was made and removed again leaves nothing.
 """
 
+import stat
 from collections.abc import Callable
 
 from fumehood.base.text import Json
 
 FILE_EVENTS = ("create", "open", "write", "map", "attr", "delete", "rename", "link")
+TYPE_NAMES = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}  # all else is "other"
 # A log that a build appends to can have a million writers. The latest are kept.
 MAX_ACTORS = 1000
 

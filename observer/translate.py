@@ -2,7 +2,6 @@
 
 import os
 import socket
-import stat
 import time
 from collections.abc import Callable, Iterable
 
@@ -16,6 +15,7 @@ from fumehood.observer.denials import Denial, Denials
 from fumehood.observer.naming import Namer
 from fumehood.observer.record import Record, parse_record
 from fumehood.observer.redact import redact
+from fumehood.observer.touched import TYPE_NAMES
 from fumehood.probes import layout
 
 _FILE_KINDS = {
@@ -29,7 +29,8 @@ _FILE_KINDS = {
     layout.KIND_LINK: "link",
 }
 _ATTRIBUTES = ("mode", "owner", "times", "extended")
-_TYPES = {0: "file", stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}
+_TYPES = {0: "file", **TYPE_NAMES}  # an unlink does not say what it removed
+_FIRST_FOLDED_FIELD = Record._fields.index("number")
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _NO_RULE = "none: changed through a descriptor that was handed in"
 
@@ -95,7 +96,7 @@ class Translator:
         """A loop on one connect or denial adds to a count, and not to the log's length."""
 
         def fold(record: Record) -> None:
-            key = (record.actor, *record[Record._fields.index("number") :])
+            key = (record.actor, *record[_FIRST_FOLDED_FIELD:])
             if key not in self._repeats:
                 self._repeats[key] = handle(record)
             elif event := self._repeats[key]:

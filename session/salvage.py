@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
-from fumehood.observer.counters import Published, ended_key, series_key, total
+from fumehood.observer.counters import Published, count_event, ended_key, series_key, total
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.touched import FILE_EVENTS
 from fumehood.session.record_files import RecordFiles
@@ -15,11 +15,8 @@ def _recount(log: LogReader) -> Counter[str]:
     counts: Counter[str] = Counter()
     for _, event in log.events(skip=tuple(FILE_EVENTS)):
         with suppress(KeyError, TypeError):
-            if event["kind"] == "exec":
-                counts["execs"] += 1
-            elif event["kind"] == "deny":
-                counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
-            elif event["kind"] == "change" and log.has_ended:
+            count_event(counts, event)
+            if event["kind"] == "change" and log.has_ended:
                 counts[series_key("file_changes", event["change"])] += 1
             elif event["kind"] == "lost":
                 counts["events_lost"] = int(event["total"])

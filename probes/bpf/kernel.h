@@ -17,7 +17,6 @@
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
-#define S_IFIFO 0010000
 
 #define O_ACCMODE 03
 #define O_CREAT 0100
