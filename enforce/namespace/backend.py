@@ -60,10 +60,16 @@ class Namespace(Backend):
         devices.mount()
         mount_proc(cover_settings=self._is_root)
         attach_layers(built)
+        found = [
+            Gap(
+                "unsealed-folder", f"{path} cannot be sealed on its filesystem, so its sockets can be reached"
+            )
+            for path in builder.unsealed
+        ]
         if builder.used_overlay:
             text = "in sealed folders such as /run, files that the host changes later may look as they were"
-            return [Gap("stale-sealed-folders", text)]
-        return []
+            found.append(Gap("stale-sealed-folders", text))
+        return found
 
     def confine_init(self) -> None:
         if self._landlock_abi >= landlock.ABI_SCOPES:

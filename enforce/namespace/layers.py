@@ -22,6 +22,7 @@ class LayerBuilder:
         self._spare_folder = spare_folder
         self._has_empty_layer = False
         self.used_overlay = False
+        self.unsealed: list[str] = []
         try:
             self._id_map: int | None = mounts.make_id_map(_ALL_UIDS, _NO_GIDS)
         except OSError:
@@ -64,6 +65,7 @@ class LayerBuilder:
             overlay = self._overlay(layer.path)
         except OSError as error:
             if layer.seal == "wanted":
+                self.unsealed.append(layer.path)
                 return plain
             raise FumehoodError(
                 f"the sockets in {layer.path} cannot be sealed off: its filesystem takes no idmapped mount, "

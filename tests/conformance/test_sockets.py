@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.conformance.attempts import agent_in, attempt, module_lab
+from tests.conformance.disk import mounted
 from tests.lab import wait_for
 
 STREAM, DATAGRAM = socket.SOCK_STREAM, socket.SOCK_DGRAM
@@ -186,6 +187,24 @@ def test_guarding_a_socket_leaves_the_files_around_it_usable(lab):
     outcomes, run = attempt(lab, work | connects, "--root", root, "--deny-socket", inside, cwd=root)
     assert {name for name, outcome in outcomes.items() if outcome == "ok"} == work.keys()
     assert not any(listener.arrivals() for listener in listeners) and len(run.denials) == 2
+
+
+@pytest.mark.guest
+@pytest.mark.backend("namespace")
+@pytest.mark.user("nobody")
+def test_a_folder_that_takes_no_seal_is_a_named_gap(lab):
+    """On the guests' kernels, overlays take no idmapped mount, and stack only two deep."""
+
+    def overlay(lower, name):
+        layers = f"lowerdir={lower},upperdir={lab.folder(f'{name}-up')},workdir={lab.folder(f'{name}-work')}"
+        return mounted("-t", "overlay", "-o", layers, "test", lab.folder(name))
+
+    with overlay(lab.home, "first") as first, overlay(first, "second") as second:
+        listener = lab.listen(second / "server")
+        _, run = attempt(lab, {"connect": f"connect('{second}/server')"})
+        assert listener.arrivals() == 1 and "unsealed-folder" in run.gaps
+        denying = lab.run("touch ran", "--deny-socket", second / "server")
+    assert denying.status == 125 and "cannot be sealed" in denying.stderr and not (lab.root / "ran").exists()
 
 
 @pytest.mark.user("nobody")
