@@ -1,30 +1,77 @@
-"""The policy in force, with every path resolved."""
+"""Rules as they were asked for, and the policy in force that they come to."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from fumehood.base.text import Json
 
+MAX_RULES = 4096
+COMMAND_LINE = "the command line"
+_EMPTY: Mapping[str, str] = MappingProxyType({})
+
+# Each policy key, with the field that holds it in a Request and in a Policy.
+KEYS = {
+    "files": {
+        "roots": "roots",
+        "allow_write": "allow_write",
+        "deny_write": "deny_write",
+        "deny_read": "deny_read",
+        "private_tmp": "private_tmp",
+    },
+    "sockets": {"allow": "allow_sockets", "deny": "deny_sockets"},
+    "exec": {"deny": "deny_exec", "only": "only_exec"},
+    "env": {"scrub": "scrub_env", "keep": "keep_env", "defaults": "env_defaults"},
+    "limits": {"timeout": "timeout", "max_execs": "max_execs"},
+}
+
 
 class Request(NamedTuple):
-    """Rules as the user spelt them."""
+    """The rules of one source, as they were spelt there."""
+
+    source: str = COMMAND_LINE  # "preset NAME", or a file's path
+    folder: str | None = None  # where relative paths start, if not in the current folder
+    file: str | None = None  # the policy file, which no session may change
+    presets: tuple[str, ...] = ()
 
     roots: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
+    deny_write: tuple[str, ...] = ()
+    deny_write_existing: tuple[str, ...] = ()  # as deny_write, for those that are there at the start
+    deny_read: tuple[str, ...] = ()
+    private_tmp: bool = False
     allow_sockets: tuple[str, ...] = ()
     deny_sockets: tuple[str, ...] = ()
     deny_exec: tuple[str, ...] = ()
     only_exec: tuple[str, ...] = ()
+    scrub_env: bool = False
+    keep_env: tuple[str, ...] = ()
+    env_defaults: Mapping[str, str] = _EMPTY
     timeout: float | None = None
+    max_execs: int | None = None
 
 
 class Policy(NamedTuple):
+    """Every path is absolute and resolved. `deny_write` and `deny_read` hold patterns: see globs.py."""
+
     roots: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
+    deny_write: tuple[str, ...] = ()
+    deny_read: tuple[str, ...] = ()
+    private_tmp: bool = False
     allow_sockets: tuple[str, ...] = ()
     deny_sockets: tuple[str, ...] = ()
     deny_exec: tuple[str, ...] = ()
     only_exec: tuple[str, ...] = ()
+    scrub_env: bool = False
+    keep_env: tuple[str, ...] = ()
+    env_defaults: Mapping[str, str] = _EMPTY
     timeout: float | None = None
+    max_execs: int | None = None
+
+    audit: bool = False
+    presets: tuple[str, ...] = ()
+    sources: Mapping[str, str] = _EMPTY  # by a rule's name, unless it came from the command line
 
     # What the default policy means on this host.
     git_folders: tuple[str, ...] = ()
@@ -33,19 +80,54 @@ class Policy(NamedTuple):
     engine_sockets: tuple[str, ...] = ()
     kernel_folders: tuple[str, ...] = ()
     installation: tuple[str, ...] = ()
+    policy_files: tuple[str, ...] = ()
     records: tuple[str, ...] = ()
+    temporary_folders: tuple[str, ...] = ()  # /tmp and the runtime folder, which private_tmp replaces
     scratch: str | None = None
     home: str = "/"
+    cwd: str = "/"
 
     def to_json(self) -> Json:
         """Users' rules go under their policy keys."""
-        return {
-            "files": {"roots": self.roots, "allow_write": self.allow_write},
-            "sockets": {"allow": self.allow_sockets, "deny": self.deny_sockets},
-            "exec": {"deny": self.deny_exec, "only": self.only_exec},
-            "limits": {"timeout": self.timeout},
-            "defaults": {name: getattr(self, name) for name in self._fields if name not in Request._fields},
+        fields = {
+            name: dict(value) if isinstance(value, Mapping) else value
+            for name, value in self._asdict().items()
         }
+        sections = {
+            section: {key: fields.pop(name) for key, name in keys.items()} for section, keys in KEYS.items()
+        }
+        # As pairs, since a name may hold bytes that a JSON key cannot.
+        sources = [{"rule": rule, "source": source} for rule, source in fields.pop("sources").items()]
+        general = {"audit": fields.pop("audit"), "presets": fields.pop("presets"), "sources": sources}
+        return {**sections, **general, "defaults": fields}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Policy":
+        """Undoes `to_json`, of this version or an earlier one. Raises ValueError for any other shape."""
+        try:
+            fields = {**stored["defaults"], **{key: stored[key] for key in stored.keys() & {"audit", "presets"}}}
+            fields["sources"] = {each["rule"]: each["source"] for each in stored.get("sources", ())}
+            for section, keys in KEYS.items():
+                given = stored.get(section, {})
+                fields |= {name: given[key] for key, name in keys.items() if key in given}
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"the policy is damaged at {error}") from None
+        return cls(**{name: _checked(name, fields[name]) for name in cls._fields if name in fields})
+
+
+def _checked(name: str, value: Any) -> Any:
+    default = Policy._field_defaults[name]
+    if isinstance(default, tuple):
+        is_valid = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    elif isinstance(default, Mapping):
+        is_valid = isinstance(value, dict) and all(isinstance(each, str) for each in value.values())
+    elif default is None:
+        is_valid = value is None or isinstance(value, str if name == "scratch" else int | float)
+    else:
+        is_valid = isinstance(value, type(default))
+    if not is_valid:
+        raise ValueError(f"the policy is damaged at '{name}'")
+    return tuple(value) if isinstance(value, list) else value
 
 
 class Scratch(NamedTuple):
@@ -56,6 +138,14 @@ class Scratch(NamedTuple):
     @property
     def temporary(self) -> str:
         return f"{self.folder}/tmp"
+
+    def stand_in(self, folder: str) -> str:
+        """What a session with a private /tmp has in place of that, or of its runtime folder."""
+        return f"{self.folder}/private-{'tmp' if folder.endswith('/tmp') else 'run'}"
+
+    @property
+    def briefing(self) -> str:
+        return f"{self.folder}/briefing.json"
 
     @property
     def decoy_file(self) -> str:
