@@ -3,7 +3,6 @@
 Each supervisor publishes its own, and merges it into the totals once, at its end.
 """
 
-import fcntl
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -102,6 +101,8 @@ class CounterFolder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
+        import fcntl  # not at the top: records are also read where there is none
+
         # Only root can open it, so no reader can hold up a session's end.
         descriptor = os.open(f"{self._folder}/lock", os.O_WRONLY | os.O_CREAT, 0o600)
         try:

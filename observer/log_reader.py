@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
@@ -16,15 +16,27 @@ _TAIL = 4096
 _GZIP = b"\x1f\x8b"
 
 
+def unreadable(name: str, error: OSError) -> FumehoodError:
+    return FumehoodError(
+        f"{name} cannot be read: {error.strerror or error}",
+        "Give a session (see `fumehood ls`) or the path of an effect log that you may read.",
+    )
+
+
+def _first_bytes(file: BinaryIO) -> bytes:
+    # A pipe cannot be wound back, and a file in memory has no peek.
+    if isinstance(file, io.BytesIO):
+        return file.getvalue()[:2]
+    return file.peek(2)[:2]  # type: ignore[attr-defined, no-any-return]
+
+
 def _as_text(file: BinaryIO) -> io.TextIOWrapper:
-    start = file.read(2)
-    file.seek(0)
+    start = _first_bytes(file)
     if start == _GZIP:
         import gzip
 
         file = gzip.GzipFile(fileobj=file)  # type: ignore[assignment]
-        start = file.read(2)
-        file.seek(0)
+        start = _first_bytes(file)
     is_wide = start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", "replace")
 
@@ -43,9 +55,8 @@ class LogReader:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name = name
         # Whether it has an "end" event, where that can be told without reading it all.
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
-        self.has_ended = b'\n{"kind":"end",' in file.read(_TAIL)
-        file.seek(0)
+        self.has_ended = False
+        self._wait: Callable[[], bool] | None = None
         self.damaged_lines: list[int] = []
         self.is_cut = False
         self._lines = enumerate(self._read_lines(file), 1)
@@ -55,16 +66,38 @@ class LogReader:
         import zlib
 
         try:
+            if file.seekable():
+                file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+                self.has_ended = b'\n{"kind":"end",' in file.read(_TAIL)
+                file.seek(0)
             text = _as_text(file)
-            while line := text.readline(MAX_LINE):
-                if len(line) == MAX_LINE:
-                    raise FumehoodError(
-                        f"{self.name} has a line of more than {MAX_LINE >> 20} MiB",
-                        "Check that it is an effect log.",
-                    )
+            while True:
+                line = text.readline(MAX_LINE)
+                if not line.endswith("\n") and not (line := self._finish(line, text)):
+                    return
                 yield line
         except (EOFError, zlib.error, UnicodeError):
             self.is_cut = True
+        except OSError as error:
+            # Without a number it is gzip's: a wrong checksum, or other bytes after the data.
+            if error.errno is not None:
+                raise unreadable(self.name, error) from None
+            self.is_cut = True
+
+    def _finish(self, line: str, text: io.TextIOWrapper) -> str:
+        while self._wait and not line.endswith("\n") and len(line) < MAX_LINE:
+            if not self._wait():
+                self._wait = None
+            line += text.readline(MAX_LINE - len(line))
+        if len(line) == MAX_LINE:
+            raise FumehoodError(
+                f"{self.name} has a line of more than {MAX_LINE >> 20} MiB", "Check that it is an effect log."
+            )
+        return line
+
+    def follow(self, wait: Callable[[], bool]) -> None:
+        """At the end of the file `events` calls `wait`, until that says that no more will be written."""
+        self._wait = wait
 
     def _read_header(self) -> Json:
         header = next((_parse(line) for _, line in self._lines if line.strip()), None)

@@ -5,7 +5,6 @@ live/ID.lock, ID.json, ID.socket           until the session has been cleared up
 metrics/                                   counters; for everyone
 """
 
-import fcntl
 import json
 import os
 from collections.abc import Mapping
@@ -103,9 +102,13 @@ class StateFolder:
         except OSError:
             return False
         try:
+            import fcntl  # not at the top: records are also read where there is none
+
             fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
             return True
+        except ImportError:
+            return False
         finally:
             os.close(descriptor)
         return False
