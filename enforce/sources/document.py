@@ -1,0 +1,30 @@
+"""The keys of a policy file, and the rules that a valid one comes to."""
+
+from collections.abc import Mapping
+
+from fumehood.base.durations import parse_duration
+from fumehood.base.text import Json
+from fumehood.enforce.policy.model import KEYS, Request
+
+FILE_KEYS = {**KEYS, "files": {**KEYS["files"], "deny_write_existing": "deny_write_existing"}}
+
+
+def to_request(document: Json, origin: Request) -> Request:
+    """`origin` says where the document came from."""
+    fields = {"presets": document.get("presets", ())}
+    for section, keys in FILE_KEYS.items():
+        fields |= {keys[key]: value for key, value in document.get(section, {}).items()}
+    for name, value in fields.items():
+        if isinstance(Request._field_defaults[name], tuple):
+            fields[name] = (value,) if isinstance(value, str) else tuple(value)
+        elif name == "timeout":
+            fields[name] = parse_duration(value) if isinstance(value, str) else float(value)
+    return origin._replace(**fields)
+
+
+def count_rules(document: Json) -> int:
+    """Of a document that may not be valid."""
+    sections = [value for value in document.values() if isinstance(value, Mapping)]
+    values = [*document.values(), *(value for section in sections for value in section.values())]
+    tables = [value for section in sections for value in section.values() if isinstance(value, Mapping)]
+    return sum(len(value) for value in values if isinstance(value, list)) + sum(map(len, tables))

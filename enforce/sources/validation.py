@@ -1,0 +1,104 @@
+"""Checks a policy file's keys and values, and says how to mend the first mistake."""
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import Json
+from fumehood.enforce.policy.model import MAX_RULES
+from fumehood.enforce.sources.document import FILE_KEYS, count_rules
+from fumehood.enforce.sources.schema import PolicyFile
+from fumehood.enforce.sources.spelling import closest
+
+_UNSUPPORTED = {"network", "docker", "exec.deny_commands", "exec.ask_commands", "limits.ask_timeout"}
+_PLACES = [("presets",), *((section, key) for section, keys in FILE_KEYS.items() for key in keys)]
+# The names of the flags, which people carry over to the file.
+_FLAGS: dict[str, tuple[str, ...]] = {
+    "allow_socket": ("sockets", "allow"),
+    "deny_socket": ("sockets", "deny"),
+    "deny_exec": ("exec", "deny"),
+    "only_exec": ("exec", "only"),
+    "scrub_env": ("env", "scrub"),
+    "keep_env": ("env", "keep"),
+}
+_COMPLAINTS = {
+    "list_type": "must be a list of strings",
+    "string_type": "must hold strings only",
+    "bool_type": "must be true or false, without quotes",
+    "int_type": "must be a whole number, without quotes",
+    "float_type": "is not a duration",
+    "finite_number": "is not a duration",
+    "dict_type": "must be a table",
+    "greater_than": "must be more than 0",
+    "less_than_equal": "is too large",
+}
+
+
+def validate(document: Json, path: str) -> None:
+    if count_rules(document) > MAX_RULES:
+        raise FumehoodError(
+            f"{path} has more than {MAX_RULES:,} rules", "Name folders or globs, and not single files."
+        )
+    try:
+        PolicyFile.model_validate(document)
+    except ValidationError as error:
+        cause, fix = _explain(error.errors(include_url=False)[0])
+        more = f" (and {error.error_count() - 1:,} more)" if error.error_count() > 1 else ""
+        raise FumehoodError(f"{path}: {cause}{more}", fix) from None
+
+
+def _explain(mistake: Any) -> tuple[str, str]:
+    place = tuple(part[:80] for part in mistake["loc"][:2] if isinstance(part, str))
+    name = ".".join(place)
+    if mistake["type"] == "extra_forbidden":
+        return _explain_key(place, mistake["input"])
+    if mistake["type"] == "model_type":
+        return f"'{name}' must be a section", f"Write [{name}] on a line, and under it {_keys_of(name)}."
+    complaint = _COMPLAINTS.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ")
+    return f"'{name}' {complaint}", f"For example: {place[-1]} = {_example(place)}"
+
+
+def _explain_key(place: tuple[str, ...], value: object) -> tuple[str, str]:
+    name = ".".join(place)
+    if name in _UNSUPPORTED:
+        inner = f".{next(iter(value))[:80]}" if isinstance(value, dict) and value else ""
+        return (
+            f"'{name}{inner}' is not supported by this version of Fumehood",
+            "Remove it, if the session may run without that rule.",
+        )
+    if len(place) == 1 and isinstance(value, dict):
+        guess = f"Did you mean [{meant}]? " if (meant := closest(name, FILE_KEYS)) else ""
+        return f"unknown section [{name}]", f"{guess}The sections are {', '.join(FILE_KEYS)}."
+    return f"unknown key '{name}'", _suggestion(place)
+
+
+def _suggestion(place: tuple[str, ...]) -> str:
+    section, key = place[:-1], place[-1]
+    # Of two keys with one name, the later one here wins: that of the section at hand.
+    places = {each[-1]: each for each in sorted(_PLACES, key=lambda each: each[:-1] == section)}
+    places |= _FLAGS | {".".join(each): each for each in _PLACES}
+    nearby = [name for name, each in places.items() if each[:-1] == section]
+    match = key if key in places else closest(key, nearby) or closest(key, places)
+    if match is None:
+        if section:
+            return f"[{section[0]}] takes {_keys_of(section[0])}."
+        return f"The top of the file takes presets, and then the sections {', '.join(FILE_KEYS)}."
+    meant = places[match]
+    if meant[:-1] == section:
+        return f"Did you mean '{meant[-1]}'?"
+    where = f"under [{meant[0]}]" if len(meant) > 1 else "at the top, before any section"
+    return f"Did you mean '{meant[-1]}'? It belongs {where}."
+
+
+def _keys_of(section: str) -> str:
+    return ", ".join(FILE_KEYS[section])
+
+
+def _example(place: tuple[str, ...]) -> str:
+    model: Any = PolicyFile
+    for part in place:
+        field = model.model_fields[part]
+        model = field.annotation
+    return json.dumps(field.examples[0], separators=(", ", " = "))
