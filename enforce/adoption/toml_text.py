@@ -2,68 +2,78 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from fumehood.base.text import has_raw_bytes, printable
+from fumehood.base.text import printable
 from fumehood.enforce.policy.model import Request
 from fumehood.enforce.sources.document import FILE_KEYS
 
 _WIDTH = 100
+_NOT_UNICODE = "TOML holds only UTF-8: give this one as a flag"
 
 
-def policy_toml(request: Request, comments: Sequence[str] = ()) -> str:
-    """`comments` stand at the top, one a line. A value that TOML cannot hold is named in another."""
-    blocks = [[comment(text) for text in comments], _assignment("presets", request.presets)]
+class Withheld(NamedTuple):
+    """An entry that stands commented out in its list, for a person to decide on."""
+
+    field: str  # of Request
+    entry: str
+    reason: str
+
+
+def policy_toml(request: Request, comments: Sequence[str] = (), withheld: Sequence[Withheld] = ()) -> str:
+    """`comments` stand at the top, one a line. A value that TOML cannot hold is commented out."""
+
+    def lines_of(key: str, field: str) -> list[str]:
+        value = getattr(request, field)
+        if isinstance(value, tuple | list):
+            return _list(key, value, [(each.entry, each.reason) for each in withheld if each.field == field])
+        if isinstance(value, Mapping):
+            return [_pair(key, name, text) for name, text in value.items()]
+        return [] if value is None or value is False else [f"{key} = {_scalar(value)}"]
+
+    blocks = [[_comment(text) for text in comments], lines_of("presets", "presets")]
     for section, keys in FILE_KEYS.items():
-        lines = [line for key, field in keys.items() for line in _assignment(key, getattr(request, field))]
+        lines = [line for key, field in keys.items() for line in lines_of(key, field)]
         blocks.append([f"[{section}]", *lines] if lines else [])
     return "\n".join("".join(f"{line}\n" for line in block) for block in blocks if block)
 
 
-def comment(text: str) -> str:
+def _comment(text: str) -> str:
     return f"# {printable(text)}".rstrip()
 
 
-def quoted(text: str) -> str:
-    """A TOML string, unless `text` has bytes that are not UTF-8."""
+def _scalar(value: float) -> str:
+    return "true" if value is True else str(int(value) if value == int(value) else value)
+
+
+def _list(key: str, entries: Sequence[str], withheld: list[tuple[str, str]]) -> list[str]:
+    items = [_quoted(each) for each in entries if _is_unicode(each)]
+    withheld = withheld + [(each, _NOT_UNICODE) for each in entries if not _is_unicode(each)]
+    line = f"{key} = [{', '.join(items)}]"
+    if len(line) <= _WIDTH and not withheld:
+        return [line] if items else []
+    inner = [f"{item}," for item in items]
+    inner += [_comment(f"{_quoted(entry)},  # {reason}") for entry, reason in withheld]
+    return [f"{key} = [", *(f"    {each}" for each in inner), "]"]
+
+
+def _pair(table: str, name: str, text: str) -> str:
+    line = f"{table}.{name if re.fullmatch('[A-Za-z0-9_-]+', name) else _quoted(name)} = {_quoted(text)}"
+    return line if _is_unicode(name + text) else _comment(f"{line}  # TOML holds only UTF-8")
+
+
+def _quoted(text: str) -> str:
     return '"' + "".join(map(_escaped, text)) + '"'
 
 
 def _escaped(character: str) -> str:
     if character in '"\\':
         return "\\" + character
-    if character.isprintable():
+    if character.isprintable() or not _is_unicode(character):
         return character
     code = ord(character)
     return f"\\u{code:04X}" if code <= 0xFFFF else f"\\U{code:08X}"
 
 
-def _assignment(key: str, value: object) -> list[str]:
-    if value is None or value is False:
-        return []
-    if value is True:
-        return [f"{key} = true"]
-    if isinstance(value, int | float):
-        return [f"{key} = {int(value) if value == int(value) else value}"]
-    if isinstance(value, Mapping):
-        return [_pair(key, name, text) for name, text in value.items()]
-    assert isinstance(value, Sequence)
-    left_out = [_left_out(key, each) for each in value if not _is_unicode(each)]
-    items = [quoted(each) for each in value if _is_unicode(each)]
-    line = f"{key} = [{', '.join(items)}]"
-    if len(line) <= _WIDTH:
-        return [*left_out, line] if items else left_out
-    return [*left_out, f"{key} = [", *(f"    {item}," for item in items), "]"]
-
-
-def _pair(table: str, name: str, text: str) -> str:
-    if not _is_unicode(name + text):
-        return _left_out(table, name)
-    return f"{table}.{name if re.fullmatch('[A-Za-z0-9_-]+', name) else quoted(name)} = {quoted(text)}"
-
-
 def _is_unicode(text: str) -> bool:
     return re.search("[\ud800-\udfff]", text) is None
-
-
-def _left_out(key: str, text: str) -> str:
-    return comment(f"Left out of {key}, since TOML holds only UTF-8; give it as a flag: {text}")
