@@ -6,14 +6,15 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import events, hardware, listing, startup
+from benchmarks import events, hardware, listing, replay, startup
 from benchmarks.rounds import Result
 from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
 
-_BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result]] = {
+_BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[Result]]] = {
     "startup": lambda bench, options: startup.measure(bench, options.rounds or 31),
     "events": lambda bench, options: events.measure(bench, options.rounds or 7, options.files),
     "ls": lambda bench, options: listing.measure(bench, options.rounds or 7, options.sessions),
+    "replay": lambda bench, options: replay.measure(bench, options.rounds or 3, options.events),
 }
 
 
@@ -29,11 +30,12 @@ def _parse_arguments() -> argparse.Namespace:
     option = parser.add_argument
     option("names", nargs="*", metavar="NAME", help=f"{names}; default: all")
     option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
-    option("--rounds", type=_count, help="default: 31 for startup, 7 for the others")
+    option("--rounds", type=_count, help="default: 31 for startup, 3 for replay, 7 for the others")
     option(
         "--files", type=_count, default=200_000, help="for events, three events each; default: %(default)s"
     )
     option("--sessions", type=_count, default=10_000, help="for ls; default: %(default)s")
+    option("--events", type=_count, default=replay.TARGET_EVENTS, help="for replay; default: %(default)s")
     options = parser.parse_intermixed_args()
     for name in options.names:
         if name not in _BENCHMARKS:
@@ -53,7 +55,9 @@ def _describe_fumehood(backend: str) -> str:
 def _report(name: str, options: argparse.Namespace) -> bool:
     try:
         with workbench(options.backend) as bench:
-            print(f"\n{_BENCHMARKS[name](bench, options).text()}", flush=True)
+            results = _BENCHMARKS[name](bench, options)
+            for result in results if isinstance(results, list) else [results]:
+                print(f"\n{result.text()}", flush=True)
     except (BenchmarkError, OSError) as error:
         print(f"\n{name}: no figure, since {error}", file=sys.stderr)
         return False

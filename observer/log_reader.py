@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+from array import array
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -57,7 +58,7 @@ class LogReader:
         # Whether it has an "end" event, where that can be told without reading it all.
         self.has_ended = False
         self._wait: Callable[[], bool] | None = None
-        self.damaged_lines: list[int] = []
+        self.damaged_lines = array("Q")
         self.is_cut = False
         self._lines = enumerate(self._read_lines(file), 1)
         self.header = self._read_header()

@@ -1,0 +1,89 @@
+"""`replay` of a long log: the time and the peak memory of each form."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.rounds import SECONDS, Result, Unit, interleaved
+from benchmarks.workbench import BenchmarkError, Command, Workbench
+from fumehood.base.text import Json
+from fumehood.base.times import timestamp
+from fumehood.observer.log_writer import LogWriter
+
+TARGET_EVENTS, TARGET_SECONDS, TARGET_MEBIBYTES = 1_000_000, 15.0, 300.0
+MEBIBYTES = Unit("MiB", 0, more_is_better=False)
+_POLICY = """\
+[files]
+deny_write = [":roots/**/*.lock", ":roots/build/7"]
+[exec]
+deny = ["curl"]
+"""
+
+
+def _event(kind: str, **fields: object) -> Json:
+    return {"kind": kind, "time": "", **fields}
+
+
+def _compile_step(number: int, root: str) -> Iterator[Json]:
+    """Each step has a program and paths of its own, so that no cache holds them all."""
+    target, rule = f"{root}/build/{number % 100}/part-{number}.o", f"root {root}"
+    argv = ["cc", "-O2", "-c", f"src/part-{number}.c", "-o", target]
+    yield _event("exec", id=number, parent=None, pid=number, argv=argv, exe="/usr/bin/cc", cwd=root)
+    yield _event("create", by=number, path=f"{target}.new", rule=rule, type="file")
+    yield _event("attr", by=number, path=f"{target}.new", rule=rule, what="mode")
+    yield _event("rename", by=number, path=target, rule=rule, old_path=f"{target}.new")
+    yield _event("open", by=number, path=f"{target}.d", rule=rule)
+    yield _event("write", by=number, path=f"{target}.d", rule=rule)
+    yield _event("delete", by=number, path=f"{target}.d", rule=rule, type="file")
+    yield _event("exit", id=number, exit_code=0)
+
+
+def _write_log(bench: Workbench, events: int) -> Path:
+    """Made-up events under a real session's header."""
+    bench.call(bench.session(["true"]))
+    bench.wait_for_supervisors()
+    header = json.loads((bench.only_record() / "effects.jsonl").read_text().partition("\n")[0])
+    path, start = bench.folder / "long.jsonl", time.time_ns()
+    with path.open("wb") as file:
+        log = LogWriter(file.fileno())
+        log.append([header])
+        for number in range(1, (events + 7) // 8 + 1):
+            moment = timestamp(start + number * 1_000_000)
+            step = _compile_step(number, header["roots"][0])
+            log.append([each | {"time": moment} for each in step])
+        log.append([{"kind": "end", "time": moment, "ended_by": "exit", "exit_code": 0, "lost_events": 0}])
+    return path
+
+
+def _trial(command: Command, status: int, peaks: list[float]) -> Callable[[], float]:
+    def seconds() -> float:
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, wait_status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(wait_status)
+        if process.returncode != status:
+            raise BenchmarkError(f"`replay` exited with {process.returncode}")
+        peaks.append(usage.ru_maxrss / 1024)
+        return time.perf_counter() - start
+
+    return seconds
+
+
+def measure(bench: Workbench, rounds: int, events: int) -> list[Result]:
+    log, policy = _write_log(bench, events), bench.folder / "policy.toml"
+    policy.write_text(_POLICY)
+    forms: dict[str, tuple[Command, int]] = {
+        "replay": (bench.fumehood("replay", log), 0),
+        "replay --json": (bench.fumehood("replay", log, "--json"), 0),
+        "replay --policy": (bench.fumehood("replay", log, "--policy", policy), int(events > 6 * 8)),
+    }
+    peaks: dict[str, list[float]] = {name: [] for name in forms}
+    times = interleaved({name: _trial(*form, peaks[name]) for name, form in forms.items()}, rounds)
+    targeted = forms if events == TARGET_EVENTS else ()
+    return [
+        Result(f"replay: {events:,} events", SECONDS, times, dict.fromkeys(targeted, TARGET_SECONDS)),
+        Result("replay: peak memory", MEBIBYTES, peaks, dict.fromkeys(targeted, TARGET_MEBIBYTES)),
+    ]
