@@ -1,0 +1,125 @@
+"""Claude Code's `permissions`: rules of the form Tool or Tool(specifier)."""
+
+import re
+from itertools import takewhile
+from typing import NamedTuple
+
+from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, NO_NETWORK_RULES, Deny, Draft
+from fumehood.enforce.adoption.imported_paths import ROOTS, Place
+from fumehood.enforce.adoption.imported_table import Table
+
+_DENIES: dict[str, Deny] = {
+    **dict.fromkeys(("Read", "Glob", "Grep"), "deny_read"),
+    **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), "deny_write"),
+}
+_CONSULTED_FOR_PATHS = ("Read", "Edit")
+_WHOLE_PROGRAM = re.compile(r"((?:/[\w.+-]+)+|\w[\w.+-]*)(:\*| \*|\*)")
+_NEEDED_PROGRAMS = frozenset({"bash", "claude", "dash", "env", "node", "sh", "zsh"})
+_SHELL_BUILTINS = frozenset(
+    {"alias", "cd", "command", "echo", "eval", "exec", "export", "history", "kill", "printf", "pwd"}
+    | {"read", "set", "source", "test", "trap", "ulimit", "umask", "unset"}
+)
+_PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|(?:--)?[a-z][a-z-]{1,15}|\*)(?::?\*)?")
+_ASKS_BY_DEFAULT = (
+    "A policy does not ask. It lets a session run any command, read whatever you may read, reach any host "
+    "and write in the root, even to .git, .claude and other paths that Claude Code guards."
+)
+
+
+class _Rule(NamedTuple):
+    tool: str
+    specifier: str
+
+    @classmethod
+    def parse(cls, text: str) -> "_Rule":
+        found = re.fullmatch(r"([\w*.-]+)\s*(?:\((.*)\))?", text, re.DOTALL)
+        return cls(found[1], (found[2] or "").strip()) if found else cls("", "")
+
+    def __str__(self) -> str:
+        """Approved commands are saved whole, tokens and all, so only their first plain words are shown."""
+        if not self.specifier:
+            return self.tool or "(not a rule)"
+        if self.tool in _DENIES or re.fullmatch(r"domain:[\w*.-]+", self.specifier):
+            return f"{self.tool}({self.specifier})"
+        words = self.specifier.split()
+        is_pattern = self.specifier.endswith("*")
+        shown = [*takewhile(_PLAIN_WORD.fullmatch, words[: 4 if is_pattern else 2])]
+        return f"{self.tool}({' '.join(shown if shown == words else [*shown, '...'])})"
+
+
+def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
+    def rules(name: str) -> list[tuple[_Rule, str]]:
+        parsed = enumerate(map(_Rule.parse, permissions.texts(name)))
+        return [(rule, f"{permissions.key_of(name)}[{at}] {rule}") for at, rule in parsed]
+
+    mode = permissions.text("defaultMode")
+    mode_key = [permissions.key_of("defaultMode")] if mode else []
+    if mode == "bypassPermissions":
+        draft.narrower("A session writes only to the roots and to what the policy allows.", *mode_key)
+    else:
+        draft.wider(_ASKS_BY_DEFAULT, *mode_key)
+    for rule, key in rules("deny"):
+        _deny(rule, key, bases, draft)
+    for _, key in rules("ask"):
+        draft.wider("A policy cannot ask, so it does not stop these.", key)
+    for rule, key in rules("allow"):
+        _allow(rule, key, bases[0], draft)
+    # Not as roots: naming one would turn off the default root.
+    for folder in permissions.texts("additionalDirectories"):
+        key = f"{permissions.key_of('additionalDirectories')} {folder}"
+        draft.allow_write(Place.parse(folder, ROOTS).literal(), key)
+        if mode not in ("acceptEdits", "bypassPermissions"):
+            draft.wider("These become writable, where Claude Code may ask before an edit.", key)
+    draft.unknown(permissions.take_rest(), may_restrict=True)
+
+
+def _place(specifier: str, base: str) -> Place:
+    if specifier.startswith("/") and not specifier.startswith("//"):
+        return Place(base, specifier)
+    return Place.parse(specifier, ROOTS)
+
+
+def _denied_place(specifier: str, base: str) -> Place:
+    """As in a gitignore file, a lone name matches at any depth. In a deny, so does `name/**`."""
+    name = specifier.removeprefix("./").removesuffix("/**").rstrip("/")
+    if specifier.startswith("/") or "/" in name or name in ("", "~", ".", "..", "**"):
+        return _place(specifier, base)
+    return Place(ROOTS) if name == "*" else Place(ROOTS, f"**/{name}")
+
+
+def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
+    if rule.tool in _DENIES and rule.specifier.startswith("!"):
+        draft.narrower(NO_EXCEPTIONS, key)
+    elif rule.tool in _DENIES and rule.specifier:
+        for base in bases:
+            draft.deny(_DENIES[rule.tool], _denied_place(rule.specifier, base), key)
+        if rule.tool not in _CONSULTED_FOR_PATHS:
+            draft.narrower("Claude Code ignores a path on these tools. The policy denies it.", key)
+    elif rule.tool == "Bash" and rule.specifier not in ("", "*"):
+        _deny_command(rule.specifier, key, draft)
+    elif rule.tool in ("WebFetch", "WebSearch"):
+        draft.wider(NO_NETWORK_RULES, key)
+    else:
+        draft.wider("A policy knows nothing of the agent's tools, so it does not stop these.", key)
+
+
+def _deny_command(specifier: str, key: str, draft: Draft) -> None:
+    found = _WHOLE_PROGRAM.fullmatch(specifier)
+    if not found or len(specifier) > 255:
+        draft.wider("A policy has no rules on a command's arguments, so it does not stop these.", key)
+    elif found[1].rpartition("/")[2] in _NEEDED_PROGRAMS or found[1] in _SHELL_BUILTINS:
+        draft.wider("Left out: the agent needs this program, or the shell has it built in.", key)
+    else:
+        draft.add("deny_exec", found[1])
+        if found[2] == "*":
+            draft.wider("The program of this name is denied, but not those whose names begin with it.", key)
+
+
+def _allow(rule: _Rule, key: str, base: str, draft: Draft) -> None:
+    if rule.tool == "Edit" and rule.specifier:
+        place = _place(rule.specifier, base)
+        # The root is writable already, whatever the pattern.
+        if place.folder != ROOTS or ".." in place.pattern:
+            draft.allow_write(place.subtree(), key)
+    else:
+        draft.left_out("These only spare a prompt. They lift no rule of the policy.", key)

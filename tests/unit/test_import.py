@@ -1,0 +1,417 @@
+"""`policy import`: each policy is printed, loaded again, and judged by what it decides."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import lineage
+from fumehood.enforce.adoption.imported import Verdict
+from fumehood.enforce.adoption.imported_file import import_text
+from fumehood.enforce.adoption.toml_text import policy_toml
+from fumehood.enforce.policy.combine import Host, combine
+from fumehood.enforce.policy.model import Policy, Request
+from fumehood.enforce.policy.rules import Rules
+from fumehood.enforce.sources.document import to_request
+from fumehood.enforce.sources.gather import gather
+from fumehood.enforce.sources.validation import validate
+
+pytestmark = pytest.mark.native
+
+HOME, ROOT = "/home/u", "/srv/app"
+PROJECT, USER = f"{ROOT}/.claude/settings.json", f"{HOME}/.claude/settings.json"
+SECRET = "hunter2Secret"
+
+
+class Outcome:
+    def __init__(self, text, file):
+        self.imported = import_text(text, file, {"HOME": HOME})
+        self.text = policy_toml(self.imported.request, list(self.imported.report()))
+        document = tomllib.loads(self.text)
+        validate(document, "imported.toml")
+        self.request = to_request(document, Request(source="imported.toml", folder="/elsewhere"))
+        requests = gather(self.request, [], host=False).requests
+        self.rules = Rules(combine(requests, Host(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
+
+    def may(self, action, path):
+        return self.rules.allows(action, os.path.join(ROOT, path))
+
+    def keys(self, verdict):
+        return [key for notice in self.imported.notices if notice.verdict is verdict for key in notice.keys]
+
+    def says(self, verdict, part):
+        return any(part in key for key in self.keys(verdict))
+
+
+def claude(file=PROJECT, **settings):
+    return Outcome(json.dumps(settings), file)
+
+
+def codex(text):
+    return Outcome(text, f"{HOME}/.codex/config.toml")
+
+
+def profile(filesystem, head='extends = ":workspace"'):
+    return codex(
+        f'default_permissions = "p"\n[permissions.p]\n{head}\n[permissions.p.filesystem]\n{filesystem}'
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern", "hidden", "visible"),
+    [
+        (PROJECT, "//etc/shadow", "/etc/shadow", "etc/shadow"),
+        (PROJECT, "/etc/shadow", "etc/shadow", "/etc/shadow"),
+        (USER, "/notes/**", f"{HOME}/.claude/notes/a", "notes/a"),
+        ("/opt/ci/strict.json", "/notes", "/opt/ci/notes/a", "/notes"),
+        ("/opt/ci/strict.json", "/notes", "notes/a", "sub/notes"),
+        (PROJECT, "~/.ssh/**", f"{HOME}/.ssh/id", ".ssh/id"),
+        (USER, ".env", "a/b/.env", ".envrc"),
+        (PROJECT, "./.env.*", ".env.local", ".env"),
+        (PROJECT, "secrets/**", "vendor/secrets/a", "secrets-old/a"),
+        (PROJECT, "secrets/", "vendor/secrets/a", "a"),
+        (PROJECT, "config/keys/**", "config/keys/a", "vendor/config/keys/a"),
+        (PROJECT, "//**/.env", "/var/x/.env", "/var/x/env"),
+        (PROJECT, "../other/**", "/srv/other/a", "other/a"),
+        (PROJECT, "id_?sa", "id_rsa", "id_ed25519"),
+        (PROJECT, "key[0-9].pem", "key7.pem", "cert.pem"),
+        (PROJECT, "*.{pem,key}", "a/b.key", "a/b.txt"),
+        (PROJECT, "/a/**.pem", "a/b/c.pem", "c.pem"),
+        (PROJECT, r"/app/\[id\]/**", "app/[id]/a", "app/i/a"),
+        (PROJECT, r"/app/\[*\]", "app/[id]/a", "lib/[id]"),
+        (PROJECT, "./Büro (2024)/**", "Büro (2024)/a", "Büro/a"),
+    ],
+)
+def test_claudes_path_rules(file, pattern, hidden, visible):
+    outcome = claude(file, permissions={"deny": [f"Read({pattern})"]})
+    assert not outcome.may("read", hidden)
+    assert outcome.may("read", visible)
+
+
+def test_an_edit_deny_leaves_reading_and_beats_an_allow():
+    outcome = claude(permissions={"deny": "Edit(~/n/keep)", "allow": ["Edit(~/n/**)", "Write(~/ignored/**)"]})
+    assert outcome.may("write", f"{HOME}/n/a") and outcome.may("read", f"{HOME}/n/keep")
+    assert not outcome.may("write", f"{HOME}/n/keep")
+    assert not outcome.may("write", f"{HOME}/ignored/a")
+    assert outcome.says(Verdict.LEFT_OUT, "Write(~/ignored/**)")
+
+
+def test_an_allow_with_a_glob_is_not_widened_to_its_folder():
+    outcome = claude(permissions={"allow": ["Edit(//var/log/*.log)", "Edit(//**)"]})
+    assert outcome.request.allow_write == ()
+    assert outcome.says(Verdict.NARROWER, "*.log") and outcome.says(Verdict.NARROWER, "Edit(//**)")
+
+
+def test_more_folders_leave_the_default_root_in_place():
+    outcome = claude(permissions={"additionalDirectories": ["../lib/", "/opt/[x]"]})
+    assert all(outcome.may("write", path) for path in ("a", "/srv/lib/a", "/opt/[x]/a"))
+    assert not outcome.may("write", "/srv/a")
+
+
+def test_the_sandbox_has_other_prefixes():
+    sandbox = {"filesystem": {"allowWrite": ["/opt/a", "//opt/b/**"], "denyWrite": ["./gen"]}}
+    project, user = claude(sandbox=sandbox), claude(USER, sandbox=sandbox)
+    assert project.may("write", "/opt/a/x") and project.may("write", "/opt/b/x")
+    assert not project.may("write", "gen/x") and project.may("write", "sub/gen/x")
+    assert not user.may("write", f"{HOME}/.claude/gen") and user.may("write", "gen/x")
+
+
+def test_an_exception_to_a_deny_is_dropped_and_named():
+    outcome = claude(
+        sandbox={"filesystem": {"denyRead": ["~/docs"], "allowRead": ["~/docs/open"]}},
+        permissions={"deny": ["Read(*.env)", "Read(!sample.env)"]},
+    )
+    assert not outcome.may("read", f"{HOME}/docs/open") and not outcome.may("read", "sample.env")
+    assert outcome.says(Verdict.NARROWER, "allowRead") and outcome.says(Verdict.NARROWER, "!sample.env")
+
+
+@pytest.mark.parametrize("path", ["~/", "/home", "/", "~/.*", "."])
+def test_a_deny_that_would_stop_the_agent_is_named_as_wider(path):
+    outcome = claude(sandbox={"filesystem": {"denyRead": [path]}})
+    assert outcome.may("read", "a") and outcome.may("write", f"{HOME}/.claude/history.jsonl")
+    assert outcome.says(Verdict.WIDER, "denyRead")
+
+
+def test_secrets_stand_in_for_a_hidden_home():
+    assert not claude(sandbox={"filesystem": {"denyRead": ["~"]}}).may("read", f"{HOME}/.aws/credentials")
+    assert claude(sandbox={}).may("read", f"{HOME}/.aws/credentials")
+
+
+def test_only_a_whole_program_becomes_an_exec_rule():
+    lost = [
+        "Bash(git push:*)",
+        "Bash(make)",
+        "Bash(eval:*)",
+        "Bash(node *)",
+        "Bash",
+        "WebFetch(domain:a.test)",
+    ]
+    outcome = claude(permissions={"deny": ["Bash(curl:*)", "Bash(wget *)", *lost], "ask": ["Edit(a)"]})
+    assert outcome.request.deny_exec == ("curl", "wget")
+    assert [key.partition(" ")[2] for key in sorted(outcome.keys(Verdict.WIDER))] == ["Edit(a)", *lost]
+
+
+def test_claudes_other_restrictions_are_named_as_wider():
+    outcome = claude(
+        permissions={"defaultMode": "plan", "newRestriction": True},
+        sandbox={
+            "enabled": True,
+            "network": {"allowedDomains": ["a.test"], "allowUnixSockets": ["/run/a.sock"]},
+            "credentials": {"files": [{"path": "~/.netrc", "mode": "mask"}], "envVars": [{"name": "PIN"}]},
+        },
+        hooks={"PreToolUse": []},
+        theme="dark",
+    )
+    for key in ("defaultMode", "newRestriction", "enabled", "allowedDomains", "UnixSockets", "PIN", "hooks"):
+        assert outcome.says(Verdict.WIDER, key)
+    assert outcome.keys(Verdict.LEFT_OUT) == ["theme"]
+    assert outcome.request.scrub_env and not outcome.may("read", f"{HOME}/.netrc")
+    assert outcome.may("connect", "/run/a.sock") and not outcome.may("connect", "/run/b.sock")
+
+
+def test_workspace_write():
+    outcome = codex(
+        'sandbox_mode = "workspace-write"\n[sandbox_workspace_write]\n'
+        'writable_roots = ["/opt/a/", "~/b", "../c", "/"]\nexclude_slash_tmp = true'
+    )
+    assert all(outcome.may("write", path) for path in ("a", "/opt/a/x", f"{HOME}/b/x", f"{HOME}/c/x"))
+    for path in (".git/config", ".codex/config.toml", ".agents/x", "/opt/a/.git/config", "/opt/x"):
+        assert not outcome.may("write", path)
+    assert outcome.says(Verdict.WIDER, "network_access") and outcome.says(Verdict.WIDER, "exclude_slash_tmp")
+    assert not codex("[sandbox_workspace_write]\nnetwork_access = true").says(Verdict.WIDER, "network")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'sandbox_mode = "read-only"\n[sandbox_workspace_write]\nwritable_roots = ["/opt/a"]',
+        'sandbox_mode = "read-only"\ndefault_permissions = ":workspace"',
+        'default_permissions = ":read-only"',
+        'sandbox_mode = "danger-full-access"\nprofile = "a"\n[profiles.a]\nsandbox_mode = "read-only"',
+    ],
+)
+def test_read_only(text):
+    outcome = codex(text)
+    assert outcome.may("read", "a") and outcome.may("write", f"{HOME}/.codex/history.jsonl")
+    assert not outcome.may("write", "a") and not outcome.may("write", "/opt/a/x")
+    assert outcome.says(Verdict.WIDER, "network")
+
+
+def test_full_access_stays_confined():
+    outcome = codex('sandbox_mode = "danger-full-access"')
+    assert outcome.may("write", ".git/index") and not outcome.may("write", "/etc/hosts")
+    assert outcome.says(Verdict.NARROWER, "sandbox_mode")
+
+
+def test_a_profile_is_laid_over_those_that_it_extends():
+    outcome = codex("""
+        default_permissions = "child"
+        [permissions.base]
+        extends = ":workspace"
+        workspace_roots = { "/opt/on" = true, "/opt/off" = true }
+        filesystem = { "/opt/a" = "write", "/opt/b" = "write", ":workspace_roots" = { "**/*.env" = "deny" } }
+        network.enabled = true
+        network.unix_sockets."/run/a.sock" = "allow"
+        network.domains."a.test" = "allow"
+        [permissions.child]
+        extends = "base"
+        workspace_roots = { "/opt/off" = false }
+        filesystem = { "/opt/b" = "read", ":workspace_roots" = { ".git" = "write", docs = "read" } }
+        [permissions.unused.filesystem]
+        "/opt/c" = "write"
+    """)
+    assert all(outcome.may("write", path) for path in ("a", ".git/index", "/opt/a/x", "/opt/on/x"))
+    for path in (
+        "docs/a",
+        "/opt/on/docs/a",
+        "/opt/off/x",
+        "/opt/b/x",
+        "/opt/c/x",
+        "x/a.env",
+        "/opt/on/a.env",
+    ):
+        assert not outcome.may("write", path)
+    assert outcome.may("connect", "/run/a.sock")
+    assert outcome.says(Verdict.WIDER, "domains") and outcome.says(Verdict.LEFT_OUT, "permissions.unused")
+
+
+def test_what_a_profile_cannot_read_is_named_as_wider():
+    outcome = profile('":minimal" = "read"\n":new" = "deny"\n":tmpdir" = "deny"', head="")
+    assert not outcome.may("write", "a")
+    assert all(outcome.says(Verdict.WIDER, key) for key in (":root", ":new", ":tmpdir"))
+
+
+def test_a_more_specific_allow_loses_and_is_named():
+    outcome = profile('"/opt/a" = "none"\n"/opt/a/b" = "write"\n"/opt" = "read"\n"/opt/c" = "write"')
+    assert not outcome.may("write", "/opt/a/b") and outcome.may("write", "/opt/c/x")
+    assert outcome.keys(Verdict.NARROWER).count('permissions.p.filesystem."/opt/a/b"') == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "scrubs", "is_wider"),
+    [
+        ('inherit = "all"', False, False),
+        ("ignore_default_excludes = false", True, False),
+        ('inherit = "core"', True, True),
+        ('exclude = ["AWS_*"]', True, True),
+        ('filters = { "AWS_*" = "exclude" }', True, True),
+    ],
+)
+def test_the_shells_environment(line, scrubs, is_wider):
+    outcome = codex(f"[shell_environment_policy]\n{line}")
+    assert (outcome.request.scrub_env, outcome.says(Verdict.WIDER, "shell_environment")) == (scrubs, is_wider)
+
+
+def test_no_value_is_printed():
+    commands = [
+        f"Bash(TOKEN={SECRET} make)",
+        f"Bash(mysql -p{SECRET}:*)",
+        f"mcp__a({SECRET})",
+        f"a b {SECRET}",
+    ]
+    outcomes = [
+        claude(
+            env={"PIN": SECRET}, apiKeyHelper=SECRET, permissions=dict.fromkeys(("allow", "deny"), commands)
+        ),
+        codex(f'shell_environment_policy.set.PIN = "{SECRET}"\nmcp_servers.a.http_headers.X = "{SECRET}"'),
+    ]
+    for outcome in outcomes:
+        assert SECRET not in outcome.text
+        assert outcome.says(Verdict.LEFT_OUT, "PIN")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("config.toml", f"model = {SECRET}", "not valid TOML"),
+        ("config.toml", f'sandbox_mode = "{SECRET}"', "sandbox_mode must be one of"),
+        ("config.toml", 'default_permissions = "a"', "names no profile"),
+        ("config.toml", 'default_permissions = "a"\npermissions.a.extends = "a"', "circle"),
+        ("config.toml", 'profile = "a"', "names no table"),
+        ("config.toml", 'sandbox_workspace_write.network_access = "false"', "true or false"),
+        ("settings.json", f'{{"env": "{SECRET}",}}', "not valid JSON"),
+        ("settings.json", "[]", "JSON object"),
+        ("settings.json", '{"a":' * 100_000, "nested too deeply"),
+        ("settings.json", '{"permissions": {"deny": [1]}}', "permissions.deny must be a list"),
+        (
+            "settings.json",
+            json.dumps({"permissions": {"deny": [f"Read({n})" for n in range(5000)]}}),
+            "rules",
+        ),
+        ("package.json", '{"name": "a"}', "no settings of"),
+        ("policy.toml", '[files]\nroots = ["."]', "no settings of"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_input_is_explained(name, text, cause):
+    with pytest.raises(FumehoodError) as caught:
+        Outcome(text, f"/opt/{name}")
+    assert cause in caught.value.cause
+    assert SECRET not in caught.value.lines()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "preset"),
+    [
+        ("a.txt", '{"permissions": {}}', "claude"),
+        ("a.json", 'model = "a"', "codex"),
+        ("settings.json", "", "claude"),
+        ("config.toml", "", "codex"),
+    ],
+)
+def test_content_tells_the_agent_and_the_name_breaks_a_tie(name, text, preset):
+    assert Outcome(text, f"/opt/{name}").request.presets == (preset,)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_command(tmp_path, encoding):
+    file = tmp_path / "settings.json"
+    file.write_text('{\r\n"permissions": {"deny": ["Read(~/café)", "WebFetch"]}\r\n}', encoding)
+    code = "import sys; from fumehood.cli.main import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-I", "-c", code, "policy", "import", file], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert tomllib.loads(done.stdout.decode()) == {"presets": ["claude"], "files": {"deny_read": ["~/café"]}}
+    assert b"WebFetch" in done.stdout and b"WebFetch" in done.stderr
+
+
+_PIECES = [*'ab/*?[]{},\\!~.\n\0\ud800" é$:', "**", "..", "//", "~/", ":roots", "${A}"]
+_SPELLINGS = st.lists(st.sampled_from(_PIECES), max_size=8).map("".join)
+
+
+@given(st.lists(_SPELLINGS, max_size=4), st.sampled_from([PROJECT, USER, "/opt/a*/b.json"]))
+def test_any_spelling_gives_a_policy_that_loads(paths, file):
+    rules = [f"{tool}({path})" for path in paths for tool in ("Read", "Edit", "Bash")]
+    outcome = claude(
+        file,
+        permissions={"allow": rules, "deny": rules, "additionalDirectories": paths},
+        sandbox={"filesystem": dict.fromkeys(("allowWrite", "denyWrite", "denyRead"), paths)},
+    )
+    assert outcome.request.deny_read == outcome.imported.request.deny_read
+    assert outcome.rules.policy.roots == (ROOT,)
+
+
+_NAMES = st.lists(st.sampled_from(["a", "b", "*", "?", "[ab]", "[!a]"]), min_size=1, max_size=3).map("".join)
+
+
+@given(_NAMES.filter(lambda pattern: "**" not in pattern))
+def test_a_deny_covers_all_that_its_pattern_matches(pattern):
+    outcome = claude(permissions={"deny": [f"Read(//opt/{pattern})"]})
+    for name in ("a", "b", "c", "aa", "ab", "ba", "bc", "abc", "aab", "bbb"):
+        is_matched = fnmatchcase(name, pattern)
+        if is_matched or not outcome.says(Verdict.NARROWER, pattern):
+            assert outcome.may("read", f"/opt/{name}") != is_matched
+
+
+_PLACES = [f"{top}{rest}" for top in (ROOT, "/opt/x") for rest in ("", "/a", "/a/b", "/a/b/c", "/d")]
+
+
+@given(st.dictionaries(st.sampled_from(_PLACES), st.sampled_from(["read", "write", "deny"])))
+def test_a_profile_is_never_wider_in_silence(entries):
+    def key(place):
+        return f'":workspace_roots"."{place[len(ROOT) + 1 :] or "."}"' if ROOT in place else f'"{place}"'
+
+    outcome = profile("\n".join(f'{key(place)} = "{access}"' for place, access in entries.items()))
+    in_codex = {"/": "read", ROOT: "write", **entries}
+    named = "".join(outcome.keys(Verdict.WIDER)).replace('"', "")
+    for place in _PLACES:
+        deciding = next(each for each in lineage(place) if each in in_codex)
+        for action, allowing in (("read", ("read", "write")), ("write", ("write",))):
+            if outcome.may(action, f"{place}/file") and in_codex[deciding] not in allowing:
+                assert (action, deciding, in_codex[deciding]) == ("read", ROOT, "deny")
+                assert ":workspace_roots.." in named
+
+
+_KEYS = st.sampled_from(
+    [
+        *("permissions", "sandbox", "filesystem", "network", "deny", "allow", "denyRead", "credentials"),
+        *("files", "path", "enabled", "default_permissions", "extends", "workspace_roots", "/a", "a"),
+        *(":workspace_roots", "sandbox_workspace_write", "writable_roots", "profile", "profiles"),
+    ]
+)
+_VALUES = st.recursive(
+    st.sampled_from([True, 1, "a", "deny", "write", ":workspace", "/a"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_KEYS, inner, max_size=3),
+)
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{key}" = {_toml(each)}' for key, each in value.items()) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+@given(st.dictionaries(_KEYS, _VALUES, max_size=3))
+def test_any_shape_is_imported_or_explained(values):
+    toml = "\n".join(f'"{key}" = {_toml(each)}' for key, each in values.items())
+    for text, file in ((json.dumps(values), PROJECT), (toml, "/opt/config.toml")):
+        try:
+            assert Outcome(text, file).request.presets
+        except FumehoodError as error:
+            assert error.cause.startswith(file)
