@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.enforce.adoption.imported import MAX_PATH_BYTES, NO_EXCEPTIONS, Draft, check_rule_count
+from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, Draft, check_rule_count, is_too_long
 from fumehood.enforce.adoption.imported_paths import ROOTS, Place, join
 from fumehood.enforce.adoption.imported_table import Table
 
@@ -97,8 +97,8 @@ class Filesystem:
         scoped = {path: entry for path, entry in entries.items() if path.partition("/")[0] == ROOTS}
         roots = [root for root, is_enabled in self._more_roots.items() if is_enabled]
         check_rule_count(max(len(entries), len(roots) * len(scoped)))
-        if any(len(path) > MAX_PATH_BYTES for path in (*entries, *roots)):
-            raise FumehoodError(f"a path is longer than {MAX_PATH_BYTES:,} bytes", "Name a folder above it.")
+        if any(map(is_too_long, (*self._entries, *roots))):
+            raise FumehoodError("a path in the settings is too long or too deep", "Name a folder above it.")
         for root in roots:
             for path, entry in scoped.items():
                 place = join(root, path.removeprefix(ROOTS))

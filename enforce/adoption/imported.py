@@ -17,7 +17,7 @@ from fumehood.enforce.policy.model import MAX_RULES, Request
 _MAX_RULES = MAX_RULES - 256
 NO_EXCEPTIONS = "A deny has no exceptions: any in the policy that covers these holds for them too."
 NO_NETWORK_RULES = "A policy has no network rules: a session can reach any host."
-MAX_PATH_BYTES = 4000
+_MAX_PATH_BYTES, _MAX_DEPTH = 4000, 64
 _UNSPELLABLE = re.compile("[\0-\x1f\ud800-\udfff]")
 _NEEDED_TO_RUN = ("/usr/bin", "/usr/lib", "/etc/hosts", "/etc/ssl", "/dev/null", "/proc/self", "/run", "/tmp")
 
@@ -104,7 +104,7 @@ class Draft:
 
     def deny(self, field: Deny, place: Place, key: str) -> None:
         if not _can_be_spelt(f"{place.folder}/{place.pattern}"):
-            self.wider("Left out: a policy cannot spell this path.", key)
+            self.wider("Left out: this path is too long, or holds a control character.", key)
             return
         patterns, is_exact = place.globs()
         if not is_exact:
@@ -183,5 +183,9 @@ def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     return lambda path: bool(matching.match(f"/all/{path}"))
 
 
+def is_too_long(path: str) -> bool:
+    return len(path.encode(errors="replace")) > _MAX_PATH_BYTES or path.count("/") > _MAX_DEPTH
+
+
 def _can_be_spelt(path: str) -> bool:
-    return not _UNSPELLABLE.search(path) and len(path.encode()) <= MAX_PATH_BYTES
+    return not _UNSPELLABLE.search(path) and not is_too_long(path)
