@@ -109,6 +109,8 @@ class Draft:
         patterns, is_exact = place.globs()
         if not is_exact:
             self.narrower("A policy's globs have only * and **, so these deny somewhat more.", key)
+        if place.has_alternatives():
+            self.wider("Braces are read as alternatives, so a name that holds them is not denied.", key)
         for glob in patterns:
             self._deny_glob(field, glob, key)
 

@@ -32,6 +32,9 @@ class Place(NamedTuple):
         pattern = _without_contents(self.pattern)
         return None if _WILDCARD.search(pattern) else join(self.folder, re.sub(r"\\(.)", r"\1", pattern))
 
+    def has_alternatives(self) -> bool:
+        return _ALTERNATIVES.search(self.pattern) is not None
+
     def globs(self) -> tuple[list[str], bool]:
         """Globs that together cover at least as much, and whether they cover no more."""
         pattern = _without_contents(self.pattern)
@@ -59,8 +62,9 @@ def _without_contents(pattern: str) -> str:
 
 
 def _spelt_out(pattern: str) -> list[str]:
-    """Some of the agents' matchers expand `{a,b}` and some take it literally, so both readings count."""
-    done, pending = [pattern], [pattern]
+    """One pattern for each alternative in `{a,b}`."""
+    done: list[str] = []
+    pending = [pattern]
     while pending:
         if len(done) + len(pending) > _MAX_ALTERNATIVES:
             return [pattern.partition("{")[0] + "*"]
@@ -68,7 +72,7 @@ def _spelt_out(pattern: str) -> list[str]:
         if found := _ALTERNATIVES.search(spelling):
             before, after = spelling[: found.start()], spelling[found.end() :]
             pending += (before + each + after for each in found[1].split(","))
-        elif spelling != pattern:
+        else:
             done.append(spelling)
     return done
 

@@ -95,6 +95,12 @@ def test_claudes_path_rules(file, pattern, hidden, visible):
     assert outcome.may("read", visible)
 
 
+def test_braces_are_alternatives_and_that_is_said():
+    outcome = claude(permissions={"deny": ["Read(//{a,b{c,d}}/e)"]})
+    assert sorted(set(outcome.request.deny_read)) == ["/a/e", "/bc/e", "/bd/e"]
+    assert outcome.says(Verdict.WIDER, "{a,b")
+
+
 def test_an_edit_deny_leaves_reading_and_beats_an_allow():
     outcome = claude(permissions={"deny": "Edit(~/n/keep)", "allow": ["Edit(~/n/**)", "Write(~/ignored/**)"]})
     assert outcome.may("write", f"{HOME}/n/a") and outcome.may("read", f"{HOME}/n/keep")
