@@ -1,20 +1,82 @@
-"""Files that a program outside the session will one day run or obey. A change to one is flagged."""
+"""Files that a program outside the session will one day run or obey. A change to one is flagged.
+
+A folder's own name counts, since a link in its place brings in all that it would hold.
+"""
 
 import re
+from functools import cache
+
+
+def _folder(name: str, *inside: str) -> str:
+    """Without `inside`, all that it holds."""
+    return rf"{name}(?:/(?:{'|'.join(inside) or '.+'}))?"
+
+
+# A repository's own folder, or one that it keeps for a worktree or a submodule. No branch's name counts.
+_GIT = r"[^/]*\.git/(?:worktrees/[^/]+/)?(?:modules/(?:(?!refs/(?:heads|tags|remotes)/)[^/]+/)+)?"
 
 _KINDS = {
-    "git hook": r"\.git/(?:.+/)?hooks(?:/.*(?<!\.sample))?|\.husky/.+|\.pre-commit-config\.yaml",
-    "git config": r"\.git|\.git/(?:.+/)?(?:config|config\.worktree|commondir)|\.gitconfig|\.gitmodules",
-    "agent settings": r"\.claude/(?:settings[^/]*\.json|hooks/.+)|\.(?:claude|mcp)\.json"
-    r"|\.codex/config\.toml",
-    "editor tasks": r"\.vscode/(?:tasks|settings|launch|mcp)\.json|\.devcontainer/.+",
-    "shell set-up": r"\.envrc|\.bashrc|\.bash_profile|\.profile|\.zshrc|\.zshenv",
-    "CI workflow": r"\.github/workflows/.+|\.gitlab-ci\.yml|\.circleci/config\.yml",
+    "git hook": (
+        rf"{_GIT}hooks(?:/.*(?<!\.sample))?",
+        _folder(r"\.(?:husky|githooks|lefthook)"),
+        r"\.pre-commit-config\.ya?ml",
+        r"\.?lefthook(?:-local)?\.(?:ya?ml|toml|json)",
+    ),
+    "git config": (
+        r"\.git(?:config|modules)?",
+        rf"{_GIT}(?:config|config\.worktree|commondir|info/attributes)",
+        r"\.config/git/(?:config|attributes)",
+    ),
+    "agent settings": (
+        _folder(
+            r"\.claude",
+            r"(?:settings[^/]*|launch|scheduled_tasks|\.config)\.json",
+            _folder("(?:hooks|commands|agents|skills)"),
+            r"plugins/(?:installed_plugins\.json|cache/.+/hooks/.+)",
+        ),
+        _folder(
+            r"\.codex", r"(?:[^/]+\.)?config\.toml", r"hooks\.json", r"\.env", _folder("(?:hooks|rules)")
+        ),
+        _folder(r"\.cursor", r"(?:mcp|hooks|cli|environment)\.json"),
+        _folder(r"\.gemini", r"settings\.json"),
+        r"\.(?:claude|mcp)\.json",
+        r"\.aider\.conf\.yml",
+        r"opencode\.jsonc?",
+    ),
+    "agent program": (r"\.codex/packages/[^/]+/(?:current|releases/[^/]+/bin/[^/]+)",),
+    "editor tasks": (
+        _folder(r"\.vscode", r"(?:tasks|settings|launch|mcp)\.json"),
+        _folder(r"\.zed", r"(?:tasks|settings|debug)\.json"),
+        _folder(r"\.idea", r"(?:workspace|watcherTasks|startup)\.xml", _folder("runConfigurations")),
+        _folder(r"\.devcontainer"),
+        r"\.devcontainer\.json",
+        r"[^/]+\.code-workspace",
+        r"\.(?:exrc|nvimrc|vimrc|nvim\.lua|dir-locals\.el)",
+    ),
+    "shell set-up": (
+        r"\.envrc(?:\.local)?",
+        r"\.?mise(?:\.local)?\.toml",
+        r"\.(?:profile|bashrc|bash_(?:profile|login|logout|aliases)|zshrc|zshenv|zprofile|zlogin)",
+        r"\.config/(?:fish/(?:config\.fish|conf\.d/.+)|direnv/.+)",
+    ),
+    "CI workflow": (
+        _folder(r"\.(?:github|gitea|forgejo)", _folder("(?:workflows|actions)")),
+        _folder(r"\.(?:circleci|buildkite|woodpecker|gitlab/ci)"),
+        r"(?:\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.?azure-pipelines|bitbucket-pipelines)\.ya?ml",
+        "Jenkinsfile",
+    ),
 }
-_PATTERNS = {kind: re.compile(rf"/(?:{pattern})\Z", re.DOTALL) for kind, pattern in _KINDS.items()}
+# Most paths have no name that begins with a dot, and none of these either, so they skip the patterns.
+_WITHOUT_A_DOT = (".git/", "lefthook", "opencode.", ".code-workspace", "mise.", "-pipelines.", "Jenkinsfile")
+
+
+@cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    return {kind: re.compile(rf"/(?:{'|'.join(each)})\Z", re.DOTALL) for kind, each in _KINDS.items()}
 
 
 def runs_later(path: str) -> str | None:
-    if "/." not in path:
+    """The kind of a file or a link, if it is one of these."""
+    if "/." not in path and not any(word in path for word in _WITHOUT_A_DOT):
         return None
-    return next((kind for kind, pattern in _PATTERNS.items() if pattern.search(path)), None)
+    return next((kind for kind, pattern in _patterns().items() if pattern.search(path)), None)
