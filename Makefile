@@ -4,10 +4,12 @@ SESSION_PACKAGES := libbpf1 python3-venv
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
 BENCH_PACKAGES := gcc libc6-dev
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
-	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git make procps sqlite3 sudo systemd tmux util-linux \
-	$(if $(shell command -v node),,nodejs) \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client procps socat sqlite3 \
+	sudo systemd tmux util-linux \
+	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
 PYTHON_TOOLS := pytest hypothesis ruff mypy types-psutil types-setuptools import-linter
+AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
 FUMEHOOD_DEV_DIR ?= /opt/fumehood-dev
 override FUMEHOOD_DEV_DIR := $(abspath $(FUMEHOOD_DEV_DIR))
@@ -68,7 +70,7 @@ bench: venv
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
 	find . -name __pycache__ -prune -exec rm -rf {} +
-	$(AS_ROOT) rm -rf $(foreach part,venv copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+	$(AS_ROOT) rm -rf $(foreach part,venv agents copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
 
 venv:
 	@$(APT_INSTALL) $(SESSION_PACKAGES)
@@ -79,3 +81,4 @@ tools: venv
 
 test-packages: tools
 	@$(APT_INSTALL) $(TEST_PACKAGES)
+	@$(AS_ROOT) sh scripts/install.sh agents $(AGENTS)

@@ -1,11 +1,12 @@
 #!/bin/sh
-# Usage: install.sh checkout | install.sh tools PACKAGE...
-# Fills $FUMEHOOD_DEV_DIR/venv, as root.
+# Usage: install.sh checkout | install.sh tools PACKAGE... | install.sh agents PACKAGE@VERSION...
+# Fills $FUMEHOOD_DEV_DIR, as root.
 set -eu
 # Tests run it as an ordinary user too. So does Debian's Python, unlike one in root's home folder.
 umask 022
 venv=$FUMEHOOD_DEV_DIR/venv
 copy=$FUMEHOOD_DEV_DIR/copy-of-checkout
+agents=$FUMEHOOD_DEV_DIR/agents
 
 pip() {
     "$venv/bin/python" -I -m pip --quiet --disable-pip-version-check --no-input "$@" >&2
@@ -36,6 +37,24 @@ copy_checkout() {
         --exclude='*.bpf.o' . | tar -C "$copy" -x --no-same-owner
 }
 
+install_agents() {
+    [ "$(cat "$agents/installed" 2>/dev/null)" != "$*" ] || return 0
+    echo "Installing with npm: $*" >&2
+    rm -rf "$agents"
+    mkdir -p "$agents/bin"
+    # No package's script runs as root. Claude Code's would only put its program in place, as the link does.
+    npm install --prefix "$agents" --cache "$agents/cache" --ignore-scripts --no-audit --no-fund \
+        --no-update-notifier --loglevel error "$@" >&2
+    rm -rf "$agents/cache"
+    ln -s ../node_modules/@anthropic-ai/claude-code-linux-x64/claude "$agents/bin/claude"
+    ln -s ../node_modules/.bin/codex "$agents/bin/codex"
+    # An ordinary user may not be able to reach the one on PATH.
+    cp "$(node -p process.execPath)" "$agents/bin/node"
+    # npm passes over a platform's package that it failed to fetch.
+    ls -L "$agents/bin/claude" "$agents/node_modules/@openai/codex-linux-x64" >/dev/null
+    echo "$*" >"$agents/installed"
+}
+
 case $1 in
 checkout)
     echo "Installing this checkout into $venv" >&2
@@ -48,5 +67,9 @@ checkout)
 tools)
     shift
     pip install "$@"
+    ;;
+agents)
+    shift
+    install_agents "$@"
     ;;
 esac
