@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, Draft, check_rule_count, is_too_long
+from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, Deny, Draft, check_rule_count, is_too_long
 from fumehood.enforce.adoption.imported_paths import ROOTS, Place, join
 from fumehood.enforce.adoption.imported_table import Table
 
@@ -19,6 +19,7 @@ _TEMPORARY = (":tmpdir", ":slash_tmp")
 class _Entry(NamedTuple):
     access: str
     key: str
+    is_implied: bool = False
 
 
 class Filesystem:
@@ -69,7 +70,7 @@ class Filesystem:
             self._convert_entry(path, entry, not writable.isdisjoint(_lineage(draft.absolute(path))))
         is_denied = {
             "read": draft.denied_by("deny_read"),
-            "write": draft.denied_by("deny_read", "deny_write"),
+            "write": draft.denied_by("deny_read", "deny_write", "deny_write_existing"),
         }
         for path, entry in entries.items():
             if entry.access != "deny" and is_denied[entry.access](path):
@@ -109,6 +110,7 @@ class Filesystem:
 
     def _convert_entry(self, path: str, entry: _Entry, is_within_writable: bool) -> None:
         draft, key, place = self._draft, entry.key, _place(path)
+        field: Deny = "deny_write_existing" if entry.is_implied else "deny_write"
         if entry.access == "deny":
             if path != "/":
                 draft.deny("deny_read", place, key)
@@ -119,9 +121,9 @@ class Filesystem:
             draft.add("deny_write", ":git/")
             draft.wider("The root is read-only, but what the preset opens stays writable.", key)
         elif path == f"{ROOTS}/.git":
-            draft.add("deny_write", ":git/")
+            draft.add(field, ":git/")
         elif is_within_writable:
-            draft.deny("deny_write", place, key)
+            draft.deny(field, place, key)
 
 
 def _protect_metadata(entries: dict[str, _Entry], draft: Draft) -> None:
@@ -133,10 +135,14 @@ def _protect_metadata(entries: dict[str, _Entry], draft: Draft) -> None:
         for name in _PROTECTED:
             protected = join(path, name)
             if protected not in entries:
-                entries[protected] = _Entry("read", f"{entry.key}, which protects {name}")
+                entries[protected] = _Entry("read", f"{entry.key}, which protects {name}", is_implied=True)
                 draft.narrower(
                     "As in Codex, .git, .codex and .agents are read-only, but no approval lifts that. "
-                    "To let the agent commit, drop :git/ from deny_write."
+                    "To let the agent commit, drop :git/ from deny_write_existing."
+                )
+                draft.wider(
+                    ".git, .codex and .agents are denied only where they exist at the start, since Codex's "
+                    "own sandbox must be able to make placeholders for them."
                 )
 
 

@@ -21,7 +21,7 @@ _MAX_PATH_BYTES, _MAX_DEPTH = 4000, 64
 _UNSPELLABLE = re.compile("[\0-\x1f\ud800-\udfff]")
 _NEEDED_TO_RUN = ("/usr/bin", "/usr/lib", "/etc/hosts", "/etc/ssl", "/dev/null", "/proc/self", "/run", "/tmp")
 
-Deny = Literal["deny_read", "deny_write"]
+Deny = Literal["deny_read", "deny_write", "deny_write_existing"]
 
 
 class Verdict(Enum):
