@@ -36,6 +36,12 @@ def _is_plain(path: str) -> bool:
     return path.startswith("/") and is_normal and "\0" not in path and len(path) < _MAX_PATH
 
 
+def _saves_another(path: str, written: set[str]) -> bool:
+    """As `config.lock` or `config.tmp.42` does for `config`."""
+    start = len(parent(path)) + 2
+    return any(path[:cut] in written for cut in range(start, len(path)) if path[cut] in ".~")
+
+
 def _is_liftable(denial: Json) -> bool:
     kind, target, rule = denial["kind"], denial["target"], denial["rule"]
     is_abstract = kind == "connect" and target.startswith("@") and "\0" not in target
@@ -142,15 +148,15 @@ class _Learner:
         known_folders = {above for path in paths for above in ancestors(path)}
         known_folders |= {each["path"] for each in self._receipt["changed"] if each["type"] == "folder"}
         loose = set(entries) - known_folders
-        crowded = {folder for folder, count in Counter(map(parent, loose)).items() if count >= SIBLINGS}
-        for folder in crowded:
-            self._withhold_wide(folder)
-        if single := sorted(path for path in loose if parent(path) not in crowded):
+        crowd = Counter(map(parent, loose))
+        passing = {path for path in loose if crowd[parent(path)] >= SIBLINGS or _saves_another(path, paths)}
+        for path in passing:
+            self._withhold_wide(parent(path))
+        if loose - passing:
             self._notes.append(
-                f"{from_home(single[0], self._policy.home)} is named alone: its folder is too wide."
-                " Such a file can be changed in place, but not replaced or removed."
+                "A file that is named alone can be changed in place, but not made or replaced."
             )
-        return [path for path in entries if path not in loose or parent(path) not in crowded]
+        return [path for path in entries if path not in passing]
 
     def _withhold_wide(self, folder: str) -> None:
         what = "it is the whole home folder" if folder == self._policy.home else "it holds too much else"

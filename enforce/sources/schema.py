@@ -10,7 +10,8 @@ from fumehood.base.text import Json
 from fumehood.enforce.policy.model import MAX_RULES
 
 MAX_ENTRY_LENGTH = 4096
-_MAX_NUMBER = 999_999_999
+_MAX_SECONDS = 10**14
+_MAX_EXECS = 2**31 - 1
 
 
 def _text(value: str) -> str:
@@ -46,14 +47,14 @@ def _seconds(value: object) -> object:
 
 _ENTRY = {"type": "string", "minLength": 1, "maxLength": MAX_ENTRY_LENGTH}
 _ONE_OR_MORE = WithJsonSchema({"anyOf": [{"type": "array", "items": _ENTRY, "maxItems": MAX_RULES}, _ENTRY]})
-_SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": _MAX_NUMBER}
+_SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": _MAX_SECONDS}
 
 Variable = Annotated[str, AfterValidator(_variable)]
 Entries = Annotated[list[Annotated[str, AfterValidator(_entry)]], BeforeValidator(_listed), _ONE_OR_MORE]
 Variables = Annotated[list[Variable], BeforeValidator(_listed), _ONE_OR_MORE]
 Duration = Annotated[
     float,
-    Field(gt=0, le=_MAX_NUMBER, allow_inf_nan=False),
+    Field(gt=0, le=_MAX_SECONDS, allow_inf_nan=False),
     BeforeValidator(_seconds),
     WithJsonSchema({"anyOf": [_SECONDS, {"type": "string", "pattern": DURATION_PATTERN}]}),
 ]
@@ -109,7 +110,7 @@ class Limits(_Table):
     """Where several sources give a limit, the smallest holds."""
 
     timeout: Duration = _key("Ends the session after this long: seconds, or 90s, 5m, 2h, 7d.", "30m")
-    max_execs: Annotated[int, Field(gt=0, le=_MAX_NUMBER)] = _key("Refuses each exec past this many.", 5000)
+    max_execs: Annotated[int, Field(gt=0, le=_MAX_EXECS)] = _key("Refuses each exec past this many.", 5000)
 
 
 class PolicyFile(_Table):

@@ -96,6 +96,11 @@ def test_a_hazard_is_left_to_the_reader(paths, entry):
     assert (learnt.request.allow_write, withheld(learnt)) == (("/srv/out",), [entry])
 
 
+def test_saving_through_a_temporary_name_would_need_the_whole_folder():
+    learnt = lesson("~/.gitconfig.lock", "~/.gitconfig")
+    assert (learnt.request.allow_write, withheld(learnt)) == ((), ["~", "~/.gitconfig"])
+
+
 def test_a_folder_in_which_the_run_found_a_program_is_on_path():
     ran = [{"argv": ["tool"], "exe": "/srv/kit/tools/tool"}]
     learnt = lesson("/srv/kit/tools/new", "/srv/kit/log", ran=ran)
