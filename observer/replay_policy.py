@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from fumehood.base.text import Json, counted
 from fumehood.base.times import seconds_since_epoch, timestamp
-from fumehood.enforce.policy.model import Request
-from fumehood.enforce.policy.rules import ACTIONS, Action, Rank, Rule, Rules
+from fumehood.enforce.policy.model import COMMAND_LINE, Request
+from fumehood.enforce.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
 from fumehood.observer.replay_events import Recent, Replay
 from fumehood.observer.replay_host import RecordedHost, recorded_policy
 from fumehood.observer.replay_judge import PathTooLongError, QuickJudge, check_length
@@ -18,7 +18,6 @@ _INTERPRETER = re.compile(
 )
 _HANDED_IN = "none: changed through a descriptor"
 _DEVICES = "default: no devices"
-_MAX_EXECS = "max-execs"
 
 
 class Verdict(NamedTuple):
@@ -43,7 +42,8 @@ class WhatIf:
         self._has_bad_start = False
         self._deadline = self._find_deadline(replay.header["started_at"])
         self._types = Recent[str]()  # of the paths that the session made or opened, by their hash
-        self._execs = 0
+        self._execs = 0  # that it would have let run
+        self._is_past_limit = False
         self._last_gap = ""
         self._judges: dict[str, Callable[[Json], Verdict | None]] = {
             **dict.fromkeys(("create", "open"), self._open),
@@ -144,15 +144,27 @@ class WhatIf:
 
     def _program(self, exe: str, called: str = "") -> Verdict | None:
         self._learn(exe, called)
-        if not (rule := self._rule("exec", exe)).allows:
-            return _refusal(rule, exe)
-        if (limit := self._policy.max_execs) is not None and self._execs >= limit:
-            return Verdict("refuse", f"{_MAX_EXECS} {limit}", "raise --max-execs")
-        return None
+        return None if (rule := self._rule("exec", exe)).allows else _refusal(rule, exe)
+
+    def _limit(self) -> Verdict | None:
+        if (limit := self._policy.max_execs) is None or self._execs < limit:
+            return None
+        name, source = f"max-execs {limit}", self._policy.sources.get("max-execs", COMMAND_LINE)
+        return Verdict("refuse", name, lifting_hint(name, source))
+
+    def _denied_exec(self, event: Json) -> Verdict:
+        target, limit = event["target"], self._limit()
+        # Under --audit the exec has an event of its own, which may have been counted already.
+        if limit and not (event["enforced"] or self._is_past_limit or event["rule"] == limit.rule):
+            limit = None
+        return self._program(target) or limit or Verdict("allow", self._rule("exec", target).name, "")
 
     def _exec(self, event: Json) -> Verdict | None:
         argv, exe = event["argv"], event["exe"]
         if verdict := self._program(exe, argv[0] if argv else ""):
+            return verdict
+        if verdict := self._limit():
+            self._is_past_limit = True
             return verdict
         self._execs += 1
         # For `#!INTERPRETER [OPTION]` the kernel puts those words before the script's path.
@@ -195,7 +207,7 @@ class WhatIf:
         if action not in ACTIONS or not target.startswith(("/", "@")):
             return again
         if action == "exec":
-            return self._program(target) or Verdict("allow", self._rule("exec", target).name, "")
+            return self._denied_exec(event)
         rule = self._rule(action, target)
         if not rule.allows:
             return again if rule.name == name and rule.rank != Rank.DENY else _refusal(rule, target)

@@ -61,6 +61,7 @@ def test_an_audited_run_agrees_with_its_replay(lab, policy):
     assert _refusals(lab, policy) == (1, _denials(run))
 
 
+@pytest.mark.native
 def test_a_replay_foretells_the_kernel(lab, policy):
     lab.run(WORK, "--allow-write", lab.outside)
     status, foretold = _refusals(lab, policy)
@@ -70,6 +71,7 @@ def test_a_replay_foretells_the_kernel(lab, policy):
     assert (status, {each[:2] for each in foretold} | {unseen}) == (1, refused)
 
 
+@pytest.mark.native
 def test_max_execs_falls_on_the_same_program(lab):
     policy, work = (
         lab.file("policy.toml", "limits.max_execs = 3"),

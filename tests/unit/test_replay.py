@@ -308,6 +308,13 @@ def test_each_refusal_beside_a_policy_that_lets_it_by(play, events, stops, lets_
     assert play.status == 0
 
 
+def test_an_audited_exec_counts_once(play):
+    over = denial("exec", "/usr/bin/id", "max-execs 1", enforced=False)
+    log = session(run("/usr/bin/id"), run("/usr/bin/id"), over, max_execs=1, audit=True)
+    assert (play.verdicts(log, "limits.max_execs = 1"), play.status) == ([("refuse", "max-execs 1")] * 2, 1)
+    assert ([would for would, _ in play.verdicts(log, "limits.max_execs = 2")], play.status) == (["allow"], 0)
+
+
 def test_some_denials_hold_under_any_policy(play):
     log = session(
         denial("tamper", "pid 1", "default: may not signal a process outside the session"),
