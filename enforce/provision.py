@@ -25,8 +25,6 @@ class _Need(NamedTuple):
 _TOOLS = {
     ".npm": ("npm",),
     "yarn": ("yarn",),
-    "pnpm": ("pnpm",),
-    "store": ("pnpm",),
     "pip": ("pip", "pip3", "python3"),
     "uv": ("uv",),
     "go-build": ("go",),
