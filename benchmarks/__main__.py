@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import events, hardware, listing, replay, startup
+from benchmarks import events, hardware, listing, replay, rules, startup
 from benchmarks.rounds import Result
 from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
 
@@ -14,6 +14,7 @@ _BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[R
     "startup": lambda bench, options: startup.measure(bench, options.rounds or 31),
     "events": lambda bench, options: events.measure(bench, options.rounds or 7, options.files),
     "ls": lambda bench, options: listing.measure(bench, options.rounds or 7, options.sessions),
+    "rules": lambda bench, options: rules.measure(bench, options.rounds or 7),
     "replay": lambda bench, options: replay.measure(bench, options.rounds or 3, options.events),
 }
 

@@ -12,14 +12,6 @@ TARGET_RATE = 150_000
 _KINDS = ("create", "rename", "delete")
 
 
-def _compile_burst(bench: Workbench) -> Path:
-    if not shutil.which("cc"):
-        raise BenchmarkError("there is no C compiler. Install one: sudo apt-get install gcc libc6-dev")
-    program = bench.folder / "burst"
-    bench.call(["cc", "-O2", "-Wall", "-o", program, Path(__file__).resolve().with_name("burst.c")])
-    return program
-
-
 def _check_complete(log: Path, files: int) -> None:
     """By counting, as well as by the log's own word."""
     counts: Counter[str] = Counter()
@@ -38,7 +30,7 @@ def _check_complete(log: Path, files: int) -> None:
 
 
 def measure(bench: Workbench, rounds: int, files: int) -> Result:
-    burst = [str(_compile_burst(bench)), str(files)]
+    burst = [str(bench.compile("burst")), str(files)]
     events = files * len(_KINDS)
 
     def in_session(*flags: str) -> float:

@@ -29,6 +29,7 @@ class Unit:
 
 
 SECONDS = Unit("s", 3, more_is_better=False)
+MICROSECONDS = Unit("us", 2, more_is_better=False)
 EVENTS_A_SECOND = Unit("events/s", 0, more_is_better=True)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,13 @@ class Workbench:
             if time.monotonic() > deadline:
                 raise BenchmarkError(f"a session had not cleared up after {_SECONDS_TO_CLEAR_UP} s")
             time.sleep(0.01)
+
+    def compile(self, name: str) -> Path:
+        if not shutil.which("cc"):
+            raise BenchmarkError("there is no C compiler. Install one: sudo apt-get install gcc libc6-dev")
+        program = self.folder / name
+        self.call(["cc", "-O2", "-Wall", "-o", program, Path(__file__).resolve().with_name(f"{name}.c")])
+        return program
 
     def only_record(self) -> Path:
         (record,) = (self.state / "sessions").iterdir()

@@ -17,7 +17,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     from fumehood.session.client import Attendance, join
 
     caller = invocation.caller
-    admission = join(state, summary)
+    admission = join(state, summary, caller.environment)
     if os.geteuid() == 0:
         share_pipes(caller.descriptors.values(), summary.uid)
         become(caller.user)

@@ -9,6 +9,7 @@ from fumehood.base.text import Json, command_line, counted, printable
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.cli.receipt_text import section
 from fumehood.cli.show import read_receipt
+from fumehood.enforce.policy.model import Policy
 from fumehood.session.cgroup import GRACE_SECONDS
 from fumehood.session.processes import live_processes
 from fumehood.session.state import StateFolder, Summary
@@ -72,11 +73,10 @@ def _tree(processes: list[Json]) -> Iterator[str]:
         pending += [(child, depth + 1) for child in children.get(process["pid"], [])]
 
 
-def _rule_lines(policy: Json) -> Iterator[str]:
-    for group, keys in policy.items():
-        for key, value in keys.items():
-            if group != "defaults" and key != "roots" and value:
-                yield f"{group}.{key}: {', '.join(value) if isinstance(value, list) else value}"
+def _rule_lines(stored: Json) -> Iterator[str]:
+    for key, value in Policy.from_json(stored).settings():
+        if key != "files.roots":
+            yield f"{key}: {value}"
     yield "the default policy"
 
 

@@ -3,11 +3,11 @@
 import argparse
 import json
 import os
-import re
 import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
+from fumehood.base.durations import parse_duration
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import portable
 from fumehood.session.state import StateFolder, Summary
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from fumehood.session.sudo import Sudo
 
 HANDOFF_FLAG = "--for-caller"
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class _Formatter(argparse.HelpFormatter):
@@ -60,10 +59,10 @@ def not_empty(text: str) -> str:
 
 
 def duration(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", text.strip().lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a duration such as 90, 90s, 5m, 2h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def print_json(value: object) -> None:

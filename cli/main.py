@@ -13,6 +13,9 @@ from fumehood.cli.invocation import HANDOFF_FLAG, Invocation, Parser
 COMMANDS = {
     "run": "run a command in a new session, then print its receipt",
     "show": "print the receipt of a session or an effect log",
+    "replay": "print a record's timeline, or what a policy would have refused",
+    "policy": "show or check the rules, or write a first policy",
+    "context": "print a session's rules as a block for a prompt",
     "ls": "list the sessions",
     "inspect": "show one session's rules, processes and ports",
     "exec": "run a command in a live session",

@@ -14,6 +14,7 @@ _NOISE = re.compile(r".*?/(?:\.git|node_modules|__pycache__|\.venv|\.(?:mypy|pyt
 # True of every such session on the host, so no news after each run.
 _STANDING_GAPS = frozenset(
     {"later-sockets", "abstract-sockets", "inner-sandbox", "fifos", "stale-sealed-folders"}
+    | {"absent-deny", "later-matches", "nested-namespace"}
 )
 
 
@@ -79,7 +80,7 @@ class _Text:
         if not self._receipt["settled"]:
             yield "not settled: the changes have not been checked against the disk"
 
-    def denied(self) -> Iterator[str]:
+    def denied(self, *, enforced: bool) -> Iterator[str]:
         return self._capped(
             [
                 [
@@ -87,6 +88,7 @@ class _Text:
                     f"  rule: {denial['rule']}; {denial['hint']}",
                 ]
                 for denial in self._receipt["denied"]
+                if denial["enforced"] == enforced
             ]
         )
 
@@ -149,6 +151,10 @@ class _Text:
         ]
         return self._capped(items)
 
+    def scrubbed(self) -> Iterator[str]:
+        if names := self._receipt["dropped_env"]:
+            yield ", ".join(names)
+
     def gaps(self) -> Iterator[str]:
         gaps = self._receipt["gaps"]
         standing = [gap["code"] for gap in gaps if self._brief and gap["code"] in _STANDING_GAPS]
@@ -156,7 +162,7 @@ class _Text:
             [[f"{gap['code']}: {gap['text']}"] for gap in gaps if gap["code"] not in standing]
         )
         if standing:
-            yield f"{', '.join(standing)} (see `fumehood doctor`)"
+            yield f"{', '.join(standing)} (see `fumehood show {self._receipt['session']}`)"
 
 
 def _program(run: Json) -> str:
@@ -178,12 +184,14 @@ def render(receipt: Json, *, brief: bool) -> str:
     sections = {
         "command": text.setting(),
         "record": text.record(),
-        "denied": text.denied(),
+        "denied": text.denied(enforced=True),
+        "audited": text.denied(enforced=False),
         "flagged": text.flagged(),
         "leftovers": text.leftovers(),
         "changed": text.changed(),
         "ran": text.ran(),
         "network": text.network(),
+        "scrubbed": text.scrubbed(),
         "gaps": text.gaps(),
     }
     return f"{'fumehood: ' * brief}{text.headline()}\n" + "".join(map(section, sections, sections.values()))

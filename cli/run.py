@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.base.text import Json, has_raw_bytes, printable
-from fumehood.cli.invocation import Invocation, Parser, duration, not_empty
-from fumehood.enforce.policy.model import Request
+from fumehood.cli.invocation import Invocation, Parser, not_empty
+from fumehood.cli.rule_flags import add_rule_flags, gather_rules
 
 if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile
@@ -21,14 +21,6 @@ _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MAX_LABEL_VALUE = 1024
 # What reading a log and rendering a receipt import only when they get there.
 _LOADED_LATE = ("datetime", "encodings.utf_8_sig", "zlib")
-_PATH_RULES = (
-    ("--root", "roots", "DIR", "a workspace root; default: the git top level, else the current folder"),
-    ("--allow-write", "allow_write", "PATH", "writable, but no workspace: a cache, an agent's own state"),
-    ("--allow-socket", "allow_sockets", "PATH", "a Unix socket, or a folder of them, that may be reached"),
-    ("--deny-socket", "deny_sockets", "PATH", "one that may not, whatever else allows it"),
-    ("--deny-exec", "deny_exec", "PROGRAM", "may not run: a path, a folder, or a name on PATH"),
-    ("--only-exec", "only_exec", "PROGRAM", "only these may run"),
-)
 
 
 def _word(text: str) -> str:
@@ -64,11 +56,11 @@ def _conditions(text: str) -> list[str]:
 
 def _add_arguments(parser: Parser) -> None:
     parser.usage = "fumehood run [RULES] [OPTIONS] -- COMMAND..."
-    rule = parser.add_argument_group("rules (each may repeat)").add_argument
-    for flag, field, metavar, text in _PATH_RULES:
-        rule(flag, dest=field, metavar=metavar, action="append", default=[], help=text)
+    add_rule_flags(parser)
     option = parser.add_argument
-    option("--timeout", type=duration, metavar="D", help="end the session after 90, 90s, 5m, 2h or 7d")
+    option(
+        "--audit", action="store_true", help="refuse only tampering, and record what the rules would refuse"
+    )
     option("--name", type=_name, help="a name to use in place of the id")
     option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
     option("--label", type=_label, action="append", default=[], metavar="K=V", help="kept in the record")
@@ -102,8 +94,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options, command = invocation.parse_with_command(parser)
     if options.reuse and not (options.keep and options.name):
         parser.error("--reuse needs --keep and --name")
-    if options.timeout == 0:
-        parser.error("--timeout must be more than zero")
 
     from fumehood.cli.receipt_file import ReceiptFile
     from fumehood.session.caller import check_descriptors
@@ -129,13 +119,15 @@ def _launch(
     from fumehood.session.terminal import may_share_terminal
 
     caller = invocation.caller
-    paths: Json = {field: tuple(getattr(options, field)) for _, field, _, _ in _PATH_RULES}
+    requests, implied_preset = gather_rules(options, caller, command)
+    if implied_preset:
+        say(f"fumehood: using the preset {implied_preset}; any --preset or --policy takes its place\n")
     wish = Wish(
         command=command,
-        rules=Request(**paths, timeout=options.timeout),
+        rules=requests,
         owner=named_user(options.user) if options.user else caller.user,
         labels=dict(options.label),
-        **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse")},
+        **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
     )
     client_pid = caller.pid if invocation.way_back else os.getpid()
     shares = not options.keep and may_share_terminal(caller, wish.owner.uid, client_pid)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
-from fumehood.enforce.policy.rules import Rules
+from fumehood.enforce.glob_walk import Matches
+from fumehood.enforce.policy.rules import Rule, Rules
 from fumehood.linux.identity import Identity
 from fumehood.linux.mount_table import MountTable
 
@@ -26,14 +27,16 @@ class Setting(NamedTuple):
     home: str
     environment: Mapping[str, str]
     descriptors: tuple[int, ...]  # what the caller hands in
+    matches: Matches
 
     def paths_on_network(self) -> list[str]:
         """Where a rule lies that allows writes or that refuses outright."""
+        own = {*self.rules.policy.installation, *self.rules.policy.policy_files}
         paths = (
             rule.path
             for rule in self.rules.all
             if rule.is_recorded or rule.is_explicit_deny
-            if rule.path.startswith("/") and rule.path not in self.rules.policy.installation
+            if rule.path.startswith("/") and rule.path not in own
         )
         return [path for path in paths if self.mounts.containing(path).kind in _NETWORK_FILESYSTEMS]
 
@@ -51,6 +54,9 @@ class Backend(ABC):
             self.gaps.append(Gap("inner-sandbox", f"an inner sandbox (bubblewrap) cannot start {reason}"))
         # A mask's own path, and the path that it covers.
         self.masks: dict[str, str] = {}
+        # What cannot be renamed, beside the policy's own pins.
+        self.pins: dict[str, Rule] = {}
+        self.held = setting.rules.policy
 
     def _obstacle_to_inner_sandboxes(self) -> str | None:
         if self.setting.owner.uid == 0:

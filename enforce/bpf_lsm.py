@@ -1,8 +1,11 @@
 """The back end that denies with BPF LSM programs. The rules live in the probes, so little is left here."""
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.private_folders import mount_private_folders
+from fumehood.linux import mounts
 
 
 class BpfLsm(Backend):
@@ -15,6 +18,12 @@ class BpfLsm(Backend):
                 f"bpf-lsm cannot hold a rule for {paths[0]}, which is on a network filesystem",
                 "Use --backend namespace, or work on a local filesystem.",
             )
+
+    def prepare_init(self) -> list[Gap]:
+        if self.setting.rules.policy.private_tmp:
+            mounts.enter_following_namespace()
+            mount_private_folders(self.setting.rules.policy, self.setting.owner)
+        return []
 
     def confine_init(self) -> None:
         syscall_filter.install()

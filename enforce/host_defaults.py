@@ -47,6 +47,14 @@ def named_engines(environment: Mapping[str, str]) -> Iterator[str]:
             yield address.removeprefix("unix://")
 
 
+def temporary_folders(environment: Mapping[str, str], uid: int) -> Iterator[str]:
+    """A variable cannot make a folder private that is not the user's own runtime folder."""
+    yield "/tmp"
+    runtime = environment.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}"
+    if os.path.isdir(runtime) and os.stat(runtime).st_uid == uid and runtime.count("/") > 1:
+        yield runtime
+
+
 def kernel_folders(mounts: MountTable) -> tuple[str, ...]:
     usual = ("/proc", "/sys")
     elsewhere = (

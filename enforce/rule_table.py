@@ -1,32 +1,12 @@
 """Compiles rules into the table that the probes walk: see `struct cell` in probes/bpf/events.h."""
 
-import os
 from collections.abc import Iterator
 
-from fumehood.enforce.policy.rules import ACTIONS, Rule, Rules
+from fumehood.enforce.automaton import State, pack, subject_of
+from fumehood.enforce.policy.globs import GlobSet
+from fumehood.enforce.policy.rules import ACTIONS, Action, Rank, Rule, Rules
 from fumehood.linux.mount_table import Location, MountTable
 from fumehood.probes import layout
-
-_BYTE_VALUES = 256
-
-
-class _Node:
-    __slots__ = ("children", "pinned", "rules")
-
-    def __init__(self) -> None:
-        self.children: dict[int, _Node] = {}
-        self.rules: tuple[Rule, ...] = ()
-        self.pinned = False
-
-    def descend(self, location: Location) -> "_Node":
-        node = self
-        for byte in subject_of(location) + b"/":
-            node = node.children.get(byte) or node.children.setdefault(byte, _Node())
-        return node
-
-
-def subject_of(location: Location) -> bytes:
-    return location.device.to_bytes(layout.DEVICE_BYTES, "little") + os.fsencode(location.path.rstrip("/"))
 
 
 def _locations(rule: Rule, mounts: MountTable) -> Iterator[Location]:
@@ -40,9 +20,13 @@ def _locations(rule: Rule, mounts: MountTable) -> Iterator[Location]:
             yield Location(mount.device, mount.root)
 
 
-def _verdict(rule: Rule, number: int) -> int:
+def _verdict(rule: Rule, number: int, audit: bool) -> int:
+    verdict = number | layout.VERDICT_FINAL * (rule.rank >= Rank.DENY)
+    if audit and not rule.allows and rule.rank != Rank.OWN:
+        records = rule.action == "write"
+        return verdict | layout.VERDICT_ALLOW | layout.VERDICT_AUDIT | layout.VERDICT_RECORD * records
     return (
-        number
+        verdict
         | layout.VERDICT_ALLOW * rule.allows
         | layout.VERDICT_RECORD * rule.is_recorded
         | layout.VERDICT_DEVICE * rule.opens_devices
@@ -50,41 +34,72 @@ def _verdict(rule: Rule, number: int) -> int:
     )
 
 
-def _build_trie(rules: Rules, mounts: MountTable) -> _Node:
-    top = _Node()
-    for rule in rules.all:
-        for node in map(top.descend, _locations(rule, mounts)) if rule.path else [top]:
-            node.rules += (rule,)
-    for path in rules.pinned():
-        top.descend(mounts.locate(path)).pinned = True
-    return top
+class _Compiler:
+    def __init__(self, rules: Rules, mounts: MountTable) -> None:
+        self._rules = rules
+        self._mounts = mounts
+        audit = rules.policy.audit
+        self._verdicts = {rule: _verdict(rule, number, audit) for number, rule in enumerate(rules.all, 1)}
+        self.states = [State()]
+
+    def _descend(self, location: Location) -> State:
+        state = self.states[0]
+        for byte in subject_of(location):
+            if (following := state.moves.get(byte)) is None:
+                following = state.moves[byte] = State()
+                self.states.append(following)
+            state = following
+        return state
+
+    def add_paths(self) -> None:
+        """A trie, in which each state has the verdicts of the rules that end there or above."""
+        ending: dict[State, list[Rule]] = {}
+        for rule in self._rules.all:
+            if not rule.glob:
+                states = map(self._descend, _locations(rule, self._mounts)) if rule.path else self.states[:1]
+                for state in states:
+                    ending.setdefault(state, []).append(rule)
+        for path in self._rules.enforced.pinned:
+            self._descend(self._mounts.locate(path)).pinned = True
+        pending: list[tuple[State, dict[str, Rule], tuple[int, ...]]] = [(self.states[0], {}, ())]
+        while pending:
+            state, deciding, verdicts = pending.pop()
+            if state in ending:
+                ranked = sorted((*deciding.values(), *reversed(ending[state])), key=lambda r: r.precedence)
+                deciding = {rule.action: rule for rule in ranked}
+                verdicts = tuple(self._verdicts[deciding[action]] for action in ACTIONS)
+            state.verdicts = verdicts
+            pending += ((child, deciding, verdicts) for child in state.moves.values() if child)
+
+    def add_globs(self, globs: GlobSet[dict[Action, Rule]]) -> State | None:
+        if not globs.values:
+            return None
+        from fumehood.enforce.glob_automaton import GlobAutomaton, Pattern
+
+        def pattern(location: Location, segments: tuple[tuple[str, ...], ...], number: int) -> Pattern:
+            rules = globs.values[number]
+            verdicts = tuple(self._verdicts[rules[action]] if action in rules else 0 for action in ACTIONS)
+            return Pattern(subject_of(location), segments, number, verdicts)
+
+        own = [rules["write"] for rules in globs.values]
+        patterns = [pattern(self._mounts.locate(rule.path), rule.glob, n) for n, rule in enumerate(own)]
+        # On each mount beneath its folder, a glob goes on from where the mount point left it.
+        for mount in {mount for path in {rule.path for rule in own} for mount in self._mounts.beneath(path)}:
+            progress, location = globs.along(mount.point), Location(mount.device, mount.root)
+            if progress.matched is not None:
+                patterns.append(pattern(location, (), progress.matched))
+            patterns += [
+                pattern(location, rest, number)
+                for number, rest in progress.rests()
+                if len(rest) <= len(own[number].glob)
+            ]
+        automaton = GlobAutomaton(patterns, guards_moves=not self._rules.policy.audit)
+        self.states += automaton.states
+        return automaton.start
 
 
 def compile_rules(rules: Rules, mounts: MountTable) -> bytes:
-    verdict_of = {rule: _verdict(rule, number) for number, rule in enumerate(rules.all, 1)}
-    moves: dict[int, tuple[int, int]] = {}
-    answers: dict[int, tuple[int, ...]] = {}
-    state = layout.STATE_START - 1
-    # Each entry: a node, the move that leads to it, and the rules and verdicts that it inherits.
-    pending: list[tuple[_Node, int | None, dict[str, Rule], tuple[int, ...]]]
-    pending = [(_build_trie(rules, mounts), None, {}, ())]
-    while pending:
-        node, arrival, deciding, verdicts = pending.pop()
-        if node.rules:
-            ranked = sorted((*deciding.values(), *node.rules), key=lambda rule: rule.precedence)
-            deciding = {rule.action: rule for rule in ranked}
-            verdicts = tuple(verdict_of[deciding[action]] for action in ACTIONS)
-        state += 1
-        while not moves.keys().isdisjoint([state + byte for byte in node.children]):
-            state += 1
-        answers[state] = (*verdicts, node.pinned)
-        if arrival is not None:
-            moves[arrival] = (moves[arrival][0], state)
-        for byte, child in node.children.items():
-            moves[state + byte] = (state, 0)
-            pending.append((child, state + byte, deciding, verdicts))
-    no_move, no_answer = (0, 0), (0,) * (len(ACTIONS) + 1)
-    return b"".join(
-        layout.CELL.pack(*moves.get(slot, no_move), *answers.get(slot, no_answer))
-        for slot in range(state + _BYTE_VALUES)
-    )
+    compiler = _Compiler(rules, mounts)
+    compiler.add_paths()
+    starts = [compiler.add_globs(globs) for globs in rules.globs]
+    return pack(compiler.states, starts)

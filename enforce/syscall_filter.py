@@ -7,7 +7,8 @@ from fumehood.linux.seccomp import Refusal
 
 # Nobody has judged what later calls can do. KNOWN_CALLS in probes/bpf/calls.h is the same number.
 _FIRST_UNKNOWN = 469
-_IOCTL, _CLONE, _UNSHARE, _SETNS = 16, 56, 272, 308
+_IOCTL, _CLONE, _UNSHARE, _SETNS, _SECCOMP = 16, 56, 272, 308, 317
+EXECVE, EXECVEAT = 59, 322
 
 # ENOSYS wherever programs have an older way to fall back on.
 _ALWAYS = (
@@ -32,6 +33,14 @@ USER_NAMESPACES = (
 )
 
 MEMORY_FILES = (Refusal(319, ENOSYS),)  # memfd_create
+
+
+def hold_execs() -> int:
+    """Returns the listener. Should its holder die, the session must not make one of its own and answer."""
+    listener = seccomp.hold([EXECVE, EXECVEAT])
+    takeover = Refusal(_SECCOMP, EPERM, argument=1, any_bit=seccomp.NEW_LISTENER)
+    seccomp.install([takeover], first_unknown=_FIRST_UNKNOWN)
+    return listener
 
 
 def install(*more: Refusal) -> None:

@@ -14,7 +14,6 @@ AT_FDCWD = -100
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_NAME = 15
-PR_SET_SECCOMP = 22
 PR_CAPBSET_DROP = 24
 PR_SET_SECUREBITS = 28
 PR_SET_CHILD_SUBREAPER = 36
@@ -32,6 +31,7 @@ _NUMBERS = {
     "unshare": 272,
     "inotify_init1": 294,
     "setns": 308,
+    "seccomp": 317,
     "open_tree": 428,
     "move_mount": 429,
     "fsopen": 430,
@@ -82,9 +82,9 @@ def pidfd_getfd(process: int, descriptor: int) -> int:
     return syscall("pidfd_getfd", process, descriptor, 0)
 
 
-def open_without_links(path: str) -> int:
+def open_without_links(path: str, *, link_itself: bool = False) -> int:
     """An O_PATH descriptor. A resolved path has no symlink in it, unless someone has just put one there."""
-    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | os.O_NOFOLLOW * link_itself, 0, _RESOLVE_NO_SYMLINKS)
     return syscall("openat2", AT_FDCWD, path, how, len(how), subject=path)
 
 

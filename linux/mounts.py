@@ -22,6 +22,7 @@ _FSCONFIG_SET_STRING = 1
 _FSCONFIG_CREATE = 6
 _CLOEXEC = 1
 _MS_REC_PRIVATE = 0x4000 | 0x40000
+_MS_REC_SLAVE = 0x4000 | 0x80000
 
 
 def enter_private_namespace() -> None:
@@ -30,8 +31,14 @@ def enter_private_namespace() -> None:
     syscall("mount", None, "/", None, _MS_REC_PRIVATE, None)
 
 
-def clone(path: str, *, recursive: bool) -> int:
-    source = libc.open_without_links(path)
+def enter_following_namespace() -> None:
+    """The host's mounts still arrive, and none travels back."""
+    libc.unshare(libc.CLONE_NEWNS)
+    syscall("mount", None, "/", None, _MS_REC_SLAVE, None)
+
+
+def clone(path: str, *, recursive: bool, link_itself: bool = False) -> int:
+    source = libc.open_without_links(path, link_itself=link_itself)
     try:
         flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | (_AT_RECURSIVE if recursive else 0)
         return syscall("open_tree", source, "", flags, subject=path)
@@ -56,10 +63,10 @@ def restrict(mount: int, attributes: int, *, id_map: int | None = None) -> None:
     syscall("mount_setattr", mount, "", _AT_EMPTY_PATH | _AT_RECURSIVE, request, len(request))
 
 
-def attach(mount: int, path: str) -> None:
+def attach(mount: int, path: str, *, link_itself: bool = False) -> None:
     """Takes over the descriptor."""
     try:
-        target = libc.open_without_links(path)
+        target = libc.open_without_links(path, link_itself=link_itself)
         try:
             syscall("move_mount", mount, "", target, "", _MOVE_BY_DESCRIPTORS, subject=path)
         finally:

@@ -12,7 +12,9 @@ _LOAD, _JUMP_EQUAL, _JUMP_AT_LEAST, _JUMP_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _X86_64 = 0xC000003E
 _KILL_PROCESS, _ERRNO, _ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
-_FILTER_MODE = 2
+_HOLD = 0x7FC00000
+_SET_FILTER = 1
+NEW_LISTENER, _WAIT_KILLABLY = 0x8, 0x20
 
 
 class Refusal(NamedTuple):
@@ -47,5 +49,19 @@ def install(refusals: Iterable[Refusal], *, first_unknown: int) -> None:
             body = [load, _instruction(*test, 0, 1), *body, _instruction(_LOAD, _NUMBER)]
         program += [_instruction(_JUMP_EQUAL, refusal.number, 0, len(body)), *body]
     program.append(_instruction(_RETURN, _ALLOW))
+    _load(program, 0)
+
+
+def hold(numbers: Iterable[int]) -> int:
+    """These calls then wait for whoever has the listener that is returned. Without it, they give ENOSYS."""
+    program = [_instruction(_LOAD, _NUMBER)]
+    for number in numbers:
+        program += [_instruction(_JUMP_EQUAL, number, 0, 1), _instruction(_RETURN, _HOLD)]
+    return _load([*program, _instruction(_RETURN, _ALLOW)], NEW_LISTENER | _WAIT_KILLABLY)
+
+
+def _load(program: list[bytes], flags: int) -> int:
     code = ctypes.create_string_buffer(b"".join(program))
-    libc.prctl(libc.PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))
+    return libc.syscall(
+        "seccomp", _SET_FILTER, flags, struct.pack("HP", len(program), ctypes.addressof(code))
+    )

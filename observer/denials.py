@@ -4,10 +4,13 @@ import errno
 import os
 import re
 import stat
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from fumehood.base.paths import ancestors, lineage, parent
-from fumehood.enforce.policy.rules import Action, Rank, Rule, Rules
+from fumehood.base.text import Json
+from fumehood.enforce.policy.model import COMMAND_LINE, Policy
+from fumehood.enforce.policy.rules import Action, Rank, Rule, Rules, lifting_hint
 from fumehood.observer.disk import HostDisk
 from fumehood.probes import layout
 
@@ -23,6 +26,24 @@ class Denial(NamedTuple):
     target: str
     rule: str
     hint: str
+    enforced: bool = True
+
+    def fields(self) -> Json:
+        kind, target, rule, hint, enforced = self
+        return {
+            "denied": kind,
+            "target": target,
+            "rule": rule,
+            "hint": hint,
+            "count": 1,
+            "enforced": enforced,
+        }
+
+
+def too_many_execs(policy: Policy, program: str) -> Denial:
+    rule = f"max-execs {policy.max_execs}"
+    hint = lifting_hint(rule, policy.sources.get("max-execs", COMMAND_LINE))
+    return Denial("exec", program, rule, hint, enforced=not policy.audit)
 
 
 def docker_port(target: str) -> Denial:
@@ -46,20 +67,27 @@ def is_optional_link(flags: int, paths: list[str]) -> bool:
     return bool(flags & layout.FLAG_LINK and _GIT_OBJECT.search(paths[0]))
 
 
+def _shedding(rule: Rule, path: str) -> Denial:
+    depending = "that glob" if rule.glob else f"the rule for {rule.path}"
+    hint = f"it cannot be moved, linked or replaced, since {depending} depends on it"
+    return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, hint)
+
+
 class Denials:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, pins: Mapping[str, Rule]) -> None:
+        """`pins` are those that the back end has beside the policy's own."""
         self._rules = rules
-        self._pinned = rules.pinned()
+        self._pins = {**pins, **rules.pinned}
         home = rules.policy.home
         self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
         if rule.action != "write":
             return Denial(rule.action, path, rule.name, rule.hint(path))
-        if rule.rank == Rank.OWN:
-            return Denial("tamper", path, rule.name, rule.hint(path))
+        if rule.is_explicit_deny:
+            return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, rule.hint(path))
         needed, first = path, ""
         # A device that the session cannot see is not a new file, and all of /dev is too much to suggest.
         if (flags & layout.FLAG_ENTRY or not _DISK.mode(path)) and parent(path) != "/dev":
@@ -72,18 +100,26 @@ class Denials:
 
     def of_pinned(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
-        rule = self._pinned.get(path) or next((rule for rule in denies if rule.is_explicit_deny), None)
-        if rule is None:
-            return None
-        hint = f"it cannot be moved, linked or replaced, since the rule for {rule.path} depends on it"
-        return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, hint)
+        rule = self._pins.get(path) or next((rule for rule in denies if rule.is_explicit_deny), None)
+        return _shedding(rule, path) if rule else None
+
+    def of_shedding(self, paths: list[str]) -> Denial | None:
+        """A rename or a symlink that a probe refused, since it would have led around a rule."""
+        for denial in filter(None, map(self.of_pinned, paths)):
+            return denial
+        if len(paths) == 2 and (rule := self._rules.judge_move(*paths)):
+            hint = "the glob would match other files in the folder's new place; mv copies them one by one"
+            return Denial("write", paths[0], rule.name, hint)
+        return next((_shedding(rule, path) for path in paths if (rule := self._rules.judge_link(path))), None)
 
     def of_failure(self, action: Action, error: int, flags: int, paths: list[str]) -> Denial | None:
         """`paths` holds the call's source first, if it has two."""
         if action == "exec":
             return self._of_failed_exec(paths[0])
         may_be_new = flags & layout.FLAG_MAY_CREATE or paths[0].startswith("@")
-        if not may_be_new and not _DISK.mode(paths[0]):
+        # An editor removes its draft as soon as the save has failed. Only a source that is there gets these.
+        had_source = len(paths) == 2 and error in (errno.EBUSY, errno.EXDEV)
+        if not may_be_new and not had_source and not _DISK.mode(paths[0]):
             return None
         for path in paths:
             rule = self._rules.decide(action, path)
@@ -101,6 +137,9 @@ class Denials:
     def _is_ours(self, action: Action, error: int, flags: int, path: str) -> bool:
         if path.startswith("@"):
             return error == errno.EPERM
+        # Nothing can be seen beneath a mask, so any refusal there is the mask's.
+        if self._rules.decide(action, path).hides:
+            return True
         if action == "connect":
             if error == errno.ECONNREFUSED and self._rules.allows("write", path):
                 return False

@@ -34,7 +34,7 @@ _DENIAL: _Shape = {"target": str, "rule": str, "hint": str, "enforced": bool}
 _CHANGE: _Shape = {"path": str, "change": str, "type": str, "by": list, "rule": str}
 _RENAME: _Shape = {"old_path": str, "modified": bool, "replaced": bool}
 _LEFTOVER: _Shape = {"id": (int, _NONE), "pid": int, "argv": list, "ports": list, "killed": bool}
-_LIST_ITEMS = {"command": str, "roots": str, "argv": str, "by": int, "ports": int}
+_LIST_ITEMS = {"command": str, "roots": str, "argv": str, "by": int, "ports": int, "dropped": str}
 
 
 def _take(event: Json, shape: _Shape) -> Json:
@@ -68,6 +68,7 @@ class _Fold:
         self._has_command_ended = False
         self._ended_at: str | None = None
         self._lost = 0
+        self._dropped_env: set[str] = set()
         self._seal: str | None = None
         self.handlers: dict[str, Callable[[Json], None]] = {
             **dict.fromkeys(FILE_EVENTS, self._file),
@@ -79,6 +80,7 @@ class _Fold:
             "listen": self._listen,
             "leftover": self._leftover,
             "gap": self.add_gap,
+            "env": self._scrubbed,
             "lost": self._lose,
             "command_end": self._command_end,
             "end": self._end,
@@ -142,6 +144,9 @@ class _Fold:
         leftover = _take(event, _LEFTOVER)
         self._leftovers[leftover["pid"]] = leftover
 
+    def _scrubbed(self, event: Json) -> None:
+        self._dropped_env.update(_field(event, "dropped", list))
+
     def _lose(self, event: Json) -> None:
         self._lost = _field(event, "total", int)
 
@@ -193,6 +198,7 @@ class _Fold:
             "listening": listed(self._listening),
             "leftovers": list(self._leftovers.values()),
             "asks": [],
+            "dropped_env": sorted(self._dropped_env),
         }
 
 

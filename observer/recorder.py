@@ -8,6 +8,7 @@ from fumehood.base.text import Json, counted
 from fumehood.base.times import now
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.observer.counters import count_event, series_key
+from fumehood.observer.denials import Denial
 from fumehood.observer.disk import HostDisk
 from fumehood.observer.log_writer import LogWriter
 from fumehood.observer.net_changes import net_changes
@@ -58,6 +59,13 @@ class Recorder:
 
     def note(self, kind: str, **fields: object) -> None:
         self._append([{"kind": kind, "time": now(), **fields}])
+
+    def note_denial(self, actor: int, denial: Denial) -> None:
+        """For a refusal that no probe made."""
+        self.drain()
+        event = {"kind": "deny", "time": now(), "by": actor, **denial.fields()}
+        count_event(self.counts, event)
+        self._append([event])
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:

@@ -2,15 +2,16 @@
 
 import re
 
+from fumehood.enforce.policy.environment import SECRET_WORDS
+
 REDACTED = "[redacted]"
 
-_WORDS = r"key|token|secret|passw(?:or)?d|credential|creds|auth(?!or(?!iz)|_sock)|bearer|dsn|webhook"
-_HAS_WORD = rf"(?=[\w.-]*?(?:{_WORDS}))"
+_HAS_WORD = rf"(?=[\w.-]*?(?:{SECRET_WORDS}))"
 _NAME = rf"(?<![\w.-]){_HAS_WORD}"
 _VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s"'&;|)]++)"""
 _TOKEN_PREFIXES = r"sk-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|AKIA|eyJ"
 
-_SUSPECT = re.compile(rf"{_WORDS}|://|{_TOKEN_PREFIXES}", re.IGNORECASE)
+_SUSPECT = re.compile(rf"{SECRET_WORDS}|://|{_TOKEN_PREFIXES}", re.IGNORECASE)
 # The rest are compiled on first use, which most starts never reach.
 _SECRET_FLAG = rf"(?i)-{_HAS_WORD}[\w.-]++"
 _WHOLE_ASSIGNMENT = rf"(?i){_NAME}([\w.-]++=)\S*+(?: [^=;&|]*+)?"

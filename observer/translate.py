@@ -3,13 +3,13 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
 from fumehood.base.text import Json
 from fumehood.base.times import timestamp
-from fumehood.enforce.policy.rules import ACTIONS, Rules
+from fumehood.enforce.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.observer import denials
 from fumehood.observer.denials import Denial, Denials
 from fumehood.observer.naming import Namer
@@ -53,11 +53,13 @@ def _protocol(record: Record) -> str:
 class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, namer: Namer) -> None:
+    def __init__(self, rules: Rules, namer: Namer, pins: Mapping[str, Rule]) -> None:
         self._rules = rules
-        self._rule_names = ["", *(rule.name for rule in rules.all)]
+        self._rule_names = ["", *map(self._authority, rules.all)]
         self._namer = namer
-        self._denials = Denials(rules)
+        self._denials = Denials(rules.enforced, pins)
+        self._audited = Denials(rules, {})
+        self._missed: set[Rule] = set()
         self._pending: dict[int, Json] = {}
         self._events: list[Json] = []
         self._repeats: dict[tuple[object, ...], Json | None] = {}
@@ -75,6 +77,14 @@ class Translator:
         }
         self.unnamed = 0  # changes to files that have no path on the host, or too long a one
         self.refused_to_init: set[str] = set()
+
+    def _authority(self, rule: Rule) -> str:
+        """What a change is put down to."""
+        if rule.allows:
+            return rule.name
+        if self._rules.policy.audit and rule.rank != Rank.OWN:
+            return f"audit: against {rule.name}"
+        return f"none: against {rule.name}" if rule.is_explicit_deny else _NO_RULE
 
     def translate(self, records: Iterable[bytes]) -> list[Json]:
         self._boot_time = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
@@ -118,6 +128,11 @@ class Translator:
         )
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
+        policy = self._rules.policy
+        if policy.audit and policy.max_execs and record.actor > policy.max_execs:
+            self._add(
+                "deny", record, by=record.number, **denials.too_many_execs(policy, event["exe"]).fields()
+            )
 
     def _exit(self, record: Record) -> None:
         self._add("exit", record, id=record.actor, exit_code=exit_code(record.number))
@@ -145,7 +160,10 @@ class Translator:
             decided = self._rules.decide("write", path)
             if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
                 return
-            rule = decided.name if decided.allows else _NO_RULE
+            rule = self._authority(decided)
+            self._note_miss(decided, path, record)
+        if old_path and (flags & layout.FLAG_PINNED or self._rules.policy.audit):
+            self._check_source(old_path, record)
         event = {
             "kind": _FILE_KINDS[kind],
             "time": timestamp(self._boot_time + record.time),
@@ -165,6 +183,22 @@ class Translator:
             self._pending[record.thread] = event
         else:
             self._events.append(event)
+
+    def _note_miss(self, rule: Rule, path: str, record: Record) -> None:
+        is_lifted = self._rules.policy.audit and rule.rank != Rank.OWN
+        if rule.is_explicit_deny and not is_lifted and rule not in self._missed:
+            self._missed.add(rule)
+            self._add("gap", record, code="deny-missed", text=f"{rule.name} did not hold for {path}")
+
+    def _check_source(self, path: str, record: Record) -> None:
+        """Of a rename or a link that went through."""
+        self._note_miss(self._rules.pinned.get(path) or self._rules.decide("write", path), path, record)
+        if (
+            self._rules.policy.audit
+            and path in self._rules.pinned
+            and (denial := self._audited.of_pinned(path))
+        ):
+            self._add("deny", record, by=record.actor, **denial._replace(enforced=False).fields())
 
     @staticmethod
     def _add_flags(event: Json, record: Record) -> None:
@@ -198,35 +232,46 @@ class Translator:
     def _connect_unix(self, record: Record) -> Json:
         target = self._path(record.first, record.flags) or self._namer.label(record.first)
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
-        if is_foreign and not self._rules.allows("connect", target):
+        if is_foreign and not (self._rules.policy.audit or self._rules.allows("connect", target)):
             text = f"the session reached {target}, which no rule allows"
             self._add("gap", record, code="socket-reached", text=text)
         return self._add("connect", record, by=record.actor, target=target, protocol="unix", count=1)
 
     def _deny(self, record: Record) -> Json | None:
         denial = self._denial(record)
-        if denial is None:
+        return denial and self._add("deny", record, by=record.actor, **denial.fields())
+
+    def _would_be_denial(self, record: Record, path: str) -> Denial | None:
+        # An open asks before it knows whether the file is new, and is told of again once it does.
+        if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
             return None
-        kind, target, rule, hint = denial
-        fields = {"denied": kind, "target": target, "rule": rule, "hint": hint, "count": 1, "enforced": True}
-        return self._add("deny", record, by=record.actor, **fields)
+        if record.kind == layout.KIND_FAILED:
+            return self._audited.of_failure("exec", 0, 0, [path])
+        if record.flags & layout.FLAG_UNRESOLVED:
+            rule = self._rules.decide(ACTIONS[record.detail], path)
+        else:
+            rule = self._rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
+        return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
 
     def _denial(self, record: Record) -> Denial | None:
+        is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
-            return denials.docker_port(_endpoint(record))
+            return denials.docker_port(_endpoint(record))._replace(enforced=not is_audited)
         if record.detail >= len(ACTIONS):
             return denials.outside_process(record.detail, record.number)
         subjects = filter(None, (record.second, record.first))
         paths = [self._path(subject, record.flags) or self._namer.label(subject) for subject in subjects]
         if denials.is_optional_link(record.flags, paths) and not self._rules.allows("write", paths[0]):
             return None
+        if is_audited:
+            denial = self._would_be_denial(record, paths[-1])
+            return denial and denial._replace(enforced=False)
         if record.kind == layout.KIND_FAILED:
             return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
         if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
             return None
-        if record.flags & layout.FLAG_PINNED:
-            for denial in filter(None, map(self._denials.of_pinned, paths)):
-                return denial
+        if record.flags & layout.FLAG_PINNED and (denial := self._denials.of_shedding(paths)):
+            return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
             return self._denials.by_rule(self._rules.all[number - 1], paths[-1], record.flags)

@@ -9,7 +9,9 @@ from fumehood.probes.ring import Ring
 
 
 class Enrolment:
-    def __init__(self, pins: Pins, cgroup: str, init_pid: int, rule_table: bytes, ring_size: int) -> None:
+    def __init__(
+        self, pins: Pins, cgroup: str, init_pid: int, rule_table: bytes, ring_size: int, *, audit: bool
+    ) -> None:
         self.ring = Ring(ring_size)
         self._cgroup_id = os.stat(cgroup).st_ino
         self._key = struct.pack("Q", self._cgroup_id)
@@ -22,7 +24,7 @@ class Enrolment:
                 # Until a session has entered, another version's `reap` takes the programs for unused.
                 if not pins.is_loaded():
                     pins.load()
-                self._enter(pins, rules, init_pid)
+                self._enter(pins, rules, init_pid, audit)
                 pins.attach()
             pins.attach_to_cgroup(folder)
         finally:
@@ -32,10 +34,10 @@ class Enrolment:
         self._hooks = [pins.open(f"hooks/{name}") for name in pins.names("hooks")]
         self._missed_before = self._missed_runs()
 
-    def _enter(self, pins: Pins, rules: int, init_pid: int) -> None:
+    def _enter(self, pins: Pins, rules: int, init_pid: int, audit: bool) -> None:
         self._sessions = pins.open("maps/sessions")
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
-        libbpf.update(self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace))
+        libbpf.update(self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, audit))
         for name, inner in (("rings", self.ring.fileno()), ("rules", rules)):
             with pins.opened(f"maps/{name}") as outer:
                 libbpf.update(outer, self._key, struct.pack("I", inner))
@@ -48,6 +50,11 @@ class Enrolment:
         entry = libbpf.lookup(self._sessions, self._key, layout.SESSION.size)
         counted: int = layout.SESSION.unpack(entry)[0] if entry else 0
         return counted + self._missed_runs() - self._missed_before
+
+    def exec_count(self) -> int:
+        entry = libbpf.lookup(self._sessions, self._key, layout.SESSION.size)
+        count: int = layout.SESSION.unpack(entry)[1] if entry else 0
+        return count
 
     def exec_id(self, pid: int) -> int | None:
         """The exec that a live process is, or is a fork of."""

@@ -4,10 +4,10 @@ from struct import Struct
 
 # time, was, actor, pid, thread, number, verdict, kind, detail, flags, first_length, second_length
 EVENT = Struct("<QQIIIiIHHHHH2x")
-# owner, next, four verdicts, pinned
-CELL = Struct("<II4II")
-# lost, last_exec, init_pid, pid_namespace
-SESSION = Struct("<QIII4x")
+# owner, next, four verdicts, pinned, otherwise, outlook
+CELL = Struct("<II4IIII")
+# lost, last_exec, init_pid, pid_namespace, is_audited
+SESSION = Struct("<QIIII")
 # session, pid
 PROCESS_KEY = Struct("<QQ")
 # exec, forked
@@ -64,5 +64,7 @@ VERDICT_ALLOW = 1 << 16
 VERDICT_RECORD = 1 << 17
 VERDICT_DEVICE = 1 << 18
 VERDICT_EXPLICIT = 1 << 19
+VERDICT_FINAL = 1 << 20
+VERDICT_AUDIT = 1 << 21
 
 STATE_START = 1

@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_all
 from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
+from fumehood.enforce.policy.environment import variable_names
 from fumehood.session import control
 from fumehood.session.caller import Caller, check_descriptors
 from fumehood.session.channel import Channel, Message
@@ -31,7 +32,7 @@ class Admission(NamedTuple):
     log: int
     session: str
     owner_uid: int
-    environment: dict[str, str]
+    environment: dict[str, str | None]  # changes to the caller's; None drops a variable
     may_share_terminal: bool
 
     @classmethod
@@ -52,7 +53,7 @@ class Admission(NamedTuple):
         return cls(Channel.adopt(supervisor), Channel.adopt(init), log, *message.fields["fields"])
 
 
-def join(state: StateFolder, summary: Summary) -> Admission:
+def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> Admission:
     supervisor = control.connect(state, summary.session) if summary.is_live else None
     if supervisor is None:
         raise FumehoodError(
@@ -60,7 +61,7 @@ def join(state: StateFolder, summary: Summary) -> Admission:
             "Start one that stays with `fumehood run --keep`; `fumehood stop` ends what this one left.",
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
-    supervisor.send("join")
+    supervisor.send("join", **variable_names(environment))
     return Admission.receive(supervisor)
 
 
@@ -97,9 +98,10 @@ class Attendance:
         self._prepare(caller)
         # bash ignores these within $(...), but they are how the command asks for the terminal.
         self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
+        environment = {**caller.environment, **admission.environment}
         launch = Launch(
             argv=argv,
-            environment=caller.environment | admission.environment,
+            environment={name: value for name, value in environment.items() if value is not None},
             folder=current_folder(),
             umask=caller.umask,
             limits=caller.limits,

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from fumehood.base.errors import explain
+from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend
 from fumehood.enforce.policy.model import Scratch
 from fumehood.linux import libc
@@ -89,9 +90,12 @@ class _Init:
         self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
         become_powerless(orders.backend.setting.owner)
         orders.backend.confine_init()
-        supervisor.send("confined")
-        timeout = orders.backend.setting.rules.policy.timeout
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        policy = orders.backend.setting.rules.policy
+        listeners = [syscall_filter.hold_execs()] if policy.max_execs and not policy.audit else []
+        supervisor.send("confined", listeners)
+        for listener in listeners:
+            os.close(listener)
+        self._deadline = None if policy.timeout is None else time.monotonic() + policy.timeout
 
     def _enter_folder(self) -> None:
         """Always by path: the inherited folder lies on a mount that no layer covers."""
@@ -204,7 +208,7 @@ class _Init:
                 "To write there, run as the folder's owner with --user, or mend its owner, mode or mount.",
             )
             for root in setting.rules.policy.roots
-            if not os.access(root, os.W_OK | os.X_OK)
+            if setting.rules.allows("write", root) and not os.access(root, os.W_OK | os.X_OK)
         ]
 
     def _reap(self) -> None:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.text import Json, portable
+from fumehood.base.text import printable
 from fumehood.enforce import host
 from fumehood.enforce.backend import Setting
-from fumehood.enforce.policy.model import Request
-from fumehood.enforce.policy.rules import Rules
-from fumehood.enforce.resolve import Resolver
+from fumehood.enforce.policy.model import Policy, Request
+from fumehood.enforce.resolve import Resolved, Resolver
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.log_reader import LogReader
@@ -20,7 +19,7 @@ from fumehood.probes.ring import default_size
 from fumehood.session.caller import Caller, home_of, share_pipes
 from fumehood.session.cgroup import wait_until
 from fumehood.session.channel import Channel
-from fumehood.session.client import Admission, current_folder, join
+from fumehood.session.client import Admission, current_folder, join, say
 from fumehood.session.record_files import naming_lock, prepare_state_folder
 from fumehood.session.scratch import choose_scratch
 from fumehood.session.signals import JOB_SIGNALS
@@ -31,13 +30,14 @@ from fumehood.session.teardown import cgroup_in
 
 # A killed supervisor closes its socket a moment before it drops its lock.
 _DYING_SECONDS = 0.5
+_AUDIT = Gap("audit", "this session is audited: nothing is refused but tampering with Fumehood")
 
 
 class Wish(NamedTuple):
     """What `run` was asked for."""
 
     command: list[str]
-    rules: Request
+    rules: list[Request]
     owner: Identity
     backend: str = "auto"
     name: str | None = None
@@ -45,6 +45,7 @@ class Wish(NamedTuple):
     labels: dict[str, str] | None = None
     keep: bool = False
     reuse: bool = False
+    audit: bool = False
 
 
 class Launched(NamedTuple):
@@ -103,8 +104,15 @@ def _draw_up(
     session, folder = os.urandom(6).hex(), current_folder()
     home, scratch = home_of(caller.user, caller.environment), choose_scratch(session)
     resolver = Resolver(caller.environment, home, wish.owner.uid, mounts)
-    with file_rights_of(wish.owner):
-        policy = resolver.resolve(wish.rules, (state.path, DEFAULT_STATE_FOLDER), scratch)
+    records = (state.path, DEFAULT_STATE_FOLDER)
+
+    def resolve() -> Resolved:
+        with file_rights_of(wish.owner):
+            return resolver.resolve(wish.rules, records, scratch, audit=wish.audit)
+
+    rules, matches, gaps = resolve()
+    if rules.policy.presets and _provision(rules.policy, caller, wish.owner):
+        rules, matches, gaps = resolve()
     # Copies, since the forks point their standard streams elsewhere.
     handed_in = tuple(map(os.dup, caller.descriptors.values()))
     for descriptor in handed_in:
@@ -112,8 +120,8 @@ def _draw_up(
     return Blueprint(
         session=session,
         state=state,
-        setting=Setting(Rules(policy), mounts, wish.owner, home, caller.environment, handed_in),
-        gaps=resolver.gaps,
+        setting=Setting(rules, mounts, wish.owner, home, caller.environment, handed_in, matches),
+        gaps=[*gaps, _AUDIT] if wish.audit else gaps,
         backend=wish.backend,
         command=wish.command,
         folder=folder,
@@ -125,6 +133,16 @@ def _draw_up(
         caller_pid=caller.pid,
         ring_size=_ring_size(caller),
     )
+
+
+def _provision(policy: Policy, caller: Caller, owner: Identity) -> bool:
+    """True if it made anything."""
+    from fumehood.enforce.provision import provision
+
+    with file_rights_of(owner):
+        lines = provision(policy, caller.environment, owner.uid)
+    say("".join(f"fumehood: {printable(line)}\n" for line in lines))
+    return bool(lines)
 
 
 def _start(blueprint: Blueprint) -> Launched:
@@ -144,26 +162,15 @@ def _join_namesake(state: StateFolder, name: str, wish: Wish, blueprint: Bluepri
         return None
     _check_reusable(state, namesake, wish, blueprint)
     try:
-        return join(state, namesake)
+        return join(state, namesake, blueprint.setting.environment)
     except FumehoodError:
         if wait_until(lambda: not state.live_namesake(name), _DYING_SECONDS):
             return None
         raise
 
 
-def _rule_lines(policy: Json) -> set[str]:
-    settings = (
-        (f"{section}.{key}", value)
-        for section, keys in portable(policy).items()
-        if section != "defaults"
-        for key, value in keys.items()
-    )
-    return {
-        f"{key} {item}"
-        for key, value in settings
-        for item in (value if isinstance(value, list) else [value])
-        if item is not None
-    }
+def _rule_lines(policy: Policy) -> set[str]:
+    return {f"{key} {value}" for key, value in policy.settings()}
 
 
 def _check_reusable(state: StateFolder, namesake: Summary, wish: Wish, blueprint: Blueprint) -> None:
@@ -174,8 +181,8 @@ def _check_reusable(state: StateFolder, namesake: Summary, wish: Wish, blueprint
     if not wish.reuse:
         raise FumehoodError(which, f"Add --keep --reuse to join it. {replace}")
     with open(state.log(namesake.session), "rb") as file:
-        theirs = _rule_lines(LogReader(file, file.name).header["policy"])
-    ours = _rule_lines(blueprint.setting.rules.policy.to_json())
+        theirs = _rule_lines(Policy.from_json(LogReader(file, file.name).header["policy"]))
+    ours = _rule_lines(blueprint.setting.rules.policy)
     if wish.backend not in ("auto", namesake.backend):
         theirs.add(f"backend {namesake.backend}")
         ours.add(f"backend {wish.backend}")

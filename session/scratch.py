@@ -4,34 +4,35 @@ import fcntl
 import os
 import socket
 import stat
+from collections.abc import Iterable
 from contextlib import chdir, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import parent
 from fumehood.enforce.policy.model import Scratch
 from fumehood.linux.identity import Identity
-
-# Short, since programs put sockets in $TMPDIR and a socket's path has 108 bytes.
-_PLACES = ("/tmp", "/var/tmp", "/run", "/var/lib")
+from fumehood.session.briefing import SCRATCH_PLACES
 
 
 def choose_scratch(session: str) -> str:
     """The canary must be able to run a program there, were it not refused."""
-    for place in _PLACES:
+    for place in SCRATCH_PLACES:
         if os.path.isdir(place) and not os.statvfs(place).f_flag & (os.ST_RDONLY | os.ST_NOEXEC):
             return f"{os.path.realpath(place)}/fumehood-{session}"
     raise FumehoodError(
-        f"none of {', '.join(_PLACES)} is both writable and free of noexec", "Mount one of them so."
+        f"none of {', '.join(SCRATCH_PLACES)} is both writable and free of noexec", "Mount one of them so."
     )
 
 
-def create_scratch(scratch: Scratch, owner: Identity) -> socket.socket:
+def create_scratch(scratch: Scratch, owner: Identity, stand_ins: Iterable[str]) -> socket.socket:
     """Returns the decoy's listener. The decoys are the owner's, so that only a rule can refuse them."""
     os.mkdir(scratch.folder, 0o755)
     # systemd-tmpfiles leaves a locked folder alone.
     fcntl.flock(os.open(scratch.folder, os.O_RDONLY | os.O_DIRECTORY), fcntl.LOCK_SH | fcntl.LOCK_NB)
     os.mkdir(scratch.masks, 0o700)
-    os.mkdir(scratch.temporary, 0o700)
+    own_folders = [scratch.temporary, *stand_ins]
+    for folder in own_folders:
+        os.mkdir(folder, 0o700)
     os.mkdir(parent(scratch.decoy_socket), 0o755)
     os.mknod(scratch.decoy_file, 0o600)
     os.mknod(scratch.decoy_program, 0o700)
@@ -40,7 +41,7 @@ def create_scratch(scratch: Scratch, owner: Identity) -> socket.socket:
     with chdir(parent(scratch.decoy_socket)):
         listener.bind(os.path.basename(scratch.decoy_socket))
     listener.listen()
-    for path in (scratch.temporary, scratch.decoy_file, scratch.decoy_program, scratch.decoy_socket):
+    for path in (*own_folders, scratch.decoy_file, scratch.decoy_program, scratch.decoy_socket):
         os.chown(path, owner.uid, owner.gid)
     return listener
 
@@ -64,5 +65,5 @@ def remove_scratch(folder: str, session: str) -> None:
 
 def remove_unlisted_scratch(session: str) -> None:
     """A power cut can take the manifest that said where it is."""
-    for place in _PLACES:
+    for place in SCRATCH_PLACES:
         remove_scratch(f"{os.path.realpath(place)}/fumehood-{session}", session)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_text
@@ -15,6 +15,7 @@ from fumehood.enforce.backend import Backend, Setting
 from fumehood.enforce.bpf_lsm import BpfLsm
 from fumehood.enforce.namespace.backend import Namespace
 from fumehood.enforce.policy.model import Scratch
+from fumehood.enforce.policy.views import stand_ins
 from fumehood.enforce.rule_table import compile_rules
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.log_writer import FORMAT
@@ -24,13 +25,18 @@ from fumehood.observer.redact import redact
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
 from fumehood.session import cgroup
+from fumehood.session.briefing import Briefing
 from fumehood.session.canary import is_recorded, judge_canary
 from fumehood.session.channel import Message
 from fumehood.session.init import InitOrders, fork_init
 from fumehood.session.record_files import RecordFiles
 from fumehood.session.scratch import create_scratch
+from fumehood.session.signals import wait_for
 from fumehood.session.state import Manifest, StateFolder, Summary
 from fumehood.session.teardown import this_boot
+
+if TYPE_CHECKING:
+    from fumehood.session.exec_gate import ExecGate
 
 _INIT_PATIENCE_SECONDS = 120
 _CANARY_SECONDS = 0.5
@@ -68,6 +74,7 @@ class Session:
         self.canary: tuple[float, bool] | None = None
         self.ended_jobs: list[Message] = []
         self.has_commands = False
+        self.gate: ExecGate | None = None
 
     def _note(self, **made: object) -> None:
         self.manifest = self.manifest._replace(**made)  # type: ignore[arg-type]
@@ -75,11 +82,12 @@ class Session:
 
     def build(self) -> None:
         blueprint, setting = self.blueprint, self.blueprint.setting
+        policy = setting.rules.policy
         self.files.take_lock()
         self.backend_name = host.choose_backend(blueprint.backend)
         self.pins = host.pins_of(self.backend_name)
         self._note(pins=self.pins.name)
-        self._decoy_listener = create_scratch(self.scratch, setting.owner)
+        self._decoy_listener = create_scratch(self.scratch, setting.owner, stand_ins(policy).values())
         self.backend: Backend = (BpfLsm if self.backend_name == BpfLsm.name else Namespace)(setting)
 
         # The init must stay in the caller's terminal session, so it is forked before this process leaves.
@@ -93,8 +101,14 @@ class Session:
         gaps = [*blueprint.gaps, *self.backend.gaps, *self._confine_init()]
 
         namer = Namer(setting.rules, setting.mounts, MountTable.read(self.init_pid), self.backend.masks)
-        self._translator = Translator(setting.rules, namer)
+        self._translator = Translator(setting.rules, namer, self.backend.pins)
         self.recorder = Recorder(self.enrolment, self._translator, setting.owner)
+        if self._exec_listener is not None:
+            from fumehood.session.exec_gate import ExecGate
+
+            self.gate = ExecGate(self._exec_listener, policy, self.init_pid, self.enrolment, self.recorder)
+        briefing = Briefing(self.id, self.backend_name, policy, self.backend.held, gaps)
+        briefing.write(self.scratch.briefing, setting.owner.uid)
         self.check_canary()
         self._open_record(gaps)
 
@@ -117,7 +131,12 @@ class Session:
         self._note(cgroup_id=self.cgroup.create())
         table = compile_rules(setting.rules, setting.mounts)
         self.enrolment = Enrolment(
-            self.pins, self.cgroup.agent, self.init_pid, table, self.blueprint.ring_size
+            self.pins,
+            self.cgroup.agent,
+            self.init_pid,
+            table,
+            self.blueprint.ring_size,
+            audit=setting.rules.policy.audit,
         )
 
     def _confine_init(self) -> list[Gap]:
@@ -127,15 +146,30 @@ class Session:
         self.init.send("admitted", handed)
         for descriptor in handed:
             os.close(descriptor)
-        self.init.expect("confined", "init")
+        self._exec_listener = next(iter(self.init.expect("confined", "init").descriptors), None)
         return gaps
 
     def ask_init(self, question: str) -> Message:
         """Jobs that end meanwhile are left in `ended_jobs`."""
         self.init.send(question)
-        while (answer := self.init.receive()).kind == "ended":
+        while (answer := self._next_from_init()).kind == "ended":
             self.ended_jobs.append(answer)
         return answer
+
+    def _next_from_init(self) -> Message:
+        """The init may itself be waiting at the gate."""
+        while self.gate:
+            ready = wait_for([self.init.fileno(), self.gate.fileno()], self.init.socket.gettimeout())
+            if ready != {self.gate.fileno()}:
+                break
+            self.gate.serve()
+        return self.init.receive()
+
+    def keep_up(self) -> None:
+        """For while the supervisor waits for something else."""
+        self.recorder.drain()
+        if self.gate:
+            self.gate.serve()
 
     def check_canary(self) -> None:
         self.recorder.drain()

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import exit_code
+from fumehood.base.text import Json
+from fumehood.enforce.policy.environment import changes, variable_names
 from fumehood.linux import libc
 from fumehood.observer.counters import ended_key
 from fumehood.observer.log_reader import LogReader
@@ -98,7 +100,7 @@ class _Supervisor:
 
     def run(self, first_client: Channel) -> None:
         self._clients[first_client.fileno()] = first_client
-        self._admit(first_client)
+        self._admit(first_client, variable_names(self._blueprint.setting.environment))
         # The model of touched files is large and long-lived; collecting it often would cost the drain.
         gc.set_threshold(200_000)
         is_resting = False
@@ -118,6 +120,8 @@ class _Supervisor:
         ]
         if (upkeep := self._session.backend.upkeep_descriptor()) is not None:
             watched.append(upkeep)
+        if self._session.gate:
+            watched.append(self._session.gate.fileno())
         if is_resting:
             return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
         wake_at = min(self._save_at, self._deadline or self._save_at)
@@ -133,6 +137,9 @@ class _Supervisor:
         if self._signals.take():
             self._begin_ending("stop")
         self._note_ended_jobs()
+        if session.gate and session.gate.fileno() in ready:
+            session.gate.serve()
+            self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
         if session.backend.upkeep_descriptor() in ready:
             with suppress(OSError):
                 self._recorder.note_gaps(session.backend.upkeep(session.init_pid))
@@ -166,7 +173,7 @@ class _Supervisor:
         if request.kind == "join":
             try:
                 self._session.check_canary()
-                self._admit(client)
+                self._admit(client, request.fields)
             except (FumehoodError, OSError) as error:
                 client.send_error(explain(error))
                 self._figures.save()
@@ -184,7 +191,8 @@ class _Supervisor:
             client.close()
         self._note_ended_jobs()
 
-    def _admit(self, client: Channel) -> None:
+    def _admit(self, client: Channel, variables: Json) -> None:
+        environment = self._environment_for(variables)
         session, ticket = self._session, next(self._tickets)
         session.has_commands = True
         for_client, for_init = Channel.pair()
@@ -195,12 +203,24 @@ class _Supervisor:
             [for_client.fileno(), log],
             session=session.id,
             owner_uid=session.summary.uid,
-            environment={"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id},
+            environment=environment,
             may_share_terminal=ticket == _FIRST_TICKET and not self._blueprint.keep,
         )
         os.close(log)
         for_client.close()
         for_init.close()
+
+    def _environment_for(self, variables: Json) -> dict[str, str | None]:
+        """A client tells the names of its variables, never their values."""
+        session, policy = self._session, self._blueprint.setting.rules.policy
+        if policy.scrub_env and "secrets" not in variables:
+            raise FumehoodError(
+                "this `fumehood` cannot scrub its environment", "Use the one that ran the session."
+            )
+        changed = changes(policy, variables.get("present", ()), variables.get("secrets", ()))
+        if dropped := [name for name, value in changed.items() if value is None]:
+            self._recorder.note("env", dropped=dropped)
+        return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
     def _note_ended_jobs(self) -> None:
         while self._session.ended_jobs:
@@ -247,7 +267,7 @@ class _Supervisor:
         session, recorder = self._session, self._recorder
         recorder.drain()
         self._note_leftovers(killed=True)
-        session.cgroup.end_work(session.init_pid, recorder.drain)
+        session.cgroup.end_work(session.init_pid, session.keep_up)
         session.init.socket.settimeout(_LAST_SYNC_SECONDS)
         session.ask_init("sync")
         self._note_ended_jobs()

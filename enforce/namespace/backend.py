@@ -7,11 +7,14 @@ from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.glob_walk import Matches
 from fumehood.enforce.namespace import gaps, landlock_rules
+from fumehood.enforce.namespace.held import held_policy
 from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
-from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers
+from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_pins
 from fumehood.enforce.namespace.plan import Plan
 from fumehood.enforce.namespace.upkeep import Upkeep
+from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.linux import landlock, mounts
 
 
@@ -22,17 +25,23 @@ class Namespace(Backend):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self._landlock_abi = landlock.abi()
+        self._is_audited = setting.rules.policy.audit
+        if self._is_audited:
+            setting = setting._replace(rules=setting.rules.enforced, matches=Matches({}))
+        else:
+            self.held = held_policy(setting.rules.policy, setting.matches)
+            self.gaps += gaps.known_gaps(setting, self._landlock_abi)
         gaps.refuse_impossible(setting, self._landlock_abi)
         self._is_root = setting.owner.uid == 0
         self._only_exec = bool(setting.rules.policy.only_exec)
         self._has_file_rules = self._is_root or self._only_exec
         self._plan = Plan(setting)
         self.masks = {layer.mask: layer.path for layer in self._plan.layers if layer.mask}
-        self.gaps += gaps.known_gaps(setting, self._landlock_abi)
+        self.pins = self._plan.pinned
         self.gaps += self._plan.gaps
         self._upkeep: Upkeep | None = None
         try:
-            self._upkeep = Upkeep(self._plan)
+            self._upkeep = Upkeep(self._plan, setting.rules.view)
         except OSError as error:
             text = f"a mask that falls off will not be noticed: inotify fails with: {error.strerror}"
             self.gaps.append(Gap("masks-unwatched", text))
@@ -40,7 +49,7 @@ class Namespace(Backend):
     def _obstacle_to_inner_sandboxes(self) -> str | None:
         return (
             "under --only-exec"
-            if self.setting.rules.policy.only_exec
+            if self.setting.rules.enforced.policy.only_exec
             else super()._obstacle_to_inner_sandboxes()
         )
 
@@ -54,12 +63,22 @@ class Namespace(Backend):
         devices = Devices(
             self.setting.descriptors, (each.path for each, _ in built if is_within(each.path, "/dev"))
         )
+        # To uid 0, a disk would open Fumehood's own files.
+        host_devices = (
+            mounts.clone("/dev", recursive=True) if self._is_audited and not self._is_root else None
+        )
+        pins = builder.build_pins(self._plan.pins)
         top = os.open("/", os.O_PATH)
         mounts.restrict(top, self._plan.base.attributes)
         os.close(top)
-        devices.mount()
+        if host_devices is None:
+            devices.mount()
+        else:
+            mounts.attach(host_devices, "/dev")
         mount_proc(cover_settings=self._is_root)
         attach_layers(built)
+        mount_private_folders(self.setting.rules.policy, self.setting.owner)
+        attach_pins(pins)
         found = [
             Gap(
                 "unsealed-folder", f"{path} cannot be sealed on its filesystem, so its sockets can be reached"
@@ -73,7 +92,7 @@ class Namespace(Backend):
 
     def confine_init(self) -> None:
         if self._landlock_abi >= landlock.ABI_SCOPES:
-            landlock_rules.restrict_scopes(allow_moves=self._has_file_rules)
+            landlock_rules.restrict_scopes(allow_moves=self._has_file_rules, sockets=not self._is_audited)
         # In a user namespace, uid 0 could mount the cgroups anew, and anyone a place to run copies from.
         syscall_filter.install(
             *(syscall_filter.USER_NAMESPACES if self._has_file_rules else ()),
@@ -82,7 +101,7 @@ class Namespace(Backend):
 
     def confine_command(self, descriptors: Iterable[int]) -> None:
         if self._has_file_rules and self._landlock_abi >= landlock.ABI_REFER:
-            landlock_rules.restrict_files(self.setting.rules, descriptors, writes=self._is_root)
+            landlock_rules.restrict_files(self.setting.rules.enforced, descriptors, writes=self._is_root)
 
     def upkeep_descriptor(self) -> int | None:
         return self._upkeep.arrivals.fileno() if self._upkeep else None

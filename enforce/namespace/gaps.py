@@ -3,12 +3,17 @@
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
+from fumehood.base.paths import parent
 from fumehood.enforce.backend import Setting
+from fumehood.enforce.glob_walk import MAX_MATCHES, MAX_NAMES
+from fumehood.enforce.policy.rules import Rank
 from fumehood.linux import landlock
+
+_LISTED = 5
 
 
 def refuse_impossible(setting: Setting, landlock_abi: int) -> None:
@@ -26,6 +31,35 @@ def refuse_impossible(setting: Setting, landlock_abi: int) -> None:
                 f"the namespace back end cannot hold a rule for the one abstract socket {name}",
                 "Use --backend bpf-lsm, or have the server listen on a path.",
             )
+
+
+def _listed(paths: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(paths))
+    return ", ".join(unique[:_LISTED]) + (f" and {len(unique) - _LISTED:,} more" if unique[_LISTED:] else "")
+
+
+def _gaps_in_denies(setting: Setting) -> Iterator[Gap]:
+    rules = setting.rules
+    denies = [rule for rule in rules.all if rule.action == "write" and rule.rank == Rank.DENY]
+    exact = [rule for rule in denies if not rule.glob]
+    absent = (each for each in exact if not os.path.lexists(each.path))
+    if paths := _listed(
+        each.path for each in absent if each.hides or rules.allows("write", parent(each.path))
+    ):
+        yield Gap("absent-deny", f"not there at the start, so open until seen and covered: {paths}")
+    if patterns := _listed(rule.name for rule in denies if rule.glob):
+        yield Gap("later-matches", f"only what was there at the start is covered by {patterns}")
+    if folders := _listed(setting.matches.unsearched):
+        limits = f"{MAX_NAMES:,} names or {MAX_MATCHES:,} matches"
+        yield Gap("glob-walk-cut", f"the search for globs' matches stops at {limits}; not covered: {folders}")
+    covered = [*(rule.path for rule in exact), *setting.matches.paths, *rules.policy.policy_files]
+    has_namespaces = setting.owner.uid != 0 and not rules.policy.only_exec
+    if has_namespaces and any(rules.allows("write", parent(path)) for path in covered):
+        yield Gap(
+            "nested-namespace",
+            "from a mount namespace made for the purpose, a denied path in a writable folder can be removed "
+            "or moved aside, though not read; the record names it",
+        )
 
 
 def known_gaps(setting: Setting, landlock_abi: int) -> Iterator[Gap]:
@@ -46,13 +80,17 @@ def known_gaps(setting: Setting, landlock_abi: int) -> Iterator[Gap]:
             "library-folders", "the dynamic loader can still run a program that lies in a library folder"
         )
     for path in policy.allow_write:
-        if not os.path.exists(path):
+        # A preset names the caches of tools that this user may not have.
+        if not os.path.exists(path) and not policy.sources.get(f"allow-write {path}", "").startswith(
+            "preset "
+        ):
             yield Gap(
                 "absent-path", f"{path} does not exist, and the session cannot make it: create it first"
             )
     for path in policy.deny_exec:
         if not os.path.exists(path):
             yield Gap("absent-path", f"{path} does not exist; if it appears, it can run until it is masked")
+    yield from _gaps_in_denies(setting)
     for path in setting.paths_on_network():
         yield Gap(
             "network-filesystem", f"changes in {path} are confined, but may be misnamed or counted as lost"

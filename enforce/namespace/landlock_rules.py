@@ -52,14 +52,14 @@ def restrict_files(rules: Rules, descriptors: Iterable[int], *, writes: bool) ->
         landlock.restrict(handled=handled, grants=grants)
 
 
-def restrict_scopes(*, allow_moves: bool) -> None:
+def restrict_scopes(*, allow_moves: bool, sockets: bool) -> None:
     """Once any layer has file rules, each layer that does not grant REFER forbids moves between folders."""
     top = os.open("/", os.O_PATH)
     try:
         landlock.restrict(
             handled=landlock.REFER if allow_moves else 0,
             grants=[(top, landlock.REFER)],
-            scopes=landlock.SCOPE_ABSTRACT_SOCKETS | landlock.SCOPE_SIGNALS,
+            scopes=landlock.SCOPE_ABSTRACT_SOCKETS * sockets | landlock.SCOPE_SIGNALS,
         )
     finally:
         os.close(top)

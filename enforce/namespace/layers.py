@@ -42,6 +42,22 @@ class LayerBuilder:
                     raise
         return built
 
+    def build_pins(self, paths: Iterable[str]) -> list[tuple[str, int]]:
+        """Nothing that has a mount on it can be renamed or removed, by whichever mount it is reached.
+
+        So each path is covered in a copy that lies out of the way. Mounted on in its own place, a folder
+        would answer EXDEV to every move into it or out of it.
+        """
+        built = []
+        for path in paths:
+            place = f"{self._spare_folder}/pin-{os.urandom(6).hex()}"
+            with suppress(FileNotFoundError, NotADirectoryError):
+                _make_mask(place, stat.S_IFMT(os.lstat(path).st_mode))
+                for source in (path, place):
+                    built.append((place, mounts.clone(source, recursive=False, link_itself=True)))
+                    mounts.restrict(built[-1][1], mounts.READ_ONLY | mounts.NO_EXEC | mounts.NO_DEVICES)
+        return built
+
     def _build(self, layer: Layer) -> int:
         if layer.mask:
             _make_mask(layer.mask, stat.S_IFMT(os.lstat(layer.path).st_mode))
@@ -98,6 +114,12 @@ def attach_layers(built: Iterable[tuple[Layer, int]]) -> None:
         # Removed since it was built. If it comes back, the upkeep covers it.
         with suppress(FileNotFoundError):
             mounts.attach(mount, layer.path)
+
+
+def attach_pins(built: Iterable[tuple[str, int]]) -> None:
+    for place, mount in built:
+        with suppress(FileNotFoundError):
+            mounts.attach(mount, place, link_itself=True)
 
 
 def _make_mask(path: str, file_type: int) -> None:

@@ -10,6 +10,7 @@ from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.namespace.sockets import SocketGuards
 from fumehood.enforce.policy.model import Scratch
+from fumehood.enforce.policy.rules import Action
 from fumehood.linux import mounts
 
 LIBRARY_FOLDERS = ("/lib*", "/usr/lib*", "/usr/local/lib*")
@@ -35,8 +36,16 @@ class Plan:
         self.gaps: list[Gap] = [*self._sockets.gaps]
         self.scratch = Scratch(self._policy.scratch or "")
         self.base = Layer("/", self._attributes("/"))
+        self._matches = setting.matches.paths
+        self.pinned = self._rules.pinned | {
+            folder: rule
+            for path, rule in self._matches.items()
+            for folder in ancestors(path)
+            if self._rules.allows("write", folder)
+        }
         # Top down: each lies on the ones before it.
         self.layers = self._lay_out()
+        self.pins = self._choose_pins()
 
     def _library_folders(self) -> set[str]:
         """Under only-exec, code may still be mapped from these."""
@@ -57,33 +66,53 @@ class Plan:
             | mounts.NO_EXEC * (not runs)
         )
 
-    def _aliases(self, paths: Iterable[str]) -> dict[str, str]:
+    def _aliases(self, paths: Iterable[str]) -> set[str]:
         """Bind mounts show one object at several paths, and a deny must hold at each."""
-        return {alias: path for path in paths for alias in self._mounts.paths_to(self._mounts.locate(path))}
+        aliases = set()
+        for location in map(self._mounts.locate, paths):
+            aliases.update(self._mounts.paths_to(location))
+            parts = self._mounts.of_device(location.device)
+            aliases.update(mount.point for mount in parts if is_within(mount.root, location.path))
+        return aliases
+
+    def _denied(self, action: Action, *, hides: bool = False) -> list[str]:
+        named = [(rule.path, rule) for rule in self._rules.all if not rule.glob and rule.is_explicit_deny]
+        return [
+            path
+            for path, rule in (*named, *self._matches.items())
+            if (rule.action, rule.hides) == (action, hides)
+        ]
+
+    def _choose_pins(self) -> list[str]:
+        denied = (*self._denied("write"), *self._denied("write", hides=True))
+        links = {
+            path for path in denied if os.path.islink(path) and self._rules.allows("write", parent(path))
+        }
+        covered = {"/", *(layer.path for layer in self.layers), *(each.point for each in self._mounts.mounts)}
+        return sorted({*self.pinned, *links} - covered)
 
     def _lay_out(self) -> list[Layer]:
-        rules = [rule for rule in self._rules.all if rule.path.startswith("/")]
-        masked = set(self._aliases([*self._sockets.masked, *self._policy.records]))
+        rules = [rule for rule in self._rules.all if rule.path.startswith("/") and not rule.glob]
+        masked = self._aliases([*self._sockets.masked, *self._denied("write", hides=True)])
         # Through a second /proc, an outside process's root leads around every mount.
         masked |= {mount.point for mount in self._mounts.mounts if mount.kind == "proc"}
         denied = self._aliases(self._policy.deny_exec)
-        protected = self._aliases(self._policy.installation)
-        pinned = {path for path in self._rules.pinned() if path != "/"}
+        protected = self._aliases(set(self._denied("write")).difference(self._policy.kernel_folders))
         places = {rule.path for rule in rules if rule.action != "connect" or rule.allows}
-        places |= {*self._sockets.sealed, *self._libraries, *masked, *denied, *protected, *pinned}
+        places |= {*self._sockets.sealed, *self._libraries, *masked, *denied, *protected}
         places |= {mount.point for folder in self._sockets.sealed for mount in self._mounts.beneath(folder)}
         # A clone takes on restrictions all the way down, so each lifting of one needs its own layer.
         laid = {"/": self.base}
         for path in sorted(places - {"/"}, key=lambda path: (path.count("/"), path)):
             under = next(laid[folder] for folder in ancestors(path) if folder in laid)
-            if under.mask or _is_replaced(path, self._attributes(path)):
+            if under.mask or _is_replaced(path, self._attributes(path)) or os.path.islink(path):
                 continue
             attributes = self._attributes(path)
             attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
             layer = Layer(path, attributes, self._seal(path, under))
             if path in masked:
                 laid[path] = Layer(path, mounts.READ_ONLY, mask=f"{self.scratch.masks}/{len(laid)}")
-            elif self._differs(layer, under) or path in pinned or is_within(path, "/dev"):
+            elif self._differs(layer, under) or is_within(path, "/dev"):
                 laid[path] = layer
         return list(laid.values())[1:]
 

@@ -44,7 +44,7 @@ class SocketGuards:
         # Sealing hides a folder's groups or later changes, which is too much for these unless asked for.
         self._shared = {"/tmp", "/var/tmp", *lineage(policy.home)}
         named = {os.path.realpath(path) for path in named_engines(setting.environment)}
-        named |= {rule.path for rule in self._rules.all if rule.action == "connect" and rule.is_explicit_deny}
+        named |= {*policy.deny_sockets, Scratch(policy.scratch or "").decoy_socket}
         for folder in ("/run", "/var/run", setting.environment.get("XDG_RUNTIME_DIR") or "/run"):
             self._seal(os.path.realpath(folder), required=True)
         for path in sorted({*named, *policy.engine_sockets}):

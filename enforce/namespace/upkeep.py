@@ -3,24 +3,28 @@
 import os
 
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import ancestors, is_within
-from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers
+from fumehood.base.paths import ancestors, is_within, lineage, parent
+from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_pins
 from fumehood.enforce.namespace.plan import Layer, Plan
+from fumehood.enforce.policy.views import View
 from fumehood.linux import libc, mounts
 from fumehood.linux.inotify import Arrivals
 from fumehood.linux.mount_table import MountTable
 
 
 class Upkeep:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, view: View) -> None:
         self._plan = plan
-        self._layers = [layer for layer in plan.layers if not is_within(layer.path, plan.scratch.folder)]
-        self._names = {path for layer in self._layers for path in (layer.path, *ancestors(layer.path))}
+        self._layers = [
+            layer for layer in plan.layers if not is_within(view.host_path(layer.path), plan.scratch.folder)
+        ]
+        self._paths = {*(layer.path for layer in self._layers), *plan.pins}
+        self._names = {name for path in self._paths for name in lineage(path)}
         self.arrivals = Arrivals()
         self._watch()
 
     def _watch(self) -> None:
-        for folder in {folder for layer in self._layers for folder in ancestors(layer.path)}:
+        for folder in {folder for path in self._paths for folder in ancestors(path)}:
             try:
                 self.arrivals.watch(folder)
             except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -33,30 +37,37 @@ class Upkeep:
         self._watch()
         attached = {mount.point for mount in MountTable.read(init_pid).mounts}
         fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
-        if not fallen:
+        pins = [pin for pin in self._plan.pins if arrived is None or not arrived.isdisjoint(lineage(pin))]
+        if not fallen and not pins:
             return []
         stack = [each for each in self._layers if any(is_within(each.path, layer.path) for layer in fallen)]
-        outcome = "was put back" if self._attach(stack, init_pid) else "could NOT be put back"
+        outcome = "was put back" if self._attach(stack, pins, init_pid) else "could NOT be put back"
         return [
             Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
             for layer in fallen
             if not _only_grants(layer, self._plan)
         ]
 
-    def _attach(self, layers: list[Layer], init_pid: int) -> bool:
+    def _attach(self, layers: list[Layer], pins: list[str], init_pid: int) -> bool:
         child = os.fork()
         if child == 0:
             status = 1
             try:
                 session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
                 mounts.enter_private_namespace()
-                built = LayerBuilder(self._plan.scratch.masks).build(layers)
+                builder = LayerBuilder(self._plan.scratch.masks)
+                built, built_pins = builder.build(layers), builder.build_pins(filter(_is_reached, pins))
                 libc.setns(session, libc.CLONE_NEWNS)
                 attach_layers(built)
+                attach_pins(built_pins)
                 status = 0
             finally:
                 os._exit(status)
         return os.waitpid(child, 0)[1] == 0
+
+
+def _is_reached(path: str) -> bool:
+    return _is_there(parent(path))
 
 
 def _is_there(path: str) -> bool:

@@ -1,6 +1,6 @@
 """Rules as they were asked for, and the policy in force that they come to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -87,6 +87,18 @@ class Policy(NamedTuple):
     home: str = "/"
     cwd: str = "/"
 
+    def settings(self) -> Iterator[tuple[str, str]]:
+        """Each value that is set, beside its policy key."""
+        fields = {f"{section}.{key}": name for section, keys in KEYS.items() for key, name in keys.items()}
+        for key, name in (fields | {"audit": "audit"}).items():
+            value = getattr(self, name)
+            if isinstance(value, Mapping):
+                yield from ((key, f"{variable}={text}") for variable, text in value.items())
+            elif isinstance(value, tuple):
+                yield from ((key, item) for item in value)
+            elif value:
+                yield key, str(value).lower()
+
     def to_json(self) -> Json:
         """Users' rules go under their policy keys."""
         fields = {
@@ -105,7 +117,10 @@ class Policy(NamedTuple):
     def from_json(cls, stored: Json) -> "Policy":
         """Undoes `to_json`, of this version or an earlier one. Raises ValueError for any other shape."""
         try:
-            fields = {**stored["defaults"], **{key: stored[key] for key in stored.keys() & {"audit", "presets"}}}
+            fields = {
+                **stored["defaults"],
+                **{key: stored[key] for key in stored.keys() & {"audit", "presets"}},
+            }
             fields["sources"] = {each["rule"]: each["source"] for each in stored.get("sources", ())}
             for section, keys in KEYS.items():
                 given = stored.get(section, {})
@@ -141,7 +156,7 @@ class Scratch(NamedTuple):
 
     def stand_in(self, folder: str) -> str:
         """What a session with a private /tmp has in place of that, or of its runtime folder."""
-        return f"{self.folder}/private-{'tmp' if folder.endswith('/tmp') else 'run'}"
+        return f"{self.folder}/private-{'tmp' if folder == '/tmp' else 'run'}"
 
     @property
     def briefing(self) -> str:

@@ -45,7 +45,7 @@ enum flag {
 	FLAG_ARGV_CUT = 1 << 5,
 	FLAG_UNRESOLVED = 1 << 6, // a path still holds links or ".."
 	FLAG_FOLLOW = 1 << 7, // the call follows a link in the last name
-	FLAG_PINNED = 1 << 8, // refused because it would move or replace what a rule names
+	FLAG_PINNED = 1 << 8, // it would move or replace what a rule names; or, of a rename, it did
 	FLAG_MAY_CREATE = 1 << 9,
 	FLAG_ENTRY = 1 << 10, // the call adds or removes a name, so it needs the folder
 	FLAG_UNTIMED = 1 << 11, // a store through this mapping changes no timestamp
@@ -76,15 +76,21 @@ enum verdict {
 	VERDICT_RECORD = 1 << 17, // a write that belongs in the effect log
 	VERDICT_DEVICE = 1 << 18, // the rule names a device, so it may be opened
 	VERDICT_EXPLICIT = 1 << 19, // a deny that no exemption lifts
+	VERDICT_FINAL = 1 << 20, // no glob overrides it
+	VERDICT_AUDIT = 1 << 21, // allowed only because the session is audited
 };
 
-// One slot of a session's rule table: a trie over subjects' bytes, packed by row displacement.
-// State s moves on byte b to table[s + b].next if that slot's owner is s. The answers of s are in table[s].
+// One slot of a session's rule table: automata over subjects' bytes, packed by row displacement.
+// State s moves on byte b to table[s + b].next if that slot's owner is s, else to table[s].otherwise. Zero
+// ends the walk. The answers of s are in table[s]. Path rules start at STATE_START; the "verdicts" of
+// table[0] say where the globs of deny-read and of deny-write start.
 struct cell {
 	u32 owner;
 	u32 next;
 	u32 verdicts[4];
-	u32 pinned;
+	u32 pinned; // of a glob's state: it names this folder on its way, so no symlink may stand here
+	u32 otherwise;
+	u32 outlook; // equal for two folders if the globs match the same names beneath both
 };
 
 enum state { STATE_START = 1 };
@@ -94,7 +100,7 @@ struct session {
 	u32 last_exec;
 	u32 init_pid;
 	u32 pid_namespace; // the supervisor's: pids are reported as it sees them
-	u32 unused;
+	u32 is_audited;
 };
 
 struct process_key {

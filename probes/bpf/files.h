@@ -4,6 +4,7 @@
 #include "paths.h"
 
 #define HELD_DESCRIPTORS 1024
+#define DEVICE(major, minor) ((major) << 20 | (minor))
 
 // Pipes, sockets and memory files, and what an inner sandbox mounted for itself: none is the host's.
 INLINE bool is_private(struct super_block *filesystem)
@@ -19,6 +20,17 @@ INLINE bool is_private(struct super_block *filesystem)
 	if (!READ(READ(filesystem, s_user_ns), level) || !READ(READ(READ(task, real_cred), user_ns), level))
 		return false;
 	return magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == DEVPTS_SUPER_MAGIC;
+}
+
+// null, zero, full, random, urandom, tty and ptmx.
+INLINE bool is_harmless_device(struct inode *inode)
+{
+	u32 device = READ(inode, i_rdev);
+
+	return file_type(inode) == S_IFCHR &&
+	       (device == DEVICE(1, 3) || device == DEVICE(1, 5) || device == DEVICE(1, 7) ||
+		device == DEVICE(1, 8) || device == DEVICE(1, 9) || device == DEVICE(5, 0) ||
+		device == DEVICE(5, 2));
 }
 
 static long find_writer(u32 descriptor, struct loop *loop)

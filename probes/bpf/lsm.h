@@ -30,11 +30,21 @@ INLINE int refusal(long error)
 
 INLINE int deny(struct work *w, enum action action)
 {
+	w->event.verdict &= ~VERDICT_AUDIT;
 	emit(w, KIND_DENIED, action);
 	return -EACCES;
 }
 
+INLINE int obey_verdict(struct work *w, enum action action)
+{
+	if (!(w->event.verdict & VERDICT_ALLOW))
+		return deny(w, action);
+	report_audited(w, action);
+	return 0;
+}
+
 INLINE int require(struct work *w, struct dentry *dentry, enum action action)
 {
-	return judge(w, dentry, action) & VERDICT_ALLOW ? 0 : deny(w, action);
+	judge(w, dentry, action);
+	return obey_verdict(w, action);
 }

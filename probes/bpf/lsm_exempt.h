@@ -4,7 +4,6 @@
 #include "lsm.h"
 
 #define CAP_SYS_ADMIN 21
-#define DEVICE(major, minor) ((major) << 20 | (minor))
 #define PTY_MAJOR 136
 
 // A host's overlay repeats each call on its upper layer, with the rights of whoever mounted it. The
@@ -16,17 +15,6 @@ INLINE bool is_repeated_by_kernel(void)
 
 	return cred != READ(task, real_cred) && !READ(READ(cred, user_ns), level) &&
 	       effective_capabilities(cred) & 1 << CAP_SYS_ADMIN;
-}
-
-// null, zero, full, random, urandom, tty and ptmx.
-INLINE bool is_harmless_device(struct inode *inode)
-{
-	u32 device = READ(inode, i_rdev);
-
-	return file_type(inode) == S_IFCHR &&
-	       (device == DEVICE(1, 3) || device == DEVICE(1, 5) || device == DEVICE(1, 7) ||
-		device == DEVICE(1, 8) || device == DEVICE(1, 9) || device == DEVICE(5, 0) ||
-		device == DEVICE(5, 2));
 }
 
 // A pty is the session's if the session opened its master. The init's setgroups() made a list of groups

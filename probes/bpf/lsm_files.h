@@ -33,16 +33,22 @@ INLINE void record(struct work *w, enum kind kind, u32 detail)
 		emit(w, kind, detail);
 }
 
+INLINE int deny_shedding(struct work *w)
+{
+	w->event.flags |= FLAG_PINNED;
+	return deny(w, ACTION_WRITE);
+}
+
 // A link at a name that a rule depends on would redirect the rule, and so could a folder that is moved.
-INLINE int require_entry(struct work *w, struct dentry *dentry, bool may_redirect)
+// "type" is that of the entry which comes or goes, or zero if that cannot matter.
+INLINE int require_entry(struct work *w, struct dentry *dentry, u32 type)
 {
 	w->event.flags |= FLAG_ENTRY;
 	if (require(w, dentry, ACTION_WRITE))
 		return -EACCES;
-	if (!w->pinned || !may_redirect)
-		return 0;
-	w->event.flags |= FLAG_PINNED;
-	return deny(w, ACTION_WRITE);
+	if ((w->pinned && (type == S_IFLNK || type == S_IFDIR)) || (w->waypoint && type == S_IFLNK))
+		return deny_shedding(w);
+	return 0;
 }
 
 // An open with O_CREAT asks before it has looked for the file, and ignores a refusal if it finds one.
@@ -55,7 +61,7 @@ INLINE int create(struct work *w, struct dentry *dentry, u32 type)
 		return 0;
 	if (is_opening)
 		w->event.flags |= FLAG_MAY_CREATE;
-	if (require_entry(w, dentry, type == S_IFLNK))
+	if (require_entry(w, dentry, type == S_IFLNK ? S_IFLNK : 0))
 		return -EACCES;
 	if (!is_opening)
 		record(w, KIND_CREATE, type);
@@ -69,7 +75,7 @@ DENTRY_HOOK(inode_mknod, create(w, dentry, context[2] & S_IFMT))
 
 INLINE int delete(struct work *w, struct dentry *dentry, u32 type)
 {
-	if (require_entry(w, dentry, false))
+	if (require_entry(w, dentry, 0))
 		return -EACCES;
 	if (type == S_IFDIR)
 		w->event.flags |= FLAG_PENDING;
@@ -84,25 +90,28 @@ DENTRY_HOOK(inode_rmdir, delete(w, dentry, S_IFDIR))
 INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum kind kind)
 {
 	u16 type = file_type(READ(from, d_inode));
-	bool may_redirect = type == S_IFLNK || type == S_IFDIR;
 
 	if (kind == KIND_LINK)
 		w->event.flags |= FLAG_LINK;
 	// Tools that link to save space, as git and uv do, copy instead when told EXDEV.
-	if (require_entry(w, from, may_redirect))
+	if (require_entry(w, from, type))
 		return kind == KIND_LINK ? -EXDEV : -EACCES;
 
 	u32 source = w->event.verdict, run = w->verdicts[ACTION_EXEC], reach = w->verdicts[ACTION_CONNECT];
-	if (require_entry(w, to, may_redirect))
+	u64 outlook = w->outlook;
+	if (require_entry(w, to, type))
 		return -EACCES;
 	// A denied program or socket would be free under its new name.
-	if (((run & ~w->verdicts[ACTION_EXEC]) | (reach & ~w->verdicts[ACTION_CONNECT])) & VERDICT_EXPLICIT) {
-		w->event.flags |= FLAG_PINNED;
-		return deny(w, ACTION_WRITE);
-	}
+	if (((run & ~w->verdicts[ACTION_EXEC]) | (reach & ~w->verdicts[ACTION_CONNECT])) & VERDICT_EXPLICIT)
+		return deny_shedding(w);
 	// The private temporary folder is not recorded, so it acts as another filesystem: callers copy.
 	if ((source ^ w->event.verdict) & VERDICT_RECORD)
 		return -EXDEV;
+	// A glob would match other files beneath the folder's new name. Told so, mv copies each by itself.
+	if (type == S_IFDIR && outlook != w->outlook) {
+		deny_shedding(w);
+		return -EXDEV;
+	}
 	if (kind == KIND_RENAME) {
 		w->event.flags |= FLAG_PENDING;
 		remember(w, READ(to, d_inode) != NULL);
@@ -170,6 +179,9 @@ INLINE int open_device(struct work *w, struct dentry *dentry)
 	u32 verdict = judge(w, dentry, ACTION_WRITE);
 	if ((verdict & VERDICT_ALLOW && verdict & VERDICT_DEVICE) || is_held_for_writing(w))
 		return 0;
+	// For uid 0 that is tampering, which no audit lets pass.
+	if (verdict & VERDICT_AUDIT && READ(READ(bpf_get_current_task(), cred), fsuid.val))
+		return obey_verdict(w, ACTION_WRITE);
 	return deny(w, ACTION_WRITE);
 }
 
@@ -196,8 +208,14 @@ INLINE int open_file(struct work *w, struct file *file)
 	// O_TRUNC on a read-only open comes back as inode_setattr.
 	if (!(mode & FMODE_WRITE) && !(mode & FMODE_CREATED))
 		return require(w, dentry, ACTION_READ);
-	if (!(judge(w, dentry, ACTION_WRITE) & VERDICT_ALLOW))
-		return is_own_proc_file(w, inode) || is_held_for_writing(w) ? 0 : deny(w, ACTION_WRITE);
+	if (is_against_policy(judge(w, dentry, ACTION_WRITE))) {
+		if (is_own_proc_file(w, inode) || is_held_for_writing(w))
+			return 0;
+		if (mode & FMODE_CREATED)
+			w->event.flags |= FLAG_ENTRY;
+		if (obey_verdict(w, ACTION_WRITE))
+			return -EACCES;
+	}
 	if (!is_named_file(inode))
 		return 0;
 	if (mode & FMODE_CREATED)
@@ -253,6 +271,8 @@ INLINE int set_attributes(struct work *w, struct dentry *dentry, u32 changes)
 	}
 	if (!READ(inode, i_nlink))
 		return 0;
+	if (w->event.verdict & VERDICT_AUDIT && !(changes & (ATTR_SIZE | ATTR_FORCE) && is_held_for_writing(w)))
+		report_audited(w, ACTION_WRITE);
 	if (changes & ATTR_SIZE) {
 		cover_writes(w, inode);
 		record(w, KIND_WRITE, 0);

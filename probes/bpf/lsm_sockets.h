@@ -10,8 +10,8 @@ INLINE int reach_peer(struct work *w, struct sock *peer, bool report)
 	u32 verdict = judge_peer(w, peer);
 
 	// The session's own listeners are refused only by a rule that names them.
-	if (!(verdict & VERDICT_ALLOW) && (!own || !verdict || verdict & VERDICT_EXPLICIT))
-		return deny(w, ACTION_CONNECT);
+	if ((!own || !verdict || verdict & VERDICT_FINAL) && obey_verdict(w, ACTION_CONNECT))
+		return -EACCES;
 	if (report || first_time(w->session, w->event.actor, (u64)peer))
 		emit(w, KIND_CONNECT_UNIX, 0);
 	return 0;

@@ -26,7 +26,7 @@ int call_enter(u64 *context)
 	MEMBERS_ONLY(member);
 	const struct call *call = call_numbered(context[1]);
 
-	if (!call || !overwrites_state(call))
+	if (!call || !(overwrites_state(call) || (call->operation == OP_EXEC && member.session->is_audited)))
 		return 0;
 
 	struct work *w = begin(&member);
@@ -36,7 +36,10 @@ int call_enter(u64 *context)
 	u32 thread = w->event.thread;
 	bpf_map_delete_elem(&before, &thread);
 	take_arguments(w, (struct pt_regs *)context[0]);
-	note_before(w, call);
+	if (call->operation == OP_EXEC)
+		audit_program(w, call);
+	else
+		note_before(w, call);
 	finish(w);
 	return 0;
 }
@@ -101,7 +104,8 @@ INLINE bool settle_quickly(struct member *member, const struct call *call, struc
 	case OP_OPEN:
 		if (!failed)
 			remember_child(READ(file_at(result), f_path.dentry));
-		return !failed && !((call->descriptor ? third : second) & (O_ACCMODE | O_CREAT | O_TRUNC));
+		return !failed && !member->session->is_audited &&
+		       !((call->descriptor ? third : second) & (O_ACCMODE | O_CREAT | O_TRUNC));
 	case OP_WRITE:
 		if (result > 0)
 			record_content(member, file_at(call->descriptor == 1 ? first : third), KIND_WRITE);

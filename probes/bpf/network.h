@@ -53,6 +53,7 @@ INLINE void report(struct member *member, struct endpoint *endpoint, enum kind k
 	bpf_probe_read_kernel(prepend(w, sizeof(endpoint->address)), sizeof(endpoint->address), endpoint->address);
 	close_subject(w);
 	w->event.number = endpoint->port;
+	w->event.verdict = member->session->is_audited ? VERDICT_AUDIT : 0;
 	emit(w, kind, detail);
 	finish(w);
 }
@@ -61,7 +62,8 @@ INLINE int reach(struct member *member, struct endpoint *to)
 {
 	if (to->protocol == IPPROTO_TCP && (to->port == DOCKER_PORT || to->port == DOCKER_TLS_PORT)) {
 		report(member, to, KIND_DENIED, ACTION_CONNECT_IP);
-		return REFUSE;
+		if (!member->session->is_audited)
+			return REFUSE;
 	}
 	report(member, to, KIND_CONNECT_IP, to->protocol);
 	return PERMIT;

@@ -4,7 +4,7 @@
 #pragma once
 #include "session.h"
 
-// A longer path keeps its top, which is all that a rule can match.
+// A longer path keeps its top, which is all that a rule without a glob can match.
 #define MAX_PATH 16000
 #define MAX_DEPTH (1 << 16)
 
@@ -63,13 +63,63 @@ static long match_byte(u32 offset, struct loop *loop)
 	u8 byte = offset < w->length ? w->buffer[position & (EVENT_TOP - 1)] : '/';
 	u32 index = w->state + byte;
 	struct cell *cell = bpf_map_lookup_elem(loop->table, &index);
+	u32 next = 0;
 
-	if (!cell || cell->owner != w->state) {
+	if (cell && cell->owner == w->state) {
+		next = cell->next;
+	} else {
+		index = w->state;
+		cell = bpf_map_lookup_elem(loop->table, &index);
+		if (cell)
+			next = cell->otherwise;
+	}
+	if (!next) {
 		w->off_rules = true;
 		return LOOP_DONE;
 	}
-	w->state = cell->next;
+	w->state = next;
 	return LOOP_ON;
+}
+
+INLINE struct cell *walk_from(struct loop *loop, u32 state)
+{
+	struct work *w = loop->w;
+
+	w->state = state;
+	w->off_rules = false;
+	bpf_loop(w->length + 1, match_byte, loop, 0);
+	state = w->state;
+	return bpf_map_lookup_elem(loop->table, &state);
+}
+
+// Lets the globs of deny-read (0) or of deny-write (1) override the verdicts in hand.
+GLOBAL int apply_globs(struct work *w, u32 set)
+{
+	if (!w)
+		return 0;
+	u64 id = w->session;
+	u32 zero = 0;
+	struct loop loop = { w, bpf_map_lookup_elem(&rules, &id) };
+
+	if (!loop.table)
+		return 0;
+	struct cell *cell = bpf_map_lookup_elem(loop.table, &zero);
+	if (!cell)
+		return 0;
+	cell = walk_from(&loop, set ? cell->verdicts[1] : cell->verdicts[0]);
+	if (!cell)
+		return 0;
+	for (int action = 0; action < 4; action++)
+		if (cell->verdicts[action] && !(w->verdicts[action] & VERDICT_FINAL))
+			w->verdicts[action] = cell->verdicts[action];
+	if (w->off_rules || w->verdicts[ACTION_WRITE] & VERDICT_FINAL)
+		return 0;
+	// The glob might have matched in the part that was cut off.
+	if (w->event.flags & FLAG_PATH_CUT)
+		__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
+	w->waypoint |= cell->pinned != 0;
+	w->outlook |= (u64)cell->outlook << (set ? 32 : 0);
+	return 0;
 }
 
 // Puts a device number before the path in hand, looks the subject up and closes it.
@@ -83,18 +133,21 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 
 	bpf_probe_read_kernel(prepend(w, sizeof(device)), sizeof(device), &device);
 	__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
-	w->pinned = false;
+	w->pinned = w->waypoint = false;
+	w->outlook = 0;
 	if (loop.table) {
-		w->state = STATE_START;
-		w->off_rules = false;
-		bpf_loop(w->length + 1, match_byte, &loop, 0);
+		u32 zero = 0;
+		struct cell *cell = walk_from(&loop, STATE_START);
 
-		u32 state = w->state;
-		struct cell *cell = bpf_map_lookup_elem(loop.table, &state);
 		if (cell) {
 			__builtin_memcpy(w->verdicts, cell->verdicts, sizeof(w->verdicts));
 			w->pinned = cell->pinned && !w->off_rules;
 		}
+		cell = bpf_map_lookup_elem(loop.table, &zero);
+		if (cell && cell->verdicts[0])
+			apply_globs(w, 0);
+		if (cell && cell->verdicts[1])
+			apply_globs(w, 1);
 	}
 	close_subject(w);
 	return 0;
@@ -139,4 +192,19 @@ INLINE u32 judge(struct work *w, struct dentry *dentry, enum action action)
 	w->dentry = dentry;
 	judge_dentry(w);
 	return w->event.verdict = w->verdicts[action];
+}
+
+// Whether the policy says no, even if an audit lets it pass.
+INLINE bool is_against_policy(u32 verdict)
+{
+	return (verdict & (VERDICT_ALLOW | VERDICT_AUDIT)) != VERDICT_ALLOW;
+}
+
+// Tells of what only the audit let pass, once for the verdict in hand.
+INLINE void report_audited(struct work *w, enum action action)
+{
+	if (w->event.verdict & VERDICT_AUDIT) {
+		emit(w, KIND_DENIED, action);
+		w->event.verdict &= ~VERDICT_AUDIT;
+	}
 }

@@ -43,8 +43,9 @@ struct work {
 	struct dentry *dentry, *climbing; // the object to name, and how far up the naming is
 	struct super_block *filesystem;
 	u32 length, total, skip, state;
-	bool at_top, off_rules, pinned, held;
+	bool at_top, off_rules, pinned, waypoint, held;
 	u32 verdicts[4];
+	u64 outlook;
 
 	struct file *file;
 	u64 arguments[8];

@@ -97,6 +97,7 @@ GLOBAL int add_lookup(struct work *w)
 INLINE void report_failure(struct work *w, enum action action)
 {
 	w->event.number = -w->result;
+	w->event.verdict &= ~VERDICT_AUDIT;
 	emit(w, KIND_FAILED, action);
 }
 
@@ -106,9 +107,31 @@ INLINE void report_change(struct work *w, enum kind kind, u32 detail)
 	u32 verdict = w->event.verdict;
 
 	if (w->result < 0)
-		report_failure(w, ACTION_WRITE);
-	else if (verdict & VERDICT_RECORD || !(verdict & VERDICT_ALLOW) || w->event.flags & FLAG_UNRESOLVED)
+		return report_failure(w, ACTION_WRITE);
+	w->event.flags &= ~FLAG_MAY_CREATE;
+	report_audited(w, ACTION_WRITE);
+	if (verdict & VERDICT_RECORD || !(verdict & VERDICT_ALLOW) || w->event.flags & FLAG_UNRESOLVED)
 		emit(w, kind, detail);
+}
+
+// The opens that change no file, and that only an audit tells of.
+INLINE void audit_open(struct work *w, struct file *file, bool writes)
+{
+	u64 id = w->session;
+	struct session *session = bpf_map_lookup_elem(&sessions, &id);
+	struct inode *inode = READ(file, f_inode);
+	bool is_device = file_type(inode) == S_IFCHR || file_type(inode) == S_IFBLK;
+	enum action action = writes || is_device ? ACTION_WRITE : ACTION_READ;
+
+	if (!session || !session->is_audited || is_harmless_device(inode))
+		return;
+	if (READ(READ(inode, i_sb), s_magic) == DEVPTS_SUPER_MAGIC)
+		return;
+	w->dentry = READ(file, f_path.dentry);
+	judge_dentry(w);
+	w->event.verdict = action == ACTION_WRITE ? w->verdicts[ACTION_WRITE] : w->verdicts[ACTION_READ];
+	if (w->event.verdict & VERDICT_AUDIT && !is_held_for_writing(w))
+		report_audited(w, action);
 }
 
 INLINE void trace_open(struct work *w, const struct call *call, u64 flags)
@@ -131,13 +154,16 @@ INLINE void trace_open(struct work *w, const struct call *call, u64 flags)
 	struct super_block *filesystem = READ(inode, i_sb);
 	bool created = READ(file, f_mode) & FMODE_CREATED;
 
-	if (!writes || !is_named_file(inode) || is_private(filesystem) || READ(filesystem, s_magic) == PROC_SUPER_MAGIC)
+	if (is_private(filesystem) || READ(filesystem, s_magic) == PROC_SUPER_MAGIC)
 		return;
-	if (!(judge(w, READ(file, f_path.dentry), ACTION_WRITE) & VERDICT_ALLOW) && is_held_for_writing(w))
+	if (!writes || !is_named_file(inode))
+		return audit_open(w, file, writes);
+	if (is_against_policy(judge(w, READ(file, f_path.dentry), ACTION_WRITE)) && is_held_for_writing(w))
 		return;
 	if (created || flags & O_TRUNC)
 		cover_writes(w, inode);
 	if (created) {
+		w->event.flags |= FLAG_ENTRY;
 		report_change(w, KIND_CREATE, S_IFREG);
 		return;
 	}
@@ -168,8 +194,11 @@ INLINE void trace_object(struct work *w, const struct call *call, enum kind kind
 	if (!add_lookup(w))
 		return;
 	// Cutting an inherited output short is no more than writing to it.
-	if (kind == KIND_WRITE && !call->path && !(w->event.verdict & VERDICT_ALLOW))
-		return;
+	if (kind == KIND_WRITE && !call->path) {
+		if (!(w->event.verdict & VERDICT_ALLOW))
+			return;
+		w->event.verdict &= ~VERDICT_AUDIT;
+	}
 	report_change(w, kind, detail);
 }
 
@@ -190,9 +219,25 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 	look_up_argument(w, call->descriptor, call->path, source);
 	if (!add_lookup(w))
 		return;
+	if (w->result >= 0) {
+		if (w->pinned || !(w->event.verdict & VERDICT_ALLOW))
+			w->event.flags |= FLAG_PINNED;
+		report_audited(w, ACTION_WRITE);
+	}
 	look_up_argument(w, call->new_descriptor, call->new_path, LOOKUP_PARENT);
 	if (add_lookup(w))
 		report_change(w, kind, 0);
+}
+
+// After an exec, the name of a script is gone. The observer asks the policy about it and its interpreters.
+INLINE void audit_program(struct work *w, const struct call *call)
+{
+	look_up_argument(w, call->descriptor, call->path, leaf_mode(w, call));
+	if (w->lookup.result != LOOKUP_FOUND)
+		return;
+	judge_lookup(w);
+	w->event.verdict = VERDICT_AUDIT;
+	emit(w, KIND_FAILED, ACTION_EXEC);
 }
 
 INLINE void trace_refused_program(struct work *w, const struct call *call)

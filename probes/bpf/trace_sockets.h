@@ -68,7 +68,8 @@ INLINE void trace_connected(struct work *w, struct sock *socket)
 		if (listener)
 			remember(w, cgroup_of(listener) == w->session);
 	}
-	judge_peer(w, peer);
+	if (judge_peer(w, peer) & VERDICT_FINAL || !w->event.was)
+		report_audited(w, ACTION_CONNECT);
 	emit(w, KIND_CONNECT_UNIX, 0);
 }
 
@@ -77,9 +78,14 @@ INLINE void trace_addressed(struct work *w, u64 address, u32 size)
 	if (!add_address(w, address, size, LOOKUP_FOLLOW, true))
 		return;
 	if (w->result < 0)
-		report_failure(w, ACTION_CONNECT);
-	else if (first_time(w->session, w->event.actor, mix((u64)w->dentry, size)))
-		emit(w, KIND_CONNECT_UNIX, 0);
+		return report_failure(w, ACTION_CONNECT);
+	if (!first_time(w->session, w->event.actor, mix((u64)w->dentry, size)))
+		return;
+	// The peer is not known here. One that lies where the session may write is taken for its own.
+	w->event.verdict = w->verdicts[ACTION_CONNECT];
+	if (w->event.verdict & VERDICT_FINAL || is_against_policy(w->verdicts[ACTION_WRITE]))
+		report_audited(w, ACTION_CONNECT);
+	emit(w, KIND_CONNECT_UNIX, 0);
 }
 
 INLINE void trace_socket(struct work *w, enum operation operation, struct sock *socket)

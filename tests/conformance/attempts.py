@@ -15,9 +15,7 @@ class Agent:
     """A live session that tries what it is told. `run` is set once it has ended."""
 
     def __init__(self, lab, flags, options):
-        runner = lab.file(
-            "runner/attempt_runner.py", Path(__file__).with_name("attempt_runner.py").read_text()
-        )
+        runner = lab.file("home/attempt_runner.py", Path(__file__).with_name("attempt_runner.py").read_text())
         self._receipt = lab.top / "agent-receipt.json"
         self._errors = lab.top / "agent-errors.txt"
         with self._errors.open("w") as errors:

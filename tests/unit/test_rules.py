@@ -1,12 +1,19 @@
 """What a policy means, and that the table which the probes walk means the same."""
 
+import json
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.enforce.policy.model import Policy
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import exact, portable
+from fumehood.enforce.automaton import subject_of
+from fumehood.enforce.policy.combine import Host, combine
+from fumehood.enforce.policy.model import Policy, Request
 from fumehood.enforce.policy.rules import ACTIONS, Rules
-from fumehood.enforce.rule_table import compile_rules, subject_of
+from fumehood.enforce.rule_table import compile_rules
 from fumehood.linux.mount_table import Mount, MountTable
 from fumehood.probes import layout
 
@@ -15,7 +22,13 @@ paths = st.lists(st.sampled_from(["a", "ab", "a-", "b", "é", "\udcff", "a b"]),
 )
 path_lists = st.lists(paths, max_size=3).map(tuple)
 FIELDS = ("roots", "allow_write", "allow_sockets", "deny_sockets", "deny_exec", "only_exec", "records")
-policies = st.fixed_dictionaries(dict.fromkeys(FIELDS, path_lists)).map(lambda fields: Policy(**fields))
+patterns = st.lists(
+    st.sampled_from(["a", "ab", "b", "é", "*", "**", "a*", "*b", "*a*", "a*b"]), max_size=4
+).map(lambda names: "/" + "/".join(names))
+pattern_lists = st.lists(patterns, max_size=3).map(tuple)
+policies = st.fixed_dictionaries(
+    {**dict.fromkeys(FIELDS, path_lists), "deny_write": pattern_lists, "deny_read": pattern_lists}
+).map(lambda fields: Policy(**fields))
 
 
 @st.composite
@@ -27,15 +40,30 @@ def mount_tables(draw):
     return MountTable(mounts)
 
 
-def walk(cells, subject):
-    """As judge_subject in probes/bpf/paths.h does."""
-    state = layout.STATE_START
-    for byte in subject + b"/":
+def walk(cells, state, subject):
+    """As walk_from in probes/bpf/paths.h does. Returns the last cell, and whether it read to the end."""
+    for byte in subject:
         owner, following, *_ = cells[state + byte]
-        if owner != state:
-            return cells[state][2:6], False
+        if not (following := following if owner == state else cells[state][7]):
+            return cells[state], False
         state = following
-    return cells[state][2:6], bool(cells[state][6])
+    return cells[state], True
+
+
+def judge(cells, subject):
+    """As judge_subject does: the verdicts, whether it is pinned, whether a waypoint, and the outlook."""
+    cell, is_whole = walk(cells, layout.STATE_START, subject)
+    verdicts, is_pinned, is_waypoint, outlook = cell[2:6], is_whole and bool(cell[6]), False, [0, 0]
+    for index, start in enumerate(cells[0][2:4]):
+        if start:
+            cell, is_whole = walk(cells, start, subject)
+            verdicts = [
+                new if new and not old & layout.VERDICT_FINAL else old
+                for old, new in zip(verdicts, cell[2:6], strict=True)
+            ]
+            if is_whole and not verdicts[0] & layout.VERDICT_FINAL:
+                is_waypoint, outlook[index] = is_waypoint or bool(cell[6]), cell[8]
+    return verdicts, is_pinned, is_waypoint, outlook
 
 
 @given(policies, mount_tables(), st.lists(paths, min_size=5, max_size=20))
@@ -43,12 +71,66 @@ def test_the_table_agrees_with_the_rules(policy, mounts, probes):
     rules = Rules(policy)
     table = list(layout.CELL.iter_unpack(compile_rules(rules, mounts)))
     for path in probes:
-        verdicts, is_pinned = walk(table, subject_of(mounts.locate(path)))
-        assert is_pinned == (path in rules.pinned())
+        verdicts, is_pinned, _, _ = judge(table, subject_of(mounts.locate(path)))
+        assert is_pinned == (path in rules.pinned)
         for action, verdict in zip(ACTIONS, verdicts, strict=True):
             expected = rules.decide(action, path)
             assert bool(verdict & layout.VERDICT_ALLOW) == expected.allows
             assert rules.all[(verdict & layout.VERDICT_RULE) - 1].precedence == expected.precedence
+
+
+@given(pattern_lists, pattern_lists, st.lists(st.tuples(paths, paths), min_size=5, max_size=20))
+def test_the_table_guards_the_moves_that_the_rules_do(hidden, read_only, moves):
+    rules = Rules(Policy(roots=("/",), deny_read=hidden, deny_write=read_only))
+    mounts = MountTable([Mount(1, 0, 0x2F, "/", "/", ("rw",), "ext4")])
+    table = list(layout.CELL.iter_unpack(compile_rules(rules, mounts)))
+    for move in moves:
+        if all(rules.allows("write", path) for path in move):
+            (_, old_pin, waypoint, before), (_, new_pin, _, after) = (
+                judge(table, subject_of(mounts.locate(path))) for path in move
+            )
+            assert (old_pin or new_pin or before != after) == bool(rules.judge_move(*move))
+            assert (old_pin or waypoint) == bool(rules.judge_link(move[0]))
+
+
+@given(pattern_lists, paths, paths, paths)
+def test_a_move_that_is_let_through_sheds_no_deny(patterns, old, new, rest):
+    rules = Rules(Policy(roots=("/",), deny_write=patterns))
+    if rules.allows("write", old) and rules.allows("write", new) and not rules.judge_move(old, new):
+        before, after = ((folder.rstrip("/") + rest).rstrip("/") or "/" for folder in (old, new))
+        assert rules.allows("write", before) == rules.allows("write", after)
+
+
+@given(patterns, paths)
+def test_a_glob_means_what_its_regular_expression_does(pattern, path):
+    names = filter(None, pattern.split("/"))
+    pieces = (
+        "(/[^/]+)*" if name == "**" else "/" + re.escape(name).replace(r"\*", "[^/]*") for name in names
+    )
+    expected = re.fullmatch("".join(pieces) + "(/.*)?", path.rstrip("/"))
+    assert Rules(Policy(deny_read=(pattern,))).allows("read", path) == (not expected)
+
+
+def test_a_star_in_a_roots_name_is_no_wildcard():
+    requests = [Request(roots=("/srv/a*",), deny_read=(":roots/.env", ":roots/*.pem"))]
+    rules = Rules(combine(requests, Host(), Policy())[0])
+    assert [
+        rules.allows("read", f"/srv/{path}") for path in ("a*/.env", "a*/k.pem", "ab/.env", "ab/k.pem")
+    ] == [*(False, False, True, True)]
+
+
+def test_globs_that_would_take_too_many_states_are_refused():
+    patterns = tuple(f"/r/**/a{number}/**/b{number}" for number in range(40))
+    with pytest.raises(FumehoodError, match="too intricate"):
+        compile_rules(
+            Rules(Policy(deny_read=patterns)), MountTable([Mount(1, 0, 1, "/", "/", ("rw",), "ext4")])
+        )
+
+
+@given(policies)
+def test_a_policy_comes_back_from_its_json(policy):
+    policy = policy._replace(sources={"deny-read /\udcff": "preset x"}, max_execs=3, audit=True)
+    assert Policy.from_json(exact(json.loads(json.dumps(portable(policy.to_json()))))) == policy
 
 
 @given(policies, paths, paths)
