@@ -42,7 +42,7 @@ _AGENTS = frozenset(("claude", "codex"))
 _CLAUDE_SETTINGS = b'{\n  "disableDeepLinkRegistration": "disable"\n}\n'
 
 
-def provision(policy: Policy, environment: Mapping[str, str] = {}, uid: int = 65534) -> list[str]:
+def provision(policy: Policy, environment: Mapping[str, str], uid: int) -> list[str]:
     """Returns lines for the user, if there was anything to do. What cannot be made is left to a denial."""
     made = [need.path for need in _needs(policy, environment) if _make(need, uid)]
     shown = ", ".join(

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import time
 from contextlib import closing
 
 import pytest
@@ -11,16 +12,24 @@ from tests.agents.drivers import DUMMY_KEY, Claude, Codex
 from tests.agents.mock_model import LAST_WORDS, PROMPT, MockModel
 from tests.agents.offline import offline
 from tests.agents.turn import repository
-from tests.lab import wait_for
+from tests.machine import PATIENCE
 from tests.wrapper.screen import Screen
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 
 
 class AgentScreen(Screen):
-    def wait(self, pattern):
-        """For what the screen shows now, since the transcript has words cut up by the agent's redrawing."""
-        wait_for(lambda: re.search(pattern, self._tmux("capture-pane", "-p")), repr(pattern))
+    def wait(self, pattern, pressing=None):
+        """For what the screen shows now, since the transcript has words cut up by the agent's redrawing.
+
+        A dialogue drops the keys that come too soon, so `pressing` is repeated.
+        """
+        deadline = time.monotonic() + PATIENCE
+        while not re.search(pattern, shown := self._tmux("capture-pane", "-p")):
+            assert time.monotonic() < deadline, f"no {pattern!r} in:\n{shown}"
+            if pressing:
+                self.press(pressing)
+            time.sleep(0.1)
 
     def enter(self, line):
         """Enter counts as part of a paste if it follows the text too closely."""
@@ -59,8 +68,7 @@ def test_claude_knows_a_user_who_has_run_it_outside(lab):
 def test_codex_saves_its_trust_and_starts_its_daemon(lab):
     def trust(screen):
         screen.wait("Trust and continue")
-        screen.press("Enter")
-        screen.wait(f"default · {lab.root}")
+        screen.wait(f"default · {lab.root}", pressing="Enter")
 
     repository(lab)
     agent = Codex()

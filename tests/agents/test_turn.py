@@ -10,7 +10,7 @@ from tests.agents.turn import repository, take_turn
 from tests.conformance.attempts import module_lab
 from tests.machine import GUEST
 
-# Under emulation a turn takes a minute.
+# Under emulation a turn takes half a minute.
 pytestmark = [pytest.mark.user("nobody"), *([pytest.mark.long] if GUEST else [])]
 CASES = {
     f"{agent.name}-{name}": (agent, sandbox)
