@@ -77,6 +77,8 @@ def main() -> int:
     # Root must leave no files in an installation that the caller owns.
     sys.dont_write_bytecode |= "SUDO_UID" in os.environ
     arguments = _command_first(sys.argv[1:])
+    # In a session, that would be tampering.
+    sys.dont_write_bytecode |= arguments[:1] in (["context"], ["policy"])
     try:
         return _dispatch(arguments)
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from fumehood.base.status import COULD_NOT_TELL, NO, YES
 from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.cli.walls import add_wall_flags, find_walls
+from fumehood.enforce.host_defaults import HARMLESS_DEVICES
 from fumehood.enforce.namespace.held import gap_at
 from fumehood.enforce.policy.model import COMMAND_LINE
 from fumehood.enforce.policy.rules import ACTIONS, Action, Rules
@@ -23,7 +24,7 @@ from fumehood.session.briefing import Briefing
 
 _ENDPOINT = re.compile(r"(?:tcp://)?(?:\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 _DOCKER_PORTS = (2375, 2376)
-_EVERYONES = re.compile(r"/dev/(?:null|zero|full|u?random|tty|ptmx|std(?:in|out|err)|fd/\d+)|/proc/self/\w+")
+_OWN_FILES = re.compile(r"/dev/(?:std(?:in|out|err)|fd/\d+)|/proc/self/\w+")
 
 
 class Answer(NamedTuple):
@@ -60,7 +61,7 @@ def _of_endpoint(target: str, port: int) -> Answer:
 def check(walls: Briefing, action: Action, target: str) -> Answer:
     if action == "connect" and (endpoint := _ENDPOINT.fullmatch(target)):
         return _of_endpoint(target, int(endpoint[1]))
-    if action in ("write", "read") and _EVERYONES.fullmatch(target):
+    if action in ("write", "read") and (target in HARMLESS_DEVICES or _OWN_FILES.fullmatch(target)):
         return Answer(action, target, True, "default: harmless devices, and the process's own files")
     rules = Rules(walls.policy)
     path = _resolve(action, target, rules, is_inside=walls.session is not None)

@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping
 from fumehood.base.paths import is_within, parent
 from fumehood.linux.mount_table import MountTable
 
+HARMLESS_DEVICES = tuple(
+    f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx")
+)
 SERVICE_SOCKETS = (
     "/dev/log",
     "/run/avahi-daemon/socket",

@@ -165,6 +165,12 @@ def _check_allows(rules: Rules) -> None:
                 f"{path} cannot be made writable: it is part of {rule.name} ({rule.path})",
                 "Choose another path: no rule can allow this one.",
             )
+    for path in host_defaults.HARMLESS_DEVICES:
+        if (rule := rules.decide("write", path)).rank == Rank.DENY and is_within(rule.path, "/dev"):
+            raise FumehoodError(
+                f"{rule.name} cannot hold for {path}, which every session may use",
+                "Drop the rule: all but the harmless devices are refused already.",
+            )
     for path in (*rules.policy.roots, rules.policy.scratch or "/"):
         if (rule := rules.decide("read", path)).rank == Rank.DENY:
             raise FumehoodError(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import parent
+from fumehood.base.paths import is_within, parent
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.glob_walk import MAX_MATCHES, MAX_NAMES
 from fumehood.enforce.policy.rules import Rank
@@ -23,6 +23,12 @@ def refuse_impossible(setting: Setting, landlock_abi: int) -> None:
             "--only-exec needs Landlock on the namespace back end, and this kernel has it off",
             "Add landlock to the lsm= boot option, or use --backend bpf-lsm.",
         )
+    for pattern in policy.deny_read:
+        if is_within(pattern, "/proc"):
+            raise FumehoodError(
+                f"the namespace back end cannot hide {pattern}, since the session has a /proc of its own",
+                "Use --backend bpf-lsm, or drop the rule: outside processes are not in view anyway.",
+            )
     # Landlock refuses all of the host's abstract sockets, or none.
     unheld = policy.allow_sockets if landlock_abi >= landlock.ABI_SCOPES else policy.deny_sockets
     for name in unheld:

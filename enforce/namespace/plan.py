@@ -105,7 +105,7 @@ class Plan:
         laid = {"/": self.base}
         for path in sorted(places - {"/"}, key=lambda path: (path.count("/"), path)):
             under = next(laid[folder] for folder in ancestors(path) if folder in laid)
-            if under.mask or _is_replaced(path, self._attributes(path)) or os.path.islink(path):
+            if under.mask or _is_replaced(path, self._attributes(path), under) or os.path.islink(path):
                 continue
             attributes = self._attributes(path)
             attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
@@ -132,6 +132,7 @@ class Plan:
         return layer.seal != "none" and self._mounts.containing(layer.path).point == layer.path
 
 
-def _is_replaced(path: str, attributes: int) -> bool:
+def _is_replaced(path: str, attributes: int, under: Layer) -> bool:
     """The session gets a /proc and a /dev of its own. Only what the rules make writable is brought in."""
-    return is_within(path, "/proc") or (is_within(path, "/dev") and bool(attributes & mounts.READ_ONLY))
+    is_left_out = is_within(path, "/dev") and under.path == "/" and bool(attributes & mounts.READ_ONLY)
+    return is_within(path, "/proc") or is_left_out

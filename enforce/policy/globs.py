@@ -52,7 +52,8 @@ class _Node:
         self.is_deep = is_deep
         self.is_waypoint = is_waypoint
         self.literal: dict[str, _Node] = {}
-        self.wild: dict[Segment, _Node] = {}
+        # By the lengths of the first and last pieces, then by those pieces: few are left to try.
+        self.wild: dict[tuple[int, int], dict[tuple[str, str], dict[Segment, _Node]]] = {}
         self.deep: _Node | None = None
         self.ends: list[int] = []
         self.rests: list[tuple[int, tuple[Segment, ...]]] = []
@@ -64,14 +65,18 @@ class _Node:
         child = _Node(is_waypoint=any(segment))
         if len(segment) == 1:
             return self.literal.setdefault(segment[0], child)
-        return self.wild.setdefault(segment, child)
+        first, last = segment[0], segment[-1]
+        alike = self.wild.setdefault((len(first), len(last)), {}).setdefault((first, last), {})
+        return alike.setdefault(segment, child)
 
     def step(self, name: str) -> Iterator["_Node"]:
         if self.is_deep:
             yield self
         if name in self.literal:
             yield self.literal[name]
-        yield from (child for segment, child in self.wild.items() if _fits(segment, name))
+        for (first, last), by_ends in self.wild.items():
+            if alike := by_ends.get((name[:first], name[len(name) - last :])):
+                yield from (child for segment, child in alike.items() if _fits(segment, name))
 
 
 def _closure(nodes: Iterable[_Node]) -> frozenset[_Node]:

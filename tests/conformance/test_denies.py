@@ -1,10 +1,12 @@
 """--deny-write and --deny-read, exact and by glob, and the ways in which an agent might shed them."""
 
 import os
+from contextlib import closing
 
 import pytest
 
 from tests.conformance.attempts import REFUSED, agent_in, attempt, module_lab
+from tests.lab import Lab
 
 RULES = (
     *("--deny-write", ":roots/.git/hooks", "--deny-write", ":roots/**/*.lock", "--deny-write", ".envrc"),
@@ -211,3 +213,25 @@ def test_the_policy_in_force_cannot_be_changed(lab):
     assert ("tamper", str(policy)) in run.denials
     hints = {each["target"]: each["hint"] for each in run.receipt["denied"]}
     assert hints[f"{lab.root}/locked"] == f"no allow lifts it: it comes from {policy}"
+
+
+@pytest.mark.user("nobody")
+def test_a_deny_holds_in_shared_memory(setup):
+    with closing(Lab(*setup, under="/dev/shm")) as lab:
+        locked, hidden = lab.file("app/locked"), lab.file("app-old/hidden")
+        snippets = {"write": "put('locked')", "read": f"get('{hidden}')", "twin": "put('free')"}
+        outcomes, _ = attempt(lab, snippets, "--deny-write", locked, "--deny-read", hidden)
+        assert outcomes.pop("twin") == "ok"
+        assert set(outcomes.values()) <= REFUSED
+        assert locked.read_text() == "original\n"
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+@pytest.mark.parametrize("path", ["/dev/urandom", "/dev", "/proc/cpuinfo"])
+def test_a_deny_that_cannot_hold_is_refused_at_the_start(lab, path):
+    run = lab.run("touch ran", "--deny-read", path)
+    if (lab.backend, path) == ("bpf-lsm", "/proc/cpuinfo"):
+        assert (lab.root / "ran").exists()
+    else:
+        assert (run.status, (lab.root / "ran").exists()) == (125, False)
