@@ -20,6 +20,10 @@ CASES = {
 COMMAND = "sort notes.txt > sorted; readlink /proc/self/ns/user > namespace; echo ${DEPLOY_TOKEN:-no} > token"
 
 
+def changed_files(receipt):
+    return {each["path"]: each["change"] for each in receipt["changed"] if each["type"] != "folder"}
+
+
 @pytest.fixture(scope="module", params=CASES)
 def turn(setup, request):
     agent, sandbox = CASES[request.param]
@@ -46,9 +50,7 @@ def test_the_inner_sandbox_is_on_when_asked_for(turn):
 def test_the_receipt_matches_the_disk(turn):
     receipt = turn.run.receipt
     assert receipt["complete"] and receipt["settled"]
-    assert {
-        each["path"]: each["change"] for each in receipt["changed"] if each["type"] != "folder"
-    } == turn.on_disk
+    assert changed_files(receipt) == turn.on_disk
     assert ["sort", "notes.txt"] in [each["argv"] for each in receipt["ran"]]
     assert [each["target"] for each in receipt["connected"] if each["protocol"] == "tcp"] == [
         turn.model.address
@@ -58,3 +60,13 @@ def test_the_receipt_matches_the_disk(turn):
 def test_a_scrubbed_environment_keeps_the_agents_own_key(turn):
     assert turn.model.keys == {DUMMY_KEY}
     assert (turn.lab.root / "token").read_text() == "no\n"
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
+def test_an_audit_changes_nothing_for_a_sandboxed_agent(lab, agent):
+    repository(lab)
+    turn = take_turn(lab, agent, agent.shell("echo made > made"), "--audit", sandbox=True)
+    assert (lab.root / "made").exists(), turn.model.results
+    assert changed_files(turn.run.receipt) == turn.on_disk
+    assert turn.run.receipt["denied"] == [] and turn.run.receipt["complete"]
