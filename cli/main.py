@@ -12,8 +12,10 @@ from fumehood.cli.invocation import HANDOFF_FLAG, Invocation, Parser
 
 COMMANDS = {
     "run": "run a command in a new session, then print its receipt",
-    "show": "print the receipt of a session or an effect log",
+    "show": "print the receipt of a session, an effect log or a bundle",
     "replay": "print a record's timeline, or what a policy would have refused",
+    "verify": "check a record's hash chain, and say where it breaks",
+    "export": "write a session's record as one portable bundle",
     "policy": "show or check the rules, or write a first policy",
     "context": "print a session's rules as a block for a prompt",
     "ls": "list the sessions",

@@ -1,34 +1,51 @@
-"""The RECORD argument: finds the effect log that it names, and opens it."""
+"""The RECORD argument: finds the effect log or the bundle that it names, and opens it."""
 
 import argparse
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.cli.invocation import Invocation, Parser, not_empty
-from fumehood.observer.log_reader import LogReader, unreadable
-from fumehood.session.state import StateFolder
+from fumehood.observer.log_packing import check_growth
+from fumehood.observer.log_reader import LogReader, first_bytes, unreadable
+from fumehood.session.state import LOG_NAME, StateFolder
+
+if TYPE_CHECKING:
+    from fumehood.observer.bundle_reader import Bundle
+
+_ZIP = b"PK"
 
 
 class Record(NamedTuple):
     log: LogReader
     is_supervised: bool  # just before the log was opened
     is_still_supervised: Callable[[], bool] = lambda: False
+    bundle: "Bundle | None" = None
 
 
-def add_record(parser: Parser) -> None:
+class Source(NamedTuple):
+    """A record whose log has not been read yet."""
+
+    file: BinaryIO
+    is_supervised: bool
+    is_still_supervised: Callable[[], bool]
+    bundle: "Bundle | None"
+    stated: str | None  # the session's state by its state folder or its manifest; a copied log has none
+
+
+def add_record(parser: Parser, metavar: str = "RECORD") -> None:
     parser.add_argument(
-        "record", type=not_empty, metavar="RECORD", help="a session, or the path of an effect log"
+        "record", type=not_empty, metavar=metavar, help="a session, or the path of an effect log or a bundle"
     )
 
 
 def open_record(invocation: Invocation, options: argparse.Namespace) -> AbstractContextManager[Record]:
-    return open_path(_locate(invocation, options))
+    return open_path(locate(invocation, options))
 
 
-def _locate(invocation: Invocation, options: argparse.Namespace) -> str:
+def locate(invocation: Invocation, options: argparse.Namespace) -> str:
     reference: str = options.record
     # A system without uids has no sessions.
     if "/" in reference or not hasattr(os, "getuid"):
@@ -45,18 +62,48 @@ def _locate(invocation: Invocation, options: argparse.Namespace) -> str:
 
 @contextmanager
 def open_path(path: str) -> Iterator[Record]:
+    with open_source(path) as source:
+        yield Record(
+            LogReader(source.file, path), source.is_supervised, source.is_still_supervised, source.bundle
+        )
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
     """A log that lies in a state folder may have a live supervisor."""
-    folder = os.path.dirname(os.path.realpath(path))
-    state = StateFolder(os.path.dirname(os.path.dirname(folder)))
+    folder, name = os.path.split(os.path.realpath(path))
+    state, session = StateFolder(os.path.dirname(os.path.dirname(folder))), os.path.basename(folder)
 
     def is_supervised() -> bool:
-        return state.is_supervised(os.path.basename(folder))
+        return name == LOG_NAME and state.is_supervised(session)
 
     # Asked first, or a session that ends meanwhile would look abandoned.
     was_supervised = is_supervised()
-    try:
-        file = open(path, "rb")  # noqa: SIM115 - the caller's own OSErrors are not about this file
-    except OSError as error:
-        raise unreadable(path, error) from None
-    with file:
-        yield Record(LogReader(file, path), was_supervised, is_supervised)
+    summary = state.summary(session) if name == LOG_NAME else None
+    with ExitStack() as stack:
+        try:
+            file: BinaryIO = stack.enter_context(open(path, "rb"))
+            is_bundle = first_bytes(file) == _ZIP
+        except OSError as error:
+            raise unreadable(path, error) from None
+        if not is_bundle:
+            yield Source(file, was_supervised, is_supervised, None, summary.state if summary else None)
+            return
+        from fumehood.observer.bundle_reader import Bundle
+
+        bundle = Bundle(file if file.seekable() else stack.enter_context(_spooled(file, path)), path)
+        stated = (bundle.manifest or {}).get("state")
+        log = stack.enter_context(bundle.open_log())
+        yield Source(log, False, lambda: False, bundle, stated if isinstance(stated, str) else None)
+
+
+@contextmanager
+def _spooled(pipe: BinaryIO, name: str) -> Iterator[BinaryIO]:
+    """An archive is read from its end."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        while chunk := pipe.read(1 << 20):
+            copy.write(chunk)
+            check_growth(name, copy.tell(), copy.tell())
+        yield copy

@@ -10,35 +10,45 @@ from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import EXACT_SUFFIX, Json, exact
+from fumehood.observer.log_packing import is_gzip, unzipped
 from fumehood.observer.log_writer import FORMAT
 
 MAX_LINE = 64 << 20
 _TAIL = 4096
-_GZIP = b"\x1f\x8b"
 
 
 def unreadable(name: str, error: OSError) -> FumehoodError:
     return FumehoodError(
         f"{name} cannot be read: {error.strerror or error}",
-        "Give a session (see `fumehood ls`) or the path of an effect log that you may read.",
+        "Give a session (see `fumehood ls`) or the path of an effect log or a bundle that you may read.",
     )
 
 
-def _first_bytes(file: BinaryIO) -> bytes:
+def not_a_log(name: str) -> FumehoodError:
+    return FumehoodError(
+        f"{name} is not an effect log: it does not begin with a header line",
+        "Give a session (see `fumehood ls`), the path of its effects.jsonl, or a bundle.",
+    )
+
+
+def check_format(name: str, found: int, known: int) -> None:
+    if found > known:
+        raise FumehoodError(
+            f"{name} has format {found}, and this version reads up to {known}", "Upgrade Fumehood to open it."
+        )
+
+
+def first_bytes(file: BinaryIO) -> bytes:
     # A pipe cannot be wound back, and a file in memory has no peek.
     if isinstance(file, io.BytesIO):
         return file.getvalue()[:2]
     return file.peek(2)[:2]  # type: ignore[attr-defined, no-any-return]
 
 
-def _as_text(file: BinaryIO) -> io.TextIOWrapper:
-    start = _first_bytes(file)
-    if start == _GZIP:
-        import gzip
-
-        file = gzip.GzipFile(fileobj=file)  # type: ignore[assignment]
-        start = _first_bytes(file)
-    is_wide = start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+def _as_text(file: BinaryIO, name: str) -> io.TextIOWrapper:
+    if is_gzip(first_bytes(file)):
+        file = unzipped(file, name)
+    is_wide = first_bytes(file) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", "replace")
 
 
@@ -52,16 +62,24 @@ def _parse(line: str) -> Json | None:
     return event if isinstance(event, dict) and isinstance(event.get("kind"), str) else None
 
 
-class LogReader:
+def header_of(line: str, name: str) -> Json | None:
+    header = _parse(line)
+    if not header or header["kind"] != "header" or not isinstance(header.get("format"), int):
+        return None
+    check_format(name, header["format"], FORMAT)
+    return header
+
+
+class LogLines:
+    """The numbered lines, with the packing, encoding and line ends of a copy undone."""
+
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name = name
         # Whether it has an "end" event, where that can be told without reading it all.
         self.has_ended = False
         self._wait: Callable[[], bool] | None = None
-        self.damaged_lines = array("Q")
         self.is_cut = False
-        self._lines = enumerate(self._read_lines(file), 1)
-        self.header = self._read_header()
+        self.lines = enumerate(self._read_lines(file), 1)
 
     def _read_lines(self, file: BinaryIO) -> Iterator[str]:
         import zlib
@@ -71,12 +89,15 @@ class LogReader:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
                 self.has_ended = b'\n{"kind":"end",' in file.read(_TAIL)
                 file.seek(0)
-            text = _as_text(file)
+            text = _as_text(file, self.name)
             while True:
                 line = text.readline(MAX_LINE)
                 if not line.endswith("\n") and not (line := self._finish(line, text)):
                     return
                 yield line
+                # In a live log, the rest of that line would come next, as if it were one of its own.
+                if not line.endswith("\n"):
+                    return
         except (EOFError, zlib.error, UnicodeError):
             self.is_cut = True
         except OSError as error:
@@ -97,27 +118,23 @@ class LogReader:
         return line
 
     def follow(self, wait: Callable[[], bool]) -> None:
-        """At the end of the file `events` calls `wait`, until that says that no more will be written."""
+        """At the end of the file, reading calls `wait`, until that says that no more will be written."""
         self._wait = wait
 
-    def _read_header(self) -> Json:
-        header = next((_parse(line) for _, line in self._lines if line.strip()), None)
-        if not header or header["kind"] != "header" or not isinstance(header.get("format"), int):
-            raise FumehoodError(
-                f"{self.name} is not an effect log: it does not begin with a header line",
-                "Give a session (see `fumehood ls`) or the path of its effects.jsonl.",
-            )
-        if header["format"] > FORMAT:
-            raise FumehoodError(
-                f"{self.name} has format {header['format']}, and this version reads up to {FORMAT}",
-                "Upgrade Fumehood to open it.",
-            )
-        return header
+
+class LogReader(LogLines):
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        super().__init__(file, name)
+        self.damaged_lines = array("Q")
+        header = header_of(next((line for _, line in self.lines if line.strip()), ""), name)
+        if header is None:
+            raise not_a_log(name)
+        self.header = header
 
     def events(self, *, skip: tuple[str, ...] = ()) -> Iterator[tuple[int, Json]]:
         """Each event after the header, with its line number. Kinds in `skip` may be left unparsed."""
         prefixes = tuple(f'{{"kind":"{kind}",' for kind in skip)
-        for number, line in self._lines:
+        for number, line in self.lines:
             if line.startswith(prefixes) or line.isspace():
                 continue
             if event := _parse(line):
