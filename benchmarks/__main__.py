@@ -6,12 +6,13 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import events, hardware, listing, replay, rules, startup
+from benchmarks import events, hardware, listing, replay, rules, startup, workspace
 from benchmarks.rounds import Result
 from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
 
 _BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[Result]]] = {
     "startup": lambda bench, options: startup.measure(bench, options.rounds or 31),
+    "workspace": lambda bench, options: workspace.measure(bench, options.rounds or 31, options.tree),
     "events": lambda bench, options: events.measure(bench, options.rounds or 7, options.files),
     "ls": lambda bench, options: listing.measure(bench, options.rounds or 7, options.sessions),
     "rules": lambda bench, options: rules.measure(bench, options.rounds or 7),
@@ -31,9 +32,17 @@ def _parse_arguments() -> argparse.Namespace:
     option = parser.add_argument
     option("names", nargs="*", metavar="NAME", help=f"{names}; default: all")
     option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
-    option("--rounds", type=_count, help="default: 31 for startup, 3 for replay, 7 for the others")
+    option(
+        "--rounds", type=_count, help="default: 31 for startup and workspace, 3 for replay, 7 for the others"
+    )
     option(
         "--files", type=_count, default=200_000, help="for events, three events each; default: %(default)s"
+    )
+    option(
+        "--tree",
+        type=_count,
+        default=workspace.TARGET_FILES,
+        help="files for workspace; default: %(default)s",
     )
     option("--sessions", type=_count, default=10_000, help="for ls; default: %(default)s")
     option("--events", type=_count, default=replay.TARGET_EVENTS, help="for replay; default: %(default)s")
