@@ -7,6 +7,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,23 +34,33 @@ class Kernel:
     def modules(self) -> Path:
         return self.folder / "lib/modules" / self.release
 
+    @property
+    def headers(self) -> Path:
+        return self.folder / "headers"
+
 
 def dev_dir() -> Path:
     return Path(os.environ.get("FUMEHOOD_DEV_DIR") or "/opt/fumehood-dev").resolve()
+
+
+@contextmanager
+def locked(cache: Path) -> Iterator[None]:
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        lock = (cache / "lock").open("w")
+    except OSError as error:
+        hint = "Run as root, or set FUMEHOOD_DEV_DIR to a folder of yours."
+        raise GuestError(f"cannot write to {cache}: {error.strerror}. {hint}") from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def fetch(series: str | None) -> Kernel:
     cache = dev_dir() / "kernels"
     link = cache / (series or "any")
     if not link.exists():
-        try:
-            cache.mkdir(parents=True, exist_ok=True)
-            lock = (cache / "lock").open("w")
-        except OSError as error:
-            hint = "Run as root, or set FUMEHOOD_DEV_DIR to a folder of yours."
-            raise GuestError(f"cannot write to {cache}: {error.strerror}. {hint}") from None
-        with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(cache):
             if not link.exists():  # whoever held the lock may have fetched it
                 offered = offered_packages()
                 release = newest_release(offered, series)
@@ -82,21 +94,24 @@ def newest_release(packages: list[str], series: str | None) -> str:
     raise GuestError("apt offers no generic amd64 kernel. Run `sudo apt-get update`.")
 
 
+def unpack(packages: Iterable[str], folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        output_of("apt-get", "download", *sorted(packages), cwd=folder)
+    except GuestError as error:
+        raise GuestError(f"{error}\nIf the package lists are stale, run `sudo apt-get update`.") from None
+    for deb in list(folder.glob("*.deb")):
+        output_of("dpkg-deb", "-x", deb, folder)
+        deb.unlink()
+
+
 def download(kernel: Kernel, offered: list[str]) -> None:
     """The kernel's folder appears last, by a rename, so an interrupted download never looks complete."""
     print(f"guests: downloading kernel {kernel.release}", file=sys.stderr)
     partial = kernel.folder.with_name("partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
     # Ubuntu keeps the modules in a package of their own.
-    packages = {f"linux-{part}-{kernel.release}" for part in ("image", "modules")}.intersection(offered)
-    try:
-        output_of("apt-get", "download", *sorted(packages), cwd=partial)
-    except GuestError as error:
-        raise GuestError(f"{error}\nIf the package lists are stale, run `sudo apt-get update`.") from None
-    for deb in list(partial.glob("*.deb")):
-        output_of("dpkg-deb", "-x", deb, partial)
-        deb.unlink()
+    unpack({f"linux-{part}-{kernel.release}" for part in ("image", "modules")}.intersection(offered), partial)
     if not (partial / "lib").exists():
         (partial / "lib").symlink_to("usr/lib")
     output_of(require("depmod", "kmod"), "-b", partial, kernel.release)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from . import initramfs, kernels
+from . import headers, initramfs, kernels
 from .catalog import GUESTS, Guest
 from .errors import GuestError, require
 
@@ -44,6 +44,8 @@ def run(
     launcher = ["setpriv", "--pdeathsig", "KILL", require("qemu-system-x86_64", "qemu-system-x86")]
     guest = GUESTS[name]
     kernel = kernels.fetch(guest.series)
+    if guest.headers:
+        headers.fetch(kernel)
     if guest.series and not kernel.release.startswith(f"{guest.series}."):
         print(f"guests: apt offers no {guest.series} kernel, so {kernel.release} stands in", file=sys.stderr)
         guest = replace(guest, lsms=guest.lsms or GUESTS["any"].lsms)
