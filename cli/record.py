@@ -47,16 +47,18 @@ def open_record(invocation: Invocation, options: argparse.Namespace) -> Abstract
 
 def locate(invocation: Invocation, options: argparse.Namespace) -> str:
     reference: str = options.record
+    # Some browsers unpack a bundle as they download it.
+    path = inner if os.path.isfile(inner := os.path.join(reference, LOG_NAME)) else reference
     # A system without uids has no sessions.
     if "/" in reference or not hasattr(os, "getuid"):
-        return reference
+        return path
     # A session comes first, so that a file which an agent named `last` is not taken for its record.
     state = invocation.state(options)
     try:
         return state.log(invocation.find(state, reference).session)
     except FumehoodError:
-        if os.path.isfile(reference):
-            return reference
+        if os.path.isfile(path):
+            return path
         raise
 
 

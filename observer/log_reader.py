@@ -15,6 +15,7 @@ from fumehood.observer.log_writer import FORMAT
 
 MAX_LINE = 64 << 20
 _TAIL = 4096
+_TAR_MARK, _TAR_MARK_END = (b"ustar\0", b"ustar "), 263
 
 
 def unreadable(name: str, error: OSError) -> FumehoodError:
@@ -38,16 +39,20 @@ def check_format(name: str, found: int, known: int) -> None:
         )
 
 
-def first_bytes(file: BinaryIO) -> bytes:
+def first_bytes(file: BinaryIO, count: int = 2) -> bytes:
     # A pipe cannot be wound back, and a file in memory has no peek.
     if isinstance(file, io.BytesIO):
-        return file.getvalue()[:2]
-    return file.peek(2)[:2]  # type: ignore[attr-defined, no-any-return]
+        return file.getvalue()[:count]
+    return file.peek(count)[:count]  # type: ignore[attr-defined, no-any-return]
 
 
 def _as_text(file: BinaryIO, name: str) -> io.TextIOWrapper:
     if is_gzip(first_bytes(file)):
         file = unzipped(file, name)
+    if b"\0" in (start := first_bytes(file, _TAR_MARK_END)) and start.endswith(_TAR_MARK):
+        raise FumehoodError(
+            f"{name} is a tar archive", "Unpack it, and give the path of the log or the bundle."
+        )
     is_wide = first_bytes(file) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", "replace")
 
