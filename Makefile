@@ -61,6 +61,7 @@ test-guest: test-packages
 	@$(RUN_TESTS) $(GUEST) -- $(ARGS)
 
 test-long: test-packages
+	@$(APT_INSTALL) bpfcc-tools
 	@$(RUN_TESTS) 6.1 host -- --long $(ARGS)
 
 bench: venv
