@@ -79,7 +79,7 @@ def _patterns(is_cut: bool) -> list[re.Pattern[str]]:
         rf"({_NAME}=)(?!=){value}",
         rf"({_NAME}{_QUOTE}? ?[:=] ?){_NO_EXPANSION}{quoted}",
         r"""(\bcookie: ?)[^\0\n"'\\]++""",
-        # Headers and YAML. Only after a header's flag may the colon lack its space: `auth.py:12` is no secret.
+        # Headers and YAML. Only after -H may the colon lack its space: `auth.py:12` is no secret.
         rf"((?:-H|--header)(?:=|{_GAP})?{_QUOTE}?{_NAME}: ?+{scheme}){value}",
         rf"(?!auth: [a-z]+ )({_NAME}: {scheme}){value}",
         rf"((?=-){_NAME}\0|(?=--){_NAME}(?!\0){_GAP})(?!-){value}",

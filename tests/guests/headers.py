@@ -25,7 +25,7 @@ def fetch(kernel: Kernel) -> None:
         unpack([own, *shared], kernel.headers)
         folders = kernel.headers / "usr/src"
         # Debian's tools search both folders. Ubuntu's own folder links to all that is shared.
-        links = {source: folders / name for name in shared if name.endswith("-common")}
-        for link, target in {**links, build: folders / own}.items():
+        links = [(source, folders / name) for name in shared if name.endswith("-common")]
+        for link, target in (*links, (build, folders / own)):
             link.unlink(missing_ok=True)
             link.symlink_to(os.path.relpath(target, link.parent.resolve()))
