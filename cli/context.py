@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.base.text import printable
+from fumehood.base.text import counted, printable
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.rule_flags import has_rule_flags
 from fumehood.cli.walls import add_wall_flags, find_walls
@@ -45,7 +45,7 @@ def _lines(policy: Policy) -> Iterator[str]:
     )
     yield "All else is read-only" + ("." if stand_ins(policy) else ", /tmp included.")
     yield from line("Unix sockets", ["the session's own", *policy.allow_sockets])
-    yield "Other sockets, Docker's among them, are refused. The IP network is open."
+    yield "Other sockets, Docker's among them, are off limits. The IP network is open."
     yield from line("Only these programs run", policy.only_exec)
     yield "Denies that no approval can lift:"
     yield from line("- no reading or writing", policy.deny_read)
@@ -56,7 +56,7 @@ def _lines(policy: Policy) -> Iterator[str]:
     if policy.scrub_env:
         yield "Secret-shaped environment variables have been removed."
     if policy.max_execs:
-        yield f"At most {policy.max_execs:,} programs may be started in all."
+        yield f"At most {counted(policy.max_execs, 'program')} may be started in all."
     if policy.timeout:
         yield f"The session ends {policy.timeout:,.15g} s after its start."
     yield "`fumehood policy check write|read|exec|connect TARGET` answers for one target."

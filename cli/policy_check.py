@@ -17,6 +17,7 @@ from fumehood.enforce.host_defaults import HARMLESS_DEVICES
 from fumehood.enforce.namespace.held import gap_at
 from fumehood.enforce.policy.model import COMMAND_LINE
 from fumehood.enforce.policy.rules import ACTIONS, Action, Rules
+from fumehood.linux.mount_table import MountTable
 from fumehood.observer import denials
 from fumehood.observer.denials import Denials
 from fumehood.observer.disk import HostDisk
@@ -65,6 +66,10 @@ def check(walls: Briefing, action: Action, target: str) -> Answer:
         return Answer(action, target, True, "default: harmless devices, and the process's own files")
     rules = Rules(walls.policy)
     path = _resolve(action, target, rules, is_inside=walls.session is not None)
+    if not walls.session:
+        mounts = MountTable.read()
+        names = mounts.paths_to(mounts.locate(path)) if path.startswith("/") else []
+        path = next((each for each in (path, *names) if rules.judge(action, each).is_explicit_deny), path)
     rule, mode = rules.judge(action, path), HostDisk().mode(path)
     if action in ("write", "read") and (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)):
         rule = rules.judge("write", path)

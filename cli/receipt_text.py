@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from fumehood.base.text import Json, command_line, counted, printable
 from fumehood.base.times import seconds_since_epoch
+from fumehood.cli.receipt_digest import fold_changes, outline
 
 _BRIEF_ITEMS, _FULL_ITEMS = 5, 100
 _COMMAND_WIDTH = 100
-_NOISE = re.compile(r".*?/(?:\.git|node_modules|__pycache__|\.venv|\.(?:mypy|pytest|ruff)_cache|\.tox)/")
 # True of every such session on the host, so no news after each run.
 _STANDING_GAPS = frozenset(
     {"later-sockets", "abstract-sockets", "inner-sandbox", "fifos", "stale-sealed-folders"}
@@ -79,6 +79,9 @@ class _Text:
             yield f"INCOMPLETE: {events} lost"
         if not self._receipt["settled"]:
             yield "not settled: the changes have not been checked against the disk"
+        if unknown := self._receipt["unknown_events"]:
+            kinds = ", ".join(kind + _times(count) for kind, count in unknown.items())
+            yield f"events of kinds that this version does not know: {kinds}"
 
     def denied(self, *, enforced: bool) -> Iterator[str]:
         return self._capped(
@@ -115,12 +118,20 @@ class _Text:
             ]
         )
 
+    def tests(self) -> Iterator[str]:
+        """The latest first, since the last run says how things stand."""
+        runs = {run["id"]: run for run in self._receipt["ran"]}
+        statuses: dict[str, list[int | None]] = {}
+        for run in map(runs.__getitem__, reversed(self._receipt["tests"])):
+            statuses.setdefault(_typed(run["argv"]), []).append(run["exit_code"])
+        return self._capped(
+            [[f"{_verdict(codes[0])}: {line}{_earlier(codes[1:])}"] for line, codes in statuses.items()]
+        )
+
     def changed(self) -> Iterator[str]:
-        items, folded = [], Counter[tuple[str, str]]()
-        for change in self._receipt["changed"]:
-            if noise := _NOISE.match(change["path"]):
-                folded[noise[0], change["rule"]] += 1
-                continue
+        listed, folded = fold_changes(self._receipt, _FULL_ITEMS)
+        items = []
+        for change in listed:
             path = change["path"] + "/" * (change["type"] == "folder")
             moved = f"{change['old_path']} -> " if "old_path" in change else ""
             items.append([f"{change['change']} {moved}{path}{self._by(change)} ({change['rule']})"])
@@ -137,7 +148,7 @@ class _Text:
         )
         yield f"{counted(len(runs), 'program')}: {names}" if runs else "nothing"
         if not self._brief:
-            yield from self._capped([[_run_line(run)] for run in runs])
+            yield from self._capped([[_run_line(*each)] for each in outline(runs, self._limit)])
 
     def network(self) -> Iterator[str]:
         items = [
@@ -174,9 +185,28 @@ def _times(count: int) -> str:
     return f" x{count:,}" if count > 1 else ""
 
 
-def _run_line(run: Json) -> str:
-    status = "" if not run["exit_code"] else f" (status {run['exit_code']})"
-    return f"#{run['id']} {command_line(run['argv'], _COMMAND_WIDTH)}{status}"
+def _typed(argv: list[str]) -> str:
+    """Without the interpreter that the kernel puts before a script."""
+    while (len(argv) > 1 and argv[1].startswith("/")) or (argv[:1] == ["/usr/bin/env"] and argv[1:]):
+        if not re.fullmatch(r"env|node|python[\d.]*|ruby|perl|(?:ba|da)?sh", os.path.basename(argv[0])):
+            break
+        argv = [os.path.basename(argv[1]), *argv[2:]]
+    return command_line(argv, _COMMAND_WIDTH)
+
+
+def _verdict(exit_code: int | None) -> str:
+    return {None: "no status", 0: "passed"}.get(exit_code, f"FAILED (status {exit_code})")
+
+
+def _earlier(exit_codes: list[int | None]) -> str:
+    failed = sum(map(bool, exit_codes))
+    return f" (after {counted(len(exit_codes), 'earlier run')}, {failed:,} failed)" if exit_codes else ""
+
+
+def _run_line(run: Json, hidden: int) -> str:
+    status = f" (status {run['exit_code']})" if run["exit_code"] else ""
+    beneath = f", and {hidden:,} beneath it" if hidden else ""
+    return f"#{run['id']} {command_line(run['argv'], _COMMAND_WIDTH)}{status}{beneath}"
 
 
 def render(receipt: Json, *, brief: bool) -> str:
@@ -188,10 +218,12 @@ def render(receipt: Json, *, brief: bool) -> str:
         "audited": text.denied(enforced=False),
         "flagged": text.flagged(),
         "leftovers": text.leftovers(),
+        "tests": text.tests(),
         "changed": text.changed(),
         "ran": text.ran(),
         "network": text.network(),
         "scrubbed": text.scrubbed(),
         "gaps": text.gaps(),
+        "seal": iter([receipt["seal"]] if receipt["seal"] and not brief else []),
     }
     return f"{'fumehood: ' * brief}{text.headline()}\n" + "".join(map(section, sections, sections.values()))

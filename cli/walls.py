@@ -9,7 +9,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.rule_flags import add_rule_flags, gather_rules, has_rule_flags
 from fumehood.session.briefing import Briefing, own_briefing
-from fumehood.session.state import DEFAULT_STATE_FOLDER
+from fumehood.session.state_list import record_folders
 
 
 def add_wall_flags(parser: Parser) -> None:
@@ -35,7 +35,7 @@ def find_walls(invocation: Invocation, options: argparse.Namespace) -> Briefing:
     requests, _ = gather_rules(options, caller, [])
     home = home_of(caller.user, caller.environment)
     resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
-    records = (invocation.state(options).path, DEFAULT_STATE_FOLDER)
+    records = record_folders(invocation.state(options))
     try:
         scratch = choose_scratch("ID")
     except FumehoodError:

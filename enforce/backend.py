@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
+from fumehood.enforce.aliases import pins_by_other_names
 from fumehood.enforce.glob_walk import Matches
-from fumehood.enforce.policy.rules import Rule, Rules
+from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.identity import Identity
 from fumehood.linux.mount_table import MountTable
 
@@ -55,7 +56,7 @@ class Backend(ABC):
         # A mask's own path, and the path that it covers.
         self.masks: dict[str, str] = {}
         # What cannot be renamed, beside the policy's own pins.
-        self.pins: dict[str, Rule] = {}
+        self.pins = pins_by_other_names(setting.rules.enforced, setting.mounts)
         self.held = setting.rules.policy
 
     def _obstacle_to_inner_sandboxes(self) -> str | None:

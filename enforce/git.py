@@ -6,6 +6,7 @@ import stat
 from fumehood.base.paths import is_within, lineage, parent
 
 _MAX_POINTER = 8192
+_MAX_INDEX, _MAX_SOUGHT = 16 << 20, 50
 
 
 def top_level(folder: str) -> str | None:
@@ -39,6 +40,20 @@ def outside_folders(root: str) -> list[str]:
     if any(key.strip() == "worktree" and _leads_to(own, value.strip(), root) for key, _, value in settings):
         return [own]
     return []
+
+
+def tracked(root: str, paths: list[str]) -> list[str]:
+    """Those that the index names. It has each after its length, unless it is of the rare version 4."""
+    index = f"{root}/.git/index"
+    if not paths or not os.path.isfile(index):
+        return []
+    try:
+        with open(os.open(index, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            entries = file.read(_MAX_INDEX)
+    except OSError:
+        return []
+    names = {path: os.fsencode(os.path.relpath(path, root)) for path in paths[:_MAX_SOUGHT]}
+    return [path for path, name in names.items() if len(name).to_bytes(2) + name + b"\0" in entries]
 
 
 def _leads_to(start: str, pointer: str, target: str) -> bool:

@@ -119,7 +119,7 @@ def _load(backend: str, trust_refusal: bool) -> None:
                 if error.errno != errno.EPERM:
                     raise FumehoodError(
                         f"the {backend} programs do not load on this kernel: {error.strerror}",
-                        "Set FUMEHOOD_TRACEBACK=1 to see why, and report it. The other --backend may work.",
+                        "Report what `FUMEHOOD_TRACEBACK=1 fumehood doctor` prints. Try the other --backend.",
                     ) from None
                 pins.note_refusal()
     raise FumehoodError(

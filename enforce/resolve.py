@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import is_within, lineage, parent
+from fumehood.base.paths import is_within, parent
 from fumehood.enforce import git, host_defaults
 from fumehood.enforce.glob_walk import Matches, find_matches
-from fumehood.enforce.policy import globs
+from fumehood.enforce.link_targets import links_on, with_link_targets
 from fumehood.enforce.policy.combine import Host, combine
-from fumehood.enforce.policy.model import COMMAND_LINE, Policy, Request
+from fumehood.enforce.policy.model import Policy, Request
 from fumehood.enforce.policy.rules import Rank, Rules
 from fumehood.enforce.sources.gather import HOST_POLICY
 from fumehood.enforce.ssh_keys import private_keys
@@ -63,12 +63,13 @@ class Resolver(Host):
         policy, gaps = combine(requests, self, defaults)
         rules = Rules(policy)
         matches = find_matches(rules)
-        if (widened := _with_link_targets(policy, matches)) != policy:
+        widened, unfollowed = with_link_targets(rules, matches)
+        if widened != policy:
             rules = Rules(widened)
         _check_allows(rules)
         for path in self._allows:
             self._check_links(path, rules)
-        return Resolved(rules, matches, gaps)
+        return Resolved(rules, matches, [*gaps, *unfollowed, *_tracked_by_git(rules, matches)])
 
     def real(self, path: str) -> str:
         return os.path.realpath(path)
@@ -77,16 +78,7 @@ class Resolver(Host):
         return os.path.lexists(path)
 
     def links_on(self, path: str) -> Iterator[str]:
-        seen, pending = set(), [path]
-        while pending:
-            for step in lineage(pending.pop().rstrip("/") or "/"):
-                if not os.path.islink(step):
-                    continue
-                link = os.path.join(os.path.realpath(parent(step)), os.path.basename(step))
-                if link not in seen:
-                    seen.add(link)
-                    pending.append(os.path.join(parent(link), os.readlink(link)))
-                    yield link
+        return links_on(path)
 
     def programs_named(self, name: str) -> list[str]:
         folders = (*self.environment.get("PATH", "").split(":"), *_SYSTEM_PATH)
@@ -103,6 +95,10 @@ class Resolver(Host):
 
     def git_folders(self, roots: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
         return _real(folder for root in roots for folder in git.outside_folders(root))
+
+    def enclosing_git_folders(self, roots: tuple[str, ...]) -> tuple[str, ...]:
+        tops = {top for root in roots if (top := git.top_level(root)) and top != root}
+        return _real(each for top in sorted(tops) for each in git.outside_folders(top) or [f"{top}/.git"])
 
     def note_allow(self, path: str) -> None:
         self._allows.append(path)
@@ -133,17 +129,13 @@ class Resolver(Host):
                 )
 
 
-def _with_link_targets(policy: Policy, matches: Matches) -> Policy:
-    """Whoever hides `**/.env` means the file that such a link leads to."""
-    for path, rule in matches.paths.items():
-        if os.path.islink(path) and os.path.isfile(path):
-            flag, field = ("deny-read", "deny_read") if rule.hides else ("deny-write", "deny_write")
-            target = globs.escape(os.path.realpath(path))
-            if target not in getattr(policy, field):
-                where = "" if rule.source == COMMAND_LINE else f" in {rule.source}"
-                sources = {**policy.sources, f"{flag} {target}": f"{rule.name}{where}, by the link {path}"}
-                policy = policy._replace(**{field: (*getattr(policy, field), target)}, sources=sources)  # type: ignore[arg-type]
-    return policy
+def _tracked_by_git(rules: Rules, matches: Matches) -> Iterator[Gap]:
+    exact = (rule.path for rule in rules.all if rule.rank == Rank.DENY and rule.hides and not rule.glob)
+    hidden = {*exact, *(path for path, rule in matches.paths.items() if rule.hides)}
+    for root in rules.policy.roots:
+        if tracked := git.tracked(root, sorted(path for path in hidden if is_within(path, root))):
+            text = f"git tracks the hidden {tracked[0]}: its history shows it, and git may fail on it"
+            yield Gap("hidden-but-tracked", text)
 
 
 def _check_root(root: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fumehood.enforce.aliases import pins_by_other_names
 from fumehood.enforce.automaton import State, pack, subject_of
 from fumehood.enforce.policy.globs import GlobSet
 from fumehood.enforce.policy.rules import ACTIONS, Action, Rank, Rule, Rules
@@ -59,7 +60,8 @@ class _Compiler:
                 states = map(self._descend, _locations(rule, self._mounts)) if rule.path else self.states[:1]
                 for state in states:
                     ending.setdefault(state, []).append(rule)
-        for path in self._rules.enforced.pinned:
+        enforced = self._rules.enforced
+        for path in enforced.pinned | pins_by_other_names(enforced, self._mounts):
             self._descend(self._mounts.locate(path)).pinned = True
         pending: list[tuple[State, dict[str, Rule], tuple[int, ...]]] = [(self.states[0], {}, ())]
         while pending:

@@ -121,6 +121,10 @@ class Denials:
         had_source = len(paths) == 2 and error in (errno.EBUSY, errno.EXDEV)
         if not may_be_new and not had_source and not _DISK.mode(paths[0]):
             return None
+        # Git removes each folder that it may have emptied. One that is not empty would have stayed anyway.
+        is_removal = error == errno.EBUSY and len(paths) == 1
+        if is_removal and self._rules.allows("write", paths[0]) and _DISK.names(paths[0]):
+            return None
         for path in paths:
             rule = self._rules.decide(action, path)
             if not rule.allows and self._is_ours(action, error, flags, path):

@@ -44,9 +44,18 @@ class Namer:
             folder = self._folders[subject[:cut]] = folder.rstrip("/")
         return folder + subject[cut:].decode(_ENCODING, "surrogateescape")
 
+    def denied_path(self, subject: bytes) -> str | None:
+        """As `path`, with no shortcut: a deny may name the file by way of another mount than its folder."""
+        return self._find(subject)
+
     def label(self, subject: bytes) -> str:
         """As `path`, but falls back on the object's place in its own filesystem."""
         return self.path(subject) or location_of(subject).path
+
+    def _weight(self, path: str) -> tuple[bool, bool]:
+        """Of an object's names, the one that its rule speaks of."""
+        rule = self._rules.decide("write", path)
+        return rule.is_explicit_deny, rule.allows
 
     def _find(self, subject: bytes) -> str | None:
         location = location_of(subject)
@@ -57,7 +66,7 @@ class Namer:
             self._devices_sought.add(location.device)
             self._tables.append(MountTable.read())
             return self._find(subject)
-        path = next((path for path in paths if self._rules.allows("write", path)), paths[0])
+        path = max(paths, key=self._weight) if paths[1:] else paths[0]
         for mask in lineage(path):
             if mask in self._masks:
                 return rebase(path, mask, self._masks[mask])

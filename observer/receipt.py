@@ -1,15 +1,19 @@
 """The receipt: a pure fold over an effect log."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import lineage, rebase
 from fumehood.base.text import Json, counted
+from fumehood.observer.checks import runs_of_tests
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.runs_later import runs_later
 from fumehood.observer.touched import FILE_EVENTS, Touched
 
+_MAX_UNKNOWN_KINDS, _KIND_WIDTH = 20, 40
 _NONE = type(None)
 _Shape = dict[str, type | tuple[type, ...]]
 
@@ -56,6 +60,8 @@ def _field(event: Json, name: str, expected: type | tuple[type, ...]) -> Any:
 class _Fold:
     def __init__(self, header: Json) -> None:
         self._header = _take(header, _HEADER)
+        links = (_take(each, {"path": str, "link": str}) for each in header.get("linked", ()))
+        self._links = {each["path"]: each["link"] for each in links}
         self._ran: dict[int, Json] = {}
         self._touched = Touched()
         self._changed: list[Json] = []
@@ -68,6 +74,8 @@ class _Fold:
         self._has_command_ended = False
         self._ended_at: str | None = None
         self._lost = 0
+        self.sealed_through = 0
+        self._unknown: Counter[str] = Counter()
         self._dropped_env: set[str] = set()
         self._seal: str | None = None
         self.handlers: dict[str, Callable[[Json], None]] = {
@@ -147,6 +155,12 @@ class _Fold:
     def _scrubbed(self, event: Json) -> None:
         self._dropped_env.update(_field(event, "dropped", list))
 
+    def count_unknown(self, event: Json) -> None:
+        kind = event["kind"][:_KIND_WIDTH]
+        self._unknown[
+            kind if kind in self._unknown or len(self._unknown) < _MAX_UNKNOWN_KINDS else "other"
+        ] += 1
+
     def _lose(self, event: Json) -> None:
         self._lost = _field(event, "total", int)
 
@@ -160,7 +174,12 @@ class _Fold:
         self._lost, self._ended_at = lost, time
 
     def _sealed(self, event: Json) -> None:
-        self._seal = _field(event, "hash", str)
+        self._seal, self.sealed_through = _field(event, "hash", str), _field(event, "through", int)
+
+    def _flag_for(self, path: str) -> str | None:
+        linked = (each for each in lineage(path) if each in self._links) if self._links else ()
+        names = (path, *(rebase(path, target, self._links[target]) for target in linked))
+        return next(filter(None, map(runs_later, names)), None)
 
     def receipt(self, *, is_supervised: bool, is_whole: bool) -> Json:
         has_ended = self._ended_at is not None
@@ -175,8 +194,10 @@ class _Fold:
 
         changed = self._changed if has_ended else net_changes(self._touched)
         for change in changed:
-            if change["type"] != "folder" and (kind := runs_later(change["path"])):
+            if change["type"] != "folder" and (kind := self._flag_for(change["path"])):
                 change["flagged"] = kind
+
+        ran = sorted(self._ran.values(), key=lambda run: run["id"])
 
         def listed(table: dict[tuple[object, ...], Json]) -> list[Json]:
             return [{**entry, "by": sorted(entry["by"])} for entry in table.values()]
@@ -191,7 +212,8 @@ class _Fold:
             "lost_events": lost,
             "gaps": list(self._gaps.values()),
             "seal": self._seal,
-            "ran": sorted(self._ran.values(), key=lambda run: run["id"]),
+            "ran": ran,
+            "tests": runs_of_tests(ran),
             "changed": changed,
             "denied": listed(self._denied),
             "connected": listed(self._connected),
@@ -199,6 +221,7 @@ class _Fold:
             "leftovers": list(self._leftovers.values()),
             "asks": [],
             "dropped_env": sorted(self._dropped_env),
+            "unknown_events": dict(self._unknown),
         }
 
 
@@ -211,13 +234,18 @@ def fold_receipt(log: LogReader, *, is_supervised: bool = False) -> Json:
             f"{log.name} has a damaged header: {error} is missing or of the wrong type",
             "Get a fresh copy of the log from the host that recorded it.",
         ) from None
+    missing = seals = 0
     # The "change" events of a settled log supersede its file events.
     for line, event in log.events(skip=FILE_EVENTS if log.has_ended else ()):
         try:
-            if handle := fold.handlers.get(event["kind"]):
-                handle(event)
+            fold.handlers.get(event["kind"], fold.count_unknown)(event)
         except (KeyError, TypeError, ValueError, OverflowError):
             log.damaged_lines.append(line)
+        if event["kind"] == "seal":
+            seals += 1
+            missing = max(missing, fold.sealed_through + 1 + seals - line)
+    if missing:
+        fold.add_gap({"code": "damaged", "text": "lines are missing: see `fumehood verify`"})
     if log.damaged_lines:
         lines = counted(len(log.damaged_lines), "line")
         fold.add_gap(
@@ -227,4 +255,4 @@ def fold_receipt(log: LogReader, *, is_supervised: bool = False) -> Json:
     is_cut = log.is_cut and not is_supervised
     if is_cut:
         fold.add_gap({"code": "cut", "text": "the log is cut off in the middle of a line"})
-    return fold.receipt(is_supervised=is_supervised, is_whole=not log.damaged_lines and not is_cut)
+    return fold.receipt(is_supervised=is_supervised, is_whole=not (log.damaged_lines or missing or is_cut))

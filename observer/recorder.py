@@ -2,29 +2,35 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from time import time_ns
 
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json, counted
 from fumehood.base.times import now
+from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.observer.counters import count_event, series_key
 from fumehood.observer.denials import Denial
 from fumehood.observer.disk import HostDisk
 from fumehood.observer.log_writer import LogWriter
 from fumehood.observer.net_changes import net_changes
+from fumehood.observer.other_names import MAX_NAMES, find_other_names
 from fumehood.observer.touched import Touched
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
 
 BATCH_BYTES = 128 << 10
 _CHANGES_PER_WRITE = 2048
+_COARSEST_FILE_TIME_NS = 10**9
 
 
 class Recorder:
-    def __init__(self, enrolment: Enrolment, translator: Translator, owner: Identity) -> None:
+    def __init__(self, enrolment: Enrolment, translator: Translator, rules: Rules, owner: Identity) -> None:
         self._enrolment = enrolment
         self._translator = translator
+        self._rules = rules
         self._owner = owner
+        self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
         self._touched = Touched()
         self._unwritten = 0
         self._losses_logged = 0
@@ -101,9 +107,24 @@ class Recorder:
         )
         return time
 
+    def _add_other_names(self) -> bool:
+        """False if the search for them was cut short."""
+        if not self._touched.shared:
+            return True
+        found, is_whole = find_other_names(self._rules.policy.roots, self._touched.shared, self._started_ns)
+        for path, inode in found.items():
+            self._touched.add_other_name(
+                path, inode, self._translator.authority(self._rules.decide("write", path))
+            )
+        return is_whole
+
     def _settle(self) -> None:
         with file_rights_of(self._owner):
+            has_all_names = self._add_other_names()
             changes = net_changes(self._touched, HostDisk())
+        if not has_all_names:
+            text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
+            self.note_gaps([Gap("other-names", text)])
         self.counts.update(series_key("file_changes", change["change"]) for change in changes)
         time = now()
         for start in range(0, len(changes), _CHANGES_PER_WRITE):

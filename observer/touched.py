@@ -15,10 +15,11 @@ MAX_ACTORS = 1000
 
 
 class Entry:
-    __slots__ = ("before", "by", "children", "origin", "rule", "twins", "type", "written")
+    __slots__ = ("before", "by", "children", "is_old", "origin", "rule", "twins", "type", "written")
 
     def __init__(self, origin: str | None, entry_type: str | None = None) -> None:
         self.origin = origin  # its path at the start; None if it is new
+        self.is_old = origin is not None  # true too of a new hard link to a file from before the start
         self.type = entry_type
         self.by: tuple[int, ...] = ()
         self.rule = ""
@@ -43,6 +44,8 @@ class Touched:
         # What stood at each path at the start and has left it, if only for a while.
         self.departed: dict[str, Entry] = {}
         self.blind_renames = 0  # it is not known whether these replaced a file
+        # By inode: files from before the start that were changed in place while they had several names.
+        self.shared: dict[int, list[Entry]] = {}
         self._folders: dict[str, Entry] = {}
         self.handlers: dict[str, Callable[[Json], None]] = {
             "create": self._create,
@@ -117,17 +120,33 @@ class Touched:
     def _delete(self, event: Json) -> None:
         self._remove(event["path"], event).type = event["type"]
 
-    def _write(self, event: Json) -> None:
+    def _names_changed_by(self, event: Json) -> list[Entry]:
         entry = self._entry(event["path"])
-        for twin in entry.twins or (entry,):
+        if "inode" in event and entry.is_old:
+            known = self.shared.setdefault(event["inode"], [])
+            if entry not in known:
+                known.append(entry)
+        return entry.twins or [entry]
+
+    def add_other_name(self, path: str, inode: int, rule: str) -> None:
+        """What was done to the file under any name has been done to it under this one."""
+        entry = self._entry(path)
+        for changed in self.shared[inode]:
+            if entry.origin is not None and changed is not entry:
+                entry.written |= changed.written
+                entry.before = {**(changed.before or {}), **(entry.before or {})}
+                entry.inherit(changed)
+                entry.rule = rule
+
+    def _write(self, event: Json) -> None:
+        for twin in self._names_changed_by(event):
             twin.written = True
             twin.credit(event["by"], event["rule"])
 
     def _aim(self, event: Json) -> None:
-        entry = self._entry(event["path"])
-        for twin in entry.twins or (entry,):
+        for twin in self._names_changed_by(event):
             twin.credit(event["by"], event["rule"])
-            if twin.origin is not None:
+            if twin.is_old:
                 twin.before = twin.before or {}
                 twin.before.setdefault(
                     event.get("what", "content"), int(event["was"]) if "was" in event else None
@@ -135,6 +154,7 @@ class Touched:
 
     def _link(self, event: Json) -> None:
         source, entry = self._entry(event["old_path"]), Entry(None)
+        entry.is_old = source.is_old
         entry.twins = source.twins = source.twins or [source]
         entry.twins.append(entry)
         self._put(entry, event["path"], event)

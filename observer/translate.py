@@ -13,6 +13,7 @@ from fumehood.enforce.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.observer import denials
 from fumehood.observer.denials import Denial, Denials
 from fumehood.observer.naming import Namer
+from fumehood.observer.other_names import INODE_MASK
 from fumehood.observer.record import Record, parse_record
 from fumehood.observer.redact import redact
 from fumehood.observer.touched import TYPE_NAMES
@@ -31,6 +32,7 @@ _FILE_KINDS = {
 _ATTRIBUTES = ("mode", "owner", "times", "extended")
 _TYPES = {0: "file", **TYPE_NAMES}  # an unlink does not say what it removed
 _FIRST_FOLDED_FIELD = Record._fields.index("number")
+_DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _NO_RULE = "none: changed through a descriptor that was handed in"
 
@@ -55,7 +57,7 @@ class Translator:
 
     def __init__(self, rules: Rules, namer: Namer, pins: Mapping[str, Rule]) -> None:
         self._rules = rules
-        self._rule_names = ["", *map(self._authority, rules.all)]
+        self._rule_names = ["", *map(self.authority, rules.all)]
         self._namer = namer
         self._denials = Denials(rules.enforced, pins)
         self._audited = Denials(rules, {})
@@ -78,7 +80,7 @@ class Translator:
         self.unnamed = 0  # changes to files that have no path on the host, or too long a one
         self.refused_to_init: set[str] = set()
 
-    def _authority(self, rule: Rule) -> str:
+    def authority(self, rule: Rule) -> str:
         """What a change is put down to."""
         if rule.allows:
             return rule.name
@@ -122,7 +124,7 @@ class Translator:
             id=record.actor,
             parent=record.number or None,
             pid=record.pid,
-            argv=redact(argv),
+            argv=redact(argv, is_cut=bool(record.flags & layout.FLAG_ARGV_CUT)),
             exe=self._namer.label(record.first),
             cwd=self._namer.label(record.second),
         )
@@ -160,7 +162,7 @@ class Translator:
             decided = self._rules.decide("write", path)
             if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
                 return
-            rule = self._authority(decided)
+            rule = self.authority(decided)
             self._note_miss(decided, path, record)
         if old_path and (flags & layout.FLAG_PINNED or self._rules.policy.audit):
             self._check_source(old_path, record)
@@ -177,7 +179,7 @@ class Translator:
             event["what"] = _ATTRIBUTES[record.detail]
         if old_path:
             event["old_path"] = old_path
-        if flags & (layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE):
+        if flags & _DETAILED:
             self._add_flags(event, record)
         if flags & layout.FLAG_PENDING:
             self._pending[record.thread] = event
@@ -210,6 +212,8 @@ class Translator:
                 event["was"] = str(record.was)
         if record.flags & layout.FLAG_EXCHANGE:
             event["exchange"] = True
+        if record.flags & layout.FLAG_SHARED:
+            event["inode"] = record.number & INODE_MASK
 
     def _outcome(self, record: Record) -> None:
         event = self._pending.pop(record.thread, None)
@@ -241,6 +245,11 @@ class Translator:
         denial = self._denial(record)
         return denial and self._add("deny", record, by=record.actor, **denial.fields())
 
+    def _refused_path(self, subject: bytes, flags: int) -> str:
+        is_resolved = not flags & layout.FLAG_UNRESOLVED
+        path = self._namer.denied_path(subject) if is_resolved else self._path(subject, flags)
+        return path or self._namer.label(subject)
+
     def _would_be_denial(self, record: Record, path: str) -> Denial | None:
         # An open asks before it knows whether the file is new, and is told of again once it does.
         if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
@@ -260,7 +269,7 @@ class Translator:
         if record.detail >= len(ACTIONS):
             return denials.outside_process(record.detail, record.number)
         subjects = filter(None, (record.second, record.first))
-        paths = [self._path(subject, record.flags) or self._namer.label(subject) for subject in subjects]
+        paths = [self._refused_path(subject, record.flags) for subject in subjects]
         if denials.is_optional_link(record.flags, paths) and not self._rules.allows("write", paths[0]):
             return None
         if is_audited:

@@ -16,6 +16,7 @@ from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.log_reader import LogReader
 from fumehood.probes.ring import default_size
+from fumehood.session import state_list
 from fumehood.session.caller import Caller, home_of, share_pipes
 from fumehood.session.cgroup import wait_until
 from fumehood.session.channel import Channel
@@ -24,7 +25,7 @@ from fumehood.session.record_files import naming_lock, prepare_state_folder
 from fumehood.session.scratch import choose_scratch
 from fumehood.session.signals import JOB_SIGNALS
 from fumehood.session.start import Blueprint
-from fumehood.session.state import DEFAULT_STATE_FOLDER, StateFolder, Summary
+from fumehood.session.state import StateFolder, Summary
 from fumehood.session.supervisor import supervise
 from fumehood.session.teardown import cgroup_in
 
@@ -63,6 +64,7 @@ def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
             for stage in host.common_stages(mounts):
                 stage.check()
             prepare_state_folder(state)
+            state_list.enter(state)
             blueprint = _draw_up(state, caller, wish, mounts, stack)
             share_pipes(caller.descriptors.values(), wish.owner.uid)
             if wish.name:
@@ -104,7 +106,7 @@ def _draw_up(
     session, folder = os.urandom(6).hex(), current_folder()
     home, scratch = home_of(caller.user, caller.environment), choose_scratch(session)
     resolver = Resolver(caller.environment, home, wish.owner.uid, mounts)
-    records = (state.path, DEFAULT_STATE_FOLDER)
+    records = state_list.record_folders(state)
 
     def resolve() -> Resolved:
         with file_rights_of(wish.owner):

@@ -17,11 +17,13 @@ from fumehood.enforce.namespace.backend import Namespace
 from fumehood.enforce.policy.model import Scratch
 from fumehood.enforce.policy.views import stand_ins
 from fumehood.enforce.rule_table import compile_rules
+from fumehood.linux.identity import file_rights_of
 from fumehood.linux.mount_table import MountTable
+from fumehood.observer.linked_later import linked_later
 from fumehood.observer.log_writer import FORMAT
 from fumehood.observer.naming import Namer
 from fumehood.observer.recorder import Recorder
-from fumehood.observer.redact import redact
+from fumehood.observer.redact import redact, redact_labels
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
 from fumehood.session import cgroup
@@ -102,7 +104,7 @@ class Session:
 
         namer = Namer(setting.rules, setting.mounts, MountTable.read(self.init_pid), self.backend.masks)
         self._translator = Translator(setting.rules, namer, self.backend.pins)
-        self.recorder = Recorder(self.enrolment, self._translator, setting.owner)
+        self.recorder = Recorder(self.enrolment, self._translator, setting.rules, setting.owner)
         if self._exec_listener is not None:
             from fumehood.session.exec_gate import ExecGate
 
@@ -193,13 +195,15 @@ class Session:
     def _open_record(self, gaps: list[Gap]) -> None:
         blueprint, owner = self.blueprint, self.blueprint.setting.owner
         policy, system = blueprint.setting.rules.policy, os.uname()
+        with file_rights_of(owner):
+            linked = linked_later(policy)
         header: Json = {
             "kind": "header",
             "format": FORMAT,
             "session": self.id,
             "name": blueprint.name,
             "profile": blueprint.profile,
-            "labels": blueprint.labels,
+            "labels": redact_labels(blueprint.labels),
             "command": redact(blueprint.command),
             "user": owner.name,
             "uid": owner.uid,
@@ -213,6 +217,7 @@ class Session:
             "started_at": now(),
             "roots": policy.roots,
             "policy": policy.to_json(),
+            "linked": linked,
             "gaps": [gap._asdict() for gap in gaps],
         }
         self.recorder.open_log(self.files.create_log(owner.uid), header)

@@ -11,7 +11,7 @@ from typing import NoReturn
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import exit_code
 from fumehood.base.text import Json
-from fumehood.enforce.policy.environment import changes, variable_names
+from fumehood.enforce.policy.environment import changes, dropped, variable_names
 from fumehood.linux import libc
 from fumehood.observer.counters import ended_key
 from fumehood.observer.log_reader import LogReader
@@ -218,8 +218,8 @@ class _Supervisor:
                 "this `fumehood` cannot scrub its environment", "Use the one that ran the session."
             )
         changed = changes(policy, variables.get("present", ()), variables.get("secrets", ()))
-        if dropped := [name for name, value in changed.items() if value is None]:
-            self._recorder.note("env", dropped=dropped)
+        if names := dropped(policy, variables.get("secrets", ())):
+            self._recorder.note("env", dropped=names)
         return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
     def _note_ended_jobs(self) -> None:

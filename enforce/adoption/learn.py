@@ -98,7 +98,9 @@ class _Learner:
             if "/.cache/" in path or any(is_within(path, cache) for cache in caches):
                 continue
             if folder := program_folder(path):
-                yield folder, ON_PATH
+                # Nothing is on PATH in a tree that the run itself began, such as a virtual environment.
+                if self._targets["write"].isdisjoint(ancestors(folder)):
+                    yield folder, ON_PATH
             elif (git := path.find("/.git/")) > 0:
                 yield (
                     path[: git + len("/.git")],

@@ -35,8 +35,12 @@ class Namespace(Backend):
         self._is_root = setting.owner.uid == 0
         self._only_exec = bool(setting.rules.policy.only_exec)
         self._has_file_rules = self._is_root or self._only_exec
-        self._plan = Plan(setting)
-        self.masks = {layer.mask: layer.path for layer in self._plan.layers if layer.mask}
+        self._plan = Plan(setting, self.pins)
+        self.masks = {
+            layer.mask: self._plan.hidden.get(layer.path, layer.path)
+            for layer in self._plan.layers
+            if layer.mask
+        }
         self.pins = self._plan.pinned
         self.gaps += self._plan.gaps
         self._upkeep: Upkeep | None = None

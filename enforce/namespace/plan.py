@@ -2,15 +2,17 @@
 
 import glob
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
+from fumehood.enforce.aliases import aliases_of
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.namespace.sockets import SocketGuards
 from fumehood.enforce.policy.model import Scratch
-from fumehood.enforce.policy.rules import Action
+from fumehood.enforce.policy.rules import Action, Rule
 from fumehood.linux import mounts
 
 LIBRARY_FOLDERS = ("/lib*", "/usr/lib*", "/usr/local/lib*")
@@ -27,7 +29,7 @@ class Layer(NamedTuple):
 
 
 class Plan:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, pins: Mapping[str, Rule]) -> None:
         self._rules = setting.rules
         self._policy = setting.rules.policy
         self._mounts = setting.mounts
@@ -37,7 +39,10 @@ class Plan:
         self.scratch = Scratch(self._policy.scratch or "")
         self.base = Layer("/", self._attributes("/"))
         self._matches = setting.matches.paths
-        self.pinned = self._rules.pinned | {
+        self._owner = setting.owner
+        # Each place that gets a mask, with the path that the rules know it by.
+        self.hidden = aliases_of([*self._sockets.masked, *self._denied("write", hides=True)], self._mounts)
+        self.pinned = {**pins, **self._rules.pinned} | {
             folder: rule
             for path, rule in self._matches.items()
             for folder in ancestors(path)
@@ -66,15 +71,6 @@ class Plan:
             | mounts.NO_EXEC * (not runs)
         )
 
-    def _aliases(self, paths: Iterable[str]) -> set[str]:
-        """Bind mounts show one object at several paths, and a deny must hold at each."""
-        aliases = set()
-        for location in map(self._mounts.locate, paths):
-            aliases.update(self._mounts.paths_to(location))
-            parts = self._mounts.of_device(location.device)
-            aliases.update(mount.point for mount in parts if is_within(mount.root, location.path))
-        return aliases
-
     def _denied(self, action: Action, *, hides: bool = False) -> list[str]:
         named = [(rule.path, rule) for rule in self._rules.all if not rule.glob and rule.is_explicit_deny]
         return [
@@ -89,15 +85,28 @@ class Plan:
             path for path in denied if os.path.islink(path) and self._rules.allows("write", parent(path))
         }
         covered = {"/", *(layer.path for layer in self.layers), *(each.point for each in self._mounts.mounts)}
-        return sorted({*self.pinned, *links} - covered)
+        return sorted(filter(self._could_be_moved, {*self.pinned, *links} - covered))
+
+    def _could_be_moved(self, path: str) -> bool:
+        """Codex's sandbox fails on a pin of /tmp, and nobody but root needs one."""
+        try:
+            holder, entry = os.stat(parent(path)), os.lstat(path)
+        except OSError:
+            return True
+        if holder.st_mode & stat.S_ISVTX:
+            return self._owner.uid in (holder.st_uid, entry.st_uid)
+        # With an ACL, the group's bits are the most that it grants.
+        return holder.st_uid == self._owner.uid or bool(holder.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
     def _lay_out(self) -> list[Layer]:
         rules = [rule for rule in self._rules.all if rule.path.startswith("/") and not rule.glob]
-        masked = self._aliases([*self._sockets.masked, *self._denied("write", hides=True)])
+        masked = set(self.hidden)
         # Through a second /proc, an outside process's root leads around every mount.
         masked |= {mount.point for mount in self._mounts.mounts if mount.kind == "proc"}
-        denied = self._aliases(self._policy.deny_exec)
-        protected = self._aliases(set(self._denied("write")).difference(self._policy.kernel_folders))
+        denied = aliases_of(self._policy.deny_exec, self._mounts)
+        protected = aliases_of(
+            set(self._denied("write")).difference(self._policy.kernel_folders), self._mounts
+        )
         places = {rule.path for rule in rules if rule.action != "connect" or rule.allows}
         places |= {*self._sockets.sealed, *self._libraries, *masked, *denied, *protected}
         places |= {mount.point for folder in self._sockets.sealed for mount in self._mounts.beneath(folder)}

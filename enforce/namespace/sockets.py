@@ -103,7 +103,7 @@ class SocketGuards:
         # In a denied folder that cannot be sealed, each listener is masked by itself.
         if folder != path:
             self.masked.add(path)
-        if is_named or os.path.lexists(path):
+        if (is_named or os.path.lexists(path)) and not path.endswith(Scratch("").decoy_socket):
             text = (
                 f"{path} cannot be sealed off, since its folder must stay open to the session: a socket that "
                 "is made there later can be reached, at least until it is masked"

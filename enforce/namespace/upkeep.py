@@ -38,11 +38,23 @@ class Upkeep:
         attached = {mount.point for mount in MountTable.read(init_pid).mounts}
         fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
         pins = [pin for pin in self._plan.pins if arrived is None or not arrived.isdisjoint(lineage(pin))]
+        # A grant that a link has replaced only leads nowhere.
+        redirected = [
+            Gap(
+                "mount-lapsed",
+                f"{layer.path} now passes through a symlink, and what that leads to is NOT covered",
+            )
+            for layer in self._layers
+            if (arrived is None or not arrived.isdisjoint(lineage(layer.path)))
+            and os.path.realpath(layer.path) != layer.path
+            and layer.seal == "none"
+            and not _only_grants(layer, self._plan)
+        ]
         if not fallen and not pins:
-            return []
+            return redirected
         stack = [each for each in self._layers if any(is_within(each.path, layer.path) for layer in fallen)]
         outcome = "was put back" if self._attach(stack, pins, init_pid) else "could NOT be put back"
-        return [
+        return redirected + [
             Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
             for layer in fallen
             if not _only_grants(layer, self._plan)

@@ -43,6 +43,10 @@ class Host:
     def git_folders(self, roots: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
         return defaults.git_folders
 
+    def enclosing_git_folders(self, roots: tuple[str, ...]) -> tuple[str, ...]:
+        """Of the repositories that roots lie deeper in."""
+        return ()
+
     def note_allow(self, path: str) -> None:
         """Is told each allowed path before its links are resolved."""
 
@@ -68,7 +72,9 @@ class _Combination:
         requests, defaults = self._requests, self._defaults
         roots = self._host.roots(self._gather("roots", "root", self._allowed), defaults)
         git_folders = self._host.git_folders(roots, defaults)
-        self._anchors = self._anchors._replace(roots=roots, git_folders=git_folders)
+        self._anchors = self._anchors._replace(
+            roots=roots, git_folders=git_folders + self._host.enclosing_git_folders(roots)
+        )
         fields: dict[str, Any] = {
             "allow_write": self._gather("allow_write", "allow-write", self._allowed),
             "deny_write": self._gather("deny_write", "deny-write", self._denied)
@@ -186,7 +192,18 @@ class _Combination:
             if not is_plain and (strange := re.search(_OTHER_TOOLS_WILDCARDS, rest)):
                 text = f"in --{flag} {spelling}, {strange[0]} is plain text: only * and ** are wildcards"
                 self.gaps.append(Gap("literal-glob", text))
+            if cut == 0 < len(names) and not request.folder and self._is_below_a_root(anchor, spelling):
+                text = f"--{flag} {spelling} starts at {anchor}; for the whole root, begin it with :roots/"
+                self.gaps.append(Gap("narrow-glob", text))
             yield posixpath.join(globs.escape(self._host.real(spelt)), *names[cut:])
+
+    def _is_below_a_root(self, anchor: str, spelling: str) -> bool:
+        roots = self._anchors.roots or ()
+        return (
+            spelling.startswith("*")
+            and anchor not in roots
+            and any(is_within(anchor, each) for each in roots)
+        )
 
     def _denied_if_there(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
         patterns = self._denied(spelling, flag, request)

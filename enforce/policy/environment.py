@@ -8,7 +8,9 @@ from fumehood.enforce.policy.model import Policy
 
 # In any letter case. SSH_AUTH_SOCK and GIT_AUTHOR_NAME are no secrets; nor is the name of a git setting.
 SECRET_WORDS = r"key|token|secret|passw(?:or)?d|credential|creds|auth(?!or(?!iz)|_sock)|bearer|dsn|webhook"
-_GIT_SETTING = "GIT_CONFIG_KEY_"
+_SECRET_NAME = rf"(?i){SECRET_WORDS}|passphrase|cookie|_(?:pass|pwd|pat)$"
+# Git stops if one of these is missing.
+_GIT_SETTING, _GIT_VALUE = "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"
 _URL_PASSWORD = r"://[^\s/:@]*+:[^\s/]+@"
 
 
@@ -17,7 +19,7 @@ def _secret_shaped(environment: Mapping[str, str]) -> list[str]:
     return sorted(
         name
         for name, value in environment.items()
-        if (re.search(SECRET_WORDS, name, re.IGNORECASE) and not name.startswith(_GIT_SETTING))
+        if (re.search(_SECRET_NAME, name) and not name.startswith(_GIT_SETTING))
         or ("@" in value and re.search(_URL_PASSWORD, value))
     )
 
@@ -27,8 +29,15 @@ def variable_names(environment: Mapping[str, str]) -> dict[str, list[str]]:
     return {"present": list(environment), "secrets": _secret_shaped(environment)}
 
 
+def dropped(policy: Policy, secrets: Collection[str]) -> list[str]:
+    names = secrets if policy.scrub_env else ()
+    return [name for name in names if not any(fnmatchcase(name, kept) for kept in policy.keep_env)]
+
+
 def changes(policy: Policy, present: Collection[str], secrets: Collection[str]) -> dict[str, str | None]:
     """For a caller who has the variables `present`. None drops one."""
-    dropped = (name for name in secrets if not any(fnmatchcase(name, kept) for kept in policy.keep_env))
     added = {name: value for name, value in policy.env_defaults.items() if name not in present}
-    return {**dict.fromkeys(dropped if policy.scrub_env else ()), **added}
+    return {
+        **{name: "" if name.startswith(_GIT_VALUE) else None for name in dropped(policy, secrets)},
+        **added,
+    }

@@ -50,6 +50,7 @@ enum flag {
 	FLAG_ENTRY = 1 << 10, // the call adds or removes a name, so it needs the folder
 	FLAG_UNTIMED = 1 << 11, // a store through this mapping changes no timestamp
 	FLAG_LINK = 1 << 12, // the refused call is a link
+	FLAG_SHARED = 1 << 13, // the file has other names, and "number" is the low half of its inode's
 };
 
 // A header, then two subjects, then an exec's arguments. A subject is a filesystem's device number
@@ -60,7 +61,7 @@ struct event {
 	u32 actor;
 	u32 pid;
 	u32 thread;
-	s32 number; // by kind: parent exec, wait status, errno, port or pid
+	s32 number; // by kind: parent exec, wait status, errno, port, pid or inode
 	u32 verdict; // of the first subject
 	u16 kind;
 	u16 detail; // by kind: enum action, enum attribute, file type or IP protocol

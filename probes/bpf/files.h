@@ -90,12 +90,25 @@ INLINE void remember(struct work *w, u64 value)
 	w->event.flags |= FLAG_WAS_KNOWN;
 }
 
+// For a change to w->dentry in place.
+INLINE void note_other_names(struct work *w)
+{
+	struct inode *inode = READ(w->dentry, d_inode);
+
+	if (file_type(inode) == S_IFREG && READ(inode, i_nlink) > 1) {
+		w->event.flags |= FLAG_SHARED;
+		w->event.number = READ(inode, i_ino);
+	}
+}
+
 // Records a program's first write to a file, or its first shared mapping of one.
 INLINE void record_content(struct member *member, struct file *file, enum kind kind)
 {
 	struct inode *inode = READ(file, f_inode);
 
 	if (!is_named_file(inode) || !(READ(file, f_mode) & FMODE_WRITE))
+		return;
+	if (READ(READ(inode, i_sb), s_magic) == PROC_SUPER_MAGIC)
 		return;
 	if (!first_time(member->id, current_actor(member), identity(inode) + (kind == KIND_MAP)))
 		return;
@@ -109,6 +122,7 @@ INLINE void record_content(struct member *member, struct file *file, enum kind k
 			if (READ(w->filesystem, s_magic) == TMPFS_MAGIC)
 				w->event.flags |= FLAG_UNTIMED;
 		}
+		note_other_names(w);
 		emit(w, kind, 0);
 	}
 	finish(w);

@@ -35,10 +35,28 @@ INLINE bool is_own_terminal(struct dentry *dentry)
 	return READ(READ(file, f_cred), group_info) == READ(READ(bpf_get_current_task(), real_cred), group_info);
 }
 
+// For a name of up to four bytes, given as a little-endian number.
+INLINE bool is_named(struct dentry *dentry, u32 length, u32 name)
+{
+	return READ(dentry, d_name.len) == length && LOAD(u32, READ(dentry, d_name.name)) == name;
+}
+
+// /proc/sys/user holds the limits of the writer's user namespace. An inner sandbox lowers its own.
+INLINE bool is_inner_limit(struct dentry *dentry)
+{
+	struct dentry *user = READ(dentry, d_parent), *sys = READ(user, d_parent);
+
+	return READ(READ(READ(bpf_get_current_task(), cred), user_ns), level) && is_named(user, 4, 0x72657375) &&
+	       is_named(sys, 3, 0x737973) && READ(sys, d_parent) == READ(READ(dentry, d_sb), s_root);
+}
+
+// Of w->dentry.
 INLINE bool is_own_proc_file(struct work *w, struct inode *inode)
 {
 	if (READ(READ(inode, i_sb), s_magic) != PROC_SUPER_MAGIC)
 		return false;
+	if (is_inner_limit(w->dentry))
+		return true;
 
 	struct task_struct *task = task_with(READ(CONTAINER(inode, struct proc_inode, vfs_inode), pid));
 	return task && cgroup_of(task) == w->session;

@@ -29,6 +29,8 @@
 
 INLINE void record(struct work *w, enum kind kind, u32 detail)
 {
+	if (kind == KIND_WRITE || kind == KIND_ATTR)
+		note_other_names(w);
 	if (w->event.verdict & VERDICT_RECORD)
 		emit(w, kind, detail);
 }

@@ -102,16 +102,24 @@ INLINE void report_failure(struct work *w, enum action action)
 }
 
 // A change that the rules refuse can still succeed, through a descriptor that was handed in. It is told.
-INLINE void report_change(struct work *w, enum kind kind, u32 detail)
+// Global, since its callers' frames are near the 512 bytes that Linux 6.1 allows a whole chain of calls.
+GLOBAL int report_change(struct work *w, u32 kind, u32 detail)
 {
+	if (!w)
+		return 0;
 	u32 verdict = w->event.verdict;
 
-	if (w->result < 0)
-		return report_failure(w, ACTION_WRITE);
+	if (w->result < 0) {
+		report_failure(w, ACTION_WRITE);
+		return 0;
+	}
 	w->event.flags &= ~FLAG_MAY_CREATE;
+	if (kind == KIND_WRITE || kind == KIND_ATTR)
+		note_other_names(w);
 	report_audited(w, ACTION_WRITE);
 	if (verdict & VERDICT_RECORD || !(verdict & VERDICT_ALLOW) || w->event.flags & FLAG_UNRESOLVED)
 		emit(w, kind, detail);
+	return 0;
 }
 
 // The opens that change no file, and that only an audit tells of.
@@ -189,7 +197,8 @@ INLINE void trace_object(struct work *w, const struct call *call, enum kind kind
 
 	bool found = w->lookup.result == LOOKUP_FOUND;
 	struct inode *inode = READ(w->lookup.at.dentry, d_inode);
-	if (found && w->result >= 0 && (!READ(inode, i_nlink) || file_type(inode) == S_IFCHR))
+	bool is_no_file = file_type(inode) == S_IFCHR || READ(READ(inode, i_sb), s_magic) == PROC_SUPER_MAGIC;
+	if (found && w->result >= 0 && (!READ(inode, i_nlink) || is_no_file))
 		return;
 	if (!add_lookup(w))
 		return;

@@ -235,3 +235,90 @@ def test_a_deny_that_cannot_hold_is_refused_at_the_start(lab, path):
         assert (lab.root / "ran").exists()
     else:
         assert (run.status, (lab.root / "ran").exists()) == (125, False)
+
+
+@pytest.mark.user("nobody")
+def test_a_deny_covers_what_its_symlinks_lead_to(lab):
+    for name in ("app/real/key", "app/end", "app/scripts/hook", "home/dot/credentials", "app/envrc.shared"):
+        lab.file(name)
+    links = {
+        "app/secrets": "real",
+        "app/a.rc": "middle",
+        "app/middle": "end",
+        "app/b.rc": "later",
+        "app/hooks/pre-commit": "../scripts/hook",
+        "home/.aws/credentials": "../dot/credentials",
+        "home/.aws/python": "/usr/bin/python3",
+        "app/.envrc": "envrc.shared",
+    }
+    for name, target in links.items():
+        (lab.folder(os.path.dirname(name)) / os.path.basename(name)).symlink_to(target)
+    snippets = {
+        "a folder": "get('secrets/key')",
+        "a chain's end": "put('a.rc')",
+        "a chain's middle": "os.unlink('middle')",
+        "a link in a denied folder": "put('hooks/pre-commit')",
+        "one in a hidden folder": "get('../home/.aws/credentials')",
+        "its target": "get('../home/dot/credentials')",
+        **({"a dangling one": "put('later')"} if lab.backend == "bpf-lsm" else {}),
+    }
+    flags = (
+        "--deny-read",
+        "**/secrets",
+        "--deny-write",
+        "*.rc",
+        "--deny-write",
+        "hooks",
+        "--deny-read",
+        "~/.aws",
+    )
+    outcomes, run = attempt(lab, snippets | {"twin": "put('scripts/other'); put('.envrc')"}, *flags)
+    assert outcomes.pop("twin") == "ok"
+    assert {name: outcome for name, outcome in outcomes.items() if outcome not in REFUSED} == {}
+    assert "link-not-followed" in run.gaps
+    flagged = {each["path"]: each["flagged"] for each in run.receipt["changed"] if "flagged" in each}
+    assert flagged == {f"{lab.root}/envrc.shared": "shell set-up"}
+
+
+@pytest.mark.guest
+@pytest.mark.user("nobody")
+def test_a_deny_holds_at_the_source_of_a_bind_mount(lab):
+    lab.file("data/project/app/secret")
+    lab.file("data/project/app/sub/.env")
+    lab.file("data/other/file")
+    assert lab.call("mount", "--bind", lab.top / "data/project/app", lab.root).status == 0
+    snippets = {
+        "move": "os.rename('../data/project', '../data/moved')",
+        "read": "get('secret')",
+        "read by the other name": "get('../data/project/app/sub/.env')",
+        "twin": "os.rename('../data/other', '../data/another')",
+    }
+    try:
+        flags = ("--allow-write", lab.top / "data", "--deny-read", "secret", "--deny-read", "**/.env")
+        outcomes, run = attempt(lab, snippets, *flags)
+    finally:
+        lab.call("umount", "--lazy", lab.root, cwd="/")
+    assert outcomes.pop("twin") == "ok"
+    assert set(outcomes.values()) <= REFUSED
+    assert run.denials == {
+        ("write", f"{lab.top}/data/project"),
+        ("read", f"{lab.root}/secret"),
+        ("read", f"{lab.root}/sub/.env"),
+    }
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_git_works_beside_denied_hooks_and_a_tracked_secret_is_named(lab):
+    lab.file("app/sub/file")
+    lab.file("app/.env")
+    git = "git -c user.name=t -c user.email=t@example.org"
+    assert (
+        lab.call("sh", "-c", f"git init -q && git add -A && {git} commit -qm one", **lab.as_user()).status
+        == 0
+    )
+    run = lab.run(f"echo >> sub/file && {git} stash -q", "--deny-write", ":git/hooks")
+    assert (run.status, run.denials) == (0, set())
+    assert "hidden-but-tracked" in lab.run("true", "--deny-read", "**/.env").gaps
+    within = ("--root", "sub", "--allow-write", ".git", "--deny-write", ":git/hooks")
+    assert lab.run("touch .git/x; touch .git/hooks/x", *within).changes == {f"{lab.root}/.git/x": "created"}

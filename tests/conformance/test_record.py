@@ -99,6 +99,7 @@ def test_random_operations_match_a_walk_of_the_disk(lab):
         rng = random.Random(seed)
         for name in ("a/a", "a/b/a", "a/b/c", "b", "c/\udcff", "é\n"):
             lab.file(f"app/{seed}/{name}", rng.randbytes(16))
+        os.link(lab.root / f"{seed}/b", lab.root / f"{seed}/a/b/b")
     script = lab.file("churn.py", Path(__file__).with_name("random_operations.py").read_text())
     before = _walk(lab.root)
     run = lab.run([*PYTHON, script, lab.root, seeds, 150])
@@ -232,3 +233,26 @@ def test_a_hundred_thousand_files_lose_no_event(lab):
         "import os\nfor n in range(100_000): os.close(os.open(str(n), os.O_CREAT | os.O_WRONLY))"
     )
     assert run.receipt["complete"] and len(run.changes) == 100_000 == len(os.listdir(lab.root))
+
+
+@pytest.mark.user("nobody")
+def test_a_file_changes_under_each_name_that_it_had(lab):
+    for name in ("written", "removed", "mode", "left"):
+        os.link(lab.file(f"app/{name}"), lab.folder("app/twins") / name)
+    run = lab.run("echo >> written; echo >> removed; rm removed; chmod 600 mode; cat left; ln left new")
+    assert {path.removeprefix(f"{lab.root}/"): change for path, change in run.changes.items()} == {
+        **dict.fromkeys(("written", "twins/written", "twins/removed"), "modified"),
+        **dict.fromkeys(("mode", "twins/mode"), "metadata"),
+        "removed": "deleted",
+        "new": "created",
+    }
+    assert all(change["by"] and change["rule"] == f"root {lab.root}" for change in run.receipt["changed"])
+
+
+def test_no_session_reads_the_records_in_another_state_folder(lab):
+    elsewhere = lab.top / "other-state"
+    earlier = lab.run("true", "--state-dir", elsewhere)
+    log = elsewhere / "sessions" / earlier.receipt["session"] / "effects.jsonl"
+    assert lab.call("cat", log, **lab.as_user()).status == 0
+    run = lab.run(["cat", log])
+    assert (run.stdout, run.denials) == ("", {("read", str(log))})

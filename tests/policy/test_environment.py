@@ -5,6 +5,7 @@ import pytest
 pytestmark = [pytest.mark.native]
 SECRETS = {
     "GITHUB_TOKEN": "hush-1",
+    "MYSQL_PWD": "hush-4",
     "aws_secret_access_key": "hush-2",
     "DATABASE_URL": "postgres://app:hush-3@db/app",
 }

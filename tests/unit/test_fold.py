@@ -94,7 +94,8 @@ def test_a_damaged_line_is_a_gap_and_an_unknown_kind_is_not():
     header, rest = LOG.split(b"\n", 1)
     damaged = fold(header + b"\nnot json\n" + rest)
     assert not damaged["complete"] and "line 2" in damaged["gaps"][-1]["text"]
-    assert fold(header + b'\n{"kind":"from-the-future"}\n' + rest) == fold(LOG)
+    counted = {"unknown_events": {"from-the-future": 1}}
+    assert fold(header + b'\n{"kind":"from-the-future"}\n' + rest) == fold(LOG) | counted
 
 
 @pytest.mark.parametrize(
@@ -166,3 +167,9 @@ def test_net_changes_lead_from_the_first_state_to_the_last(start, operations):
         else:
             assert (path in first, path in state) == (kind != "created", kind != "deleted")
     assert listed == {path for path, _ in first.items() ^ state.items()}
+
+
+def test_a_log_that_lacks_a_line_is_not_complete():
+    lines = LOG.splitlines(keepends=True)
+    receipt = fold(b"".join(lines[:3] + lines[4:]))
+    assert (receipt["complete"], receipt["gaps"][-1]["code"]) == (False, "damaged")

@@ -1,0 +1,65 @@
+"""Tells which execs ran a project's tests, by the well-known spellings."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+from fumehood.base.text import Json
+
+_LAUNCHERS = r"env|node|(?:ba|da|z)?sh|python[\d.]*|pypy\d*|ruby|php|perl|npx|uvx"
+_RUNNERS = r"py\.?test(?:-3)?|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|ctest|bats|prove"
+_TOOLS = (
+    r"npm(?:-cli)?|pnpm|yarn|bun|deno|cargo|go|dotnet|mix|swift|zig|flutter|dart|meson|bazel(?:isk)?|playwright"
+    r"|mvnw?|gradlew?|sbt|g?make|ninja|just|rake|rails|manage"
+)
+_TARGETS = r"(?:tests?|check|nextest)(?:[:_-][\w:-]+)?"
+_SCRIPTS = r"(?:run[_-]?)?tests?\.(?:sh|py)|run[_-]?tests?"
+_ONLY_ASKS = frozenset(("--version", "--help", "-h", "--collect-only"))
+_LOOKED_AT = 12
+
+
+def _is_test(argv: list[str]) -> bool:
+    words = argv[:_LOOKED_AT]
+    # The kernel puts a script's interpreter in front of it.
+    while words and re.fullmatch(_LAUNCHERS, launcher := posixpath.basename(words[0])):
+        del words[0]
+        while words and (words[0].startswith("-") or "=" in words[0]):
+            flag = words.pop(0)
+            if (launcher, flag) == ("node", "--test"):
+                return True
+            if re.fullmatch(r"-[a-z]*[ce]", flag) and flag != "-e":
+                return False
+    if not words or not _ONLY_ASKS.isdisjoint(words):
+        return False
+    name = posixpath.basename(words[0])
+    program = re.sub(r"\.(?:[cm]?js|py)$", "", name)
+    if re.fullmatch(_RUNNERS, program) or re.fullmatch(_SCRIPTS, name):
+        return True
+    if not re.fullmatch(_TOOLS, program):
+        return False
+    operands = [
+        word
+        for before, word in pairwise(words)
+        if not word.startswith(("-", "+"))
+        and "=" not in word
+        and word != "run"
+        and before not in ("-C", "-f", "-j")
+    ]
+    takes_several = re.fullmatch(r"mvnw?|gradlew?|sbt|g?make|ninja|rake", program)
+    return any(
+        re.fullmatch(_TARGETS, word) and (takes_several or word != "check")
+        for word in (operands if takes_several else operands[:1])
+    )
+
+
+def runs_of_tests(ran: Iterable[Json]) -> list[int]:
+    """The ids of the outermost: `make test` counts, and the runner that it starts does not."""
+    found, within = [], set()
+    for run in ran:
+        if run["parent"] in within:
+            within.add(run["id"])
+        elif _is_test(run["argv"]):
+            within.add(run["id"])
+            found.append(run["id"])
+    return found
