@@ -24,6 +24,7 @@ COMMANDS = {
     "stop": "end a session's processes",
     "rm": "delete a session's record",
     "reap": "clear up after supervisors that died",
+    "prune": "delete the oldest ended records",
     "metrics": "print the Prometheus exposition",
     "doctor": "show, by trial, what this host can enforce",
 }

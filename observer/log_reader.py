@@ -127,6 +127,14 @@ class LogLines:
         self._wait = wait
 
 
+def last_events(path: str) -> dict[str, Json]:
+    """The latest of each kind among a plain log's last lines."""
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+        events = (_parse(line) for line in file.read().decode(errors="replace").split("\n"))
+        return {event["kind"]: event for event in events if event}
+
+
 class LogReader(LogLines):
     def __init__(self, file: BinaryIO, name: str) -> None:
         super().__init__(file, name)

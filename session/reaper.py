@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.enforce.host import BACKENDS, pins_of
 from fumehood.probes.pins import unload_unused
+from fumehood.session.journal import announce_end
 from fumehood.session.record_files import RecordFiles, clearing_lock
 from fumehood.session.salvage import salvage
 from fumehood.session.scratch import remove_unlisted_scratch
@@ -38,6 +39,8 @@ def clear_up(state: StateFolder, session: str) -> None:
         files.release_space()
         salvage(state, session)
         files.remove_live_files()
+    if summary := state.stored_summary(session):
+        announce_end(state, summary)
 
 
 def _idle_seconds(state: StateFolder, session: str) -> float:

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 _INIT_PATIENCE_SECONDS = 120
 _CANARY_SECONDS = 0.5
+_TRACE_WIDTH = 512
 
 
 class Blueprint(NamedTuple):
@@ -195,6 +196,7 @@ class Session:
     def _open_record(self, gaps: list[Gap]) -> None:
         blueprint, owner = self.blueprint, self.blueprint.setting.owner
         policy, system = blueprint.setting.rules.policy, os.uname()
+        environment = blueprint.setting.environment
         with file_rights_of(owner):
             linked = linked_later(policy)
         header: Json = {
@@ -218,6 +220,10 @@ class Session:
             "roots": policy.roots,
             "policy": policy.to_json(),
             "linked": linked,
+            **{
+                name: environment.get(name.upper(), "")[:_TRACE_WIDTH] or None
+                for name in ("traceparent", "tracestate")
+            },
             "gaps": [gap._asdict() for gap in gaps],
         }
         self.recorder.open_log(self.files.create_log(owner.uid), header)

@@ -5,7 +5,6 @@ live/ID.lock, ID.json, ID.socket           until the session has been cleared up
 metrics/                                   counters; for everyone
 """
 
-import json
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,10 +13,10 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
 from fumehood.base.text import Json
 from fumehood.observer.counters import CounterFolder, total
+from fumehood.observer.log_reader import last_events
 
 DEFAULT_STATE_FOLDER = "/var/lib/fumehood"
 LOG_NAME = "effects.jsonl"
-_LOG_TAIL = 4096
 _SUMMARY_ARGUMENTS, _SUMMARY_ARGUMENT_LENGTH = 32, 200
 
 
@@ -145,16 +144,17 @@ class StateFolder:
     def orphaned(self, summary: Summary) -> Summary:
         """With its supervisor dead. The log has the last word, since it is closed before the summary."""
         try:
-            with open(self.log(summary.session), "rb") as log:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
-                end = json.loads(next(line for line in log if line.startswith(b'{"kind":"end",')))
+            end = last_events(self.log(summary.session))["end"]
             return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])
-        except (OSError, ValueError, KeyError, StopIteration):
+        except (OSError, KeyError):
             return summary._replace(state="abandoned")
 
     def live_namesake(self, name: str) -> Summary | None:
         summaries = filter(None, map(self.summary, self.uncleared()))
         return next((each for each in summaries if each.name == name and each.is_live), None)
+
+    def recorded(self) -> list[str]:
+        return [name for name in _names(self.sessions) if name.isalnum()]
 
     def summaries(self) -> list[Summary]:
         """All that this process may read, the latest first."""

@@ -20,6 +20,7 @@ from fumehood.session import processes
 from fumehood.session.channel import Channel
 from fumehood.session.control import ControlSocket
 from fumehood.session.figures import Figures
+from fumehood.session.journal import announce_end
 from fumehood.session.record_files import DISK_FULL
 from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.session.start import Blueprint, Session
@@ -281,6 +282,7 @@ class _Supervisor:
         session.summary = session.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
+        announce_end(self._state, session.summary.with_counts(recorder.counts))
         # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
             try:

@@ -1,0 +1,65 @@
+"""`prune`, by age and by size."""
+
+import json
+import os
+import signal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fumehood.base.sizes import parse_size, spell_size
+
+pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
+
+
+def records(lab):
+    return {folder.name for folder in (lab.state / "sessions").iterdir()}
+
+
+def started(lab):
+    return [line for line in lab.fumehood("metrics").stdout.splitlines() if "_total{" in line]
+
+
+def test_the_oldest_ended_records_go_and_no_live_one(lab):
+    kept = lab.run("sleep 1000 >/dev/null 2>&1 &", "--keep").receipt["session"]
+    orphan = lab.run("sleep 1000 >/dev/null 2>&1 &", "--keep").receipt["session"]
+    os.kill(lab.json("inspect", orphan)["supervisor_pid"], signal.SIGKILL)
+    ancient, damaged, older, newer = (lab.run("true").receipt["session"] for _ in range(4))
+    summary = lab.state / "sessions" / ancient / "summary.json"
+    summary.write_text(
+        json.dumps(json.loads(summary.read_text()) | {"ended_at": "2020-01-01T00:00:00.000000Z"})
+    )
+    (lab.state / "sessions" / damaged / "summary.json").write_text("{")
+    for file in (lab.state / "sessions" / damaged).iterdir():
+        os.utime(file, (1.7e9, 1.7e9))
+    counters, everything = started(lab), records(lab)
+
+    plan = lab.json("prune", "--older-than", "7d", "--dry-run")
+    assert [each["session"] for each in plan["pruned"]] == [ancient, damaged]
+    assert records(lab) == everything
+    assert lab.json("prune", "--older-than", "7d")["pruned"] == plan["pruned"]
+    assert records(lab) == {kept, orphan, older, newer}
+
+    size = sum(file.stat().st_size for file in lab.state.glob("sessions/*/*"))
+    assert lab.json("prune", "--max-size", str(size))["pruned"] == []
+    assert f"pruned {older}" in lab.fumehood("prune", "--max-size", str(size - 1)).stdout
+    assert records(lab) == {kept, orphan, newer}
+
+    last = lab.fumehood("prune", "--max-size", "0", "--older-than", "0")
+    assert (last.status, records(lab)) == (0, {kept, orphan})
+    assert "live or not yet reaped" in last.stderr
+    assert started(lab) == counters
+
+
+@pytest.mark.parametrize("words", [(), ("--max-size", "lots"), ("--max-size", ""), ("--older-than", "-1")])
+def test_without_a_sound_limit_nothing_is_deleted(lab, words):
+    lab.run("true")
+    refused = lab.fumehood("prune", *words)
+    assert (refused.status, len(refused.stderr.splitlines()), len(records(lab))) == (2, 2, 1)
+
+
+@given(st.integers(0, 1 << 49))
+def test_a_size_is_read_as_it_is_spelt(size):
+    assert abs(parse_size(spell_size(size).replace(",", "")) - size) <= size / 20
+    assert parse_size(f"{size >> 20}m") == parse_size(f"{size >> 20} MB") == size >> 20 << 20
