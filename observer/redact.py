@@ -19,7 +19,11 @@ _INNOCENT = (
     r"|key(?:word|board|ring|server|map)s?|(?:max|num)[_-]?tokens|tokeniz\w{1,5}|monkey"
 )
 _WORD_START = r"(?<![\w.-])"
-_NAME = rf"{_WORD_START}(?=[\w.-]*?(?:{_WORDS}))(?!--no-|[\w.-]*?(?:{_INNOCENT})(?![\w.-]))[\w.-]++"
+_SORT_KEY = r"--key[= \0]\d\d?(?:,\d\d?[a-z]?|[a-z])?(?![^\s\0])|key=(?:lambda|len|int|str|abs)\b"
+_NAME = (
+    rf"{_WORD_START}(?=[\w.-]*?(?:{_WORDS}))"
+    rf"(?!--no-|{_SORT_KEY}|[\w.-]*?(?:{_INNOCENT})(?![\w.-]))[\w.-]++"
+)
 _GAP = r"(?:\0|(?:[ \t]|\\\n)++)"
 # The first three are how a quote looks inside other quotes.
 _QUOTE = r"""(?:'"'"'|'\\''|\\"|["'])"""
@@ -31,7 +35,8 @@ _TOKEN_PREFIXES = (
 )
 # Short flags mean a secret only to certain programs. Each entry is what stands just before the secret.
 _BY_PROGRAM = {
-    "curl": rf"(?:-[fiksvLS]*+[uU]{_GAP}?|--(?:proxy-)?user{_GAP})(?:(?={_QUOTE})|[^\s\0:]*+:)|-b{_GAP}",
+    "curl": rf"(?:-[fiksvLS]*+[uU]{_GAP}?|--(?:proxy-)?user(?:=|{_GAP}))"
+    rf"(?:(?={_QUOTE})|[^\s\0:]*+:)|-b{_GAP}",
     "mysql|mysqldump|mysqladmin|mariadb|mariadb-dump|7z|7za": r"-p(?![\s\0]|\d+:\d)",
     rf"(?:docker|podman|buildah|skopeo|nerdctl|oras|registry|az|oc){_GAP}login": rf"-p(?:=|{_GAP})?",
     "mongosh|mongodump|mongorestore": rf"-p{_GAP}",

@@ -17,7 +17,7 @@ KEY = "-----BEGIN OPENSSH PRIVATE KEY-----«\nS3S3\nS3+/S3==\n»-----END OPENSSH
 SECRETS = [
     "curl -u me:«S3» https://example.org",
     "/usr/bin/curl -fsSu me:«S3» -o out example.org",
-    "curl -ume:«S3» --proxy-user you:«S3» example.org",
+    "curl -ume:«S3» --proxy-user=you:«S3» example.org",
     "curl -b «id=S3» example.org",
     "curl -H 'Authorization: Bearer «S3»' -H 'Accept: text/plain' example.org",
     "curl -H 'authorization:Basic «S3==»' -H X-Api-Key:«S3» example.org",
@@ -71,6 +71,8 @@ SCRIPTS = [
 ]
 ORDINARY = [
     "mkdir -p keys/auth",
+    "sort --key=2 --key 3,3n a.txt",
+    "python -c 'print(sorted(names, key=len))'",
     "ssh -p 22 -i key.pem git@example.org",
     "docker run -u 1000:1000 --name mysql -p 3306:3306 -p3307:3307 mysql",
     "docker login --password-stdin example.org",
