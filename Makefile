@@ -4,8 +4,8 @@ SESSION_PACKAGES := libbpf1 python3-venv
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
 BENCH_PACKAGES := gcc libc6-dev
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
-	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client procps socat sqlite3 \
-	sudo systemd tmux util-linux \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client procps prometheus \
+	socat sqlite3 sudo systemd tmux util-linux \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
 PYTHON_TOOLS := pytest hypothesis ruff mypy types-psutil types-setuptools import-linter
@@ -36,6 +36,8 @@ help:
 	@echo 'make test-host [ARGS=...]        the tests on this host; ARGS go to pytest'
 	@echo 'make test-guest GUEST=6.1 [ARGS] the tests in one guest: 6.1, 6.12-systemd or 6.12-no-bpf'
 	@echo 'make test-long                   the long tests, on this host and in 6.1'
+	@echo 'make test-vagrant                builds the VM for reviewers, boots it under emulation and tries it'
+	@echo 'make vagrant-sample              records the sample incident anew'
 	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
 	@echo 'make clean                       remove what these made, except the downloaded kernels'
 
@@ -83,3 +85,5 @@ tools: venv
 test-packages: tools
 	@$(APT_INSTALL) $(TEST_PACKAGES)
 	@$(AS_ROOT) sh scripts/install.sh agents $(AGENTS)
+
+include vagrant/vagrant.mk
