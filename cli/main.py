@@ -25,7 +25,8 @@ COMMANDS = {
     "rm": "delete a session's record",
     "reap": "clear up after supervisors that died",
     "prune": "delete the oldest ended records",
-    "metrics": "print the Prometheus exposition",
+    "metrics": "print the Prometheus exposition, or serve it",
+    "canary": "try the canary in a short session, and update the metrics",
     "doctor": "show, by trial, what this host can enforce",
 }
 _INTERRUPTED, _BROKEN_PIPE = 130, 141

@@ -1,45 +1,45 @@
 """fumehood metrics"""
 
-import os
 import sys
-from functools import partial
 
+from prometheus_client import generate_latest
+
+from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.observer.counters import Published
-from fumehood.observer.exposition import exposition
+from fumehood.cli.listen_address import Address, listen_address
+from fumehood.observer.exposition import Series
+from fumehood.session.present_figures import present_figures
 from fumehood.session.state import StateFolder
 
 
-def _is_attached(session: Published) -> bool:
-    """Root can ask the kernel. Others have the supervisor's last word."""
-    if not session.pins or sys.platform != "linux" or os.geteuid() != 0 or session.state == "abandoned":
-        return session.attached
-    from fumehood.probes.pins import Pins, locked
-
-    pins = Pins(session.pins)
-    if session.state == "exited" or pins.is_attached():
-        return True
-    # The last session may have ended since its figures were read.
-    with locked():
-        return pins.is_attached() or (pins.is_loaded() and pins.is_idle())
-
-
-def _as_it_is_now(state: StateFolder, session: str, figures: Published) -> Published:
-    if figures.state == "exited" or state.is_supervised(session):
-        return figures
-    gauges = {}
-    if figures.state == "kept" and sys.platform == "linux":
-        from fumehood.session.teardown import cgroup_in
-
-        manifest = state.manifest(session)
-        if manifest and (cgroup := cgroup_in(manifest)):
-            gauges["leftover_processes"] = len(cgroup.pids(but=manifest.init_pid))
-    return figures._replace(state="abandoned", gauges=gauges)
+def _series(state: StateFolder) -> Series:
+    try:
+        return Series(present_figures(state))
+    except (PermissionError, NotADirectoryError) as error:
+        raise FumehoodError(
+            f"the counters cannot be read: {error.filename}: {error.strerror}",
+            "Check --state-dir. Every user must be able to enter it, and to read its metrics folder.",
+        ) from None
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
-    state = invocation.state(invocation.parse(parser))
-    totals, live = state.counters.read(partial(_as_it_is_now, state))
-    sys.stdout.buffer.write(exposition(totals, live, _is_attached))
+    parser.add_argument(
+        "--listen",
+        nargs="?",
+        const=Address(),
+        type=listen_address,
+        metavar="HOST:PORT",
+        help=f"serve it at /metrics until SIGTERM; default: {Address()}",
+    )
+    options = invocation.parse(parser)
+    state = invocation.state(options)
+    # Before a port is taken, so that a folder that cannot be read is an error at the start.
+    series = _series(state)
+    if options.listen:
+        from fumehood.cli.metrics_server import serve
+
+        serve(options.listen, lambda: _series(state))
+    else:
+        sys.stdout.buffer.write(generate_latest(series))
     return YES

@@ -1,103 +1,92 @@
 """The small files that metrics are made from. They hold no path, argument or name.
 
-Each supervisor publishes its own, and merges it into the totals once, at its end.
+Each supervisor publishes its own, and merges it into the totals once, at its end. The totals are kept twice.
+The spare is written first and read second, so that falling back on it never lowers a count.
 """
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from fumehood.base.files import read_json, remove_file, replace_json
-from fumehood.base.text import Json
+from fumehood.base.files import remove_file
+from fumehood.observer.counter_files import Canary, DamagedError, Published, Totals, load, store
 
-_TOTALS = "totals.json"
+_COPIES = ("totals.json", "totals.spare")
 _SUFFIX = ".counters"
+_SET_ASIDE = ".damaged"
 
 
-def series_key(name: str, *labels: object) -> str:
-    return " ".join((name, *(str(label).lower() for label in labels)))
+class Reading(NamedTuple):
+    totals: Totals  # with the live sessions' counts
+    live: list[Published]  # each under its label
+    damaged: int
+
+    def record_bytes(self) -> int:
+        return (self.totals.record_bytes or 0) + sum(each.gauges.get("record_bytes", 0) for each in self.live)
 
 
-def count_event(counts: Counter[str], event: Json) -> None:
-    """The supervisor counts as it writes, and the reaper as it reads a dead one's log."""
-    if event["kind"] == "exec":
-        counts["execs"] += 1
-    elif event["kind"] == "deny":
-        counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except FileNotFoundError:
+        return []
 
 
-def ended_key(ended_by: str | None, exit_code: int | None) -> str:
-    outcomes = {"timeout": "timeout", "stop": "stopped"}
-    return series_key("sessions_ended", outcomes.get(ended_by or "", "ok" if exit_code == 0 else "failed"))
-
-
-def total(counts: dict[str, int], series: str) -> int:
-    return sum(count for key, count in counts.items() if key.partition(" ")[0] == series)
-
-
-class Published(NamedTuple):
-    """One session's figures."""
-
-    profile: str
-    backend: str
-    counts: dict[str, int]
-    gauges: dict[str, int]
-    state: str = "running"
-    canary: tuple[float, bool] | None = None  # when it last ran, and whether it passed
-    pins: str | None = None
-    attached: bool = True
-
-
-class Totals(NamedTuple):
-    counts: dict[str, dict[str, int]]  # by profile
-    canaries: dict[str, tuple[float, bool]]  # by back end
-    # Sessions that are in these figures, although their own file may still be there.
-    merged: list[str]
-
-    def add(self, session: Published) -> None:
-        counts = Counter(self.counts.get(session.profile))
-        counts.update(session.counts)
-        self.counts[session.profile] = counts
-        if session.canary and session.canary[0] > self.canaries.get(session.backend, (0,))[0]:
-            self.canaries[session.backend] = session.canary
-
-
-def _are_counts(counts: Json) -> bool:
-    return all(isinstance(value, int) for value in counts.values())
-
-
-def _known(fields: Json, names: tuple[str, ...]) -> Json:
-    """Supervisors of several versions share these files."""
-    return {name: fields[name] for name in names if name in fields}
+def _bytes_in(folder: str) -> int:
+    size = 0
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                size += _bytes_in(entry.path) if is_folder else entry.stat(follow_symlinks=False).st_size
+    return size
 
 
 class CounterFolder:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, records: str) -> None:
+        """Only those who write, and so are root, look into `records`."""
         self._folder = folder
+        self._records = records
+        self._labelled: set[str] = set()
+        self._last_read: dict[str, Published] = {}
 
     def _path(self, session: str) -> str:
         return f"{self._folder}/{session}{_SUFFIX}"
 
+    def record_bytes(self, session: str) -> int:
+        return _bytes_in(f"{self._records}/{session}")
+
     def publish(self, session: str, figures: Published) -> None:
-        replace_json(self._path(session), figures._asdict())
+        # The label is settled before the first count shows, so no count ever moves to another series.
+        if figures.profile not in self._labelled:
+            with self._locked():
+                totals = self._mended_totals()
+                if (label := totals.label(figures.profile)) not in totals.counts:
+                    totals.counts[label] = {}
+                    self._store(totals)
+            self._labelled.add(figures.profile)
+        store(self._path(session), figures)
+
+    def has_file(self, session: str) -> bool:
+        return os.path.lexists(self._path(session))
 
     def published(self, session: str) -> Published | None:
         try:
-            figures = Published(**_known(read_json(self._path(session)), Published._fields))
-            return figures if _are_counts(figures.counts) and _are_counts(figures.gauges) else None
-        except (OSError, ValueError, TypeError, AttributeError):
+            return load(self._path(session), Published)
+        except DamagedError:
             return None
 
-    def _totals(self) -> Totals:
-        try:
-            totals = Totals(**_known(read_json(f"{self._folder}/{_TOTALS}"), Totals._fields))
-            if all(map(_are_counts, totals.counts.values())):
-                return totals
-        except (FileNotFoundError, ValueError, TypeError, AttributeError):
-            pass
-        return Totals({}, {}, [])
+    def _totals(self) -> tuple[Totals | None, list[str]]:
+        """The first sound copy, and the paths of the damaged ones."""
+        sound, damaged = None, []
+        for path in (f"{self._folder}/{name}" for name in _COPIES):
+            try:
+                copy = load(path, Totals)
+                sound = sound or copy
+            except DamagedError:
+                damaged.append(path)
+        return sound, damaged
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -111,40 +100,100 @@ class CounterFolder:
         finally:
             os.close(descriptor)
 
+    def _mended_totals(self) -> Totals:
+        """Needs the lock."""
+        totals, damaged = self._totals()
+        if totals is None:
+            # Kept for a person to read, and counted until one removes them: figures have been lost.
+            for path in damaged:
+                os.rename(path, path + _SET_ASIDE)
+            totals = Totals({}, {}, [])
+        if damaged or totals.record_bytes is None:
+            totals = self._measured(totals)
+            self._store(totals)
+        return totals
+
+    def _measured(self, totals: Totals) -> Totals:
+        ended = (each for each in _names(self._records) if each in totals.merged or not self.has_file(each))
+        return totals._replace(record_bytes=sum(map(self.record_bytes, ended)))
+
+    def _store(self, totals: Totals) -> None:
+        for name in reversed(_COPIES):
+            store(f"{self._folder}/{name}", totals)
+
     def merge(self, session: str, figures: Published) -> None:
         """Safe to repeat after a crash at any point."""
         with self._locked():
-            totals = self._totals()
+            totals = self._mended_totals()
             if session not in totals.merged:
                 totals.add(figures)
-                lingering = [earlier for earlier in totals.merged if os.path.exists(self._path(earlier))]
-                replace_json(
-                    f"{self._folder}/{_TOTALS}", totals._replace(merged=[*lingering, session])._asdict()
-                )
+                merged = [*filter(self.has_file, totals.merged), session]
+                size = (totals.record_bytes or 0) + self.record_bytes(session)
+                self._store(totals._replace(merged=merged, record_bytes=size))
             self.withdraw(session)
 
     def withdraw(self, session: str) -> None:
         remove_file(f"{self._path(session)}.new")
         remove_file(self._path(session))
 
-    def count_start_failure(
-        self, profile: str, backend: str = "", canary: tuple[float, bool] | None = None
-    ) -> None:
+    def count_start_failure(self, profile: str, backend: str = "", canary: Canary | None = None) -> None:
         self.merge(os.urandom(6).hex(), Published(profile, backend, {"start_failures": 1}, {}, canary=canary))
 
-    def read(self, correct: Callable[[str, Published], Published]) -> tuple[Totals, list[Published]]:
-        """All counts, and the sessions not yet merged. `correct` amends what a dead supervisor last said."""
+    def note_canary(self, backend: str, canary: Canary | None) -> None:
+        """None forgets the back end."""
+        with self._locked():
+            totals = self._mended_totals()
+            totals.canaries.pop(backend, None)
+            if canary:
+                totals.canaries[backend] = canary
+            self._store(totals)
+
+    def measure_records(self) -> None:
+        """Puts right what a crash, or a removal by hand, did to the running sum."""
+        with self._locked():
+            self._store(self._measured(self._mended_totals()))
+
+    @contextmanager
+    def removing_record(self, session: str) -> Iterator[None]:
+        """Around the removal of an ended record. That must work on a full disk, so nothing here can fail."""
+        with ExitStack() as stack:
+            totals = None
+            with suppress(OSError):
+                stack.enter_context(self._locked())
+                totals = self._mended_totals()
+            size = self.record_bytes(session)
+            yield
+            if totals and size:
+                with suppress(OSError):
+                    self._store(totals._replace(record_bytes=max(0, (totals.record_bytes or 0) - size)))
+
+    def _unmerged(self, totals: Totals) -> tuple[dict[str, Published], int]:
+        """With the number of damaged files. For one of those, what this reader last saw in it stands."""
+        names = _names(self._folder)
+        found, damaged = {}, sum(name.endswith(_SET_ASIDE) for name in names)
+        sessions = {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)}
+        for session in sorted(sessions.difference(totals.merged)):
+            try:
+                figures = load(self._path(session), Published)
+            except DamagedError:
+                figures, damaged = self._last_read.get(session), damaged + 1
+            if figures:
+                found[session] = figures
+        return found, damaged
+
+    def read(self, correct: Callable[[str, Published], Published] = lambda _, figures: figures) -> Reading:
+        """`correct` amends what a supervisor last said."""
+        stored, damaged_copies = self._totals()
         while True:
-            totals = self._totals()
-            names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
-            live = [
-                correct(session, figures)
-                for session in (name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX))
-                if session not in totals.merged and (figures := self.published(session))
-            ]
+            totals = stored or Totals({}, {}, [])
+            unmerged, damaged = self._unmerged(totals)
             # A session that ended meanwhile would be counted twice, or not at all.
-            if totals == self._totals():
+            before, (stored, damaged_copies) = stored, self._totals()
+            if stored == before:
                 break
-        for figures in live:
+        self._last_read = unmerged
+        live = []
+        for session, figures in unmerged.items():
             totals.add(figures)
-        return totals, live
+            live.append(correct(session, figures)._replace(profile=totals.label(figures.profile)))
+        return Reading(totals, live, damaged + len(damaged_copies))

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from time import time_ns
+from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
 
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json, counted
 from fumehood.base.times import now
 from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.identity import Identity, file_rights_of
-from fumehood.observer.counters import count_event, series_key
+from fumehood.observer.counts import count_event, series_key
 from fumehood.observer.denials import Denial
 from fumehood.observer.disk import HostDisk
 from fumehood.observer.log_writer import LogWriter
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.other_names import MAX_NAMES, find_other_names
+from fumehood.observer.record import parse_record
 from fumehood.observer.touched import Touched
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
@@ -32,6 +33,8 @@ class Recorder:
         self._owner = owner
         self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
         self._touched = Touched()
+        self._engine_sockets = frozenset(rules.policy.engine_sockets)
+        self._worst_lag_ns = 0
         self._unwritten = 0
         self._losses_logged = 0
         self.counts: Counter[str] = Counter()
@@ -53,10 +56,17 @@ class Recorder:
             if handle := handlers.get(event["kind"]):
                 handle(event)
             else:
-                count_event(self.counts, event)
+                count_event(self.counts, event, self._engine_sockets)
         if events:
             self._append(events)
+        lag_ns = clock_gettime_ns(CLOCK_BOOTTIME) - parse_record(records[0]).time
+        self._worst_lag_ns = max(self._worst_lag_ns, lag_ns)
         return True
+
+    def take_lag_ms(self) -> int:
+        """The longest that an event took from its probe to the log, since the last call."""
+        lag_ns, self._worst_lag_ns = self._worst_lag_ns, 0
+        return lag_ns // 10**6
 
     def drain(self) -> None:
         """Takes what is there now, so it ends even if the session goes on at full speed."""
@@ -70,7 +80,7 @@ class Recorder:
         """For a refusal that no probe made."""
         self.drain()
         event = {"kind": "deny", "time": now(), "by": actor, **denial.fields()}
-        count_event(self.counts, event)
+        count_event(self.counts, event, self._engine_sockets)
         self._append([event])
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:

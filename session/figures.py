@@ -2,7 +2,10 @@
 
 from contextlib import suppress
 
-from fumehood.observer.counters import Published
+from fumehood.base.times import seconds_since_epoch
+from fumehood.observer.counter_files import Published
+from fumehood.observer.counts import duration_counts
+from fumehood.session.enforcement import is_enforced
 from fumehood.session.start import Session
 from fumehood.session.state import Summary
 
@@ -16,22 +19,34 @@ class Figures:
 
     def _current(self) -> Published:
         session = self._session
-        is_kept = session.summary.state == "kept"
+        summary, counts = session.summary, dict(session.recorder.counts)
+        if summary.ended_at:
+            counts |= duration_counts(
+                seconds_since_epoch(summary.ended_at) - seconds_since_epoch(summary.started_at)
+            )
+        gauges = {
+            "leftover_processes": len(session.cgroup.pids(but=session.init_pid))
+            if summary.state == "kept"
+            else 0,
+            "event_lag_ms": session.recorder.take_lag_ms(),
+            "record_bytes": self._counters.record_bytes(session.id),
+        }
         return Published(
             session.blueprint.profile,
             session.backend_name,
-            dict(session.recorder.counts),
-            {"leftover_processes": len(session.cgroup.pids(but=session.init_pid)) if is_kept else 0},
-            session.summary.state,
+            counts,
+            gauges,
+            summary.state,
             session.canary,
             session.pins.name,
-            session.pins.is_attached(),
+            is_enforced(session.manifest, self._written[1].attached if self._written else True),
         )
 
     def write(self) -> None:
         session, figures = self._session, self._current()
         summary = session.summary.with_counts(figures.counts)
-        if (summary, figures) != self._written:
+        # A file that was damaged or removed is written again.
+        if (summary, figures) != self._written or not self._counters.published(session.id):
             self._counters.publish(session.id, figures)
             session.files.write_summary(summary)
             self._written = summary, figures

@@ -47,6 +47,7 @@ class Wish(NamedTuple):
     keep: bool = False
     reuse: bool = False
     audit: bool = False
+    is_trial: bool = False
 
 
 class Launched(NamedTuple):
@@ -134,6 +135,7 @@ def _draw_up(
         caller_uid=caller.user.uid,
         caller_pid=caller.pid,
         ring_size=_ring_size(caller),
+        is_trial=wish.is_trial,
     )
 
 

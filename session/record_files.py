@@ -155,6 +155,14 @@ class RecordFiles:
             remove_file(self._state.live_file(self._session, suffix))
 
     def remove_record(self) -> None:
+        """`fumehood_state_bytes` falls with it. A session that is not cleared up is not yet in that sum."""
+        if self._state.is_uncleared(self._session):
+            self._remove_record_files()
+        else:
+            with self._state.counters.removing_record(self._session):
+                self._remove_record_files()
+
+    def _remove_record_files(self) -> None:
         record = self._state.record(self._session)
         # Without its summary, a record that is half removed is no longer listed.
         remove_file(self._state.summary_path(self._session))

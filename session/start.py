@@ -62,6 +62,7 @@ class Blueprint(NamedTuple):
     caller_uid: int
     caller_pid: int
     ring_size: int
+    is_trial: bool  # Fumehood's own, of which nobody need be told
 
 
 class Session:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
 from fumehood.base.text import Json
-from fumehood.observer.counters import CounterFolder, total
+from fumehood.observer.counters import CounterFolder
+from fumehood.observer.counts import total
 from fumehood.observer.log_reader import last_events
 
 DEFAULT_STATE_FOLDER = "/var/lib/fumehood"
@@ -76,7 +77,7 @@ class StateFolder:
         self.sessions = f"{path}/sessions"
         self.live = f"{path}/live"
         self.metrics = f"{path}/metrics"
-        self.counters = CounterFolder(self.metrics)
+        self.counters = CounterFolder(self.metrics, self.sessions)
 
     @classmethod
     def chosen(cls, flag: str | None, environment: Mapping[str, str]) -> "StateFolder":

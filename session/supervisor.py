@@ -13,7 +13,7 @@ from fumehood.base.status import exit_code
 from fumehood.base.text import Json
 from fumehood.enforce.policy.environment import changes, dropped, variable_names
 from fumehood.linux import libc
-from fumehood.observer.counters import ended_key
+from fumehood.observer.counts import ended_key
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.recorder import BATCH_BYTES
 from fumehood.session import processes

@@ -1,0 +1,54 @@
+"""Asks the kernel whether a session's cgroup is still under all of its programs. Needs root."""
+
+import ctypes
+import os
+import struct
+from ctypes import byref, c_uint32
+
+from fumehood.probes import layout, libbpf
+from fumehood.probes.pins import Pins
+
+_MOST_PROGRAMS = 64  # the kernel's limit for one cgroup and attach type
+_PROGRAM_ID = struct.Struct("4xI")  # within struct bpf_prog_info
+
+
+def _check(result: int) -> None:
+    if result < 0:
+        raise OSError(-result, os.strerror(-result))
+
+
+def _program_id(program: int) -> int:
+    info = ctypes.create_string_buffer(_PROGRAM_ID.size)
+    _check(libbpf.library().bpf_obj_get_info_by_fd(program, info, byref(c_uint32(len(info)))))
+    return int(_PROGRAM_ID.unpack(info.raw)[0])
+
+
+def _attached_ids(cgroup: int, attach_type: int) -> list[int]:
+    ids, count = (c_uint32 * _MOST_PROGRAMS)(), c_uint32(_MOST_PROGRAMS)
+    _check(libbpf.library().bpf_prog_query(cgroup, attach_type, 0, byref(c_uint32()), ids, byref(count)))
+    return ids[: count.value]
+
+
+def _has_own_programs(pins: Pins, cgroup: int) -> bool:
+    for attach_type in pins.names("cgroup"):
+        with pins.opened(f"cgroup/{attach_type}") as program:
+            if _program_id(program) not in _attached_ids(cgroup, int(attach_type)):
+                return False
+    return True
+
+
+def _is_enrolled(pins: Pins, cgroup: int) -> bool:
+    with pins.opened("maps/sessions") as sessions:
+        return bool(libbpf.lookup(sessions, struct.pack("Q", os.fstat(cgroup).st_ino), layout.SESSION.size))
+
+
+def is_covered(pins: Pins, cgroup_folder: str) -> bool:
+    """The shared programs are attached and know the cgroup, and the socket programs are on it."""
+    try:
+        cgroup = os.open(cgroup_folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return pins.is_attached() and _is_enrolled(pins, cgroup) and _has_own_programs(pins, cgroup)
+        finally:
+            os.close(cgroup)
+    except FileNotFoundError:
+        return False
