@@ -6,12 +6,12 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.base.text import Json, portable, printable
+from fumehood.base.text import Json, counted, portable, printable
 from fumehood.base.version import VERSION
 from fumehood.cli.bundle_file import bundle_file
 from fumehood.cli.invocation import Invocation, Parser, not_empty
@@ -23,6 +23,8 @@ from fumehood.observer.chain_block import SEAL_START
 from fumehood.observer.chain_verdict import UNFINISHED, first_fault, placed
 from fumehood.observer.log_reader import LogLines, LogReader
 from fumehood.observer.receipt import fold_receipt
+from fumehood.observer.trace import spans_of
+from fumehood.observer.trace_times import Times
 
 
 @contextmanager
@@ -64,28 +66,74 @@ def _refuse_to_replace_record(output: str, path: str, state_folder: str) -> None
         )
 
 
+def _examine(source: Source, copy: BinaryIO, path: str) -> tuple[Json, str | None, str | None]:
+    """The receipt, the session's state, and the chain's first fault."""
+    with _again(copy) as log:
+        receipt = fold_receipt(LogReader(log, path), is_supervised=source.is_supervised)
+    with _again(copy) as log:
+        chain = Chain(LogLines(log, path))
+    fault = first_fault(chain, None, source.stated, source.bundle)
+    return receipt, "exited" if chain.has_ended else source.stated, placed(fault) if fault else None
+
+
+def _caveats(state: str | None, fault: str | None, product: str) -> list[str]:
+    if fault:
+        return [f"the record was not intact: {fault}"]
+    return [f"the session is {state}, so the {product} stops before its end"] if state in UNFINISHED else []
+
+
+def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
+    with open_source(path) as source, _still_copy(source, path) as copy:
+        receipt, state, fault = _examine(source, copy, path)
+        facts = {"session": receipt["session"], "state": state, "seal": receipt["seal"], "version": VERSION}
+        with bundle_file(target, invocation) as output, _again(copy) as log:
+            write_bundle(output, facts, {LOG: log, **_receipts(receipt)})
+    done = f"exported session {receipt['session']}; keep its seal elsewhere: {receipt['seal']}"
+    return [done, *_caveats(state, fault, "bundle")]
+
+
+def _export_trace(path: str, url: str) -> list[str]:
+    try:
+        from fumehood.observer.trace_identity import Identity
+        from fumehood.observer.trace_receiver import Receiver
+        from fumehood.observer.trace_sender import send_spans
+    except ImportError as error:
+        raise FumehoodError(
+            f"--otlp needs the OpenTelemetry SDK: {error}",
+            f"In Fumehood's checkout, run: {sys.executable} -m pip install '.[otlp]'",
+        ) from None
+
+    with closing(Receiver(url)) as receiver, open_source(path) as source, _still_copy(source, path) as copy:
+        receipt, state, fault = _examine(source, copy, path)
+        # A bundle of a live session says so in its manifest alone.
+        if receipt["state"] == "abandoned" and source.bundle and state in UNFINISHED:
+            receipt["state"] = state
+        with _again(copy) as file:
+            log = LogReader(file, path)
+            identity, times = Identity(log.header, os.environ), Times(log, receipt)
+        send_spans(spans_of(receipt, times, fault), receipt, identity, receiver)
+    return [
+        f"sent session {receipt['session']} to {receiver.name} as trace {identity.trace_id:032x}"
+        f" ({counted(receiver.accepted, 'span')})",
+        *_caveats(state, fault, "trace"),
+        *identity.notes,
+        *([f"the receiver warns: {receiver.warning}"] if receiver.warning else []),
+    ]
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
     add_record(parser, "SESSION")
-    parser.add_argument(
-        "-o", "--output", required=True, type=not_empty, metavar="FILE", help="a ZIP archive; `-` is stdout"
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("-o", "--output", type=not_empty, metavar="FILE", help="a ZIP archive; `-` is stdout")
+    target.add_argument(
+        "--otlp", type=not_empty, metavar="URL", help="send a trace to this OTLP/HTTP receiver"
     )
     options = invocation.parse(parser)
     path = locate(invocation, options)
-    _refuse_to_replace_record(options.output, path, invocation.state(options).path)
-    with open_source(path) as source, _still_copy(source, path) as copy:
-        with _again(copy) as log:
-            receipt = fold_receipt(LogReader(log, path), is_supervised=source.is_supervised)
-        with _again(copy) as log:
-            chain = Chain(LogLines(log, path))
-        fault = first_fault(chain, None, source.stated, source.bundle)
-        state = "exited" if chain.has_ended else source.stated
-        facts = {"session": receipt["session"], "state": state, "seal": receipt["seal"], "version": VERSION}
-        with bundle_file(options.output, invocation) as output, _again(copy) as log:
-            write_bundle(output, facts, {LOG: log, **_receipts(receipt)})
-    notes = [f"exported session {receipt['session']}; keep its seal elsewhere: {receipt['seal']}"]
-    if fault:
-        notes.append(f"the record was not intact: {placed(fault)}")
-    elif state in UNFINISHED:
-        notes.append(f"the session is {state}, so the bundle stops before its end")
+    if options.otlp:
+        notes = _export_trace(path, options.otlp)
+    else:
+        _refuse_to_replace_record(options.output, path, invocation.state(options).path)
+        notes = _export_bundle(path, options.output, invocation)
     sys.stderr.writelines(f"fumehood: {printable(note)}\n" for note in notes)
     return YES

@@ -37,6 +37,13 @@ copy_checkout() {
         --exclude='*.bpf.o' . | tar -C "$copy" -x --no-same-owner
 }
 
+# Asking pip for the project with its extras would compile the probes a second time.
+list_extras() {
+    "$venv/bin/python" -I -c 'import sys, tomllib
+for extra in tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"].values():
+    print(*extra, sep="\n")' <"$copy/pyproject.toml"
+}
+
 install_agents() {
     [ "$(cat "$agents/installed" 2>/dev/null)" != "$*" ] || return 0
     echo "Installing with npm: $*" >&2
@@ -66,7 +73,8 @@ checkout)
     ;;
 tools)
     shift
-    pip install "$@"
+    list_extras >"$venv/extras.txt"
+    pip install -r "$venv/extras.txt" "$@"
     ;;
 agents)
     shift

@@ -1,0 +1,52 @@
+"""Makes a record's values fit for OTLP: valid Unicode, 64-bit numbers and a known size."""
+
+import re
+from typing import Any
+
+from fumehood.base.text import Json, portable
+
+MAX_VALUE = 48 << 10  # characters; the kernel's paths and an exec's recorded arguments are shorter
+_FRAMING = 12  # at least what protobuf puts around a key or a value
+_STRAY_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+
+
+def _text(text: str) -> str:
+    return text if text.isascii() else _STRAY_SURROGATE.sub("\ufffd", text)
+
+
+def _shortened(value: str | list[str]) -> str | list[str]:
+    if isinstance(value, str):
+        return value[:MAX_VALUE]
+    kept, room = [], MAX_VALUE
+    for item in value:
+        if room <= 0:
+            break
+        kept.append(item[:room])
+        room -= len(item) + 1
+    return kept
+
+
+def fit(fields: Json) -> Json:
+    """Leaves out what is unknown, and names under `fumehood.shortened` whatever it had to cut."""
+    fitted: Json = {}
+    for key, value in fields.items():
+        if isinstance(value, int) and abs(value) < 1 << 63:
+            fitted[key] = value
+        elif value is not None:
+            whole = [*map(_text, value)] if isinstance(value, list) else _text(str(value))
+            fitted[key] = _shortened(whole)
+            if fitted[key] != whole:
+                fitted.setdefault("fumehood.shortened", []).append(key)
+    attributes: Json = portable(fitted)
+    return attributes
+
+
+def encoded_size(value: Any) -> int:
+    """An upper bound."""
+    if isinstance(value, str):
+        return _FRAMING + len(value.encode(errors="replace"))
+    if isinstance(value, dict):
+        return _FRAMING + sum(encoded_size(key) + encoded_size(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return _FRAMING + sum(map(encoded_size, value))
+    return 2 * _FRAMING
