@@ -1,0 +1,1 @@
+exports.add = (a, b) => Math.round((a + b) * 100) / 100;
