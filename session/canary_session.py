@@ -38,9 +38,10 @@ def _clear(aside: StateFolder) -> None:
 
 def _attend(aside: StateFolder, caller: Caller, backend: str) -> int:
     with tempfile.TemporaryDirectory(prefix="fumehood-canary-") as root, open(os.devnull, "r+b") as null:
-        os.chmod(root, 0o755)
+        owner = _owner(caller)
+        os.chown(root, owner.uid, owner.gid)
         rules = [Request(roots=(root,), timeout=_TIMEOUT_SECONDS)]
-        wish = Wish(_COMMAND, rules, _owner(caller), backend, is_trial=True)
+        wish = Wish(_COMMAND, rules, owner, backend, is_trial=True)
         caller = caller._replace(
             descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
         )
