@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import events, hardware, listing, replay, rules, startup, workspace
+from benchmarks import events, hardware, listing, replay, rules, scrape, startup, workspace
 from benchmarks.rounds import Result
 from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
 
@@ -15,6 +15,9 @@ _BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[R
     "workspace": lambda bench, options: workspace.measure(bench, options.rounds or 31, options.tree),
     "events": lambda bench, options: events.measure(bench, options.rounds or 7, options.files),
     "ls": lambda bench, options: listing.measure(bench, options.rounds or 7, options.sessions),
+    "scrape": lambda bench, options: scrape.measure(
+        bench, options.rounds or 31, options.sessions, options.live
+    ),
     "rules": lambda bench, options: rules.measure(bench, options.rounds or 7),
     "replay": lambda bench, options: replay.measure(bench, options.rounds or 3, options.events),
 }
@@ -33,7 +36,9 @@ def _parse_arguments() -> argparse.Namespace:
     option("names", nargs="*", metavar="NAME", help=f"{names}; default: all")
     option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
     option(
-        "--rounds", type=_count, help="default: 31 for startup and workspace, 3 for replay, 7 for the others"
+        "--rounds",
+        type=_count,
+        help="default: 31 for startup, workspace and scrape, 3 for replay, 7 for the others",
     )
     option(
         "--files", type=_count, default=200_000, help="for events, three events each; default: %(default)s"
@@ -44,7 +49,8 @@ def _parse_arguments() -> argparse.Namespace:
         default=workspace.TARGET_FILES,
         help="files for workspace; default: %(default)s",
     )
-    option("--sessions", type=_count, default=10_000, help="for ls; default: %(default)s")
+    option("--sessions", type=_count, default=10_000, help="ended, for ls and scrape; default: %(default)s")
+    option("--live", type=_count, default=100, help="live sessions for scrape; default: %(default)s")
     option("--events", type=_count, default=replay.TARGET_EVENTS, help="for replay; default: %(default)s")
     options = parser.parse_intermixed_args()
     for name in options.names:

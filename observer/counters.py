@@ -7,13 +7,16 @@ The spare is written first and read second, so that falling back on it never low
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
-from fumehood.base.files import remove_file
+from fumehood.base.files import read_json, remove_file, replace_json
 from fumehood.observer.counter_files import Canary, DamagedError, Published, Totals, load, store
 
+SUMMARY_NAME = "summary.json"
 _COPIES = ("totals.json", "totals.spare")
 _SUFFIX = ".counters"
+_STORE = ".store"
 _SET_ASIDE = ".damaged"
 
 
@@ -21,9 +24,11 @@ class Reading(NamedTuple):
     totals: Totals  # with the live sessions' counts
     live: list[Published]  # each under its label
     damaged: int
+    store_bytes: int = 0
 
     def record_bytes(self) -> int:
-        return (self.totals.record_bytes or 0) + sum(each.gauges.get("record_bytes", 0) for each in self.live)
+        live = sum(each.gauges.get("record_bytes", 0) for each in self.live)
+        return (self.totals.record_bytes or 0) + live + self.store_bytes
 
 
 def _names(folder: str) -> list[str]:
@@ -113,8 +118,13 @@ class CounterFolder:
             self._store(totals)
         return totals
 
+    def _is_merged(self, totals: Totals, session: str) -> bool:
+        # A record gets its summary after its first figures. With neither, it is only just starting.
+        has_summary = os.path.exists(f"{self._records}/{session}/{SUMMARY_NAME}")
+        return session in totals.merged or (has_summary and not self.has_file(session))
+
     def _measured(self, totals: Totals) -> Totals:
-        ended = (each for each in _names(self._records) if each in totals.merged or not self.has_file(each))
+        ended = filter(partial(self._is_merged, totals), _names(self._records))
         return totals._replace(record_bytes=sum(map(self.record_bytes, ended)))
 
     def _store(self, totals: Totals) -> None:
@@ -147,6 +157,18 @@ class CounterFolder:
             if canary:
                 totals.canaries[backend] = canary
             self._store(totals)
+
+    def _store_size(self, name: str) -> int:
+        try:
+            return int(read_json(f"{self._folder}/{name}"))
+        except (OSError, ValueError, TypeError, OverflowError):
+            return 0
+
+    def note_store(self, uid: int, size: int, *, is_total: bool) -> None:
+        """The bytes in a snapshot store, or those just added to it."""
+        name = f"{uid}{_STORE}"
+        with self._locked():
+            replace_json(f"{self._folder}/{name}", size if is_total else size + self._store_size(name))
 
     def measure_records(self) -> None:
         """Puts right what a crash, or a removal by hand, did to the running sum."""
@@ -196,4 +218,5 @@ class CounterFolder:
         for session, figures in unmerged.items():
             totals.add(figures)
             live.append(correct(session, figures)._replace(profile=totals.label(figures.profile)))
-        return Reading(totals, live, damaged + len(damaged_copies))
+        stores = (name for name in _names(self._folder) if name.endswith(_STORE))
+        return Reading(totals, live, damaged + len(damaged_copies), sum(map(self._store_size, stores)))

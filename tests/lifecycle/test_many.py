@@ -94,7 +94,12 @@ def start_and_stop(lab, rounds):
         succeed(lab, "stop", sessions[-1].id)
     for held in sessions:
         held.assert_gone()
-    assert {path.name for path in lab.state.glob("[lm]*/*")} <= {"clearing", "lock", "totals.json"}
+    assert {path.name for path in lab.state.glob("[lm]*/*")} <= {
+        "clearing",
+        "lock",
+        "totals.json",
+        "totals.spare",
+    }
     if has_machine:
 
         def growth():

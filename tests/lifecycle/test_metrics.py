@@ -1,11 +1,17 @@
 """fumehood metrics"""
 
+import os
+import shutil
+import signal
+import socket
 import subprocess
+from datetime import datetime
 
 import pytest
 
 from tests.lab import wait_for
-from tests.lifecycle.watch import Held, Metrics, keep, kill, read_line, succeed
+from tests.lifecycle.watch import Held, Metrics, abandon, keep, kill, read_line, succeed
+from tests.machine import FUMEHOOD
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 
@@ -20,8 +26,31 @@ LABELS = {
     "file_changes_total": {"profile", "change"},
     "leftover_processes": {"profile"},
     "asks_pending": {"profile"},
+    "connects_total": {"profile", "protocol"},
+    "engine_attempts_total": {"profile"},
+    "event_lag_seconds": {"profile"},
+    "session_duration_seconds_bucket": {"profile", "le"},
+    "session_duration_seconds_count": {"profile"},
+    "session_duration_seconds_sum": {"profile"},
+    "build_info": {"version"},
+    "state_bytes": set(),
+    "damaged_counter_files": set(),
 }
 OUTCOMES = ("ok", "failed", "timeout", "stopped", "abandoned")
+STRANGER = {"user": "daemon", "group": "daemon", "extra_groups": []}
+CONNECT = """
+import socket, sys
+port = int(sys.argv[1])
+for _ in range(2):
+    socket.socket().connect_ex(("127.0.0.1", port))
+socket.socket(type=socket.SOCK_DGRAM).connect(("127.0.0.1", port))
+for path in sys.argv[2:]:
+    socket.socket(socket.AF_UNIX).connect_ex(path)
+"""
+
+
+def size_on_disk(lab):
+    return sum(path.stat().st_size for path in lab.state.glob("sessions/*/*"))
 
 
 def shapes(metrics):
@@ -31,7 +60,8 @@ def shapes(metrics):
 def test_every_series_is_there_at_zero_before_any_session(lab):
     metrics = Metrics(lab)
     assert shapes(metrics) == LABELS
-    assert {each.value for each in metrics.samples} == {0}
+    assert {each.value for each in metrics.samples if each.name != "fumehood_build_info"} == {0}
+    assert metrics("build_info", version=lab.fumehood("--version").stdout.split()[1]) == 1
     assert [metrics("sessions_ended_total", outcome=each) for each in OUTCOMES] == [0] * 5
     assert not lab.state.exists()
 
@@ -45,7 +75,7 @@ def test_the_sums_equal_the_receipts_and_anyone_may_read_them(lab):
     assert lab.run("true", "--root", lab.top / "missing").status == 125
     receipts = [lab.json("show", each["session"]) for each in lab.json("ls")]
 
-    metrics = Metrics(lab, user="daemon", group="daemon", extra_groups=[])
+    metrics = Metrics(lab, **STRANGER)
 
     metrics.assert_sums(receipts)
     assert shapes(metrics) == LABELS | {
@@ -60,6 +90,15 @@ def test_the_sums_equal_the_receipts_and_anyone_may_read_them(lab):
     assert metrics("denials_total", profile="ci", kind="docker") == 0
     assert metrics("file_changes_total", profile="ci", change="deleted") == 1
     assert metrics("enforcement_up", backend=lab.backend) == 1
+    assert metrics("state_bytes") == size_on_disk(lab)
+    spans = [
+        datetime.fromisoformat(each["ended_at"]) - datetime.fromisoformat(each["started_at"])
+        for each in receipts
+    ]
+    assert metrics("session_duration_seconds_count") == 4
+    assert metrics("session_duration_seconds_sum") == pytest.approx(
+        sum(span.total_seconds() for span in spans), abs=0.004
+    )
     public = metrics.text + (lab.state / "metrics/totals.json").read_text()
     assert str(lab.top) not in public
     assert "telltale" not in public
@@ -105,3 +144,74 @@ def test_nothing_is_lost_or_counted_twice_across_death_reap_and_rm(lab):
     for command in (("reap", "--older-than", "0"), ("stop", held.id), ("rm", held.id)):
         succeed(lab, *command)
         Metrics(lab).assert_sums([receipt])
+        assert Metrics(lab)("session_duration_seconds_count") == 1
+        assert Metrics(lab)("state_bytes") == size_on_disk(lab)
+
+
+@pytest.mark.parametrize("audit", [(), ("--audit",)], ids=["enforced", "audited"])
+def test_connects_and_attempts_on_an_engine(lab, audit):
+    paths = [lab.outside / name for name in ("allowed", "bystander", "docker.sock", "named-engine")]
+    listeners = [lab.listen(path) for path in paths]
+    flags = ("--allow-socket", paths[0], "--deny-socket", paths[1], "--deny-socket", paths[3], *audit)
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(type=socket.SOCK_DGRAM) as datagrams:
+        datagrams.bind(server.getsockname())
+        environment = {"DOCKER_HOST": f"unix://{paths[3]}"}
+        run = lab.python(CONNECT, server.getsockname()[1], *paths, flags=flags, env=environment)
+    assert [each.arrivals() for each in listeners] == ([1, 1, 1, 1] if audit else [1, 0, 0, 0])
+    metrics = Metrics(lab)
+    assert (metrics("engine_attempts_total"), metrics("denials_total", kind="connect")) == (2, 3)
+    counts = [metrics("connects_total", protocol=each) for each in ("tcp", "udp", "unix", "other")]
+    assert counts == [2, 1, 4 if audit else 1, 0]
+    assert sum(counts) == sum(each["count"] for each in run.receipt["connected"])
+
+
+def test_the_size_follows_rm_and_the_canary_mends_it(lab):
+    first, second, _ = (lab.run("true").receipt["session"] for _ in range(3))
+    before = Metrics(lab, **STRANGER)("state_bytes")
+    succeed(lab, "rm", first)
+    assert before > Metrics(lab, **STRANGER)("state_bytes") == size_on_disk(lab)
+    shutil.rmtree(lab.state / "sessions" / second)
+    succeed(lab, "canary", "--backend", lab.backend)
+    assert Metrics(lab, **STRANGER)("state_bytes") == size_on_disk(lab) > 0
+
+
+def test_a_stalled_supervisor_shows_as_lag(lab):
+    client = lab.start("echo; read x; touch new; echo; read x", stdin=subprocess.PIPE)
+    read_line(client.stdout)
+    held = Held.only(lab)
+    os.kill(held.supervisor, signal.SIGSTOP)
+    try:
+        client.stdin.write("\n")
+        client.stdin.flush()
+        read_line(client.stdout)
+        wait_for(lambda: Metrics(lab, **STRANGER)("event_lag_seconds") > 1, "its silence to show")
+    finally:
+        os.kill(held.supervisor, signal.SIGCONT)
+    wait_for(lambda: Metrics(lab)("event_lag_seconds") > 3, "it to tell how late the events were")
+    client.communicate("\n")
+    assert Metrics(lab)("event_lag_seconds") == 0
+
+
+def test_a_damaged_counter_file_is_made_good_by_the_supervisor_or_the_reaper(lab):
+    dead, live = abandon(lab), keep(lab, "true")
+    before = Metrics(lab)("execs_total")
+    for held in (dead, live):
+        (lab.state / f"metrics/{held.id}.counters").write_text("{")
+    wait_for(lambda: Metrics(lab)("damaged_counter_files") == 1, "the supervisor to publish again")
+    assert Metrics(lab)("sessions_started_total") == 1
+    succeed(lab, "reap", "--older-than", "0")
+    metrics = Metrics(lab)
+    assert (metrics("damaged_counter_files"), metrics("sessions_started_total")) == (0, 2)
+    assert (metrics("execs_total"), metrics("sessions_ended_total", outcome="abandoned")) == (before, 1)
+
+
+@pytest.mark.parametrize("was_up", [True, False])
+def test_enforcement_is_down_when_no_session_can_start(lab, was_up):
+    if was_up:
+        succeed(lab, "canary")
+    run = lab.call("setpriv", "--bounding-set", "-sys_admin", FUMEHOOD, "canary")
+    assert run.status == 1 and "CAP_SYS_ADMIN" in run.stderr
+    metrics = Metrics(lab, **STRANGER)
+    assert (metrics("enforcement_up"), metrics("start_failures_total")) == (0, 0)
+    succeed(lab, "canary")
+    assert Metrics(lab)("enforcement_up") == 1
