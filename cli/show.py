@@ -1,10 +1,13 @@
 """fumehood show"""
 
+import sys
+
+from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.base.text import Json
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.cli.receipt_text import render
-from fumehood.cli.record import add_record, open_path, open_record
+from fumehood.cli.record import Record, add_record, open_path, open_record
 from fumehood.observer.receipt import fold_receipt
 
 
@@ -13,11 +16,28 @@ def read_receipt(path: str) -> Json:
         return fold_receipt(record.log, is_supervised=record.is_supervised)
 
 
+def _print_report(record: Record) -> None:
+    from fumehood.cli.report.page import report_of
+
+    if sys.stdout.isatty():
+        raise FumehoodError(
+            "--html prints a web page, and this is a terminal",
+            "Add `> report.html`, and open that file in a browser.",
+        )
+    sys.stdout.buffer.write(report_of(record))
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
     add_record(parser)
     parser.add_json()
+    parser.add_argument("--html", action="store_true", help="print a report as one self-contained page")
     options = invocation.parse(parser)
+    if options.html and options.json:
+        parser.error("give only one of --html and --json")
     with open_record(invocation, options) as record:
+        if options.html:
+            _print_report(record)
+            return YES
         receipt = fold_receipt(record.log, is_supervised=record.is_supervised)
     if options.json:
         print_json(receipt)

@@ -1,0 +1,90 @@
+// The tree of commands, and the view of one command.
+
+const DEEPEST_INDENT = 16;
+const ANCESTORS_SHOWN = 12;
+const collapsed = new Set();
+
+// Without recursion, since a chain of commands can be of any length.
+function visibleCommands() {
+  const order = [];
+  const stack = commands.filter((command) => command.parent === null).reverse();
+  while (stack.length) {
+    const command = stack.pop();
+    command.depth = (commands[command.parent]?.depth ?? -1) + 1;
+    order.push(command);
+    if (!collapsed.has(command)) {
+      for (const child of command.children.toReversed()) stack.push(child);
+    }
+  }
+  return order;
+}
+
+function ancestorsOf(command) {
+  const ancestors = [];
+  for (let each = commands[command.parent]; each; each = commands[each.parent]) ancestors.push(each);
+  return ancestors.reverse();
+}
+
+function lifetime(command) {
+  const bar = el(command.status ? "span.bad" : "span.info");
+  bar.style.left = `${(100 * command.start) / lastMoment}%`;
+  bar.style.width = `${(100 * Math.max(0, (command.end ?? lastMoment) - command.start)) / lastMoment}%`;
+  return [el("span.time.muted", command.end !== null && duration(Math.max(0, command.end - command.start))), el("span.lifetime", bar)];
+}
+
+function treeRow(command, onToggle) {
+  let toggle = el("span.twig");
+  if (command.children.length) {
+    const label = `What #${command.id} started`;
+    toggle = withAttributes(button("", onToggle), { "aria-expanded": !collapsed.has(command), "aria-label": label });
+    toggle.classList.add("disclosure", "twig");
+  }
+  const name = el(
+    "div.branch",
+    toggle,
+    commandLink(command.place),
+    command.status && statusBadge(command.status),
+    command.denials.length && badge("bad", counted(command.denials.length, "denial")),
+    command.changes.length && badge(command.changes.some((each) => each.flagged) ? "warn" : "plain", counted(command.changes.length, "change")),
+  );
+  name.style.setProperty("--depth", Math.min(command.depth, DEEPEST_INDENT));
+  return el("li.row.process", name, lifetime(command));
+}
+
+function processesView(options) {
+  if (!commands.length) return [el("h1", "Processes"), empty("No command was recorded.")];
+  const target = commands[options.place("at")];
+  if (target) ancestorsOf(target).forEach((each) => collapsed.delete(each));
+  function toggle(command) {
+    if (!collapsed.delete(command)) collapsed.add(command);
+    pages.items = visibleCommands();
+    pages.focus(pages.items.indexOf(command));
+    document.activeElement.querySelector("button").focus();
+  }
+  const pages = new Pages(visibleCommands(), (command) => treeRow(command, () => toggle(command)), { target });
+  return [el("h1", "Processes"), pages.node];
+}
+
+function commandView(options) {
+  const command = commands[options.place("at")];
+  if (!command) return [el("h1", "Command"), empty("This page has no such command.")];
+  const ancestors = ancestorsOf(command);
+  const trail = ancestors.slice(-ANCESTORS_SHOWN).map((each, index) => [index > 0 && muted("›"), commandLink(each.place)]);
+  const lasted = command.end === null ? "" : `, for ${duration(Math.max(0, command.end - command.start))}`;
+  const own = events.filter((event) => event.by === command.place);
+  return [
+    el("h1", `Command #${command.id}`, statusBadge(command.status)),
+    definitions([
+      ["Command", text(command.line)],
+      ["Program", text(command.exe)],
+      ["Folder", text(command.cwd)],
+      ["Ran", [`At ${clockTime(command.start)}${lasted}, as pid ${command.pid}. `, link("a", address("processes", { at: command.place }), "Show in the tree")]],
+      ["Started by", trail.length ? el("span.actors", ancestors.length > ANCESTORS_SHOWN && muted("… ›"), trail) : "The session"],
+    ]),
+    listing("Denials", command.denials, denialRow),
+    listing("Changes", command.changes, changeRow),
+    listing("Network", command.network, networkRow),
+    listing("Started", command.children, commandRow),
+    listing("Events", own, (event) => eventRow(event, true)),
+  ];
+}

@@ -1,0 +1,47 @@
+"""The commands that ran. The page refers to one by its place in their list, never by the log's id."""
+
+import shlex
+from collections.abc import Iterable
+
+from fumehood.base.text import Json
+from fumehood.cli.receipt_text import _typed
+from fumehood.cli.report.clock import Clock
+from fumehood.cli.report.limits import Omissions, shown
+
+
+class Commands:
+    def __init__(self, receipt: Json, omissions: Omissions) -> None:
+        self._runs = omissions.first(receipt["ran"], "commands")
+        self._places: dict[int | None, int] = {run["id"]: place for place, run in enumerate(self._runs)}
+
+    def place(self, exec_id: int | None) -> int | None:
+        return self._places.get(exec_id)
+
+    def places(self, exec_ids: Iterable[int | None]) -> list[int]:
+        return [self._places[each] for each in exec_ids if each in self._places]
+
+    def rows(self, clock: Clock, exits: dict[int, float | None]) -> list[Json]:
+        """`exits` has the time of each exit, by place."""
+        rows: list[Json] = [
+            self._row(place, run, clock) | {"end": exits.get(place)} for place, run in enumerate(self._runs)
+        ]
+        # A program that replaced itself with another ends when that one does.
+        for row in reversed(rows):
+            if row["parent"] is not None and (earlier := rows[row["parent"]])["pid"] == row["pid"]:
+                earlier["end"] = row["end"]
+        return rows
+
+    def _row(self, place: int, run: Json, clock: Clock) -> Json:
+        parent = self.place(run["parent"])
+        return {
+            "id": str(run["id"]),
+            # Parents come first, so that no log can make a cycle.
+            "parent": parent if parent is not None and parent < place else None,
+            "label": _typed(run["argv"] or [run["exe"]]),
+            "line": shown(shlex.join(run["argv"])) + " [cut when recorded]" * ("argv_cut" in run),
+            "exe": shown(run["exe"]),
+            "cwd": shown(run["cwd"]),
+            "pid": str(run["pid"]),
+            "start": clock.elapsed(run["started_at"]),
+            "status": run["exit_code"],
+        }

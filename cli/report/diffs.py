@@ -1,0 +1,109 @@
+"""What each change did to content, as far as the page has room. Secrets are always withheld."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from fumehood.base.text import Json, counted
+from fumehood.cli.report import limits
+from fumehood.cli.report.limits import shown
+from fumehood.cli.work import Work
+from fumehood.observer.snapshot.edits import Edit, edits_of
+from fumehood.observer.snapshot.hunks import hunks, is_binary
+
+_TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff` has it"
+_NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"
+_FOLDED = "in a folded folder"
+_NOT_KEPT = "outside the snapshot"
+
+
+def _line(line: bytes) -> str:
+    """Tabs stay tabs. A carriage return is spelled out, since it may be all that changed."""
+    text = line.removesuffix(b"\n").decode(errors="surrogateescape")
+    if len(text) > limits.MOST_CHARACTERS:
+        return shown(text.expandtabs(4))
+    return "\t".join(map(shown, text.split("\t")))
+
+
+def _remarks(edit: Edit) -> Iterator[str]:
+    old, new = (side.state if side else None for side in edit)
+    if any(state and state.type == "symlink" for state in (old, new)):
+        yield "A symbolic link; its content is its target."
+    elif old and new and old.mode != new.mode and "unknown" not in (old.type, new.type):
+        yield f"Mode {old.mode & 0o7777:o} → {new.mode & 0o7777:o}."
+    elif new and not old and new.mode & 0o111:
+        yield f"Executable, mode {new.mode & 0o7777:o}."
+
+
+class Diffs:
+    def __init__(self, work: Work) -> None:
+        self._reader = work.reader(withholds=True)
+        self._known = {transition.path for transition in work.transitions}
+        self._changed = {change["path"] for change in work.receipt["changed"]}
+        self._edits: defaultdict[str, list[Edit]] = defaultdict(list)
+        for edit in edits_of(work.receipt, work.transitions):
+            self._edits[edit.path].append(edit)
+        self._compared = self._characters = 0
+        self.left_out = Counter[str]()
+        self.cut = 0
+
+    def of(self, change: Json, *, is_folded: bool) -> Json:
+        """The fields that a change's row gains. Ask for the most important first."""
+        edits = self._edits.pop(change["path"], [])
+        if (source := change.get("old_path")) and source not in self._changed:
+            edits = self._edits.pop(source, []) + edits
+        diff: Json = {"notes": [], "lines": [], "added": 0, "removed": 0}
+        if change["type"] == "folder" and not edits:
+            return {}
+        if is_folded:
+            self._leave_out(diff, _FOLDED)
+        elif edits:
+            for edit in edits:
+                diff["notes"] += _remarks(edit)
+                self._add(diff, edit)
+        elif change["path"] in self._known or change["rule"].startswith("root "):
+            diff["notes"].append("No difference in content or mode was recorded.")
+        else:
+            self._leave_out(diff, _NOT_KEPT)
+        return {name: value for name, value in diff.items() if value}
+
+    def _leave_out(self, diff: Json, reason: str) -> None:
+        self.left_out[shown(reason)] += 1
+        diff["notes"].append(f"No diff: {shown(reason)}.")
+
+    def _contents(self, edit: Edit) -> tuple[bytes, bytes] | str:
+        if self._compared >= limits.MOST_COMPARED_BYTES or self._characters >= limits.MOST_DIFF_CHARACTERS:
+            return _NO_ROOM
+        if isinstance(contents := self._reader.read_both(edit), str):
+            return contents
+        # Sizes in a log may lie, so the content is measured.
+        self._compared += sum(min(len(each), limits.MOST_FILE_BYTES) for each in contents)
+        is_text = not any(map(is_binary, contents))
+        return _TOO_LARGE if is_text and max(map(len, contents)) > limits.MOST_FILE_BYTES else contents
+
+    def _add(self, diff: Json, edit: Edit) -> None:
+        if isinstance(contents := self._contents(edit), str):
+            self._leave_out(diff, contents)
+        elif any(map(is_binary, contents)):
+            sizes = (counted(len(each), "byte") for side, each in zip(edit, contents, strict=True) if side)
+            diff["notes"].append(f"Binary, {' → '.join(sizes)}.")
+        elif not any(contents):
+            diff["notes"].append("The content is the same." if all(edit) else "An empty file.")
+        else:
+            self._add_lines(diff, *contents, is_file=all(side.state.type == "file" for side in edit if side))
+
+    def _add_lines(self, diff: Json, old: bytes, new: bytes, *, is_file: bool) -> None:
+        lines = []
+        for hunk in hunks(old, new):
+            lines.append(b"@@ -%d,%d +%d,%d @@" % hunk[:4])
+            for line in hunk.lines:
+                lines.append(line)
+                if is_file and not line.endswith(b"\n"):
+                    lines.append(b"\\ No newline at the end")
+        diff["added"] += sum(line.startswith(b"+") for line in lines)
+        diff["removed"] += sum(line.startswith(b"-") for line in lines)
+        kept = [_line(line) for line in lines[: limits.MOST_FILE_LINES]]
+        diff["lines"] += kept
+        self._characters += sum(map(len, kept)) + len(kept)
+        if rest := len(lines) - len(kept):
+            self.cut += 1
+            diff["notes"].append(f"Cut short by {counted(rest, 'line')}; `fumehood diff` has all.")
