@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import events, hardware, listing, replay, rules, scrape, startup, workspace
+from benchmarks import events, hardware, listing, replay, rules, scrape, snapshot, startup, workspace
 from benchmarks.rounds import Result
 from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
 
@@ -18,6 +18,7 @@ _BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[R
     "scrape": lambda bench, options: scrape.measure(
         bench, options.rounds or 31, options.sessions, options.live
     ),
+    "snapshot": lambda bench, options: snapshot.measure(bench, options.rounds or 7),
     "rules": lambda bench, options: rules.measure(bench, options.rounds or 7),
     "replay": lambda bench, options: replay.measure(bench, options.rounds or 3, options.events),
 }
@@ -38,7 +39,7 @@ def _parse_arguments() -> argparse.Namespace:
     option(
         "--rounds",
         type=_count,
-        help="default: 31 for startup, workspace and scrape, 3 for replay, 7 for the others",
+        help="default: 31 for snapshot, startup, workspace and scrape, 3 for replay, 7 for the others",
     )
     option(
         "--files", type=_count, default=200_000, help="for events, three events each; default: %(default)s"

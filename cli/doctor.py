@@ -52,7 +52,7 @@ def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
         state = StateFolder(os.path.realpath(f"{folder}/state"))
         command = ["/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root]
         admission, supervisor, _ = launch(
-            state, caller, Wish(command, [Request(roots=(root,))], caller.user, backend)
+            state, caller, Wish(command, [Request(roots=(root,))], caller.user, backend, is_trial=True)
         )
         outcome = Attendance(admission, caller, command).attend()
         os.waitpid(supervisor or -1, 0)

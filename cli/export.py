@@ -13,10 +13,12 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.base.text import Json, counted, portable, printable
 from fumehood.base.version import VERSION
+from fumehood.cli.bundle_contents import Members
 from fumehood.cli.bundle_file import bundle_file
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.receipt_text import render
-from fumehood.cli.record import Source, add_record, locate, open_source
+from fumehood.cli.record import Record, Source, add_record, locate, open_source
+from fumehood.cli.work import read_work
 from fumehood.observer.bundle_writer import LOG, write_bundle
 from fumehood.observer.chain import Chain
 from fumehood.observer.chain_block import SEAL_START
@@ -25,6 +27,8 @@ from fumehood.observer.log_reader import LogLines, LogReader
 from fumehood.observer.receipt import fold_receipt
 from fumehood.observer.trace import spans_of
 from fumehood.observer.trace_times import Times
+
+_MOST_NAMED = 10
 
 
 @contextmanager
@@ -82,14 +86,25 @@ def _caveats(state: str | None, fault: str | None, product: str) -> list[str]:
     return [f"the session is {state}, so the {product} stops before its end"] if state in UNFINISHED else []
 
 
+def _left_out(facts: Json) -> Iterator[str]:
+    for each in facts["content_left_out"][:_MOST_NAMED]:
+        yield f"left out the content of {each['path']}: {each['reason']}"
+    if (more := facts["content_left_out_count"] - _MOST_NAMED) > 0:
+        yield f"left out the content of {counted(more, 'more file')}: see the manifest"
+
+
 def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
     with open_source(path) as source, _still_copy(source, path) as copy:
         receipt, state, fault = _examine(source, copy, path)
         facts = {"session": receipt["session"], "state": state, "seal": receipt["seal"], "version": VERSION}
-        with bundle_file(target, invocation) as output, _again(copy) as log:
-            write_bundle(output, facts, {LOG: log, **_receipts(receipt)})
+        with _again(copy) as log:
+            work = read_work(Record(LogReader(log, path), source.is_supervised, bundle=source.bundle))
+        with _again(copy) as log:
+            members = Members({LOG: log, **_receipts(receipt)}, work)
+            with bundle_file(target, invocation) as output:
+                write_bundle(output, facts | portable(members.facts), members)
     done = f"exported session {receipt['session']}; keep its seal elsewhere: {receipt['seal']}"
-    return [done, *_caveats(state, fault, "bundle")]
+    return [done, *_left_out(members.facts), *_caveats(state, fault, "bundle")]
 
 
 def _export_trace(path: str, url: str) -> list[str]:

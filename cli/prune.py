@@ -10,6 +10,7 @@ from fumehood.base.text import counted
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
 from fumehood.session.pruner import choose
 from fumehood.session.record_files import RecordFiles
+from fumehood.session.snapshots import sweep_stores
 
 
 def _size(text: str) -> int:
@@ -42,6 +43,8 @@ def main(parser: Parser, invocation: Invocation) -> int:
             sys.stderr.write(explain(error).lines())
             failed.append(record.session)
             left += record.size
+    if not options.dry_run:
+        sweep_stores(state, {each.session for each in pruned})
     if options.json:
         records = [{"session": each.session, "bytes": each.size} for each in pruned]
         print_json({"dry_run": options.dry_run, "pruned": records, "failed": failed, "bytes_left": left})

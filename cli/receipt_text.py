@@ -162,6 +162,11 @@ class _Text:
         ]
         return self._capped(items)
 
+    def snapshot(self) -> Iterator[str]:
+        session = self._receipt["session"]
+        if self._receipt["snapshot"] and self._receipt["settled"] and self._receipt["changed"]:
+            yield f"`fumehood diff {session}` shows the changes; `fumehood undo {session}` takes them back"
+
     def scrubbed(self) -> Iterator[str]:
         if names := self._receipt["dropped_env"]:
             yield ", ".join(names)
@@ -222,6 +227,7 @@ def render(receipt: Json, *, brief: bool) -> str:
         "changed": text.changed(),
         "ran": text.ran(),
         "network": text.network(),
+        "snapshot": text.snapshot(),
         "scrubbed": text.scrubbed(),
         "gaps": text.gaps(),
         "seal": iter([receipt["seal"]] if receipt["seal"] and not brief else []),

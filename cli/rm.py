@@ -7,6 +7,7 @@ from fumehood.base.status import NO, YES
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.stop import stop
 from fumehood.session.record_files import RecordFiles
+from fumehood.session.snapshots import sweep_stores
 from fumehood.session.teardown import cgroup_in
 
 
@@ -24,5 +25,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
     invocation.require_root()
     stop(state, summary.session, invocation)
     RecordFiles(state, summary.session).remove_record()
+    sweep_stores(state, {summary.session})
     print(f"session {summary.session} removed", file=sys.stderr)
     return YES

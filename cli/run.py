@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
@@ -15,6 +16,7 @@ from fumehood.cli.rule_flags import add_rule_flags, gather_rules
 if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile
     from fumehood.session.client import Admission
+    from fumehood.session.snapshots import Progress
 
 _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -61,6 +63,7 @@ def _add_arguments(parser: Parser) -> None:
     option(
         "--audit", action="store_true", help="refuse only tampering, and record what the rules would refuse"
     )
+    option("--snapshot", action="store_true", help="keep the roots' content, for `diff` and `undo`")
     option("--name", type=_name, help="a name to use in place of the id")
     option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
     option("--label", type=_label, action="append", default=[], metavar="K=V", help="kept in the record")
@@ -127,6 +130,7 @@ def _launch(
         rules=requests,
         owner=named_user(options.user) if options.user else caller.user,
         labels=dict(options.label),
+        snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
         **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
     )
     client_pid = caller.pid if invocation.way_back else os.getpid()
@@ -138,6 +142,12 @@ def _launch(
         say(f"fumehood: {printable(gap.text)}\n")
     shares &= launched.admission.may_share_terminal
     return launched.admission._replace(may_share_terminal=shares), launched.supervisor_pid
+
+
+def _progress(*, quiet: bool) -> "Progress":
+    from fumehood.cli.progress import snapshot_progress
+
+    return partial(snapshot_progress, quiet=quiet)
 
 
 def _launch_through_sudo(invocation: Invocation) -> "Admission":

@@ -73,6 +73,7 @@ class TimelineText:
             "connect": lambda event: f"{event['target']} ({event['protocol']}){_times(event)}",
             "listen": lambda event: f"{event['address']} port {event['port']}/{event['protocol']}",
             "leftover": _leftover,
+            "content": lambda event: f"{event['path']} compared with the snapshot",
             "env": lambda event: f"dropped {', '.join(event['dropped']) or 'nothing'}",
             "gap": lambda event: f"{event['code']}: {event['text']}",
             "lost": lambda event: f"{counted(event['total'], 'event')} so far",

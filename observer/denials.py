@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fumehood.base.paths import ancestors, lineage, parent
 from fumehood.base.text import Json
 from fumehood.enforce.policy.model import COMMAND_LINE, Policy
-from fumehood.enforce.policy.rules import Action, Rank, Rule, Rules, lifting_hint
+from fumehood.enforce.policy.rules import NO_ENGINE, Action, Rank, Rule, Rules, lifting_hint
 from fumehood.observer.disk import HostDisk
 from fumehood.probes import layout
 
@@ -84,6 +84,10 @@ class Denials:
         self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
+        if rule.name == NO_ENGINE:
+            return Denial(
+                "connect", path, rule.name, f"{rule.hint(path)}, which is as good as root on this host"
+            )
         if rule.action != "write":
             return Denial(rule.action, path, rule.name, rule.hint(path))
         if rule.is_explicit_deny:

@@ -131,4 +131,4 @@ class Series(Collector):
         reading = self._reading
         yield _gauge("build_info", "Always 1; the label tells the version.", ["version"], {(VERSION,): 1})
         yield _gauge("state_bytes", "The size of all records.", [], {(): reading.record_bytes()})
-        yield _gauge("damaged_counter_files", "Counter files that cannot be read.", [], {(): reading.damaged})
+        yield _gauge("damaged_files", "Counter files that cannot be read.", [], {(): reading.damaged})

@@ -11,6 +11,7 @@ from fumehood.observer.checks import runs_of_tests
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.runs_later import runs_later
+from fumehood.observer.snapshot.states import Transition
 from fumehood.observer.touched import FILE_EVENTS, Touched
 
 _MAX_UNKNOWN_KINDS, _KIND_WIDTH = 20, 40
@@ -57,11 +58,17 @@ def _field(event: Json, name: str, expected: type | tuple[type, ...]) -> Any:
     return _take(event, {name: expected})[name]
 
 
+def _snapshot_facts(stored: Json) -> Json:
+    left_out = [_take(each, {"path": str, "reason": str}) for each in stored["left_out"]]
+    return {**_take(stored, {"files": int, "bytes": int, "left_out_count": int}), "left_out": left_out}
+
+
 class _Fold:
     def __init__(self, header: Json) -> None:
         self._header = _take(header, _HEADER)
         links = (_take(each, {"path": str, "link": str}) for each in header.get("linked", ()))
         self._links = {each["path"]: each["link"] for each in links}
+        self._snapshot = _snapshot_facts(header["snapshot"]) if header.get("snapshot") else None
         self._ran: dict[int, Json] = {}
         self._touched = Touched()
         self._changed: list[Json] = []
@@ -220,13 +227,19 @@ class _Fold:
             "listening": listed(self._listening),
             "leftovers": list(self._leftovers.values()),
             "asks": [],
+            "snapshot": self._snapshot,
             "dropped_env": sorted(self._dropped_env),
             "unknown_events": dict(self._unknown),
         }
 
 
-def fold_receipt(log: LogReader, *, is_supervised: bool = False) -> Json:
-    """Ask after the supervisor before opening the log, or a session that ends between looks abandoned."""
+def fold_receipt(
+    log: LogReader, *, is_supervised: bool = False, transitions: list[Transition] | None = None
+) -> Json:
+    """Ask after the supervisor before opening the log, or a session that ends between looks abandoned.
+
+    What a snapshot knows of each changed path is added to `transitions`.
+    """
     try:
         fold = _Fold(log.header)
     except (KeyError, TypeError) as error:
@@ -234,9 +247,12 @@ def fold_receipt(log: LogReader, *, is_supervised: bool = False) -> Json:
             f"{log.name} has a damaged header: {error} is missing or of the wrong type",
             "Get a fresh copy of the log from the host that recorded it.",
         ) from None
+    kept = [] if transitions is None else transitions
+    fold.handlers["content"] = lambda event: kept.append(Transition.from_event(event))
+    skipped = (*(FILE_EVENTS if log.has_ended else ()), *(["content"] if transitions is None else ()))
     missing = seals = 0
     # The "change" events of a settled log supersede its file events.
-    for line, event in log.events(skip=FILE_EVENTS if log.has_ended else ()):
+    for line, event in log.events(skip=skipped):
         try:
             fold.handlers.get(event["kind"], fold.count_unknown)(event)
         except (KeyError, TypeError, ValueError, OverflowError):

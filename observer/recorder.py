@@ -1,9 +1,10 @@
 """The supervisor's side of the record: ring to log, the live counters, and the settling at the end."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
 
+from fumehood.base.errors import explain
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json, counted
 from fumehood.base.times import now
@@ -38,6 +39,8 @@ class Recorder:
         self._unwritten = 0
         self._losses_logged = 0
         self.counts: Counter[str] = Counter()
+        # With a snapshot: corrects the net changes, and gives the "content" events.
+        self.compare: Callable[[list[Json]], tuple[list[Json], list[Json]]] | None = None
 
     def open_log(self, descriptor: int, header: Json) -> None:
         """Until now only the init has run, and nothing that it does is an event."""
@@ -135,15 +138,19 @@ class Recorder:
         if not has_all_names:
             text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
             self.note_gaps([Gap("other-names", text)])
+        contents: list[Json] = []
+        try:
+            changes, contents = self.compare(changes) if self.compare else (changes, contents)
+        except (OSError, ValueError, AttributeError, StopIteration) as error:
+            self.note_gaps(
+                [Gap("snapshot-failed", f"the changes' content was not kept: {explain(error).cause}")]
+            )
         self.counts.update(series_key("file_changes", change["change"]) for change in changes)
         time = now()
-        for start in range(0, len(changes), _CHANGES_PER_WRITE):
-            self._append(
-                [
-                    {"kind": "change", "time": time, **each}
-                    for each in changes[start : start + _CHANGES_PER_WRITE]
-                ]
-            )
+        for kind, entries in (("change", changes), ("content", contents)):
+            for start in range(0, len(entries), _CHANGES_PER_WRITE):
+                batch = entries[start : start + _CHANGES_PER_WRITE]
+                self._append([{"kind": kind, "time": time, **each} for each in batch])
         if blind := self._touched.blind_renames:
             text = f"{counted(blind, 'rename')} may have replaced a file that is listed as created"
             self.note_gaps([Gap("replaced-unknown", text)])

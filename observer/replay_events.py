@@ -44,6 +44,7 @@ _SHAPES: dict[str, _Shape] = {
     "lost": {"total": _NUMBER},
     "command_end": _OUTCOME,
     "change": {"path": _TEXT, "old_path": _ANY_TEXT, "change": _TEXT, "by": _LIST, "rule": _TEXT},
+    "content": {"path": _TEXT},
     "end": _OUTCOME | {"lost_events": _NUMBER},
 }
 _ITEMS = {"by": int, "ports": int, "gaps": dict}

@@ -34,7 +34,11 @@ copy_checkout() {
     tar -C "$checkout" -c --mode=a+rX,go-w \
         --exclude=./.git --exclude=./.venv --exclude=./build --exclude=./dist \
         --exclude='.*_cache' --exclude=.hypothesis --exclude=__pycache__ --exclude='*.egg-info' \
-        --exclude='*.bpf.o' . | tar -C "$copy" -x --no-same-owner
+        --exclude='*.bpf.o' --exclude=.vagrant --exclude='./vagrant/incidents/*' . |
+        tar -C "$copy" -x --no-same-owner
+    # A reviewer's own bundles lie beside these, and are not for every user to read.
+    install -m 644 "$checkout"/vagrant/incidents/sample.zip "$checkout"/vagrant/incidents/no-hooks.toml \
+        "$copy/vagrant/incidents/"
 }
 
 # Asking pip for the project with its extras would compile the probes a second time.

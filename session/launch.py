@@ -3,7 +3,7 @@
 import os
 import signal
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
@@ -29,6 +29,9 @@ from fumehood.session.state import StateFolder, Summary
 from fumehood.session.supervisor import supervise
 from fumehood.session.teardown import cgroup_in
 
+if TYPE_CHECKING:
+    from fumehood.session.snapshots import Progress
+
 # A killed supervisor closes its socket a moment before it drops its lock.
 _DYING_SECONDS = 0.5
 _AUDIT = Gap("audit", "this session is audited: nothing is refused but tampering with Fumehood")
@@ -47,6 +50,7 @@ class Wish(NamedTuple):
     keep: bool = False
     reuse: bool = False
     audit: bool = False
+    snapshot: "Progress | None" = None  # given, one is taken
     is_trial: bool = False
 
 
@@ -72,6 +76,8 @@ def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
                 stack.enter_context(naming_lock(state, wish.name))
                 if admission := _join_namesake(state, wish.name, wish, blueprint):
                     return Launched(admission, None, blueprint.gaps)
+            if wish.snapshot:
+                blueprint = _with_snapshot(blueprint, wish.snapshot)
         except (FumehoodError, OSError):
             with suppress(FumehoodError, OSError):
                 prepare_state_folder(state)
@@ -149,6 +155,13 @@ def _provision(policy: Policy, caller: Caller, owner: Identity) -> bool:
     return bool(lines)
 
 
+def _with_snapshot(blueprint: Blueprint, progress: "Progress") -> Blueprint:
+    from fumehood.session.snapshots import SessionSnapshot
+
+    snapshot = SessionSnapshot(blueprint.state, blueprint.session, blueprint.setting, progress)
+    return blueprint._replace(snapshot=snapshot, gaps=[*blueprint.gaps, *snapshot.gaps()])
+
+
 def _start(blueprint: Blueprint) -> Launched:
     ours, theirs = Channel.pair()
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
@@ -185,8 +198,11 @@ def _check_reusable(state: StateFolder, namesake: Summary, wish: Wish, blueprint
     if not wish.reuse:
         raise FumehoodError(which, f"Add --keep --reuse to join it. {replace}")
     with open(state.log(namesake.session), "rb") as file:
-        theirs = _rule_lines(Policy.from_json(LogReader(file, file.name).header["policy"]))
+        header = LogReader(file, file.name).header
+    theirs = _rule_lines(Policy.from_json(header["policy"]))
     ours = _rule_lines(blueprint.setting.rules.policy)
+    if wish.snapshot and not header.get("snapshot"):
+        ours.add("snapshot")
     if wish.backend not in ("auto", namesake.backend):
         theirs.add(f"backend {namesake.backend}")
         ours.add(f"backend {wish.backend}")

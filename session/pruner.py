@@ -2,10 +2,13 @@
 
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.times import seconds_since_epoch
+from fumehood.observer.snapshot.sweep import Usage
+from fumehood.session.snapshots import usage_of_stores
 from fumehood.session.state import StateFolder
 
 
@@ -13,6 +16,25 @@ class Stored(NamedTuple):
     session: str
     size: int
     ended: float
+
+
+class _Shares:
+    """A content's bytes come free with the last session that needs it."""
+
+    def __init__(self, usage: Usage) -> None:
+        self._usage = usage
+        self._sessions = Counter(group for groups in usage.needs.values() for group in groups)
+        self._groups = Counter(digest for digests in usage.groups.values() for digest in digests)
+        self.size = sum(usage.sizes.get(digest, 0) for digest in self._groups)
+
+    def release(self, session: str) -> int:
+        freed = 0
+        for group in self._usage.needs.get(session, ()):
+            self._sessions[group] -= 1
+            for digest in () if self._sessions[group] else self._usage.groups[group]:
+                self._groups[digest] -= 1
+                freed += 0 if self._groups[digest] else self._usage.sizes.get(digest, 0)
+        return freed
 
 
 def _measure(state: StateFolder, session: str) -> Stored:
@@ -32,11 +54,14 @@ def _measure(state: StateFolder, session: str) -> Stored:
 def choose(state: StateFolder, older_than: float | None, max_size: int | None) -> tuple[list[Stored], int]:
     """The records to delete, the oldest first, and the bytes that stay. Live ones count, and are kept."""
     records = sorted((_measure(state, session) for session in state.recorded()), key=lambda each: each.ended)
-    total, chosen, now = sum(each.size for each in records), [], time.time()
+    stores = [_Shares(usage) for usage in usage_of_stores(state)]
+    total = sum(each.size for each in records) + sum(store.size for store in stores)
+    chosen, now = [], time.time()
     for record in records:
         is_old = older_than is not None and now - record.ended >= older_than
         # A session has its lock from before its record is made until it has been cleared up.
         if (is_old or (max_size is not None and total > max_size)) and not state.is_uncleared(record.session):
-            chosen.append(record)
-            total -= record.size
+            freed = record.size + sum(store.release(record.session) for store in stores)
+            chosen.append(record._replace(size=freed))
+            total -= freed
     return chosen, total

@@ -39,6 +39,7 @@ from fumehood.session.teardown import this_boot
 
 if TYPE_CHECKING:
     from fumehood.session.exec_gate import ExecGate
+    from fumehood.session.snapshots import SessionSnapshot
 
 _INIT_PATIENCE_SECONDS = 120
 _CANARY_SECONDS = 0.5
@@ -63,6 +64,7 @@ class Blueprint(NamedTuple):
     caller_pid: int
     ring_size: int
     is_trial: bool  # Fumehood's own, of which nobody need be told
+    snapshot: "SessionSnapshot | None" = None
 
 
 class Session:
@@ -107,6 +109,7 @@ class Session:
         namer = Namer(setting.rules, setting.mounts, MountTable.read(self.init_pid), self.backend.masks)
         self._translator = Translator(setting.rules, namer, self.backend.pins)
         self.recorder = Recorder(self.enrolment, self._translator, setting.rules, setting.owner)
+        self.recorder.compare = blueprint.snapshot.compare if blueprint.snapshot else None
         if self._exec_listener is not None:
             from fumehood.session.exec_gate import ExecGate
 
@@ -221,6 +224,7 @@ class Session:
             "roots": policy.roots,
             "policy": policy.to_json(),
             "linked": linked,
+            "snapshot": blueprint.snapshot and blueprint.snapshot.facts,
             **{
                 name: environment.get(name.upper(), "")[:_TRACE_WIDTH] or None
                 for name in ("traceparent", "tracestate")

@@ -2,6 +2,7 @@
 
 sessions/ID/effects.jsonl, summary.json    the record; for root and the owner
 live/ID.lock, ID.json, ID.socket           until the session has been cleared up
+snapshots/UID/                             file contents; for root and that user
 metrics/                                   counters; for everyone
 """
 
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
 from fumehood.base.text import Json
-from fumehood.observer.counters import CounterFolder
+from fumehood.observer.counters import SUMMARY_NAME, CounterFolder
 from fumehood.observer.counts import total
 from fumehood.observer.log_reader import last_events
 
@@ -76,6 +77,7 @@ class StateFolder:
         self.path = path
         self.sessions = f"{path}/sessions"
         self.live = f"{path}/live"
+        self.snapshots = f"{path}/snapshots"
         self.metrics = f"{path}/metrics"
         self.counters = CounterFolder(self.metrics, self.sessions)
 
@@ -86,11 +88,14 @@ class StateFolder:
     def record(self, session: str) -> str:
         return f"{self.sessions}/{session}"
 
+    def store(self, uid: int) -> str:
+        return f"{self.snapshots}/{uid}"
+
     def log(self, session: str) -> str:
         return f"{self.record(session)}/{LOG_NAME}"
 
     def summary_path(self, session: str) -> str:
-        return f"{self.record(session)}/summary.json"
+        return f"{self.record(session)}/{SUMMARY_NAME}"
 
     def live_file(self, session: str, suffix: str) -> str:
         return f"{self.live}/{session}.{suffix}"

@@ -42,4 +42,8 @@ def enter(state: StateFolder) -> None:
 def record_folders(state: StateFolder) -> list[str]:
     """All that a session in this state folder may not read."""
     others = (each for each in _entries().values() if each.path != state.path and _is_in_use(each))
-    return [state.path, DEFAULT_STATE_FOLDER, *sorted(each.sessions for each in others)]
+    return [
+        state.path,
+        DEFAULT_STATE_FOLDER,
+        *sorted(part for each in others for part in (each.sessions, each.snapshots)),
+    ]

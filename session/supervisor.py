@@ -282,7 +282,8 @@ class _Supervisor:
         session.summary = session.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
-        announce_end(self._state, session.summary.with_counts(recorder.counts))
+        if not self._blueprint.is_trial:
+            announce_end(self._state, session.summary.with_counts(recorder.counts))
         # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
             try:

@@ -14,6 +14,7 @@ from fumehood.enforce.policy.views import View, stand_ins
 
 Action = Literal["write", "read", "exec", "connect"]
 ACTIONS: tuple[Action, ...] = ("write", "read", "exec", "connect")
+NO_ENGINE = "default: no container engine"
 
 
 class Rank(IntEnum):
@@ -112,7 +113,7 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
 
     yield Rule("connect", "", False, Rank.FALLBACK, "default: no Unix sockets but the session's own")
     yield from each("connect", policy.service_sockets, True, Rank.DEFAULT, "default: name service and logs")
-    yield from each("connect", policy.engine_sockets, False, Rank.DEFAULT, "default: no container engine")
+    yield from each("connect", policy.engine_sockets, False, Rank.DEFAULT, NO_ENGINE)
     yield from each("connect", policy.allow_sockets, True, Rank.ALLOW, "allow-socket {}")
     yield from each("connect", policy.deny_sockets, False, Rank.DENY, "deny-socket {}")
 

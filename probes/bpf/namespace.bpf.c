@@ -68,6 +68,7 @@ GLOBAL int trace_file_call(struct work *w, u64 number)
 
 	if (!w || !call)
 		return 0;
+	forget_before(w);
 	if (overwrites_state(call))
 		recall_before(w);
 

@@ -33,6 +33,20 @@ struct lookup {
 	char text[2 * (TEXT_END + 1)];
 };
 
+// A name in a folder, as a call found it at its entry.
+struct entry {
+	struct dentry *folder; // NULL if the cache could not tell
+	u64 name_length;
+	char name[MAX_NAME + 1];
+};
+
+// What a call is about to overwrite, from its entry to its exit.
+struct before {
+	u64 value, has_value;
+	// A rename can change what its own paths mean, by moving a link or a folder that they pass through.
+	struct entry from, to;
+};
+
 // Loops keep their state here and not on the stack: the verifier then need not follow each round.
 struct work {
 	u64 busy;
@@ -50,6 +64,7 @@ struct work {
 	struct file *file;
 	u64 arguments[8];
 	s64 result;
+	struct before before;
 	struct lookup lookup;
 	char buffer[3 * EVENT_TOP + 1024]; // the last third only satisfies the verifier
 };

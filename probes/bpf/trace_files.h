@@ -13,8 +13,8 @@
 // A rename between two names of one file succeeds and does nothing.
 #define SAME_FILE 2
 
-// What a call is about to overwrite, from its entry to its exit, by thread.
-MAP(before, BPF_MAP_TYPE_LRU_HASH, u32, u64, CALLS_IN_FLIGHT);
+// By thread.
+MAP(before, BPF_MAP_TYPE_LRU_HASH, u32, struct before, CALLS_IN_FLIGHT);
 
 INLINE u64 argument(struct work *w, u64 position)
 {
@@ -37,42 +37,83 @@ INLINE bool sets_attribute(const struct call *call)
 	return call->operation >= OP_CHMOD && call->operation <= OP_UTIMES;
 }
 
-INLINE void note_before(struct work *w, const struct call *call)
+INLINE void note_entry(struct work *w, struct entry *entry, u8 descriptor, u8 path)
 {
 	struct lookup *l = &w->lookup;
+
+	look_up_argument(w, descriptor, path, LOOKUP_PARENT);
+	entry->folder = l->result == LOOKUP_NAMED ? l->at.dentry : NULL;
+	entry->name_length = l->name_length;
+	bpf_probe_read_kernel(entry->name, sizeof(entry->name), l->name);
+}
+
+INLINE void look_up_entry(struct work *w, struct entry *entry, u8 descriptor, u8 path, enum lookup_mode mode)
+{
+	struct lookup *l = &w->lookup;
+
+	if (!entry->folder)
+		return look_up_argument(w, descriptor, path, mode);
+	l->at.dentry = entry->folder;
+	l->name_length = entry->name_length;
+	l->mode = LOOKUP_PARENT;
+	l->result = LOOKUP_NAMED;
+	bpf_probe_read_kernel(l->name, sizeof(entry->name), entry->name);
+}
+
+// Of the name that the last lookup ended on.
+INLINE struct inode *named_inode(struct work *w)
+{
+	find_child(w, SCAN_FOR_LEAF);
+	return READ(w->lookup.found, d_inode);
+}
+
+INLINE void note_before_rename(struct work *w, const struct call *call)
+{
+	struct before *state = &w->before;
+	struct inode *target = NULL;
+
+	note_entry(w, &state->to, call->new_descriptor, call->new_path);
+	if (state->to.folder && !(argument(w, call->flags) & (RENAME_NOREPLACE | RENAME_EXCHANGE))) {
+		target = named_inode(w);
+		state->value = target != NULL;
+		state->has_value = w->lookup.found || w->lookup.scanned_all;
+	}
+	note_entry(w, &state->from, call->descriptor, call->path);
+	if (state->from.folder && target && READ(target, i_nlink) > 1 && named_inode(w) == target)
+		state->value = SAME_FILE;
+}
+
+INLINE void forget_before(struct work *w)
+{
+	w->before.has_value = false;
+	w->before.from.folder = w->before.to.folder = NULL;
+}
+
+INLINE void note_before(struct work *w, const struct call *call)
+{
 	u32 thread = w->event.thread;
-	u64 value;
 
+	forget_before(w);
 	if (call->operation == OP_RENAME) {
-		if (argument(w, call->flags) & (RENAME_NOREPLACE | RENAME_EXCHANGE))
-			return;
-		look_up_argument(w, call->new_descriptor, call->new_path, LOOKUP_LEAF);
-		value = l->result == LOOKUP_FOUND;
-		if (!value && l->result != LOOKUP_NAMED)
-			return;
-
-		struct inode *target = READ(l->at.dentry, d_inode);
-		if (value && READ(target, i_nlink) > 1) {
-			look_up_argument(w, call->descriptor, call->path, LOOKUP_LEAF);
-			if (l->result == LOOKUP_FOUND && READ(l->at.dentry, d_inode) == target)
-				value = SAME_FILE;
-		}
+		note_before_rename(w, call);
 	} else {
 		look_up_argument(w, call->descriptor, call->path, leaf_mode(w, call));
-		if (l->result != LOOKUP_FOUND)
-			return;
-		value = attribute_value(READ(l->at.dentry, d_inode), call->operation - OP_CHMOD);
+		w->before.has_value = w->lookup.result == LOOKUP_FOUND;
+		w->before.value = attribute_value(READ(w->lookup.at.dentry, d_inode), call->operation - OP_CHMOD);
 	}
-	bpf_map_update_elem(&before, &thread, &value, 0);
+	bpf_map_update_elem(&before, &thread, &w->before, 0);
 }
 
 INLINE void recall_before(struct work *w)
 {
 	u32 thread = w->event.thread;
-	u64 *value = bpf_map_lookup_elem(&before, &thread);
+	struct before *state = bpf_map_lookup_elem(&before, &thread);
 
-	if (value)
-		remember(w, *value);
+	if (!state)
+		return;
+	bpf_probe_read_kernel(&w->before, sizeof(w->before), state);
+	if (state->has_value)
+		remember(w, state->value);
 }
 
 // Adds the last lookup to the event. False if it names nothing of the host's.
@@ -225,7 +266,7 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 		w->event.flags |= FLAG_EXCHANGE;
 	if (kind == KIND_RENAME && flags & RENAME_NOREPLACE)
 		remember(w, false);
-	look_up_argument(w, call->descriptor, call->path, source);
+	look_up_entry(w, &w->before.from, call->descriptor, call->path, source);
 	if (!add_lookup(w))
 		return;
 	if (w->result >= 0) {
@@ -233,7 +274,7 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 			w->event.flags |= FLAG_PINNED;
 		report_audited(w, ACTION_WRITE);
 	}
-	look_up_argument(w, call->new_descriptor, call->new_path, LOOKUP_PARENT);
+	look_up_entry(w, &w->before.to, call->new_descriptor, call->new_path, LOOKUP_PARENT);
 	if (add_lookup(w))
 		report_change(w, kind, 0);
 }

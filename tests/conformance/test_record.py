@@ -256,3 +256,15 @@ def test_no_session_reads_the_records_in_another_state_folder(lab):
     assert lab.call("cat", log, **lab.as_user()).status == 0
     run = lab.run(["cat", log])
     assert (run.stdout, run.denials) == ("", {("read", str(log))})
+
+
+@pytest.mark.user("nobody")
+def test_a_rename_that_changes_the_meaning_of_its_own_paths(lab):
+    lab.file("app/real/file")
+    lab.file("app/folder/inner")
+    (lab.root / "link").symlink_to("real")
+    run = lab.python("import os; os.rename('link/file', 'link'); os.rename('folder/../folder', 'moved')")
+    assert {each["path"]: each["old_path"] for each in run.receipt["changed"]} == {
+        f"{lab.root}/link": f"{lab.root}/real/file",
+        f"{lab.root}/moved/inner": f"{lab.root}/folder/inner",
+    }

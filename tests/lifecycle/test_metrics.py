@@ -34,7 +34,7 @@ LABELS = {
     "session_duration_seconds_sum": {"profile"},
     "build_info": {"version"},
     "state_bytes": set(),
-    "damaged_counter_files": set(),
+    "damaged_files": set(),
 }
 OUTCOMES = ("ok", "failed", "timeout", "stopped", "abandoned")
 STRANGER = {"user": "daemon", "group": "daemon", "extra_groups": []}
@@ -197,11 +197,11 @@ def test_a_damaged_counter_file_is_made_good_by_the_supervisor_or_the_reaper(lab
     before = Metrics(lab)("execs_total")
     for held in (dead, live):
         (lab.state / f"metrics/{held.id}.counters").write_text("{")
-    wait_for(lambda: Metrics(lab)("damaged_counter_files") == 1, "the supervisor to publish again")
+    wait_for(lambda: Metrics(lab)("damaged_files") == 1, "the supervisor to publish again")
     assert Metrics(lab)("sessions_started_total") == 1
     succeed(lab, "reap", "--older-than", "0")
     metrics = Metrics(lab)
-    assert (metrics("damaged_counter_files"), metrics("sessions_started_total")) == (0, 2)
+    assert (metrics("damaged_files"), metrics("sessions_started_total")) == (0, 2)
     assert (metrics("execs_total"), metrics("sessions_ended_total", outcome="abandoned")) == (before, 1)
 
 

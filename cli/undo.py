@@ -1,0 +1,86 @@
+"""fumehood undo"""
+
+import os
+import sys
+from collections import Counter
+from contextlib import nullcontext
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import is_within
+from fumehood.base.status import NO, YES
+from fumehood.base.text import Json, counted, printable
+from fumehood.base.times import seconds_since_epoch
+from fumehood.cli.diff import recorded_path
+from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
+from fumehood.cli.record import open_path
+from fumehood.cli.work import read_work
+from fumehood.linux.identity import file_rights_of
+from fumehood.observer.snapshot.store import Store
+from fumehood.session.caller import named_user
+from fumehood.session.undo_plan import Planner, Step, chosen_paths
+from fumehood.session.undo_steps import Undoer
+
+_MOST_LINES = 100
+
+
+def _outcome(step: Step) -> Json:
+    action = "skipped" if step.obstacle else "restored" if step.transition.before else "removed"
+    return {"path": step.path, "action": action, "reason": step.obstacle}
+
+
+def _text(outcomes: list[Json], *, dry_run: bool) -> str:
+    verbs = (
+        {"skipped": "would skip", "restored": "would restore", "removed": "would remove"} if dry_run else {}
+    )
+    ordered = sorted(outcomes, key=lambda each: (each["action"] != "skipped", "/.git/" in each["path"]))
+    lines = [
+        f"{verbs.get(each['action'], each['action'])} {each['path']}"
+        + (f": {each['reason']}" * bool(each["reason"]))
+        for each in ordered[:_MOST_LINES]
+    ]
+    if ordered[_MOST_LINES:]:
+        lines.append(f"... and {len(ordered) - _MOST_LINES:,} more, which --json lists")
+    counts = Counter(each["action"] for each in outcomes)
+    summary = ", ".join(f"{verbs.get(action, action)} {count:,}" for action, count in sorted(counts.items()))
+    return "\n".join(map(printable, [*lines, summary or "nothing to undo"]))
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_session()
+    parser.add_argument("paths", nargs="*", type=not_empty, metavar="PATH", help="only at or beneath these")
+    parser.add_argument("--dry-run", action="store_true", help="say what would be done, and do nothing")
+    parser.add_json()
+    options = parser.parse_intermixed_args(invocation.arguments[1:])
+    state = invocation.state(options)
+    # Never a log from elsewhere: it could name any path.
+    summary = invocation.find(state, options.session)
+    with open_path(state.log(summary.session)) as record:
+        work = read_work(record)
+    work.require_snapshot()
+    receipt, roots = work.receipt, work.receipt["roots"]
+    transitions = [each for each in work.transitions if any(is_within(each.path, root) for root in roots)]
+    renames = {change["path"]: change["old_path"] for change in receipt["changed"] if "old_path" in change}
+    wanted = [recorded_path(each, roots, roots[0]) for each in options.paths]
+    for path in wanted:
+        if not any(is_within(each.path, path) for each in transitions):
+            raise FumehoodError(
+                f"the session changed nothing at {path}", f"See `fumehood show {summary.session}`."
+            )
+    store, ended_ns = Store(state.store(summary.uid)), int(seconds_since_epoch(receipt["ended_at"]) * 1e9)
+    os.umask(0)
+    with file_rights_of(named_user(str(summary.uid))) if invocation.is_root() else nullcontext():
+        planner = Planner(summary.session, store, transitions, ended_ns)
+        steps = planner.plan(chosen_paths(transitions, renames, wanted), renames)
+        if not options.dry_run:
+            steps = Undoer(summary.session, store, roots).carry_out(steps)
+    outcomes = list(map(_outcome, steps))
+    outside = sum(not any(is_within(each["path"], root) for root in roots) for each in receipt["changed"])
+    if options.json:
+        print_json({"dry_run": options.dry_run, "paths": outcomes, "outside_roots": outside})
+    else:
+        print(_text(outcomes, dry_run=options.dry_run), flush=True)
+    if outside and not wanted:
+        print(f"fumehood: {counted(outside, 'change')} outside the roots cannot be undone", file=sys.stderr)
+    if not receipt["complete"]:
+        print("fumehood: the record is incomplete, so some changes may stay", file=sys.stderr)
+    return NO if any(step.obstacle for step in steps) or not receipt["complete"] else YES

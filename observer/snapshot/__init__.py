@@ -1,0 +1,1 @@
+"""The content of files before a session and after it. Internal."""
