@@ -1,0 +1,78 @@
+"""The MCP server's tools. Each passes one call to the session's supervisor, and none changes a rule."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated
+
+import anyio
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.text import Json, portable
+from fumehood.base.version import VERSION
+from fumehood.cli.mcp_target import resolve
+from fumehood.enforce.policy.rules import Action
+from fumehood.session.agent_calls import call
+
+_INSTRUCTIONS = (
+    "Fumehood is the sandbox around this session. When something fails with a permission error or on a "
+    "read-only file system, call recent_denials before you try again. No tool here changes a rule."
+)
+_Target = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=4096,
+        pattern=r"^[^\x00]*$",
+        description="A path, best absolute; for exec also a program's name; for connect also @NAME or HOST:PORT",
+    ),
+]
+_Question = Annotated[str, Field(min_length=1, max_length=2000, description="What you need, and why")]
+
+
+async def _text_of(request: Callable[[], Json]) -> str:
+    """In a thread outside the shared pool, so that waiting questions hold up neither a tool nor the exit."""
+    try:
+        answer = await anyio.to_thread.run_sync(
+            request, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(math.inf)
+        )
+    except (FumehoodError, OSError) as error:
+        raise ToolError(explain(error).lines().strip()) from None
+    return str(portable(answer["text"]))
+
+
+async def policy() -> str:
+    """The sandbox's rules: what this session may write, read, run and connect to."""
+    return await _text_of(lambda: call("policy"))
+
+
+async def check_path(action: Action, target: _Target) -> str:
+    """Whether the sandbox would allow an action, and by which rule. Nothing is tried."""
+    return await _text_of(lambda: call("check", action=action, target=resolve(action, target)))
+
+
+async def recent_denials() -> str:
+    """What the sandbox refused lately, and why. Trying the same again will not help."""
+    return await _text_of(lambda: call("denials")) or "Nothing has been denied."
+
+
+async def receipt() -> str:
+    """What this session has run, changed, connected to and been denied so far."""
+    return await _text_of(lambda: call("receipt"))
+
+
+async def ask_user(question: _Question) -> str:
+    """Asks the session's owner, and waits minutes for the answer. An approval by itself changes no rule."""
+    return await _text_of(lambda: call("ask", question=question))
+
+
+def make_server() -> MCPServer:
+    server = MCPServer("fumehood", instructions=_INSTRUCTIONS, version=VERSION, log_level="WARNING")
+    # Else an agent would ask for leave to call each of them.
+    harmless = ToolAnnotations(read_only_hint=True, destructive_hint=False, open_world_hint=False)
+    for tool in (policy, check_path, recent_denials, receipt, ask_user):
+        server.add_tool(tool, annotations=harmless, structured_output=False)
+    return server
