@@ -2,13 +2,13 @@
 
 SESSION_PACKAGES := libbpf1 python3-venv
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
-BENCH_PACKAGES := gcc git libc6-dev
+BENCH_PACKAGES := gcc git libc6-dev $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client procps prometheus \
 	socat sqlite3 sudo systemd tmux util-linux \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
-PYTHON_TOOLS := pytest hypothesis ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
+PYTHON_TOOLS := playwright pytest hypothesis ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
 FUMEHOOD_DEV_DIR ?= /opt/fumehood-dev
@@ -66,7 +66,7 @@ test-long: test-packages
 	@$(APT_INSTALL) bpfcc-tools
 	@$(RUN_TESTS) 6.1 host -- --long $(ARGS)
 
-bench: venv
+bench: tools
 	@$(APT_INSTALL) $(BENCH_PACKAGES)
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m benchmarks --backend "$(BACKEND)" $(ARGS)
 
