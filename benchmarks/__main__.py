@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import events, hardware, listing, replay, rules, scrape, snapshot, startup, workspace
+from benchmarks import events, hardware, listing, replay, report, rules, scrape, snapshot, startup, workspace
 from benchmarks.rounds import Result
 from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
 
@@ -21,6 +21,7 @@ _BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[R
     "snapshot": lambda bench, options: snapshot.measure(bench, options.rounds or 7),
     "rules": lambda bench, options: rules.measure(bench, options.rounds or 7),
     "replay": lambda bench, options: replay.measure(bench, options.rounds or 3, options.events),
+    "report": lambda bench, options: report.measure(bench, options.rounds or 7),
 }
 
 

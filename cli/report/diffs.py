@@ -12,8 +12,8 @@ from fumehood.observer.snapshot.hunks import hunks, is_binary
 
 _TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff` has it"
 _NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"
-_FOLDED = "in a folded folder"
-_NOT_KEPT = "outside the snapshot"
+_FOLDED = "folded as housekeeping, such as `.git`, `node_modules` and caches"
+_NOT_KEPT = "outside the roots, where no content is kept"
 
 
 def _line(line: bytes) -> str:

@@ -1,6 +1,6 @@
 // Building blocks. A string only ever becomes a text node; the page's policy forbids parsing one as markup.
 
-const PAGE_ROWS = 200;
+const PAGE_ROWS = 100;
 
 // `spec` is a tag with classes, as in "span.badge.bad". Children that are null or false are skipped.
 function el(spec, ...children) {

@@ -8,7 +8,7 @@ const commandAddress = (command) => address("command", { at: command.place });
 
 function commandLink(place) {
   const command = commands[place];
-  const node = link("a.actor", commandAddress(command), muted(`#${command.id} `), text(command.label));
+  const node = link("a.actor", commandAddress(command), el("span.id", `#${command.id} `), text(command.label));
   return withAttributes(node, { title: command.line });
 }
 
@@ -75,7 +75,7 @@ function leftoverRow(leftover) {
 }
 
 function commandRow(command, label = statusBadge(command.status), words = command.line) {
-  const name = link("a", commandAddress(command), muted(`#${command.id} `), text(words));
+  const name = link("a", commandAddress(command), el("span.id", `#${command.id} `), text(words));
   return row(label, name, muted(`at ${clockTime(command.start)}`));
 }
 
