@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from fumehood.base.text import Json, counted
 from fumehood.base.times import seconds_since_epoch, timestamp
+from fumehood.enforce.policy.commands import MAX_LENGTH, CommandRules
 from fumehood.enforce.policy.model import COMMAND_LINE, Request
 from fumehood.enforce.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
 from fumehood.observer.replay_events import Recent, Replay
@@ -17,6 +19,7 @@ _INTERPRETER = re.compile(
     r"(?:env|busybox|(?:a|ba|da|fi|k|z)?sh|[gm]?awk|node(?:js)?|perl|php|python|ruby)[.\d]*"
 )
 _HANDED_IN = "none: changed through a descriptor"
+_COMMAND_RULES = ("deny-command ", "ask-command ")
 _DEVICES = "default: no devices"
 
 
@@ -39,6 +42,7 @@ class WhatIf:
         self._policy = self.host.rules.policy
         self._refusing = {rule.name for rule in self.host.rules.all if not rule.allows}
         self._rule = QuickJudge(self.host.rules).judge
+        self._commands = CommandRules(self._policy)
         self._has_bad_start = False
         self._deadline = self._find_deadline(replay.header["started_at"])
         self._types = Recent[str]()  # of the paths that the session made or opened, by their hash
@@ -163,16 +167,50 @@ class WhatIf:
         argv, exe = event["argv"], event["exe"]
         if verdict := self._program(exe, argv[0] if argv else ""):
             return verdict
+        is_cut = bool(event.get("argv_cut"))
+        command = self._command(exe, argv[:-1] if is_cut and argv[1:] else argv, is_whole=not is_cut)
+        if command and command.would == "refuse":
+            return command
         if verdict := self._limit():
             self._is_past_limit = True
             return verdict
         self._execs += 1
+        if command:
+            return command
         # For `#!INTERPRETER [OPTION]` the kernel puts those words before the script's path.
         if argv and argv[0].startswith("/") and _INTERPRETER.fullmatch(exe.rpartition("/")[2]):
             has_option = len(argv) > 2 and (argv[1].startswith("-") or exe.endswith("/env"))
             if len(argv) > 1 and argv[1] != "-c" and not (word := argv[1 + has_option]).startswith("-"):
                 return self._script(posixpath.normpath(posixpath.join(event["cwd"], word)))
         return None
+
+    def _command(self, exe: str, argv: Sequence[str], *, is_whole: bool) -> Verdict | None:
+        if not self._policy.deny_commands and not self._policy.ask_commands:
+            return None
+        names = [path.rpartition("/")[2] for path in (exe, *argv[:1])]
+        if found := self._commands.match(names, argv):
+            if found.asks:
+                return Verdict("maybe", found.rule, "a person would have been asked")
+            return Verdict("refuse", found.rule, lifting_hint(found.rule, found.source))
+        if not is_whole and (rule := self._commands.open_rule(names, argv)):
+            return Verdict("maybe", rule, "not all of its arguments are recorded")
+        return None
+
+    def _denied_command(self, event: Json) -> Verdict:
+        """Of its arguments, only those that the rule names are sure."""
+        try:
+            words = shlex.split(event["rule"][: 2 * MAX_LENGTH])[1:]
+        except ValueError:
+            words = []
+        if not words:
+            return Verdict("maybe", "no decision", "the recorded rule cannot be read")
+        target = event["target"]
+        program = self._program(target) if target.startswith("/") and " " not in target else None
+        return (
+            program
+            or self._command(words[0], words, is_whole=False)
+            or Verdict("allow", "no command rule", "")
+        )
 
     def _script(self, path: str) -> Verdict | None:
         self._learn(path)
@@ -201,6 +239,8 @@ class WhatIf:
     def _attempt(self, event: Json) -> Verdict:
         action, target, name = event["denied"], event["target"], event["rule"]
         again = Verdict("refuse", name, event["hint"])
+        if name.startswith(_COMMAND_RULES):
+            return self._denied_command(event)
         if action == "tamper" and target in self._recorded.policy_files:
             action = "write"
         # The rest are refused under any policy: Fumehood's own files, other processes, Docker's ports.

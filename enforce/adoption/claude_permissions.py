@@ -5,6 +5,12 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, NO_NETWORK_RULES, Deny, Draft
+from fumehood.enforce.adoption.imported_commands import (
+    NEEDED_OR_BUILT_IN,
+    CommandField,
+    add_command,
+    is_needed,
+)
 from fumehood.enforce.adoption.imported_paths import ROOTS, Place
 from fumehood.enforce.adoption.imported_table import Table
 
@@ -14,15 +20,11 @@ _DENIES: dict[str, Deny] = {
 }
 _CONSULTED_FOR_PATHS = ("Read", "Edit")
 _WHOLE_PROGRAM = re.compile(r"((?:/[\w.+-]+)+|\w[\w.+-]*)(:\*| \*|\*)")
-_NEEDED_PROGRAMS = frozenset({"bash", "claude", "dash", "env", "node", "sh", "zsh"})
-_SHELL_BUILTINS = frozenset(
-    {"alias", "cd", "command", "echo", "eval", "exec", "export", "history", "kill", "printf", "pwd"}
-    | {"read", "set", "source", "test", "trap", "ulimit", "umask", "unset"}
-)
 _PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|(?:--)?[a-z][a-z-]{1,15}|\*)(?::?\*)?")
 _ASKS_BY_DEFAULT = (
-    "A policy does not ask. It lets a session run any command, read whatever you may read, reach any host "
-    "and write in the root, even to .git, .claude and other paths that Claude Code guards."
+    "A policy asks only about the commands that it names. It lets a session run any other, read whatever you "
+    "may read, reach any host and write in the root, even to .git, .claude and other paths that Claude Code "
+    "guards."
 )
 
 
@@ -34,6 +36,10 @@ class _Rule(NamedTuple):
     def parse(cls, text: str) -> "_Rule":
         found = re.fullmatch(r"([\w*.-]+)\s*(?:\((.*)\))?", text, re.DOTALL)
         return cls(found[1], (found[2] or "").strip()) if found else cls("", "")
+
+    @property
+    def names_a_command(self) -> bool:
+        return self.tool == "Bash" and self.specifier not in ("", "*")
 
     def __str__(self) -> str:
         """Approved commands are saved whole, tokens and all, so only their first plain words are shown."""
@@ -60,8 +66,11 @@ def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
         draft.wider(_ASKS_BY_DEFAULT, *mode_key)
     for rule, key in rules("deny"):
         _deny(rule, key, bases, draft)
-    for _, key in rules("ask"):
-        draft.wider("A policy cannot ask, so it does not stop these.", key)
+    for rule, key in rules("ask"):
+        if rule.names_a_command:
+            _command("ask_commands", rule.specifier, key, draft)
+        else:
+            draft.wider("A policy asks only about commands, so it does not stop these.", key)
     for rule, key in rules("allow"):
         _allow(rule, key, bases[0], draft)
     # Not as roots: naming one would turn off the default root.
@@ -95,7 +104,7 @@ def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
             draft.deny(_DENIES[rule.tool], _denied_place(rule.specifier, base), key)
         if rule.tool not in _CONSULTED_FOR_PATHS:
             draft.narrower("Claude Code ignores a path on these tools. The policy denies it.", key)
-    elif rule.tool == "Bash" and rule.specifier not in ("", "*"):
+    elif rule.names_a_command:
         _deny_command(rule.specifier, key, draft)
     elif rule.tool in ("WebFetch", "WebSearch"):
         draft.wider(NO_NETWORK_RULES, key)
@@ -106,13 +115,27 @@ def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
 def _deny_command(specifier: str, key: str, draft: Draft) -> None:
     found = _WHOLE_PROGRAM.fullmatch(specifier)
     if not found or len(specifier) > 255:
-        draft.wider("A policy has no rules on a command's arguments, so it does not stop these.", key)
-    elif found[1].rpartition("/")[2] in _NEEDED_PROGRAMS or found[1] in _SHELL_BUILTINS:
-        draft.wider("Left out: the agent needs this program, or the shell has it built in.", key)
+        _command("deny_commands", specifier, key, draft)
+    elif is_needed([found[1]]):
+        draft.wider(NEEDED_OR_BUILT_IN, key)
     else:
         draft.add("deny_exec", found[1])
         if found[2] == "*":
             draft.wider("The program of this name is denied, but not those whose names begin with it.", key)
+
+
+def _command(field: CommandField, specifier: str, key: str, draft: Draft) -> None:
+    ending = next((each for each in (":*", " *", "*") if specifier.endswith(each)), "")
+    words = specifier.removesuffix(ending).split()
+    if not ending and len(words) == 1:
+        draft.wider("Left out: a rule cannot name a program only when it has no arguments.", key)
+    elif add_command(field, words, key, draft):
+        if not ending:
+            draft.narrower("The policy also covers these with further arguments.", key)
+        elif ending == "*":
+            draft.wider(
+                "The last word must match whole: longer ones that begin with it are not covered.", key
+            )
 
 
 def _allow(rule: _Rule, key: str, base: str, draft: Draft) -> None:

@@ -50,13 +50,13 @@ def convert(config: Table, file: str, home: str) -> Imported:
         _not_in_force(config, ["sandbox_workspace_write"], draft)
     files.convert()
     if config.take("approval_policy") == "never":
-        draft.left_out("A policy never asks either.", "approval_policy")
+        draft.left_out("This policy never asks either.", "approval_policy")
     elif "approval_policy" in config:
-        draft.wider("A policy cannot ask, so it does not stop what Codex would ask about.", "approval_policy")
+        draft.wider("This policy does not stop what Codex would ask about.", "approval_policy")
     _environment(config.table("shell_environment_policy"), draft)
     for key in config.take_rest():
         draft.unknown([key], may_restrict=bool(_RESTRICTING_KEY.match(key)))
-    draft.wider("Codex also obeys other config files, and its rules on commands. Only this file was read.")
+    draft.wider("Codex also obeys other config files, and .rules files. Only this file was read.")
     return draft.finish(f"{file}, as Codex's configuration")
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from fumehood.base.documents import parse_toml, read_document
 from fumehood.base.errors import FumehoodError
-from fumehood.enforce.adoption import claude, codex
+from fumehood.enforce.adoption import claude, codex, codex_rules
 from fumehood.enforce.adoption.imported import Imported
 from fumehood.enforce.adoption.imported_table import Table
 
-_WHICH_FILE = "Give it Codex's config.toml or Claude Code's settings.json."
+_WHICH_FILE = "Give it Codex's config.toml or a .rules file, or Claude Code's settings.json."
 
 
 def import_file(path: str, environment: Mapping[str, str]) -> Imported:
@@ -19,6 +19,9 @@ def import_file(path: str, environment: Mapping[str, str]) -> Imported:
 
 
 def import_text(text: str, file: str, environment: Mapping[str, str]) -> Imported:
+    home = os.path.normpath(environment.get("HOME") or os.path.expanduser("~"))
+    if not file.endswith((".toml", ".json")) and codex_rules.is_rules_file(text, file):
+        return codex_rules.convert(text, file, home)
     # No TOML document begins with a brace.
     is_json = text.lstrip().startswith("{")
     values = _parse_json(text, file) if is_json else _parse_toml(text, file)
@@ -26,7 +29,6 @@ def import_text(text: str, file: str, environment: Mapping[str, str]) -> Importe
     known_keys, name = (claude.KEYS, claude.FILE_NAME) if is_claude else (codex.KEYS, codex.FILE_NAME)
     if not values.keys() & known_keys and not name.fullmatch(os.path.basename(file)):
         raise FumehoodError(f"{file} holds no settings of Codex or Claude Code", _WHICH_FILE)
-    home = os.path.normpath(environment.get("HOME") or os.path.expanduser("~"))
     if is_claude:
         return claude.convert(Table(values, file), file, home, environment.get("CLAUDE_CONFIG_DIR"))
     return codex.convert(Table(values, file), file, home)

@@ -17,6 +17,8 @@ _RULE_WORDS = {
     "deny_sockets": "deny-socket",
     "deny_exec": "deny-exec",
     "only_exec": "only-exec",
+    "deny_commands": "deny-command",
+    "ask_commands": "ask-command",
 }
 
 
@@ -53,6 +55,8 @@ def own_rules(policy: Policy, presets: Sequence[Request]) -> Request:
         },
         timeout=policy.timeout,
         max_execs=policy.max_execs,
+        ask_timeout=policy.ask_timeout,
+        coarse_feedback=policy.coarse_feedback and not any(preset.coarse_feedback for preset in presets),
     )._replace(**{field: entries(field) for field in _RULE_WORDS})  # type: ignore[arg-type]
 
 

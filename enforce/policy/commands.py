@@ -15,6 +15,7 @@ from fumehood.enforce.policy.model import COMMAND_LINE, Policy
 
 MAX_LENGTH = 4096
 _MAX_LAUNCHERS = 8
+_MAX_CLUSTER = 8
 _QUOTED = r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 _EXAMPLE = 'Give a program and its first arguments, such as "git push".'
 
@@ -90,7 +91,7 @@ def _split_option(word: str, valued: frozenset[str], clusters: bool = True) -> t
     if word.startswith("--") or not clusters:
         name, equals, value = word.partition("=")
         return [name if clusters else "-" + name.lstrip("-")], value if equals else None
-    options = []
+    options: list[str] = []
     for index, letter in enumerate(word[1:], 2):
         if not letter.isalnum():
             return options, word[index - 1 :].removeprefix("=")
@@ -161,6 +162,7 @@ class _Arguments:
         self.syntax: Syntax = PROGRAMS.get(command[0], UNKNOWN)
         self.options: set[str] = set()
         self.values: set[str] = set()
+        self.joined: set[str] = set()  # what may be a value, as POST in -sXPOST
         self.operands: list[_Operand] = []
         self.operands_before_unknown: int | None = None
         has_toolchain = command[0] == "cargo" and len(command) > 1 and command[1].startswith("+")
@@ -186,7 +188,8 @@ class _Arguments:
         syntax = self.syntax
         # After the subcommand, a global option's letter may mean something else, as in `git commit -c`.
         valued = frozenset() if self.operands and not word.startswith("--") else syntax.valued
-        options, value = _split_option(word, syntax.valued, syntax.clusters)
+        options, value = _split_option(word, valued, syntax.clusters)
+        self.joined.update(word[start:] for start in range(2, min(len(options), _MAX_CLUSTER) + 2))
         self.options.update(syntax.synonyms.get(each, each) for each in options)
         last = options[-1] if options else ""
         if value is None and last in valued:
@@ -208,16 +211,17 @@ class _Arguments:
         prefixes = (option[:length] for length in range(3, len(option)))
         return any(each in self.options and each not in self.syntax.synonyms for each in prefixes)
 
-    def begins_with(self, subcommands: Words) -> bool:
+    def progress(self, subcommands: Words) -> set[int]:
+        """How many of them the operands begin with, for each reading in which no other comes between."""
         synonyms = self.syntax.synonyms
         wanted = [synonyms.get(each, each) for each in subcommands]
-        counts = {0}  # of the subcommands seen, for each reading that still stands
+        counts = {0}
         for word, may_be_value in self.operands:
             if len(wanted) in counts or not counts:
                 break
             advanced = {count + 1 for count in counts if wanted[count] == synonyms.get(word, word)}
             counts = advanced | counts if may_be_value else advanced
-        return len(wanted) in counts
+        return counts
 
 
 class _Rule:
@@ -234,15 +238,18 @@ class _Rule:
         arguments = _Arguments(command)
         operands = tuple(each.word for each in arguments.operands)
         leading = arguments.operands_before_unknown if arguments.syntax.has_subcommands else 0
-        self._subcommands = operands[:leading]
+        self.subcommands = operands[:leading]
         self._options = arguments.options
-        self._words = arguments.values.union(operands[len(self._subcommands) :])
+        self._words = arguments.values.union(operands[len(self.subcommands) :])
 
     def covers(self, arguments: _Arguments) -> bool:
         return (
-            self._words <= arguments.words
+            all(
+                word in arguments.words or (self._options and word in arguments.joined)
+                for word in self._words
+            )
             and all(map(arguments.has_option, self._options))
-            and arguments.begins_with(self._subcommands)
+            and len(self.subcommands) in arguments.progress(self.subcommands)
         )
 
 
@@ -264,23 +271,33 @@ class CommandRules:
     def match(self, names: Iterable[str], argv: Sequence[str]) -> CommandMatch | None:
         """A deny beats an ask."""
         asked = None
-        for found in self._matches(set(names), argv):
-            if not found.asks:
-                return found
-            asked = asked or found
+        for rule, arguments, words in self._candidates(set(names), argv):
+            if rule.covers(arguments):
+                found = CommandMatch(rule.asks, rule.name, rule.source, words)
+                if not found.asks:
+                    return found
+                asked = asked or found
         return asked
 
-    def _matches(self, names: set[str], argv: Sequence[str]) -> Iterator[CommandMatch]:
+    def open_rule(self, names: Iterable[str], beginning: Sequence[str]) -> str | None:
+        """A rule that a command which begins so could still come to match."""
+        candidates = self._candidates(set(names), beginning)
+        return next(
+            (rule.name for rule, arguments, _ in candidates if arguments.progress(rule.subcommands)), None
+        )
+
+    def _candidates(self, names: set[str], argv: Sequence[str]) -> Iterator[tuple[_Rule, _Arguments, Words]]:
         called = _base_name(argv[0]) if argv else ""
         if called.startswith("git-") and called in names:
             names = names - {"git"}  # called as git-log, git takes its subcommand from that name
+        if called in names and called != "busybox":
+            names = names - {"busybox"}  # called as echo, it is echo and launches nothing
         for name in sorted(names):
             if not self.concerns((name,)):
                 continue
             layers = _layers((name, *argv[1:]), self._known)
             for layer in layers:
                 rules = [rule for program in _family(layer[0]) for rule in self._rules.get(program, ())]
-                arguments = _Arguments(layer) if rules else None
-                for rule in rules:
-                    if arguments and rule.covers(arguments):
-                        yield CommandMatch(rule.asks, rule.name, rule.source, layers[-1])
+                if rules:
+                    arguments = _Arguments(layer)
+                    yield from ((rule, arguments, layers[-1]) for rule in rules)

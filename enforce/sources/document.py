@@ -17,7 +17,7 @@ def to_request(document: Json, origin: Request) -> Request:
     for name, value in fields.items():
         if isinstance(Request._field_defaults[name], tuple):
             fields[name] = (value,) if isinstance(value, str) else tuple(value)
-        elif name == "timeout":
+        elif name in ("timeout", "ask_timeout"):
             fields[name] = parse_duration(value) if isinstance(value, str) else float(value)
     return origin._replace(**fields)
 

@@ -6,7 +6,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.json_schema import GenerateJsonSchema
 
 from fumehood.base.durations import DURATION_PATTERN, parse_duration
+from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
+from fumehood.enforce.policy.commands import normal_form
 from fumehood.enforce.policy.model import MAX_RULES
 
 MAX_ENTRY_LENGTH = 4096
@@ -34,6 +36,14 @@ def _variable(name: str) -> str:
     return _entry(name)
 
 
+def _command(spelling: str) -> str:
+    try:
+        normal_form(spelling)
+    except FumehoodError as error:
+        raise ValueError("has a rule that cannot be used") from error
+    return spelling
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -51,6 +61,7 @@ _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": _MAX_SECONDS}
 
 Variable = Annotated[str, AfterValidator(_variable)]
 Entries = Annotated[list[Annotated[str, AfterValidator(_entry)]], BeforeValidator(_listed), _ONE_OR_MORE]
+Commands = Annotated[list[Annotated[str, AfterValidator(_command)]], BeforeValidator(_listed), _ONE_OR_MORE]
 Variables = Annotated[list[Variable], BeforeValidator(_listed), _ONE_OR_MORE]
 Duration = Annotated[
     float,
@@ -90,10 +101,12 @@ class Sockets(_Table):
 
 
 class Exec(_Table):
-    """Which programs a session may run. An entry is a path, a folder, or a name on PATH."""
+    """What a session may run. A program is a path, a folder, or a name on PATH."""
 
     deny: Entries = _key("Programs that may not run.", ["terraform"])
     only: Entries = _key("The only programs that may run.", ["/usr/bin"])
+    deny_commands: Commands = _key("Commands that may not run: a program and its first words.", ["git push"])
+    ask_commands: Commands = _key("Commands that wait for a person's approval.", ["npm publish"])
 
 
 class Env(_Table):
@@ -111,6 +124,13 @@ class Limits(_Table):
 
     timeout: Duration = _key("Ends the session after this long: seconds, or 90s, 5m, 2h, 7d.", "30m")
     max_execs: Annotated[int, Field(gt=0, le=_MAX_EXECS)] = _key("Refuses each exec past this many.", 5000)
+    ask_timeout: Duration = _key("An ask with no answer after this long is refused.", "5m")
+
+
+class Feedback(_Table):
+    """What the agent is told of its denials."""
+
+    coarse: bool = _key("Tells it that it was refused, but no path or rule.", True)
 
 
 class PolicyFile(_Table):
@@ -122,6 +142,7 @@ class PolicyFile(_Table):
     exec: Exec = Field(default_factory=Exec)
     env: Env = Field(default_factory=Env)
     limits: Limits = Field(default_factory=Limits)
+    feedback: Feedback = Field(default_factory=Feedback)
 
 
 class _ForToml(GenerateJsonSchema):

@@ -12,7 +12,7 @@ from fumehood.enforce.sources.document import FILE_KEYS, count_rules
 from fumehood.enforce.sources.schema import PolicyFile
 from fumehood.enforce.sources.spelling import closest
 
-_UNSUPPORTED = {"network", "docker", "exec.deny_commands", "exec.ask_commands", "limits.ask_timeout"}
+_UNSUPPORTED = {"network", "docker"}
 _PLACES = [("presets",), *((section, key) for section, keys in FILE_KEYS.items() for key in keys)]
 # The names of the flags, which people carry over to the file.
 _FLAGS: dict[str, tuple[str, ...]] = {
@@ -20,6 +20,9 @@ _FLAGS: dict[str, tuple[str, ...]] = {
     "deny_socket": ("sockets", "deny"),
     "deny_exec": ("exec", "deny"),
     "only_exec": ("exec", "only"),
+    "deny_command": ("exec", "deny_commands"),
+    "ask_command": ("exec", "ask_commands"),
+    "coarse_feedback": ("feedback", "coarse"),
     "scrub_env": ("env", "scrub"),
     "keep_env": ("env", "keep"),
 }
@@ -56,12 +59,19 @@ def _explain(mistake: Any) -> tuple[str, str]:
         return _explain_key(place, mistake["input"])
     if mistake["type"] == "model_type":
         return f"'{name}' must be a section", f"Write [{name}] on a line, and under it {_keys_of(name)}."
+    if isinstance(reason := getattr(mistake.get("ctx", {}).get("error"), "__cause__", None), FumehoodError):
+        return f"in '{name}', {reason.cause}", reason.fix
     complaint = _COMPLAINTS.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ")
     return f"'{name}' {complaint}", f"For example: {place[-1]} = {_example(place)}"
 
 
 def _explain_key(place: tuple[str, ...], value: object) -> tuple[str, str]:
     name = ".".join(place)
+    if any("notif" in key.lower() for key in (name, *(value if isinstance(value, dict) else ()))):
+        return (
+            f"'{name}' is refused: no policy file can set a notify command, which runs outside the session",
+            "Remove it, and give the command to `fumehood run` yourself: see its --help.",
+        )
     if name in _UNSUPPORTED:
         inner = f".{next(iter(value))[:80]}" if isinstance(value, dict) and value else ""
         return (

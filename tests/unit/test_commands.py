@@ -8,6 +8,8 @@ from fumehood.base.errors import FumehoodError
 from fumehood.enforce.policy.commands import CommandRules, normal_form
 from fumehood.enforce.policy.model import COMMAND_LINE, Policy
 
+pytestmark = pytest.mark.native
+
 
 def match(rule, command, names=()):
     argv = shlex.split(command) if isinstance(command, str) else command
@@ -46,7 +48,7 @@ CASES = {
         "kubectl -n dev delete; kubectl -n prod get",
     ),
     "npm publish": (
-        "npm --prefix p publish; npm pub; node --title x /usr/bin/npm publish; nodejs -r x npm-cli.js publish",
+        "npm --prefix p publish; npm pub; node --title x /bin/npm publish; nodejs -r x npm-cli.js publish",
         "npm run publish; node publish; node -e npm publish; node app.js npm publish",
     ),
     "cargo publish": ("cargo +nightly publish; cargo -q publish", "cargo +nightly test publish"),
@@ -56,13 +58,18 @@ CASES = {
     ),
     "python3 -m pip install": ("pip install x; python -m pip install", "python3 -m venv install"),
     "python3 -c": ("python3.11 -c 1; python3 -Ic 1", "python2 -c 1; python3 x.py"),
-    "./deploy.sh prod": ("bash -e ./deploy.sh prod; /a/deploy.sh prod", "./deploy.sh dev; cat deploy.sh prod"),
+    "./deploy.sh prod": (
+        "bash -e ./deploy.sh prod; /a/deploy.sh prod",
+        "./deploy.sh dev; cat deploy.sh prod",
+    ),
     "terraform apply -auto-approve": (
         "terraform -chdir=x apply --auto-approve; terraform apply -auto-approve=true",
         "terraform apply; terraform plan -auto-approve",
     ),
     "find -delete": ("find . -name x -delete", "find . -depth -ls"),
     "aws s3 rm": ("aws --profile p s3 --debug rm x", "aws s3 ls rm"),
+    "curl -X POST": ("curl -X POST u; curl u -sXPOST", "curl -X GET u"),
+    "docker rm -f": ("docker rm -lf a", "docker rm a"),
     "curl": ("curl; curl -s x", "curlie"),
 }
 
@@ -78,6 +85,7 @@ def test_any_name_of_the_program_counts():
     assert match("git push", "innocent push", names=["git"])
     assert match("git push", "git-push", names=["git"])
     assert not match("git push", "git-log push", names=["git"])
+    assert not match("git push", "echo git push", names=["busybox"])
 
 
 def test_each_exec_on_the_way_has_the_same_words():
@@ -91,7 +99,9 @@ def test_each_exec_on_the_way_has_the_same_words():
 
 def test_a_deny_beats_an_ask_and_each_names_its_source():
     policy = Policy(
-        deny_commands=("git push --force",), ask_commands=("git push",), sources={"ask-command git push": "/p"}
+        deny_commands=("git push --force",),
+        ask_commands=("git push",),
+        sources={"ask-command git push": "/p"},
     )
     rules = CommandRules(policy)
     assert rules.match(["git"], ["git", "push"])[:3] == (True, "ask-command git push", "/p")
@@ -139,7 +149,14 @@ def test_any_spelling_is_refused_or_has_a_stable_form_that_matches_itself():
 
 def test_global_options_and_further_arguments_change_nothing():
     chance = random.Random(2)
-    options = [["-C", "push"], ["-c", "a=b"], ["--no-pager"], ["--git-dir=log"], ["--work-tree", "-f"], ["-P"]]
+    options = [
+        ["-C", "push"],
+        ["-c", "a=b"],
+        ["--no-pager"],
+        ["--git-dir=log"],
+        ["--work-tree", "-f"],
+        ["-P"],
+    ]
     for _ in range(2000):
         launcher = chance.choice([[], ["env"], ["env", "-u", "X", "A=b"]])
         before = [word for each in chance.choices(options, k=chance.randrange(5)) for word in each]

@@ -152,7 +152,7 @@ def test_secrets_stand_in_for_a_hidden_home():
 
 def test_only_a_whole_program_becomes_an_exec_rule():
     lost = [
-        "Bash(git push:*)",
+        "Bash(git * main *)",
         "Bash(make)",
         "Bash(eval:*)",
         "Bash(node *)",
@@ -162,6 +162,69 @@ def test_only_a_whole_program_becomes_an_exec_rule():
     outcome = claude(permissions={"deny": ["Bash(curl:*)", "Bash(wget *)", *lost], "ask": ["Edit(a)"]})
     assert outcome.request.deny_exec == ("curl", "wget")
     assert [key.partition(" ")[2] for key in sorted(outcome.keys(Verdict.WIDER))] == ["Edit(a)", *lost]
+
+
+def test_claudes_rules_on_commands_become_command_rules():
+    deny = ["git push:*", "rm -rf /", "terraform apply -auto-approve *", "./deploy.sh prod*", "aws s3 rm:*"]
+    lost = ["bash -c:*", "curl * | sh", "kill -9:*", "git commit -m 'x", ":*"]
+    ask = ["Bash(npm publish:*)", "Bash(docker *)"]
+    outcome = claude(permissions={"deny": [f"Bash({each})" for each in deny + lost], "ask": ask})
+    policy = outcome.rules.policy
+    assert policy.deny_commands == (
+        *("git push", "rm -rf /", "terraform apply -auto-approve", "deploy.sh prod", "aws s3 rm"),
+    )
+    assert (policy.ask_commands, policy.deny_exec) == (("npm publish", "docker"), ())
+    assert [at for at in range(10) if outcome.says(Verdict.WIDER, f"deny[{at}]")] == [3, 5, 6, 7, 8, 9]
+    assert outcome.says(Verdict.NARROWER, "deny[1]")
+
+
+CODEX_RULES = f"""\
+# Ours
+prefix_rule(pattern = ["git", ["push", "fetch"]], decision = "prompt", match = ["git push"])
+prefix_rule(
+    pattern = ["git", "reset", "--hard"],
+    decision = "forbidden",
+)
+prefix_rule(pattern = ["ls"])
+prefix_rule(pattern = TOOLS, decision = "forbidden")
+prefix_rule(pattern = ["login", "{SECRET}"], decision = "forbidden")
+"""
+
+
+@pytest.mark.parametrize("file", ["/a/default.rules", "/dev/stdin"])
+def test_codexs_rules_become_command_rules(file):
+    outcome = Outcome(CODEX_RULES, file)
+    assert outcome.request.ask_commands == ("git push", "git fetch")
+    assert outcome.request.deny_commands == ("git reset --hard",)
+    assert (outcome.keys(Verdict.WIDER), outcome.keys(Verdict.LEFT_OUT)) == (["line 8", "line 9"], ["line 7"])
+    assert SECRET not in outcome.text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("\nprefix_rule(", "line 2"),
+        ("prefix_rule(['a'], 'never')", "valid pattern or decision"),
+        ("prefix_rule([1], 'prompt')", "valid pattern or decision"),
+        (f"prefix_rule({[['a', 'b']] * 60}, 'prompt')", "more than 3,840 rules"),
+        ("-" * 100_000 + "1", "cannot be read"),
+    ],
+    ids=range(5),
+)
+def test_mistakes_in_codexs_rules_are_named(text, cause):
+    with pytest.raises(FumehoodError) as caught:
+        Outcome(text, "/a/default.rules")
+    assert cause in caught.value.cause
+
+
+@given(st.integers(0, len(CODEX_RULES)), st.integers(0, 9), st.text("[](),'\"\\*=a1 \n\0", max_size=3))
+def test_damaged_rules_give_a_valid_policy_or_an_explanation(start, length, patch):
+    try:
+        outcome = Outcome(CODEX_RULES[:start] + patch + CODEX_RULES[start + length :], "/a/default.rules")
+    except FumehoodError as error:
+        assert error.cause.startswith("/a/default.rules")
+    else:
+        assert outcome.rules.policy.deny_commands == outcome.request.deny_commands
 
 
 def test_claudes_other_restrictions_are_named_as_wider():

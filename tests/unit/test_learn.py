@@ -183,3 +183,14 @@ def test_each_write_is_allowed_or_named_and_no_hazard_is_opened(targets):
     for target in targets:
         was_made_on_the_way = any(other.startswith(f"{target}/") for other in targets)
         assert ".." in target or was_made_on_the_way or any(is_within(target, entry) for entry in named)
+
+
+def test_command_rules_and_their_settings_are_kept():
+    rules = {"deny_commands": ("git push",), "ask_commands": ("npm publish",)}
+    policy = POLICY._replace(**rules, ask_timeout=60.0, coarse_feedback=True)
+    learnt = lesson(denial("/usr/bin/git", "exec", "deny-command git push"), policy=policy)
+    document = tomllib.loads(policy_toml(learnt.request))
+    validate(document, "learnt.toml")
+    assert document["exec"] == {key: list(value) for key, value in rules.items()}
+    assert (document["limits"], document["feedback"]) == ({"ask_timeout": 60}, {"coarse": True})
+    assert any("Still refused, by deny-command git push" in each for each in learnt.comments)

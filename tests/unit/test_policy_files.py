@@ -33,11 +33,17 @@ CLEAN = """\
 roots = ["."]
 deny_read = ["~/Mes clés/", ":roots/**/.env"]
 private_tmp = true
+[exec]
+deny_commands = ["git push"]
+ask_commands = "npm publish"
+[feedback]
+coarse = true
 [env]
 defaults = { CI = "1" }
 [limits]
 timeout = "5m"
 max_execs = 7
+ask_timeout = "2m"
 """
 RULES = Request(
     roots=(".",),
@@ -46,6 +52,10 @@ RULES = Request(
     env_defaults={"CI": "1"},
     timeout=300,
     max_execs=7,
+    deny_commands=("git push",),
+    ask_commands=("npm publish",),
+    ask_timeout=120,
+    coarse_feedback=True,
 )
 
 
@@ -94,9 +104,15 @@ def test_a_file_means_the_same_however_it_was_saved(saved, encoding, newline):
         ("[sockets]\nzzz = 1", ["takes allow, deny"]),
         ("[network]\nenabled = false", ["'network.enabled' is not supported by this version"]),
         ("[docker]\nsocket = 'x'", ["'docker.socket' is not supported"]),
-        ("[exec]\ndeny_commands = ['git push']", ["'exec.deny_commands' is not supported"]),
-        ("[exec]\nask_commands = []", ["is not supported"]),
-        ("[limits]\nask_timeout = 5", ["is not supported"]),
+        ("[exec]\ndeny_commands = ['a | b']", ["'exec.deny_commands'", "`a | b`", "a rule of its own"]),
+        ("[exec]\nask_commands = [['git', 'push']]", ["must hold strings", '["npm publish"]']),
+        ("[exec]\nask_command = 'git push'", ["Did you mean 'ask_commands'?"]),
+        ("[limits]\nask_timeout = 'soon'", ["not a duration"]),
+        ("coarse_feedback = true", ["'coarse'", "under [feedback]"]),
+        ("notify = 'x'", ["no policy file can set a notify command"]),
+        ("[notify]\ncommand = 'x'", ["no policy file can set a notify command"]),
+        ("[asks]\nnotify_command = 'x'", ["no policy file can set a notify command"]),
+        ("[limits]\nask-notify = 'x'", ["no policy file can set a notify command"]),
         ("presets = 'secret'", ["no preset 'secret'", "Did you mean 'secrets'?"]),
         ("presets = '../presets/dev'", ["no preset", "--policy"]),
         ("[[files]]\nroots = []", ["must be a section"]),

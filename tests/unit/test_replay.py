@@ -131,6 +131,34 @@ def test_what_a_log_lacks_is_said_and_leaves_a_policy_undecided(play, log, said)
     assert (play.verdicts(log, "exec.deny = 'sh'")[0][0], play.status) == ("refuse", 1)
 
 
+PUSH = "deny-command git push"
+
+
+@pytest.mark.parametrize(
+    ("event", "verdicts"),
+    [
+        (run("/usr/bin/git", "git", "-C", "a", "push"), [("refuse", PUSH)]),
+        (run("/usr/bin/git", "git", "log", "push"), []),
+        (run("/usr/bin/node", "node", "/usr/bin/npm", "publish"), [("maybe", "ask-command npm publish")]),
+        (run("/usr/bin/git", "git", "-c", "a=b", "pu") | {"argv_cut": True}, [("maybe", PUSH)]),
+        (run("/usr/bin/git", "git", "commit", "-m", "lo") | {"argv_cut": True}, []),
+        (run("/usr/bin/git"), []),
+        (denial("exec", "/usr/bin/git", "deny-command git push --force"), [("refuse", PUSH)]),
+        (denial("exec", "/usr/bin/git", "ask-command git"), [("maybe", PUSH)]),
+        (denial("exec", "/usr/bin/git", "deny-command git fetch"), [("allow", "no command rule")]),
+        (denial("exec", "/usr/bin/git", "deny-command '"), [("maybe", "no decision")]),
+    ],
+)
+def test_command_rules_judge_by_the_recorded_arguments(play, event, verdicts):
+    policy = "[exec]\ndeny_commands = 'git push'\nask_commands = 'npm publish'"
+    assert play.verdicts(session(event), policy) == verdicts
+
+
+def test_asks_grants_and_marks_get_no_verdict(play):
+    log = session(*({"kind": kind} for kind in ("ask", "decision", "grant", "mark", "call")))
+    assert play.verdicts(log, "exec.deny_commands = 'git'") == []
+
+
 def test_unknown_kinds_are_kept_and_counted(play):
     log = session({"kind": "novel", "size": 3}, {"kind": "novel", "by": [], "time": 5})
     assert play.json(log, "--kind", "novel") == log[1:3]
