@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from fumehood.base.text import Json, counted
@@ -32,6 +33,14 @@ class Verdict(NamedTuple):
 
 def _refusal(rule: Rule, path: str) -> Verdict:
     return Verdict("refuse", rule.name, rule.hint(path))
+
+
+def _words(line: str) -> list[str]:
+    """A line that was cut may end within a quote."""
+    for closing in ("", "'"):
+        with suppress(ValueError):
+            return shlex.split(line + closing)
+    return []
 
 
 class WhatIf:
@@ -197,20 +206,15 @@ class WhatIf:
         return None
 
     def _denied_command(self, event: Json) -> Verdict:
-        """Of its arguments, only those that the rule names are sure."""
-        try:
-            words = shlex.split(event["rule"][: 2 * MAX_LENGTH])[1:]
-        except ValueError:
-            words = []
-        if not words:
-            return Verdict("maybe", "no decision", "the recorded rule cannot be read")
-        target = event["target"]
-        program = self._program(target) if target.startswith("/") and " " not in target else None
-        return (
-            program
-            or self._command(words[0], words, is_whole=False)
-            or Verdict("allow", "no command rule", "")
-        )
+        """The target is the command line, perhaps cut. The rule names the program, as argv[0] may not."""
+        line = event["target"][:MAX_LENGTH]
+        is_cut = line.endswith("...")
+        argv, rule = _words(line), _words(event["rule"][: 2 * MAX_LENGTH])
+        if not argv or not rule[1:]:
+            return Verdict("maybe", "no decision", "the recorded command cannot be read")
+        program = self._program(argv[0]) if argv[0].startswith("/") else None
+        command = self._command(rule[1], argv[:-1] if is_cut else argv, is_whole=not is_cut)
+        return program or command or Verdict("allow", "no command rule", "")
 
     def _script(self, path: str) -> Verdict | None:
         self._learn(path)

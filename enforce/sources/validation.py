@@ -70,7 +70,7 @@ def _explain_key(place: tuple[str, ...], value: object) -> tuple[str, str]:
     if any("notif" in key.lower() for key in (name, *(value if isinstance(value, dict) else ()))):
         return (
             f"'{name}' is refused: no policy file can set a notify command, which runs outside the session",
-            "Remove it, and give the command to `fumehood run` yourself: see its --help.",
+            "Remove it, and use `fumehood run --notify` or $FUMEHOOD_NOTIFY.",
         )
     if name in _UNSUPPORTED:
         inner = f".{next(iter(value))[:80]}" if isinstance(value, dict) and value else ""

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.text import command_line
 from fumehood.cli import replay
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.enforce.policy.model import Policy
@@ -143,10 +144,10 @@ PUSH = "deny-command git push"
         (run("/usr/bin/git", "git", "-c", "a=b", "pu") | {"argv_cut": True}, [("maybe", PUSH)]),
         (run("/usr/bin/git", "git", "commit", "-m", "lo") | {"argv_cut": True}, []),
         (run("/usr/bin/git"), []),
-        (denial("exec", "/usr/bin/git", "deny-command git push --force"), [("refuse", PUSH)]),
-        (denial("exec", "/usr/bin/git", "ask-command git"), [("maybe", PUSH)]),
-        (denial("exec", "/usr/bin/git", "deny-command git fetch"), [("allow", "no command rule")]),
-        (denial("exec", "/usr/bin/git", "deny-command '"), [("maybe", "no decision")]),
+        (denial("exec", "git -C 'a b' push", "ask-command git"), [("refuse", PUSH)]),
+        (denial("exec", command_line(["git", "-C", "a " * 400], 500), "ask-command git"), [("maybe", PUSH)]),
+        (denial("exec", "git fetch", "deny-command git fetch"), [("allow", "no command rule")]),
+        (denial("exec", 'git "', "deny-command git"), [("maybe", "no decision")]),
     ],
 )
 def test_command_rules_judge_by_the_recorded_arguments(play, event, verdicts):
