@@ -1,5 +1,6 @@
 """What each change did to content, as far as the page has room. Secrets are always withheld."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from fumehood.base.text import Json, counted
 from fumehood.cli.report import limits
 from fumehood.cli.report.limits import shown
 from fumehood.cli.work import Work
+from fumehood.observer.redact import redact
 from fumehood.observer.snapshot.edits import Edit, edits_of
 from fumehood.observer.snapshot.hunks import hunks, is_binary
 
@@ -14,11 +16,15 @@ _TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff` has it"
 _NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"
 _FOLDED = "folded as housekeeping, such as `.git`, `node_modules` and caches"
 _NOT_KEPT = "outside the roots, where no content is kept"
+# A change to it is worth reading, but remotes' URLs and headers there often hold credentials.
+_GIT_CONFIG = re.compile(r"/\.git/(?:.*/)?config(?:\.worktree)?$")
 
 
-def _line(line: bytes) -> str:
+def _line(line: bytes, *, redacts: bool) -> str:
     """Tabs stay tabs. A carriage return is spelled out, since it may be all that changed."""
     text = line.removesuffix(b"\n").decode(errors="surrogateescape")
+    if redacts:
+        text = text[0] + redact([text[1:]])[0]
     if len(text) > limits.MOST_CHARACTERS:
         return shown(text.expandtabs(4))
     return "\t".join(map(shown, text.split("\t")))
@@ -89,9 +95,11 @@ class Diffs:
         elif not any(contents):
             diff["notes"].append("The content is the same." if all(edit) else "An empty file.")
         else:
-            self._add_lines(diff, *contents, is_file=all(side.state.type == "file" for side in edit if side))
+            self._add_lines(diff, edit, *contents)
 
-    def _add_lines(self, diff: Json, old: bytes, new: bytes, *, is_file: bool) -> None:
+    def _add_lines(self, diff: Json, edit: Edit, old: bytes, new: bytes) -> None:
+        is_file = all(side.state.type == "file" for side in edit if side)
+        redacts = any(_GIT_CONFIG.search(side.path) for side in edit if side)
         lines = []
         for hunk in hunks(old, new):
             lines.append(b"@@ -%d,%d +%d,%d @@" % hunk[:4])
@@ -101,7 +109,7 @@ class Diffs:
                     lines.append(b"\\ No newline at the end")
         diff["added"] += sum(line.startswith(b"+") for line in lines)
         diff["removed"] += sum(line.startswith(b"-") for line in lines)
-        kept = [_line(line) for line in lines[: limits.MOST_FILE_LINES]]
+        kept = [_line(line, redacts=redacts) for line in lines[: limits.MOST_FILE_LINES]]
         diff["lines"] += kept
         self._characters += sum(map(len, kept)) + len(kept)
         if rest := len(lines) - len(kept):

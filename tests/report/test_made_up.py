@@ -133,3 +133,9 @@ def test_diffs_past_their_limits_are_named(tmp_path, monkeypatch):
     assert (len(long["lines"]), long["added"]) == (5000, 6000) and "1,001 lines" in long["notes"][0]
     assert "no more room" in late["notes"][0]
     assert len(facts["omissions"]) == 3
+
+
+def test_gits_config_is_shown_without_its_credentials(tmp_path):
+    config = created(tmp_path, ".git/config", b"url = https://me:swordfish@example.org/x\nhooksPath = /x\n")
+    page = page_of(tmp_path, [HEADER | {"snapshot": SNAPSHOT}, *config, end()])
+    assert "+hooksPath = /x" in page and "swordfish" not in page
