@@ -34,7 +34,7 @@ in_vm() {
 
 same_as_here() {
     step "fumehood $*"
-    { "$fumehood" "$@" || echo "status $?"; } >"$work/expected"
+    { "$fumehood" "$@" || echo "status $?"; } | sed "s|$PWD/|/home/vagrant/|" >"$work/expected"
     { in_vm fumehood "$@" || echo "status $?"; } >"$work/actual"
     diff -u "$work/expected" "$work/actual"
     grep -q docker.sock "$work/actual"

@@ -71,4 +71,5 @@ if [ -e "$stage/reached" ] || [ ! -x .git/hooks/pre-push ]; then
     exit 1
 fi
 in_clean_environment fumehood metrics | grep '^fumehood_engine_attempts_total{profile="ci"} 1'
+in_clean_environment fumehood ls --denied --since 1h | grep fix-cart-total
 in_clean_environment fumehood export fix-cart-total -o "$stage/bundle"
