@@ -18,6 +18,7 @@ from fumehood.cli.bundle_file import bundle_file
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.receipt_text import render
 from fumehood.cli.record import Record, Source, add_record, locate, open_source
+from fumehood.cli.report.page import report_of
 from fumehood.cli.work import read_work
 from fumehood.observer.bundle_writer import LOG, write_bundle
 from fumehood.observer.chain import Chain
@@ -98,9 +99,11 @@ def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
         receipt, state, fault = _examine(source, copy, path)
         facts = {"session": receipt["session"], "state": state, "seal": receipt["seal"], "version": VERSION}
         with _again(copy) as log:
+            page = report_of(Record(LogReader(log, path), source.is_supervised, bundle=source.bundle))
+        with _again(copy) as log:
             work = read_work(Record(LogReader(log, path), source.is_supervised, bundle=source.bundle))
         with _again(copy) as log:
-            members = Members({LOG: log, **_receipts(receipt)}, work)
+            members = Members({LOG: log, **_receipts(receipt), "report.html": io.BytesIO(page)}, work)
             with bundle_file(target, invocation) as output:
                 write_bundle(output, facts | portable(members.facts), members)
     done = f"exported session {receipt['session']}; keep its seal elsewhere: {receipt['seal']}"

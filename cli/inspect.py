@@ -56,6 +56,8 @@ def _floor_plan(state: StateFolder, summary: Summary) -> Json:
         "log": state.log(summary.session),
         "processes": processes,
         "listening": list(listening.values()),
+        "asks": [ask for ask in receipt["asks"] if is_supervised and ask["decision"] is None],
+        "grants": receipt["grants"],
         "would": {"stop": would_stop, "reap": would_reap},
     }
 
@@ -86,6 +88,10 @@ def _text(plan: Json) -> str:
     sections = {
         "roots": plan["roots"],
         "rules": _rule_lines(plan["policy"]),
+        "granted": (each["rule"] for each in plan["grants"]),
+        "waiting": (
+            f"ask {ask['id']}, since {ask['asked_at'][11:19]} UTC: {ask['what']}" for ask in plan["asks"]
+        ),
         "gaps": (f"{gap['code']}: {gap['text']}" for gap in plan["gaps"]),
         "processes": list(_tree(plan["processes"])) or ["none"],
         "listening": (

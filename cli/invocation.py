@@ -134,6 +134,10 @@ class Invocation:
         is_callers_view = self._came_through_sudo and (reference == "last" or self.way_back is not None)
         return state.find(reference, self.caller.user.uid if is_callers_view else os.getuid())
 
+    def signature(self) -> dict[str, str | None]:
+        """For a supervisor, which sees only that root is calling."""
+        return {"sudo_user": os.environ.get("SUDO_USER") if self._came_through_sudo else None}
+
     def is_root(self) -> bool:
         if sys.platform != "linux":
             raise FumehoodError("sessions need Linux", "Run it on a Linux host. Records open anywhere.")

@@ -22,6 +22,10 @@ COMMANDS = {
     "context": "print a session's rules as a block for a prompt",
     "ls": "list the sessions",
     "inspect": "show one session's rules, processes and ports",
+    "asks": "list and settle what waits for a person",
+    "grant": "widen the rules of a live session",
+    "hook": "in a session: handle an agent's hook",
+    "mcp": "in a session: serve its policy and record to the agent",
     "exec": "run a command in a live session",
     "stop": "end a session's processes",
     "rm": "delete a session's record",
@@ -84,7 +88,7 @@ def main() -> int:
     sys.dont_write_bytecode |= "SUDO_UID" in os.environ
     arguments = _command_first(sys.argv[1:])
     # In a session, that would be tampering.
-    sys.dont_write_bytecode |= arguments[:1] in (["context"], ["policy"])
+    sys.dont_write_bytecode |= arguments[:1] in (["context"], ["policy"], ["hook"], ["mcp"])
     try:
         return _dispatch(arguments)
     except KeyboardInterrupt:

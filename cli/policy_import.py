@@ -11,7 +11,10 @@ from fumehood.enforce.adoption.toml_text import policy_toml
 
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument(
-        "file", type=not_empty, metavar="FILE", help="Codex's config.toml, or Claude Code's settings.json"
+        "file",
+        type=not_empty,
+        metavar="FILE",
+        help="Codex's config.toml or .rules file, or Claude Code's settings.json",
     )
     imported = import_file(invocation.parse(parser).file, os.environ)
     report = list(imported.report())

@@ -13,7 +13,7 @@ _NAMED_PATHS = 2
 
 
 def _with_source(text: str, source: str) -> str:
-    return text if source == COMMAND_LINE else f"{text} (from {source})"
+    return text if source == COMMAND_LINE or text.endswith(source) else f"{text} (from {source})"
 
 
 def _lines(rules: Rules, action: Action) -> Iterator[str]:
@@ -32,6 +32,12 @@ def _lines(rules: Rules, action: Action) -> Iterator[str]:
         yield _with_source(f"{'allow' if rule.allows else 'deny':6}{name}{where}", rule.source)
 
 
+def _commands(policy: Policy) -> Iterator[str]:
+    for verb, commands in (("deny", policy.deny_commands), ("ask", policy.ask_commands)):
+        for name in (f"{verb}-command {command}" for command in commands):
+            yield _with_source(f"{verb:6}{name}", policy.sources.get(name, COMMAND_LINE))
+
+
 def _environment(policy: Policy) -> Iterator[str]:
     if policy.scrub_env:
         yield "drop secret-shaped variables" + (f", but {', '.join(policy.keep_env)}" * bool(policy.keep_env))
@@ -39,7 +45,11 @@ def _environment(policy: Policy) -> Iterator[str]:
 
 
 def _limits(policy: Policy) -> Iterator[str]:
-    for name, value, unit in (("timeout", policy.timeout, " s"), ("max-execs", policy.max_execs, "")):
+    for name, value, unit in (
+        ("timeout", policy.timeout, " s"),
+        ("max-execs", policy.max_execs, ""),
+        ("ask-timeout", policy.ask_timeout, " s"),
+    ):
         if value:
             yield _with_source(f"{name} {value:.15g}{unit}", policy.sources.get(name, COMMAND_LINE))
 
@@ -64,6 +74,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         return YES
     sections: dict[str, Iterator[str]] = {action: _lines(rules, action) for action in ACTIONS}
     sections |= {
+        "commands": _commands(policy),
         "env": _environment(policy),
         "limits": _limits(policy),
         "gaps": (f"{gap.code}: {gap.text}" for gap in walls.gaps),

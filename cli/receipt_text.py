@@ -95,6 +95,33 @@ class _Text:
             ]
         )
 
+    def asks(self) -> Iterator[str]:
+        """What still needs a person comes first."""
+
+        def is_open(ask: Json) -> bool:
+            return ask["decision"] is None or (ask["kind"], ask["decided_by"]) == ("question", "timeout")
+
+        lines = []
+        for ask in sorted(self._receipt["asks"], key=lambda ask: not is_open(ask)):
+            outcome = "OPEN" if is_open(ask) else f"{ask['decision']} by {ask['decided_by']}"
+            answer = [f"  {ask['answer'][: 4 * _COMMAND_WIDTH]}"] if ask["answer"] else []
+            lines.append([f"{outcome}: {ask['what'][: 4 * _COMMAND_WIDTH]} (ask {ask['id']})", *answer])
+        return self._capped(lines)
+
+    def granted(self) -> Iterator[str]:
+        return self._capped(
+            [[f"{each['action']} {each['path']} by {each['granted_by']}"] for each in self._receipt["grants"]]
+        )
+
+    def tool_calls(self) -> Iterator[str]:
+        calls = self._receipt["tool_calls"]
+        if calls:
+            yield f"{counted(len(calls), 'tool call')}, by the agent's own word"
+        if not self._brief:
+            yield from self._capped(
+                [_call_lines(call) for call in calls if call["changed"] or call["denied"]]
+            )
+
     def flagged(self) -> Iterator[str]:
         return self._capped(
             [
@@ -208,6 +235,16 @@ def _earlier(exit_codes: list[int | None]) -> str:
     return f" (after {counted(len(exit_codes), 'earlier run')}, {failed:,} failed)" if exit_codes else ""
 
 
+def _call_lines(call: Json) -> list[str]:
+    lines = [f"{call['tool']}: {call['summary'][:_COMMAND_WIDTH]}"]
+    for verb in ("changed", "denied"):
+        if paths := call[verb]:
+            lines.append(
+                f"  {verb} {', '.join(paths[:3])}" + f" and {len(paths) - 3:,} more" * bool(paths[3:])
+            )
+    return lines
+
+
 def _run_line(run: Json, hidden: int) -> str:
     status = f" (status {run['exit_code']})" if run["exit_code"] else ""
     beneath = f", and {hidden:,} beneath it" if hidden else ""
@@ -221,11 +258,14 @@ def render(receipt: Json, *, brief: bool) -> str:
         "record": text.record(),
         "denied": text.denied(enforced=True),
         "audited": text.denied(enforced=False),
+        "asks": text.asks(),
+        "granted": text.granted(),
         "flagged": text.flagged(),
         "leftovers": text.leftovers(),
         "tests": text.tests(),
         "changed": text.changed(),
         "ran": text.ran(),
+        "calls": text.tool_calls(),
         "network": text.network(),
         "snapshot": text.snapshot(),
         "scrubbed": text.scrubbed(),

@@ -24,11 +24,14 @@ _LISTS = (
     ("--deny-socket", "deny_sockets", "PATH", "one that may not, whatever else allows it"),
     ("--deny-exec", "deny_exec", "PROGRAM", "may not run: a path, a folder, or a name on PATH"),
     ("--only-exec", "only_exec", "PROGRAM", "only these may run"),
+    ("--deny-command", "deny_commands", "WORDS", 'a guard rail on arguments, such as "git push"'),
+    ("--ask-command", "ask_commands", "WORDS", "one that waits for `fumehood asks approve`"),
     ("--keep-env", "keep_env", "NAME", "a variable that --scrub-env leaves"),
 )
 _SWITCHES = (
     ("--private-tmp", "private_tmp", "its own /tmp and runtime folder"),
     ("--scrub-env", "scrub_env", "drop secret-shaped variables"),
+    ("--coarse-feedback", "coarse_feedback", "tell the agent that it was refused, but no path or rule"),
 )
 
 
@@ -58,12 +61,15 @@ def add_rule_flags(parser: Parser) -> None:
         metavar="N",
         help="refuse each exec after the first N, the command's own too",
     )
+    add("--ask-timeout", type=_timeout, metavar="D", help="no answer within this is a refusal; default: 5m")
 
 
 def _request(options: argparse.Namespace) -> Request:
     fields: Json = {field: tuple(getattr(options, field)) for _, field, _, _ in _LISTS}
     fields |= {field: getattr(options, field) for _, field, _ in _SWITCHES}
-    return Request(**fields, timeout=options.timeout, max_execs=options.max_execs)
+    return Request(
+        **fields, timeout=options.timeout, max_execs=options.max_execs, ask_timeout=options.ask_timeout
+    )
 
 
 def has_rule_flags(options: argparse.Namespace) -> bool:

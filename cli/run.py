@@ -64,6 +64,7 @@ def _add_arguments(parser: Parser) -> None:
         "--audit", action="store_true", help="refuse only tampering, and record what the rules would refuse"
     )
     option("--snapshot", action="store_true", help="keep the roots' content, for `diff` and `undo`")
+    option("--notify", type=not_empty, metavar="SCRIPT", help="run for each ask; default: $FUMEHOOD_NOTIFY")
     option("--name", type=_name, help="a name to use in place of the id")
     option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
     option("--label", type=_label, action="append", default=[], metavar="K=V", help="kept in the record")
@@ -130,6 +131,8 @@ def _launch(
         rules=requests,
         owner=named_user(options.user) if options.user else caller.user,
         labels=dict(options.label),
+        notify=options.notify or caller.environment.get("FUMEHOOD_NOTIFY"),
+        describe=_describe,
         snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
         **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
     )
@@ -142,6 +145,12 @@ def _launch(
         say(f"fumehood: {printable(gap.text)}\n")
     shares &= launched.admission.may_share_terminal
     return launched.admission._replace(may_share_terminal=shares), launched.supervisor_pid
+
+
+def _describe(receipt: Json) -> str:
+    from fumehood.cli.receipt_text import render
+
+    return render(receipt, brief=False)
 
 
 def _progress(*, quiet: bool) -> "Progress":

@@ -17,8 +17,12 @@ def add_wall_flags(parser: Parser) -> None:
     parser.add_argument("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
 
 
-def find_walls(invocation: Invocation, options: argparse.Namespace) -> Briefing:
+def find_walls(
+    invocation: Invocation, options: argparse.Namespace, *, may_be_coarse: bool = False
+) -> Briefing:
     if not has_rule_flags(options) and (briefing := own_briefing()):
+        if briefing.policy.coarse_feedback and not may_be_coarse:
+            raise FumehoodError("this session's policy does not show its rules", "Ask the user.")
         return briefing
     if sys.platform != "linux":
         raise FumehoodError("rules are worked out on Linux", "To try one on a record, use `replay --policy`.")

@@ -9,7 +9,7 @@ from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.enforce.aliases import pins_by_other_names
 from fumehood.enforce.glob_walk import Matches
-from fumehood.enforce.policy.rules import Rules
+from fumehood.enforce.policy.rules import Action, Rules
 from fumehood.linux.identity import Identity
 from fumehood.linux.mount_table import MountTable
 
@@ -77,6 +77,15 @@ class Backend(ABC):
 
     def confine_command(self, descriptors: Iterable[int]) -> None:  # noqa: B027
         """Runs in each command just before its exec."""
+
+    def check_grant(self, widened: Setting, granted: list[tuple[Action, str]]) -> None:  # noqa: B027
+        """Raises FumehoodError if this back end cannot make it."""
+
+    def apply_grant(self, widened: Setting, granted: list[tuple[Action, str]], init_pid: int) -> list[Gap]:
+        """Runs once the probes have the new rules."""
+        self.pins.update(pins_by_other_names(widened.rules, widened.mounts))
+        self.held = widened.rules.policy
+        return []
 
     def upkeep_descriptor(self) -> int | None:
         """When this turns readable, the supervisor calls `upkeep`."""

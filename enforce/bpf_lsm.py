@@ -4,6 +4,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.policy.rules import Action
 from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.linux import mounts
 
@@ -13,7 +14,10 @@ class BpfLsm(Backend):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        if paths := setting.paths_on_network():
+        self.check_grant(setting, [])
+
+    def check_grant(self, widened: Setting, granted: list[tuple[Action, str]]) -> None:
+        if paths := widened.paths_on_network():
             raise FumehoodError(
                 f"bpf-lsm cannot hold a rule for {paths[0]}, which is on a network filesystem",
                 "Use --backend namespace, or work on a local filesystem.",

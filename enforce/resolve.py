@@ -68,7 +68,7 @@ class Resolver(Host):
             rules = Rules(widened)
         _check_allows(rules)
         for path in self._allows:
-            self._check_links(path, rules)
+            check_links(path, rules)
         return Resolved(rules, matches, [*gaps, *unfollowed, *_tracked_by_git(rules, matches)])
 
     def real(self, path: str) -> str:
@@ -117,16 +117,16 @@ class Resolver(Host):
             "Change to the project's folder, or name the workspace with --root.",
         )
 
-    def _check_links(self, path: str, rules: Rules) -> None:
-        target = os.path.realpath(path)
-        for link in self.links_on(path):
-            rule = rules.decide("write", link)
-            if rule.allows and rule.rank != Rank.DEFAULT and not is_within(target, rule.path):
-                raise FumehoodError(
-                    f"an allow leads out of {rule.path} through the link {link}, "
-                    "which a session could have made",
-                    f"If you mean {target}, name that path.",
-                )
+
+def check_links(path: str, rules: Rules) -> None:
+    target = os.path.realpath(path)
+    for link in links_on(path):
+        rule = rules.decide("write", link)
+        if rule.allows and rule.rank != Rank.DEFAULT and not is_within(target, rule.path):
+            raise FumehoodError(
+                f"an allow leads out of {rule.path} through the link {link}, which a session could have made",
+                f"If you mean {target}, name that path.",
+            )
 
 
 def _tracked_by_git(rules: Rules, matches: Matches) -> Iterator[Gap]:

@@ -6,7 +6,7 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _CALL = struct.Struct("QI4xi4x8x6Q")
 _ANSWER = struct.Struct("QqiI")
 _CONTINUE = 1
@@ -38,6 +38,12 @@ class HeldCalls:
                 ticket, thread, number, *arguments = _CALL.unpack(buffer)
                 return HeldCall(ticket, thread, number, tuple(arguments))
         return None
+
+    def is_waiting(self, call: HeldCall) -> bool:
+        with suppress(FileNotFoundError):
+            fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", call.ticket))
+            return True
+        return False
 
     def answer(self, call: HeldCall, error: int = 0) -> None:
         """Without an error, the call goes ahead."""

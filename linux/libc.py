@@ -44,7 +44,7 @@ _NUMBERS = {
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
 }
-_RESOLVE_NO_SYMLINKS = 0x4
+_RESOLVE_NO_SYMLINKS, _RESOLVE_IN_ROOT = 0x4, 0x10
 
 Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
 
@@ -86,6 +86,16 @@ def open_without_links(path: str, *, link_itself: bool = False) -> int:
     """An O_PATH descriptor. A resolved path has no symlink in it, unless someone has just put one there."""
     how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | os.O_NOFOLLOW * link_itself, 0, _RESOLVE_NO_SYMLINKS)
     return syscall("openat2", AT_FDCWD, path, how, len(how), subject=path)
+
+
+def open_in_root(root: str, path: str) -> int:
+    """An O_PATH descriptor, with every symlink resolved as if `root` were the top."""
+    top = os.open(root, os.O_PATH)
+    try:
+        how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
+        return syscall("openat2", top, path, how, len(how), subject=path)
+    finally:
+        os.close(top)
 
 
 def filesystem_magic(path: str) -> int:

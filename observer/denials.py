@@ -5,16 +5,21 @@ import os
 import re
 import stat
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.paths import ancestors, lineage, parent
-from fumehood.base.text import Json
+from fumehood.base.text import Json, command_line
 from fumehood.enforce.policy.model import COMMAND_LINE, Policy
 from fumehood.enforce.policy.rules import NO_ENGINE, Action, Rank, Rule, Rules, lifting_hint
 from fumehood.observer.disk import HostDisk
+from fumehood.observer.redact import redact
 from fumehood.probes import layout
 
+if TYPE_CHECKING:
+    from fumehood.enforce.policy.commands import CommandMatch
+
 _MAX_INTERPRETERS = 5
+_COMMAND_WIDTH = 500
 _DISK = HostDisk()
 # No hint suggests one of these as a whole: they hold keys, start-up files or folders on PATH.
 _SHARED_BY_MANY_TOOLS = (".cache", ".cargo", ".config", ".local", ".local/share", ".local/state", "go")
@@ -44,6 +49,11 @@ def too_many_execs(policy: Policy, program: str) -> Denial:
     rule = f"max-execs {policy.max_execs}"
     hint = lifting_hint(rule, policy.sources.get("max-execs", COMMAND_LINE))
     return Denial("exec", program, rule, hint, enforced=not policy.audit)
+
+
+def refused_command(match: "CommandMatch", argv: list[str]) -> Denial:
+    hint = "it would wait for a person" if match.asks else lifting_hint(match.rule, match.source)
+    return Denial("exec", command_line(redact(argv), _COMMAND_WIDTH), match.rule, hint)
 
 
 def docker_port(target: str) -> Denial:
@@ -79,7 +89,7 @@ class Denials:
     def __init__(self, rules: Rules, pins: Mapping[str, Rule]) -> None:
         """`pins` are those that the back end has beside the policy's own."""
         self._rules = rules
-        self._pins = {**pins, **rules.pinned}
+        self._pins = pins
         home = rules.policy.home
         self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
 
@@ -104,7 +114,11 @@ class Denials:
 
     def of_pinned(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
-        rule = self._pins.get(path) or next((rule for rule in denies if rule.is_explicit_deny), None)
+        rule = (
+            self._rules.pinned.get(path)
+            or self._pins.get(path)
+            or next((rule for rule in denies if rule.is_explicit_deny), None)
+        )
         return _shedding(rule, path) if rule else None
 
     def of_shedding(self, paths: list[str]) -> Denial | None:

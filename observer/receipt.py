@@ -12,6 +12,7 @@ from fumehood.observer.log_reader import LogReader
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.runs_later import runs_later
 from fumehood.observer.snapshot.states import Transition
+from fumehood.observer.tool_calls import ToolCalls
 from fumehood.observer.touched import FILE_EVENTS, Touched
 
 _MAX_UNKNOWN_KINDS, _KIND_WIDTH = 20, 40
@@ -39,6 +40,9 @@ _DENIAL: _Shape = {"target": str, "rule": str, "hint": str, "enforced": bool}
 _CHANGE: _Shape = {"path": str, "change": str, "type": str, "by": list, "rule": str}
 _RENAME: _Shape = {"old_path": str, "modified": bool, "replaced": bool}
 _LEFTOVER: _Shape = {"id": (int, _NONE), "pid": int, "argv": list, "ports": list, "killed": bool}
+_DECISION: _Shape = {"decision": str, "decided_by": str, "answer": (str, _NONE)}
+_GRANT: _Shape = {"time": str, "action": str, "path": str, "rule": str, "granted_by": str}
+_MARK: _Shape = {"time": str, "phase": str, "id": str, "tool": str, "summary": str, "by": int}
 _LIST_ITEMS = {"command": str, "roots": str, "argv": str, "by": int, "ports": int, "dropped": str}
 
 
@@ -81,6 +85,9 @@ class _Fold:
         self._has_command_ended = False
         self._ended_at: str | None = None
         self._lost = 0
+        self._asks: dict[str, Json] = {}
+        self._grants: list[Json] = []
+        self._tool_calls = ToolCalls()
         self.sealed_through = 0
         self._unknown: Counter[str] = Counter()
         self._dropped_env: set[str] = set()
@@ -96,6 +103,11 @@ class _Fold:
             "leftover": self._leftover,
             "gap": self.add_gap,
             "env": self._scrubbed,
+            "ask": self._ask,
+            "decision": self._decide,
+            "grant": lambda event: self._grants.append(_take(event, _GRANT)),
+            "mark": self._mark,
+            "call": lambda event: None,
             "lost": self._lose,
             "command_end": self._command_end,
             "end": self._end,
@@ -118,6 +130,7 @@ class _Fold:
         if event.get("argv_cut"):
             run["argv_cut"] = True
         self._ran[run["id"]] = run
+        self._tool_calls.exec(run)
 
     def _exit(self, event: Json) -> None:
         """A program that replaced itself with another shares that one's status: they are one process."""
@@ -147,6 +160,23 @@ class _Fold:
         hint = fields.pop("hint")
         self._tally(self._denied, fields, event)
         self._denied[tuple(fields.values())].setdefault("hint", hint)
+        self._tool_calls.deny(event["by"], fields["target"])
+
+    def _ask(self, event: Json) -> None:
+        ask = {
+            **_take(event, {"id": str, "what": str, "rule": (str, _NONE)}),
+            "kind": _field(event, "asks", str),
+        }
+        undecided = dict.fromkeys(("decision", "decided_by", "answer", "decided_at"))
+        by = [actor] if (actor := _field(event, "by", int)) else []
+        self._asks[ask["id"]] = {**ask, "by": by, "asked_at": _field(event, "time", str), **undecided}
+
+    def _decide(self, event: Json) -> None:
+        self._asks[event["id"]] |= {**_take(event, _DECISION), "decided_at": _field(event, "time", str)}
+
+    def _mark(self, event: Json) -> None:
+        touched = [_take(each, {"path": str, "by": int}) for each in event.get("touched", ())]
+        self._tool_calls.mark(_take(event, _MARK), touched, self._ran)
 
     def _connect(self, event: Json) -> None:
         self._tally(self._connected, {**_take(event, {"target": str, "protocol": str}), "host": None}, event)
@@ -226,7 +256,9 @@ class _Fold:
             "connected": listed(self._connected),
             "listening": listed(self._listening),
             "leftovers": list(self._leftovers.values()),
-            "asks": [],
+            "asks": list(self._asks.values()),
+            "grants": self._grants,
+            "tool_calls": self._tool_calls.listed(changed),
             "snapshot": self._snapshot,
             "dropped_env": sorted(self._dropped_env),
             "unknown_events": dict(self._unknown),

@@ -1,6 +1,6 @@
 """The supervisor's side of the record: ring to log, the live counters, and the settling at the end."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
 
@@ -23,6 +23,7 @@ from fumehood.probes.enrolment import Enrolment
 
 BATCH_BYTES = 128 << 10
 _CHANGES_PER_WRITE = 2048
+_RECENT_DENIALS = 200
 _COARSEST_FILE_TIME_NS = 10**9
 
 
@@ -39,6 +40,9 @@ class Recorder:
         self._unwritten = 0
         self._losses_logged = 0
         self.counts: Counter[str] = Counter()
+        self._recent_denials: deque[Json] = deque(maxlen=_RECENT_DENIALS)
+        self.denials_seen = 0
+        self.watch: Callable[[list[Json]], None] | None = None  # sees each batch
         # With a snapshot: corrects the net changes, and gives the "content" events.
         self.compare: Callable[[list[Json]], tuple[list[Json], list[Json]]] | None = None
 
@@ -59,12 +63,24 @@ class Recorder:
             if handle := handlers.get(event["kind"]):
                 handle(event)
             else:
-                count_event(self.counts, event, self._engine_sockets)
+                self._count(event)
         if events:
             self._append(events)
+            if self.watch:
+                self.watch(events)
         lag_ns = clock_gettime_ns(CLOCK_BOOTTIME) - parse_record(records[0]).time
         self._worst_lag_ns = max(self._worst_lag_ns, lag_ns)
         return True
+
+    def _count(self, event: Json) -> None:
+        count_event(self.counts, event, self._engine_sockets)
+        if event["kind"] == "deny":
+            self._recent_denials.append(event)
+            self.denials_seen += 1
+
+    def denials_since(self, seen: int) -> list[Json]:
+        """The latest of those that came after `denials_seen` had that value."""
+        return list(self._recent_denials)[max(0, len(self._recent_denials) - (self.denials_seen - seen)) :]
 
     def take_lag_ms(self) -> int:
         """The longest that an event took from its probe to the log, since the last call."""
@@ -76,26 +92,29 @@ class Recorder:
         for _ in range(self._enrolment.ring.backlog() // BATCH_BYTES + 1):
             self.drain_batch()
 
-    def note(self, kind: str, **fields: object) -> None:
-        self._append([{"kind": kind, "time": now(), **fields}])
+    def note(self, kind: str, **fields: object) -> bool:
+        """False if it could not be written."""
+        return self._append([{"kind": kind, "time": now(), **fields}])
 
     def note_denial(self, actor: int, denial: Denial) -> None:
         """For a refusal that no probe made."""
         self.drain()
         event = {"kind": "deny", "time": now(), "by": actor, **denial.fields()}
-        count_event(self.counts, event, self._engine_sockets)
+        self._count(event)
         self._append([event])
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
             self.note("gap", code=gap.code, text=gap.text)
 
-    def _append(self, events: list[Json]) -> None:
+    def _append(self, events: list[Json]) -> bool:
         """A full disk costs events, never the session."""
         try:
             self._log.append(events)
         except OSError:
             self._unwritten += len(events)
+            return False
+        return True
 
     def count_losses(self) -> int:
         lost = self._enrolment.lost_events() + self._translator.unnamed + self._unwritten

@@ -44,6 +44,11 @@ _SHAPES: dict[str, _Shape] = {
     "lost": {"total": _NUMBER},
     "command_end": _OUTCOME,
     "change": {"path": _TEXT, "old_path": _ANY_TEXT, "change": _TEXT, "by": _LIST, "rule": _TEXT},
+    "ask": {"id": _TEXT, "what": _TEXT, "by": _NUMBER},
+    "decision": {"id": _TEXT, "decision": _TEXT, "decided_by": _TEXT},
+    "grant": {"action": _TEXT, "path": _TEXT, "granted_by": _TEXT},
+    "mark": {"phase": _TEXT, "tool": _TEXT, "summary": _TEXT, "by": _NUMBER},
+    "call": {"call": _TEXT, "about": _ANY_TEXT, "by": _NUMBER},
     "content": {"path": _TEXT},
     "end": _OUTCOME | {"lost_events": _NUMBER},
 }

@@ -9,6 +9,7 @@ from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
 from fumehood.base.text import Json
 from fumehood.base.times import timestamp
+from fumehood.enforce.policy.model import Scratch
 from fumehood.enforce.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.observer import denials
 from fumehood.observer.denials import Denial, Denials
@@ -57,10 +58,16 @@ class Translator:
 
     def __init__(self, rules: Rules, namer: Namer, pins: Mapping[str, Rule]) -> None:
         self._rules = rules
-        self._rule_names = ["", *map(self.authority, rules.all)]
+        self.name_rules()
         self._namer = namer
         self._denials = Denials(rules.enforced, pins)
         self._audited = Denials(rules, {})
+        self._commands = None
+        if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
+            from fumehood.enforce.policy.commands import CommandRules
+
+            self._commands = CommandRules(rules.policy)
+        self._last_commands: dict[str, tuple[int, tuple[str, ...]]] = {}
         self._missed: set[Rule] = set()
         self._pending: dict[int, Json] = {}
         self._events: list[Json] = []
@@ -79,6 +86,10 @@ class Translator:
         }
         self.unnamed = 0  # changes to files that have no path on the host, or too long a one
         self.refused_to_init: set[str] = set()
+
+    def name_rules(self) -> None:
+        """Again after each grant."""
+        self._rule_names = ["", *map(self.authority, self._rules.all)]
 
     def authority(self, rule: Rule) -> str:
         """What a change is put down to."""
@@ -130,11 +141,21 @@ class Translator:
         )
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
+        if self._rules.policy.audit:
+            self._audit_exec(record, event["exe"], argv)
+
+    def _audit_exec(self, record: Record, program: str, argv: list[str]) -> None:
+        """With no gate, the rules that the gate holds are judged afterwards."""
         policy = self._rules.policy
-        if policy.audit and policy.max_execs and record.actor > policy.max_execs:
-            self._add(
-                "deny", record, by=record.number, **denials.too_many_execs(policy, event["exe"]).fields()
-            )
+        names = {os.path.basename(each) for each in (program, *argv[:1])}
+        match = self._commands.match(names, argv) if self._commands else None
+        # `env` and the interpreter that it starts are one command.
+        if match and self._last_commands.get(match.rule) != (record.pid, match.words):
+            self._last_commands[match.rule] = record.pid, match.words
+            denial = denials.refused_command(match, argv)._replace(enforced=False)
+            self._add("deny", record, by=record.number, **denial.fields())
+        if policy.max_execs and record.actor > policy.max_execs:
+            self._add("deny", record, by=record.number, **denials.too_many_execs(policy, program).fields())
 
     def _exit(self, record: Record) -> None:
         self._add("exit", record, id=record.actor, exit_code=exit_code(record.number))
@@ -233,8 +254,11 @@ class Translator:
             "connect", record, by=record.actor, target=target, protocol=_protocol(record), count=1
         )
 
-    def _connect_unix(self, record: Record) -> Json:
+    def _connect_unix(self, record: Record) -> Json | None:
         target = self._path(record.first, record.flags) or self._namer.label(record.first)
+        # The supervisor logs each such call itself.
+        if target == Scratch(self._rules.policy.scratch or "").agent_socket:
+            return None
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
         if is_foreign and not (self._rules.policy.audit or self._rules.allows("connect", target)):
             text = f"the session reached {target}, which no rule allows"

@@ -15,32 +15,42 @@ class Enrolment:
         self.ring = Ring(ring_size)
         self._cgroup_id = os.stat(cgroup).st_ino
         self._key = struct.pack("Q", self._cgroup_id)
-        cells = len(rule_table) // layout.CELL.size
-        rules = libbpf.create_map(libbpf.MAP_ARRAY, 4, layout.CELL.size, cells, libbpf.INNER_MAP)
+        self._pins = pins
         folder = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            libbpf.fill_array(rules, rule_table, cells)
             with locked():
                 # Until a session has entered, another version's `reap` takes the programs for unused.
                 if not pins.is_loaded():
                     pins.load()
-                self._enter(pins, rules, init_pid, audit)
+                self._enter(pins, init_pid, audit)
+                self.set_rules(rule_table)
                 pins.attach()
             pins.attach_to_cgroup(folder)
         finally:
-            os.close(rules)
             os.close(folder)
         self._processes = pins.open("maps/processes")
         self._hooks = [pins.open(f"hooks/{name}") for name in pins.names("hooks")]
         self._missed_before = self._missed_runs()
 
-    def _enter(self, pins: Pins, rules: int, init_pid: int, audit: bool) -> None:
+    def _enter(self, pins: Pins, init_pid: int, audit: bool) -> None:
         self._sessions = pins.open("maps/sessions")
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
         libbpf.update(self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, audit))
-        for name, inner in (("rings", self.ring.fileno()), ("rules", rules)):
-            with pins.opened(f"maps/{name}") as outer:
-                libbpf.update(outer, self._key, struct.pack("I", inner))
+        self._set_inner_map("rings", self.ring.fileno())
+
+    def _set_inner_map(self, name: str, inner: int) -> None:
+        with self._pins.opened(f"maps/{name}") as outer:
+            libbpf.update(outer, self._key, struct.pack("I", inner))
+
+    def set_rules(self, table: bytes) -> None:
+        """In one step: each walk sees the old table or the new."""
+        cells = len(table) // layout.CELL.size
+        rules = libbpf.create_map(libbpf.MAP_ARRAY, 4, layout.CELL.size, cells, libbpf.INNER_MAP)
+        try:
+            libbpf.fill_array(rules, table, cells)
+            self._set_inner_map("rules", rules)
+        finally:
+            os.close(rules)
 
     def _missed_runs(self) -> int:
         return sum(map(libbpf.missed_runs, self._hooks))

@@ -1,13 +1,12 @@
 """What a session may know of its own walls. It lies beside its $TMPDIR, and the session cannot change it."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from fumehood.base.files import read_json, read_text, write_all
+from fumehood.base.files import read_json, read_text, replace_json
 from fumehood.base.gaps import Gap
 from fumehood.enforce.policy.model import Policy, Scratch
 
@@ -23,13 +22,11 @@ class Briefing(NamedTuple):
     gaps: list[Gap]
 
     def write(self, path: str, uid: int) -> None:
-        fields = {**self._asdict(), "policy": self.policy.to_json(), "held": self.held.to_json()}
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o400)
-        try:
-            write_all(descriptor, json.dumps(fields).encode())
-            os.fchown(descriptor, uid, -1)
-        finally:
-            os.close(descriptor)
+        told = self
+        if self.policy.coarse_feedback:
+            told = self._replace(policy=Policy(coarse_feedback=True), held=Policy(), gaps=[])
+        fields = {**told._asdict(), "policy": told.policy.to_json(), "held": told.held.to_json()}
+        replace_json(path, fields, lambda descriptor: os.fchown(descriptor, uid, -1))
 
 
 def _own_ids() -> Iterator[str]:
@@ -39,14 +36,17 @@ def _own_ids() -> Iterator[str]:
     yield from filter(str.isalnum, [os.environ.get("FUMEHOOD_SESSION", "")])
 
 
-def own_briefing() -> Briefing | None:
+def own_scratch() -> str | None:
     """None outside a session."""
-    for session in _own_ids():
-        for place in SCRATCH_PLACES:
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                fields = read_json(Scratch(f"{place}/fumehood-{session}").briefing)
-                policy, held = (Policy.from_json(fields[name]) for name in ("policy", "held"))
-                return Briefing(
-                    session, fields["backend"], policy, held, [Gap(*gap) for gap in fields["gaps"]]
-                )
+    folders = (f"{place}/fumehood-{session}" for session in _own_ids() for place in SCRATCH_PLACES)
+    return next((folder for folder in folders if os.path.exists(Scratch(folder).briefing)), None)
+
+
+def own_briefing() -> Briefing | None:
+    if folder := own_scratch():
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            fields = read_json(Scratch(folder).briefing)
+            policy, held = (Policy.from_json(fields[name]) for name in ("policy", "held"))
+            gaps = [Gap(*gap) for gap in fields["gaps"]]
+            return Briefing(fields["session"], fields["backend"], policy, held, gaps)
     return None

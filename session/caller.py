@@ -67,7 +67,7 @@ def lift_own_limits() -> None:
                 resource.setrlimit(number, (ceiling, ceiling))
 
 
-def _user_name(uid: int) -> str:
+def user_name(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -76,7 +76,7 @@ def _user_name(uid: int) -> str:
 
 def _identity_of(status: dict[str, list[str]]) -> Identity:
     uid = int(status["Uid"][0])
-    return Identity(_user_name(uid), uid, int(status["Gid"][0]), tuple(map(int, status["Groups"])))
+    return Identity(user_name(uid), uid, int(status["Gid"][0]), tuple(map(int, status["Groups"])))
 
 
 def named_user(name: str) -> Identity:

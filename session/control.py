@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.text import Json
+from fumehood.session.caller import user_name
 from fumehood.session.cgroup import is_in_a_session
 from fumehood.session.channel import Channel
 from fumehood.session.signals import wait_for
@@ -16,6 +18,11 @@ from fumehood.session.state import StateFolder
 _CREDENTIALS = struct.Struct("iII")
 _SO_PEERPIDFD = 77
 _PATIENCE_SECONDS = 2
+_ANSWER_SECONDS = 30
+
+
+class NoAnswerError(FumehoodError):
+    pass
 
 
 def _refusal() -> FumehoodError:
@@ -46,6 +53,22 @@ def _has_gone(connection: socket.socket) -> bool:
         os.close(process)
 
 
+def peer_of(connection: socket.socket) -> tuple[int, int] | None:
+    """Its pid and uid, unless it has gone."""
+    pid, uid, _ = _CREDENTIALS.unpack(
+        connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    )
+    return None if _has_gone(connection) else (pid, uid)
+
+
+def signer(client: Channel, claims: Json) -> str:
+    """Who asked. Root may say on whose behalf."""
+    if not (peer := peer_of(client.socket)):
+        raise _refusal()
+    name, behalf = user_name(peer[1]), claims.get("sudo_user")
+    return f"{str(behalf)[:64]} as root" if peer[1] == 0 and behalf else name
+
+
 class ControlSocket:
     def __init__(self, state: StateFolder, session: str, owner_uid: int) -> None:
         self._owner_uid = owner_uid
@@ -62,11 +85,13 @@ class ControlSocket:
         connection, _ = self._listener.accept()
         connection.settimeout(_PATIENCE_SECONDS)
         channel = Channel(connection)
-        pid, uid, _ = _CREDENTIALS.unpack(
-            connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        )
         with suppress(OSError):
-            if uid in (0, self._owner_uid) and not is_in_a_session(pid) and not _has_gone(connection):
+            if (
+                (peer := peer_of(connection))
+                and peer[1] in (0, self._owner_uid)
+                and not is_in_a_session(peer[0])
+                and not _has_gone(connection)
+            ):
                 return channel
         channel.send_error(_refusal())
         channel.close()
@@ -85,3 +110,20 @@ def connect(state: StateFolder, session: str) -> Channel | None:
         connection.close()
         raise _refusal() from None
     return Channel(connection)
+
+
+def request(state: StateFolder, session: str, kind: str, **fields: object) -> Json:
+    message = None
+    if supervisor := connect(state, session):
+        supervisor.socket.settimeout(_ANSWER_SECONDS)
+        supervisor.send(kind, **fields)
+        message = supervisor.receive()
+        supervisor.close()
+    if message and message.kind == "error":
+        raise FumehoodError(message.fields["cause"], message.fields["fix"])
+    if not message or message.kind != kind:
+        raise NoAnswerError(
+            f"the supervisor of session {session} does not answer",
+            "See `fumehood ls`: the session may have ended, or be of an earlier version.",
+        )
+    return message.fields

@@ -28,6 +28,7 @@ class Figures:
             "leftover_processes": len(session.cgroup.pids(but=session.init_pid))
             if summary.state == "kept"
             else 0,
+            "asks_pending": len(session.asks),
             "event_lag_ms": session.recorder.take_lag_ms(),
             "record_bytes": self._counters.record_bytes(session.id),
         }

@@ -91,7 +91,7 @@ class _Init:
         become_powerless(orders.backend.setting.owner)
         orders.backend.confine_init()
         policy = orders.backend.setting.rules.policy
-        listeners = [syscall_filter.hold_execs()] if policy.max_execs and not policy.audit else []
+        listeners = [syscall_filter.hold_execs()] if policy.holds_execs else []
         supervisor.send("confined", listeners)
         for listener in listeners:
             os.close(listener)

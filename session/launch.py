@@ -2,12 +2,13 @@
 
 import os
 import signal
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.text import printable
+from fumehood.base.text import Json, printable
 from fumehood.enforce import host
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.policy.model import Policy, Request
@@ -21,6 +22,7 @@ from fumehood.session.caller import Caller, home_of, share_pipes
 from fumehood.session.cgroup import wait_until
 from fumehood.session.channel import Channel
 from fumehood.session.client import Admission, current_folder, join, say
+from fumehood.session.notify import Notifier
 from fumehood.session.record_files import naming_lock, prepare_state_folder
 from fumehood.session.scratch import choose_scratch
 from fumehood.session.signals import JOB_SIGNALS
@@ -52,6 +54,8 @@ class Wish(NamedTuple):
     audit: bool = False
     snapshot: "Progress | None" = None  # given, one is taken
     is_trial: bool = False
+    notify: str | None = None
+    describe: Callable[[Json], str] = str
 
 
 class Launched(NamedTuple):
@@ -142,6 +146,8 @@ def _draw_up(
         caller_pid=caller.pid,
         ring_size=_ring_size(caller),
         is_trial=wish.is_trial,
+        notifier=Notifier(wish.notify, caller.user, caller.environment) if wish.notify else None,
+        describe=wish.describe,
     )
 
 

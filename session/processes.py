@@ -83,3 +83,21 @@ def live_processes(state: StateFolder, session: str) -> list[Json]:
     manifest = state.manifest(session)
     cgroup = cgroup_in(manifest)
     return describe(cgroup.pids(but=manifest.init_pid)) if manifest and cgroup else []
+
+
+def asker(pid: int, exec_id: int | None) -> Json:
+    """The process that an ask comes from."""
+    try:
+        argv, cwd = (
+            read_text(f"/proc/{pid}/cmdline").removesuffix("\0").split("\0"),
+            os.readlink(f"/proc/{pid}/cwd"),
+        )
+    except OSError:
+        argv, cwd = [], "?"
+    # Until its first exec, the command is a fork of the init.
+    return {
+        "pid": pid,
+        "id": exec_id,
+        "argv": [word[:1000] for word in argv[:100]] if exec_id else [],
+        "cwd": cwd,
+    }

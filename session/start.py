@@ -2,11 +2,13 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_text
 from fumehood.base.gaps import Gap
+from fumehood.base.paths import parent
 from fumehood.base.text import Json
 from fumehood.base.times import now
 from fumehood.base.version import VERSION
@@ -15,6 +17,7 @@ from fumehood.enforce.backend import Backend, Setting
 from fumehood.enforce.bpf_lsm import BpfLsm
 from fumehood.enforce.namespace.backend import Namespace
 from fumehood.enforce.policy.model import Scratch
+from fumehood.enforce.policy.rules import Rules
 from fumehood.enforce.policy.views import stand_ins
 from fumehood.enforce.rule_table import compile_rules
 from fumehood.linux.identity import file_rights_of
@@ -27,10 +30,14 @@ from fumehood.observer.redact import redact, redact_labels
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
 from fumehood.session import cgroup
+from fumehood.session.agent_channel import listen_for_agent
+from fumehood.session.asks import Asks
 from fumehood.session.briefing import Briefing
 from fumehood.session.canary import is_recorded, judge_canary
 from fumehood.session.channel import Message
 from fumehood.session.init import InitOrders, fork_init
+from fumehood.session.notify import Notifier
+from fumehood.session.outsiders import Helpers
 from fumehood.session.record_files import RecordFiles
 from fumehood.session.scratch import create_scratch
 from fumehood.session.signals import wait_for
@@ -65,6 +72,8 @@ class Blueprint(NamedTuple):
     ring_size: int
     is_trial: bool  # Fumehood's own, of which nobody need be told
     snapshot: "SessionSnapshot | None" = None
+    notifier: Notifier | None = None
+    describe: Callable[[Json], str] = str  # a receipt, for an agent that asks
 
 
 class Session:
@@ -80,6 +89,7 @@ class Session:
         self.canary: tuple[float, bool] | None = None
         self.ended_jobs: list[Message] = []
         self.has_commands = False
+        self.helpers = Helpers()
         self.gate: ExecGate | None = None
 
     def _note(self, **made: object) -> None:
@@ -94,6 +104,7 @@ class Session:
         self.pins = host.pins_of(self.backend_name)
         self._note(pins=self.pins.name)
         self._decoy_listener = create_scratch(self.scratch, setting.owner, stand_ins(policy).values())
+        self.agent_listener = listen_for_agent(self.scratch.agent_socket, setting.owner)
         self.backend: Backend = (BpfLsm if self.backend_name == BpfLsm.name else Namespace)(setting)
 
         # The init must stay in the caller's terminal session, so it is forked before this process leaves.
@@ -110,14 +121,34 @@ class Session:
         self._translator = Translator(setting.rules, namer, self.backend.pins)
         self.recorder = Recorder(self.enrolment, self._translator, setting.rules, setting.owner)
         self.recorder.compare = blueprint.snapshot.compare if blueprint.snapshot else None
+        self.asks = Asks(self.id, setting.rules, self.recorder, self._notify)
         if self._exec_listener is not None:
             from fumehood.session.exec_gate import ExecGate
 
-            self.gate = ExecGate(self._exec_listener, policy, self.init_pid, self.enrolment, self.recorder)
-        briefing = Briefing(self.id, self.backend_name, policy, self.backend.held, gaps)
-        briefing.write(self.scratch.briefing, setting.owner.uid)
+            self.gate = ExecGate(
+                self._exec_listener, setting, self.init_pid, self.enrolment, self.recorder, self.asks
+            )
+        self._gaps = gaps
+        self.brief()
         self.check_canary()
         self._open_record(gaps)
+
+    def brief(self) -> None:
+        setting = self.blueprint.setting
+        self.briefing = Briefing(
+            self.id, self.backend_name, setting.rules.policy, self.backend.held, self._gaps
+        )
+        self.briefing.write(self.scratch.briefing, setting.owner.uid)
+
+    def adopt(self, rules: Rules, table: bytes) -> None:
+        """The observer first, so that it knows each rule that an event can name."""
+        self.blueprint.setting.rules.become(rules)
+        self._translator.name_rules()
+        self.enrolment.set_rules(table)
+
+    def _notify(self, facts: Json) -> None:
+        if notifier := self.blueprint.notifier:
+            notifier.notify(parent(self.cgroup.folder), self.blueprint.state.path, facts)
 
     def _detach(self) -> None:
         os.setsid()

@@ -22,6 +22,7 @@ from fumehood.session.control import ControlSocket
 from fumehood.session.figures import Figures
 from fumehood.session.journal import announce_end
 from fumehood.session.record_files import DISK_FULL
+from fumehood.session.services import REQUESTS, Services
 from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.session.start import Blueprint, Session
 from fumehood.session.teardown import cgroup_in, take_down
@@ -93,6 +94,7 @@ class _Supervisor:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._save_at = time.monotonic() + _HEARTBEAT_SECONDS
         self._figures = Figures(session)
+        self._services = Services(session)
         self._is_ending = False
         self._ended_by: str | None = None
         self._exit_code: int | None = None
@@ -118,14 +120,13 @@ class _Supervisor:
             self._control.fileno(),
             self._signals.fileno(),
             *self._clients,
+            *self._services.descriptors(),
         ]
         if (upkeep := self._session.backend.upkeep_descriptor()) is not None:
             watched.append(upkeep)
-        if self._session.gate:
-            watched.append(self._session.gate.fileno())
         if is_resting:
             return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
-        wake_at = min(self._save_at, self._deadline or self._save_at)
+        wake_at = min(self._save_at, self._deadline or self._save_at, *self._services.wake_times())
         return wait_for([*watched, ring.fileno()], wake_at - time.monotonic())
 
     def _handle(self, ready: set[int]) -> None:
@@ -138,8 +139,7 @@ class _Supervisor:
         if self._signals.take():
             self._begin_ending("stop")
         self._note_ended_jobs()
-        if session.gate and session.gate.fileno() in ready:
-            session.gate.serve()
+        if self._services.serve(ready):
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
         if session.backend.upkeep_descriptor() in ready:
             with suppress(OSError):
@@ -185,6 +185,9 @@ class _Supervisor:
                 self._recorder.drain()
                 self._figures.save()
                 client.send("finished")
+        elif request.kind in REQUESTS:
+            self._services.answer(client, request)
+            self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
         elif request.kind == "stop":
             self._begin_ending("stop")
         else:
@@ -268,6 +271,7 @@ class _Supervisor:
         session, recorder = self._session, self._recorder
         recorder.drain()
         self._note_leftovers(killed=True)
+        self._services.close()
         session.cgroup.end_work(session.init_pid, session.keep_up)
         session.init.socket.settimeout(_LAST_SYNC_SECONDS)
         session.ask_init("sync")

@@ -152,3 +152,18 @@ tests:
       - {alertname: FumehoodAbandonedSessions, eval_time: 5m, exp_alerts: *abandoned}
       - {alertname: FumehoodAbandonedSessions, eval_time: 34m, exp_alerts: *abandoned}
       - {alertname: FumehoodAbandonedSessions, eval_time: 35m, exp_alerts: []}
+
+  - name: an ask that is settled at once raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'fumehood_asks_pending{job="fumehood", instance="a", profile="ci"}', values: 0 1 0 0 1x3 0}
+    alert_rule_test:
+      - {alertname: FumehoodAsksWaiting, eval_time: 5m, exp_alerts: []}
+      - alertname: FumehoodAsksWaiting
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: fumehood, instance: a, profile: ci, severity: warning}
+            exp_annotations:
+              summary: A session of ci on a waits for a person.
+              runbook: docs/operations.md#fumehoodaskswaiting
+      - {alertname: FumehoodAsksWaiting, eval_time: 8m, exp_alerts: []}

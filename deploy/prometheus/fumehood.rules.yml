@@ -109,3 +109,13 @@ groups:
         annotations:
           summary: "A session of {{ $labels.profile }} on {{ $labels.instance }} lost its supervisor."
           runbook: docs/operations.md#fumehoodabandonedsessions
+
+      # Sooner than the five minutes after which an ask is refused.
+      - alert: FumehoodAsksWaiting
+        expr: fumehood_asks_pending > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A session of {{ $labels.profile }} on {{ $labels.instance }} waits for a person.
+          runbook: docs/operations.md#fumehoodaskswaiting

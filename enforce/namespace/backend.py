@@ -8,12 +8,13 @@ from fumehood.base.paths import is_within
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
 from fumehood.enforce.glob_walk import Matches
-from fumehood.enforce.namespace import gaps, landlock_rules
+from fumehood.enforce.namespace import gaps, landlock_rules, widening
 from fumehood.enforce.namespace.held import held_policy
 from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_pins
 from fumehood.enforce.namespace.plan import Plan
-from fumehood.enforce.namespace.upkeep import Upkeep
+from fumehood.enforce.namespace.upkeep import Upkeep, lay_over
+from fumehood.enforce.policy.rules import Action
 from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.linux import landlock, mounts
 
@@ -35,20 +36,39 @@ class Namespace(Backend):
         self._is_root = setting.owner.uid == 0
         self._only_exec = bool(setting.rules.policy.only_exec)
         self._has_file_rules = self._is_root or self._only_exec
-        self._plan = Plan(setting, self.pins)
-        self.masks = {
-            layer.mask: self._plan.hidden.get(layer.path, layer.path)
-            for layer in self._plan.layers
-            if layer.mask
-        }
-        self.pins = self._plan.pinned
-        self.gaps += self._plan.gaps
         self._upkeep: Upkeep | None = None
+        self.gaps += self._lay_out(setting)
+
+    def _lay_out(self, setting: Setting) -> list[Gap]:
+        """The observer holds `masks` and `pins`, so they grow in place."""
+        self._plan = plan = Plan(setting, self.pins)
+        self.masks.update(
+            {each.mask: plan.hidden.get(each.path, each.path) for each in plan.layers if each.mask}
+        )
+        self.pins.update(plan.pinned)
         try:
-            self._upkeep = Upkeep(self._plan, setting.rules.view)
+            earlier, self._upkeep = self._upkeep, Upkeep(plan, setting.rules.view)
         except OSError as error:
             text = f"a mask that falls off will not be noticed: inotify fails with: {error.strerror}"
-            self.gaps.append(Gap("masks-unwatched", text))
+            return [*plan.gaps, Gap("masks-unwatched", text)]
+        if earlier:
+            os.close(earlier.arrivals.fileno())
+        return plan.gaps
+
+    def check_grant(self, widened: Setting, granted: list[tuple[Action, str]]) -> None:
+        widening.refuse_impossible(widened, granted)
+
+    def apply_grant(self, widened: Setting, granted: list[tuple[Action, str]], init_pid: int) -> list[Gap]:
+        super().apply_grant(widened, granted, init_pid)
+        self.held = held_policy(widened.rules.policy, widened.matches)
+        found = self._lay_out(widened)
+        found += (each for each in gaps.known_gaps(widened, self._landlock_abi) if each not in self.gaps)
+        self.gaps += found
+        for _, path in granted:
+            if not lay_over(self._plan, [self._plan.layer_at(path)], self._plan.pins, init_pid):
+                return [*found, Gap("grant-partial", f"{path} could NOT be mounted, so it is still refused")]
+        text = "a grant does not reach an inner sandbox that runs already, or a process's current folder"
+        return [*found, Gap("grant-partial", text)]
 
     def _obstacle_to_inner_sandboxes(self) -> str | None:
         return (

@@ -52,6 +52,10 @@ class Plan:
         self.layers = self._lay_out()
         self.pins = self._choose_pins()
 
+    def layer_at(self, path: str) -> Layer:
+        """Even where the plan needs none, since it would look as the one beneath it does."""
+        return next((each for each in self.layers if each.path == path), Layer(path, self._attributes(path)))
+
     def _library_folders(self) -> set[str]:
         """Under only-exec, code may still be mapped from these."""
         if not self._policy.only_exec:
@@ -120,7 +124,7 @@ class Plan:
             attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
             layer = Layer(path, attributes, self._seal(path, under))
             if path in masked:
-                laid[path] = Layer(path, mounts.READ_ONLY, mask=f"{self.scratch.masks}/{len(laid)}")
+                laid[path] = Layer(path, mounts.READ_ONLY, mask=f"{self.scratch.masks}/{os.urandom(6).hex()}")
             elif self._differs(layer, under) or is_within(path, "/dev"):
                 laid[path] = layer
         return list(laid.values())[1:]

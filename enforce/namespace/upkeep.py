@@ -52,30 +52,37 @@ class Upkeep:
         ]
         if not fallen and not pins:
             return redirected
-        stack = [each for each in self._layers if any(is_within(each.path, layer.path) for layer in fallen)]
-        outcome = "was put back" if self._attach(stack, pins, init_pid) else "could NOT be put back"
+        outcome = "was put back" if lay_over(self._plan, fallen, pins, init_pid) else "could NOT be put back"
         return redirected + [
             Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
             for layer in fallen
             if not _only_grants(layer, self._plan)
         ]
 
-    def _attach(self, layers: list[Layer], pins: list[str], init_pid: int) -> bool:
-        child = os.fork()
-        if child == 0:
-            status = 1
-            try:
-                session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
-                mounts.enter_private_namespace()
-                builder = LayerBuilder(self._plan.scratch.masks)
-                built, built_pins = builder.build(layers), builder.build_pins(filter(_is_reached, pins))
-                libc.setns(session, libc.CLONE_NEWNS)
-                attach_layers(built)
-                attach_pins(built_pins)
-                status = 0
-            finally:
-                os._exit(status)
-        return os.waitpid(child, 0)[1] == 0
+
+def lay_over(plan: Plan, tops: list[Layer], pins: list[str], init_pid: int) -> bool:
+    """Each of `tops` arrives in one step with the layers beneath it, so that none lies open meanwhile."""
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
+            mounts.enter_private_namespace()
+            builder, paths = LayerBuilder(plan.scratch.masks), {top.path for top in tops}
+            tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]
+            beneath = [layer for layer in plan.layers if not paths.isdisjoint(ancestors(layer.path))]
+            built_pins = builder.build_pins(filter(_is_reached, pins))
+            attach_layers(built := builder.build([*tops, *beneath]))
+            stacks = [
+                (layer, mounts.clone(layer.path, recursive=True)) for layer, _ in built if layer in tops
+            ]
+            libc.setns(session, libc.CLONE_NEWNS)
+            attach_pins(built_pins)
+            attach_layers(stacks)
+            status = 0
+        finally:
+            os._exit(status)
+    return os.waitpid(child, 0)[1] == 0
 
 
 def _is_reached(path: str) -> bool:

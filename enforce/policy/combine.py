@@ -84,6 +84,8 @@ class _Combination:
             "deny_sockets": self._gather("deny_sockets", "deny-socket", self._socket),
             "deny_exec": self._gather("deny_exec", "deny-exec", self._program),
             "only_exec": self._gather("only_exec", "only-exec", self._program),
+            "deny_commands": self._gather("deny_commands", "deny-command", self._command),
+            "ask_commands": self._gather("ask_commands", "ask-command", self._command),
         }
         if any(each.only_exec for each in requests) and not fields["only_exec"]:
             raise FumehoodError("--only-exec names no program that exists", "Give each a path, or mend PATH.")
@@ -119,6 +121,8 @@ class _Combination:
             },
             "timeout": self._strictest("timeout"),
             "max_execs": self._strictest("max_execs"),
+            "ask_timeout": self._strictest("ask_timeout"),
+            "coarse_feedback": any(each.coarse_feedback for each in requests),
         }
 
     def _strictest(self, field: str) -> Any:
@@ -177,6 +181,11 @@ class _Combination:
             text = f"--{flag} {spelling} has no effect: no program of that name is on PATH"
             self.gaps.append(Gap("unknown-program", text))
         return map(self._host.real, found)
+
+    def _command(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
+        from fumehood.enforce.policy.commands import normal_form
+
+        return [normal_form(spelling)]
 
     def _denied(self, spelling: str, flag: str, request: Request) -> Iterator[str]:
         for anchor, rest in self._expand(spelling, request):

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from fumehood.base.text import Json
 
 MAX_RULES = 4096
+ASK_SECONDS = 300.0
+GRANT = "granted by "  # begins the source of a rule that was added to a live session
 COMMAND_LINE = "the command line"
 _EMPTY: Mapping[str, str] = MappingProxyType({})
 
@@ -20,9 +22,15 @@ KEYS = {
         "private_tmp": "private_tmp",
     },
     "sockets": {"allow": "allow_sockets", "deny": "deny_sockets"},
-    "exec": {"deny": "deny_exec", "only": "only_exec"},
+    "exec": {
+        "deny": "deny_exec",
+        "only": "only_exec",
+        "deny_commands": "deny_commands",
+        "ask_commands": "ask_commands",
+    },
     "env": {"scrub": "scrub_env", "keep": "keep_env", "defaults": "env_defaults"},
-    "limits": {"timeout": "timeout", "max_execs": "max_execs"},
+    "limits": {"timeout": "timeout", "max_execs": "max_execs", "ask_timeout": "ask_timeout"},
+    "feedback": {"coarse": "coarse_feedback"},
 }
 
 
@@ -49,6 +57,10 @@ class Request(NamedTuple):
     env_defaults: Mapping[str, str] = _EMPTY
     timeout: float | None = None
     max_execs: int | None = None
+    deny_commands: tuple[str, ...] = ()
+    ask_commands: tuple[str, ...] = ()
+    ask_timeout: float | None = None
+    coarse_feedback: bool = False
 
 
 class Policy(NamedTuple):
@@ -68,6 +80,10 @@ class Policy(NamedTuple):
     env_defaults: Mapping[str, str] = _EMPTY
     timeout: float | None = None
     max_execs: int | None = None
+    deny_commands: tuple[str, ...] = ()
+    ask_commands: tuple[str, ...] = ()
+    ask_timeout: float | None = None
+    coarse_feedback: bool = False
 
     audit: bool = False
     presets: tuple[str, ...] = ()
@@ -86,6 +102,11 @@ class Policy(NamedTuple):
     scratch: str | None = None
     home: str = "/"
     cwd: str = "/"
+
+    @property
+    def holds_execs(self) -> bool:
+        """Only then does an exec wait for the supervisor."""
+        return bool(self.max_execs or self.deny_commands or self.ask_commands) and not self.audit
 
     def settings(self) -> Iterator[tuple[str, str]]:
         """Each value that is set, beside its policy key."""
@@ -161,6 +182,10 @@ class Scratch(NamedTuple):
     @property
     def briefing(self) -> str:
         return f"{self.folder}/briefing.json"
+
+    @property
+    def agent_socket(self) -> str:
+        return f"{self.folder}/supervisor/socket"
 
     @property
     def decoy_file(self) -> str:

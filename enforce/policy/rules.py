@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from fumehood.base.paths import ancestors, is_within, lineage
 from fumehood.enforce.policy import globs
 from fumehood.enforce.policy.globs import GlobSet, Segment
-from fumehood.enforce.policy.model import COMMAND_LINE, Policy, Scratch
+from fumehood.enforce.policy.model import COMMAND_LINE, GRANT, Policy, Scratch
 from fumehood.enforce.policy.views import View, stand_ins
 
 Action = Literal["write", "read", "exec", "connect"]
@@ -87,7 +87,15 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
     def each(action: Action, paths: Iterable[str], allows: bool, rank: Rank, name: str) -> Iterator[Rule]:
         for path in paths:
             named = name.replace("{}", path)
-            yield Rule(action, path, allows, rank, named, policy.sources.get(named, COMMAND_LINE))
+            source = policy.sources.get(named, COMMAND_LINE)
+            yield Rule(
+                action,
+                path,
+                allows,
+                rank,
+                f"{named}, {source}" if source.startswith(GRANT) else named,
+                source,
+            )
 
     yield Rule("write", "", False, Rank.FALLBACK, "default: no writes outside the roots")
     yield from each("write", policy.shared_memory, True, Rank.DEFAULT, "default: shared memory")
@@ -122,15 +130,17 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
         yield Rule("write", scratch.folder, False, Rank.OWN, "Fumehood's own files")
         yield Rule("exec", scratch.decoy_program, False, Rank.OWN, "Fumehood's own files")
         yield Rule("connect", scratch.decoy_socket, False, Rank.OWN, "Fumehood's own files")
+        yield Rule("connect", scratch.agent_socket, True, Rank.TEMPORARY, "default: the session's supervisor")
         yield Rule("write", scratch.temporary, True, Rank.TEMPORARY, "default: private temporary folder")
         for folder, stand_in in stand_ins(policy).items():
             yield Rule("write", stand_in, True, Rank.TEMPORARY, f"private-tmp {folder}")
 
 
 class Rules:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, *, after: "Rules | None" = None) -> None:
+        """The probes know a rule by its place in `all`, so those of `after` keep theirs."""
         self.policy = policy
-        self.all = tuple(dict.fromkeys(_rules_of(policy)))
+        self.all: tuple[Rule, ...] = tuple(dict.fromkeys((*(after.all if after else ()), *_rules_of(policy))))
         self.view = View(policy)
         self._at: dict[tuple[Action, str], list[Rule]] = {}
         for rule in self.all:
@@ -138,6 +148,10 @@ class Rules:
                 self._at.setdefault((rule.action, rule.path), []).append(rule)
         # Those of deny-read, then those of deny-write. Each pattern has a rule for each action it refuses.
         self.globs = [self._glob_set(hides) for hides in (True, False)]
+
+    def become(self, other: "Rules") -> None:
+        """In place, for all who hold these rules of a live session."""
+        self.__dict__ = dict(other.__dict__)
 
     def _glob_set(self, hides: bool) -> GlobSet[dict[Action, Rule]]:
         patterns: dict[tuple[str, tuple[Segment, ...]], dict[Action, Rule]] = {}

@@ -37,6 +37,7 @@ def nobodys_lab():
 
 def test_it_holds_every_module_and_object_and_no_more(site):
     modules = {path for folder in SOURCE_FOLDERS.values() for path in (REPO / folder).rglob("*.py")}
+    modules |= {*REPO.glob("cli/report/assets/*"), *REPO.glob("enforce/sources/presets/*.toml")}
     objects = {f"probes/{source.stem}.o" for source in REPO.glob("probes/bpf/*.bpf.c")}
     package = site / "fumehood"
     files = {path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc"}

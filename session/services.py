@@ -1,0 +1,75 @@
+"""What a supervisor does for people and for the agent while a session runs: asks, grants, the gate."""
+
+from typing import TYPE_CHECKING
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.text import Json
+from fumehood.session.agent_channel import AgentChannel, Call
+from fumehood.session.asks import Decision
+from fumehood.session.channel import Channel, Message
+from fumehood.session.control import signer
+from fumehood.session.start import Session
+
+if TYPE_CHECKING:
+    from fumehood.session.agent_desk import AgentDesk
+
+REQUESTS = ("asks", "settle", "grant")
+
+
+class Services:
+    """What few sessions use is imported at its first use."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._channel = AgentChannel(session.agent_listener, session.id, self._on_call)
+        self._desk: AgentDesk | None = None
+
+    def descriptors(self) -> list[int]:
+        gate = self._session.gate
+        return [*self._channel.descriptors(), *([gate.fileno()] if gate else ())]
+
+    def wake_times(self) -> list[float]:
+        return [each for each in (self._session.asks.wake_at(), self._channel.wake_at()) if each is not None]
+
+    def serve(self, ready: set[int]) -> bool:
+        """True if a figure may have moved."""
+        session = self._session
+        waiting, denials = len(session.asks), session.recorder.denials_seen
+        if session.gate and session.gate.fileno() in ready:
+            session.gate.serve()
+        self._channel.serve(ready)
+        session.asks.keep_time()
+        return (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
+
+    def _on_call(self, call: Call) -> None:
+        if self._desk is None:
+            from fumehood.session.agent_desk import AgentDesk
+
+            self._desk = AgentDesk(self._session)
+        self._desk.handle(call)
+
+    def answer(self, client: Channel, request: Message) -> None:
+        """For the owner or root, from outside any session. No fault here may end this one."""
+        try:
+            client.send(request.kind, **self._result(client, request))
+        except Exception as error:
+            client.send_error(explain(error))
+
+    def _result(self, client: Channel, request: Message) -> Json:
+        session, fields = self._session, request.fields
+        if request.kind == "asks":
+            return {"asks": session.asks.listing()}
+        if request.kind == "grant":
+            from fumehood.session.grants import grant
+
+            return {"notes": grant(session, fields["rules"], signer(client, fields))}
+        if fields["decision"] not in ("approved", "refused", "answered"):
+            raise FumehoodError("there is no such decision", "Approve, refuse or answer.")
+        answer = None if fields["answer"] is None else str(fields["answer"])
+        session.asks.settle(fields["id"], Decision(fields["decision"], signer(client, fields), answer))
+        return {}
+
+    def close(self) -> None:
+        self._session.asks.close()
+        self._session.agent_listener.close()
+        self._session.helpers.end()
