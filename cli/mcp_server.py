@@ -1,10 +1,11 @@
 """The MCP server's tools. Each passes one call to the session's supervisor, and none changes a rule."""
 
-import math
+import asyncio
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Annotated
 
-import anyio
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -27,18 +28,30 @@ _Target = Annotated[
         min_length=1,
         max_length=4096,
         pattern=r"^[^\x00]*$",
-        description="A path, best absolute; for exec also a program's name; for connect also @NAME or HOST:PORT",
+        description="An absolute path; for exec also a program's name; for connect also @NAME or HOST:PORT",
     ),
 ]
 _Question = Annotated[str, Field(min_length=1, max_length=2000, description="What you need, and why")]
 
 
+def _in_background(request: Callable[[], Json]) -> Future[Json]:
+    """Not in a pool: waiting questions would fill it, and its threads are waited for at exit."""
+    answer: Future[Json] = Future()
+    answer.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            answer.set_result(request())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return answer
+
+
 async def _text_of(request: Callable[[], Json]) -> str:
-    """In a thread outside the shared pool, so that waiting questions hold up neither a tool nor the exit."""
     try:
-        answer = await anyio.to_thread.run_sync(
-            request, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(math.inf)
-        )
+        answer = await asyncio.wrap_future(_in_background(request))
     except (FumehoodError, OSError) as error:
         raise ToolError(explain(error).lines().strip()) from None
     return str(portable(answer["text"]))

@@ -37,6 +37,9 @@ class Claude:
         change = {"file_path": str(path), "old_string": old, "new_string": new}
         return [Call("Read", {"file_path": str(path)}), Call("Edit", change)]
 
+    def mcp(self, tool, **arguments):
+        return [Call(f"mcp__fumehood__{tool}", arguments)]
+
 
 class Codex:
     name = "codex"
@@ -73,6 +76,9 @@ class Codex:
     def edit(self, path, old, new):
         lines = ("*** Begin Patch", f"*** Update File: {path}", "@@", f"-{old}", f"+{new}", "*** End Patch")
         return self._through_code("apply_patch", "\n".join(lines))
+
+    def mcp(self, tool, **arguments):
+        return self._through_code(f"mcp__fumehood__{tool}", arguments)
 
     def _through_code(self, tool, argument):
         """Its default model has one tool, which runs JavaScript that calls the others."""

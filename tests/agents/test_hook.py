@@ -1,0 +1,94 @@
+"""`fumehood hook claude` on its own: whatever it is given, the agent must be able to carry on."""
+
+import json
+import os
+import random
+import subprocess
+
+import pytest
+
+from fumehood.base.errors import FumehoodError
+from fumehood.cli import hook_claude
+from fumehood.session.agent_calls import MAX_REQUEST
+from tests.machine import FUMEHOOD, PATIENCE
+
+pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
+HOOK = f"env -i {FUMEHOOD} hook claude"
+
+
+def event(name, **tool_input):
+    call = {"tool_use_id": "call", "tool_name": "Bash", "tool_input": tool_input}
+    return json.dumps({"hook_event_name": name, **call})
+
+
+def test_bad_input_gives_status_0_and_no_answer(lab):
+    bad = ["", "{", "[]", "null", "[" * 100_000, b"\xff\0", '{"hook_event_name": "PreToolUse"}']
+    for number, content in enumerate(bad):
+        lab.file(f"app/bad-{number}", content)
+    lab.file("app/unknown", event("Stop"))
+    lab.file("app/good", event("SessionStart"))
+    run = lab.run(
+        f"for name in bad-* /dev/zero unknown good; do {HOOK} < $name; echo $?; done; {HOOK} <&-; echo $?",
+        "--quiet",
+    )
+    *statuses, answer, good, closed = run.stdout.splitlines()
+    assert [*statuses, good, closed] == ["0"] * (len(bad) + 4)
+    assert "<fumehood>" in json.loads(answer)["hookSpecificOutput"]["additionalContext"]
+    assert "64 MiB" in run.stderr and "internal error" not in run.stderr
+    assert run.receipt["tool_calls"] == run.receipt["denied"] == []
+
+
+@pytest.mark.parametrize("flags", [(), ("--coarse-feedback",)], ids=["full", "coarse"])
+def test_a_large_call_with_many_denials_gets_context_and_no_decision(lab, flags):
+    lab.file("app/start", event("PreToolUse", command="cat > a <<END\n" + "content " * 1_000_000))
+    lab.file("app/end", event("PostToolUse", command="cat > a <<END\ncontent"))
+    writes = f"for n in $(seq 300); do echo > {lab.outside}/$n-{'x' * 200}; done 2> /dev/null"
+    run = lab.run(f"{HOOK} < start; {writes}; {HOOK} < end", *flags)
+    (answer,) = json.loads(run.stdout).values()
+    assert answer.keys() == {"hookEventName", "additionalContext"}
+    assert 0 < len(answer["additionalContext"]) <= 10_000
+    assert (str(lab.outside) in answer["additionalContext"]) == (not flags)
+    assert [each["summary"] for each in run.receipt["tool_calls"]] == ["cat > a <<END ..."]
+    assert not os.listdir(lab.outside)
+
+
+def test_outside_a_session_it_is_silent_and_wrong_arguments_do_not_block(lab):
+    run = lab.fumehood("hook", "claude", input=event("PreToolUse"))
+    assert (run.status, run.stdout, run.stderr) == (0, "", "")
+    for arguments in ((), ("other",), ("claude", "--unknown")):
+        run = lab.fumehood("hook", *arguments)
+        assert run.status == 1 and "--help" in run.stderr
+
+
+def test_it_gives_up_on_input_that_never_ends(lab):
+    reader, writer = os.pipe()
+    with open(reader) as silence, open(writer, "w"):
+        done = subprocess.run(HOOK.split(), stdin=silence, capture_output=True, timeout=PATIENCE)
+    assert done.returncode == 0 and b"gave up" in done.stderr
+
+
+def test_a_secret_that_is_cut_in_two_is_not_sent():
+    for padding in range(150, 200):
+        command = f"{'x' * padding} git clone https://me:hunter2hunter2@host/{'y' * 50}"
+        assert "hun" not in hook_claude.summarise({"command": command})
+
+
+def test_any_event_gives_a_request_and_an_answer_within_their_limits(monkeypatch):
+    chance = random.Random(1)
+    texts = ["", "a\nb", "\0", "\ud800", "😀" * 20_000, "é" * 10_001]
+    odd = [None, 1, [], {}, *texts, *({"command": each} for each in (None, [], *texts))]
+
+    def supervisor(name, **fields):
+        assert len(json.dumps(fields)) < MAX_REQUEST and "\n" not in fields["summary"]
+        return {"text": chance.choice(texts)}
+
+    monkeypatch.setattr(hook_claude, "call", supervisor)
+    answers = []
+    for _ in range(1000):
+        fields = {name: chance.choice(odd) for name in ("tool_use_id", "tool_name", "tool_input")}
+        try:
+            answers.append(hook_claude.respond({"hook_event_name": "PostToolUse", **fields}))
+        except FumehoodError as error:
+            assert "has no tool_" in error.cause
+    contexts = [each["hookSpecificOutput"]["additionalContext"] for each in answers if each]
+    assert max(len(each.encode("utf-16-le", "replace")) for each in contexts) == 20_000
