@@ -26,6 +26,7 @@ _LISTS = (
     ("--only-exec", "only_exec", "PROGRAM", "only these may run"),
     ("--deny-command", "deny_commands", "WORDS", 'a guard rail on arguments, such as "git push"'),
     ("--ask-command", "ask_commands", "WORDS", "one that waits for `fumehood asks approve`"),
+    ("--only-host", "only_hosts", "HOST[:PORT]", "only these may be reached, names by way of a proxy"),
     ("--keep-env", "keep_env", "NAME", "a variable that --scrub-env leaves"),
 )
 _SWITCHES = (
@@ -62,11 +63,14 @@ def add_rule_flags(parser: Parser) -> None:
         help="refuse each exec after the first N, the command's own too",
     )
     add("--ask-timeout", type=_timeout, metavar="D", help="no answer within this is a refusal; default: 5m")
+    add("--no-network", action="store_true", help="no IP traffic but to the session's own listeners")
+    add("--docker", type=not_empty, metavar="SOCKET", help="a gateway to that engine, which judges each call")
 
 
 def _request(options: argparse.Namespace) -> Request:
     fields: Json = {field: tuple(getattr(options, field)) for _, field, _, _ in _LISTS}
     fields |= {field: getattr(options, field) for _, field, _ in _SWITCHES}
+    fields |= {"network_enabled": not options.no_network, "docker_socket": options.docker}
     return Request(
         **fields, timeout=options.timeout, max_execs=options.max_execs, ask_timeout=options.ask_timeout
     )

@@ -87,6 +87,11 @@ class _Combination:
             "deny_commands": self._gather("deny_commands", "deny-command", self._command),
             "ask_commands": self._gather("ask_commands", "ask-command", self._command),
         }
+        if any(each.only_hosts for each in requests):
+            hosts = (
+                self._gather(field, "only-host", self._host_name) for field in ("only_hosts", "also_hosts")
+            )
+            fields["only_hosts"] = tuple(host for part in hosts for host in part)
         if any(each.only_exec for each in requests) and not fields["only_exec"]:
             raise FumehoodError("--only-exec names no program that exists", "Give each a path, or mend PATH.")
         # Else the session could put a file of its own where the link was.
@@ -121,9 +126,30 @@ class _Combination:
             },
             "timeout": self._strictest("timeout"),
             "max_execs": self._strictest("max_execs"),
+            "network_enabled": all(each.network_enabled for each in requests),
+            "credentials": tuple(
+                {each.variable: each for request in requests for each in request.credentials}.values()
+            ),
+            "docker_socket": self._docker_socket(),
+            "allow_buildkit": any(each.allow_buildkit for each in requests),
             "ask_timeout": self._strictest("ask_timeout"),
             "coarse_feedback": any(each.coarse_feedback for each in requests),
         }
+
+    def _docker_socket(self) -> str | None:
+        """The last source to name one has its way."""
+        for request in reversed(self._requests):
+            if request.docker_socket is not None:
+                check_spelling(spelling := request.docker_socket.removeprefix("unix://"))
+                if "://" in spelling:
+                    raise FumehoodError(f"--docker takes a Unix socket, not {spelling}", "Give its path.")
+                return next(iter(self._allowed(spelling, "docker", request)), None)
+        return None
+
+    def _host_name(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
+        from fumehood.enforce.policy.hosts import parse_host
+
+        return [str(parse_host(spelling))]
 
     def _strictest(self, field: str) -> Any:
         given = [each for each in self._requests if getattr(each, field) is not None]

@@ -1,6 +1,7 @@
 """Rules as they were asked for, and the policy in force that they come to."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -28,10 +29,25 @@ KEYS = {
         "deny_commands": "deny_commands",
         "ask_commands": "ask_commands",
     },
+    "network": {"only_hosts": "only_hosts", "enabled": "network_enabled", "credentials": "credentials"},
+    "docker": {"socket": "docker_socket", "allow_buildkit": "allow_buildkit"},
     "env": {"scrub": "scrub_env", "keep": "keep_env", "defaults": "env_defaults"},
     "limits": {"timeout": "timeout", "max_execs": "max_execs", "ask_timeout": "ask_timeout"},
     "feedback": {"coarse": "coarse_feedback"},
 }
+
+
+class Credential(NamedTuple):
+    """A key that stays outside the session."""
+
+    variable: str  # holds the key for the caller, and a placeholder in the session
+    upstream: str  # the only URL that gets it
+    base_url_variable: str  # leads the session to the gateway
+    header: str = "Authorization"
+    prefix: str = "Bearer "
+
+    def __str__(self) -> str:
+        return f"{self.variable} for {self.upstream}"
 
 
 class Request(NamedTuple):
@@ -45,6 +61,7 @@ class Request(NamedTuple):
     roots: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
     deny_write: tuple[str, ...] = ()
+    also_hosts: tuple[str, ...] = ()  # as only_hosts, but only if some source has those
     deny_write_existing: tuple[str, ...] = ()  # as deny_write, for those that are there at the start
     deny_read: tuple[str, ...] = ()
     private_tmp: bool = False
@@ -61,6 +78,11 @@ class Request(NamedTuple):
     ask_commands: tuple[str, ...] = ()
     ask_timeout: float | None = None
     coarse_feedback: bool = False
+    only_hosts: tuple[str, ...] = ()
+    network_enabled: bool = True
+    credentials: tuple[Credential, ...] = ()
+    docker_socket: str | None = None
+    allow_buildkit: bool = False
 
 
 class Policy(NamedTuple):
@@ -84,6 +106,11 @@ class Policy(NamedTuple):
     ask_commands: tuple[str, ...] = ()
     ask_timeout: float | None = None
     coarse_feedback: bool = False
+    only_hosts: tuple[str, ...] = ()
+    network_enabled: bool = True
+    credentials: tuple[Credential, ...] = ()
+    docker_socket: str | None = None
+    allow_buildkit: bool = False
 
     audit: bool = False
     presets: tuple[str, ...] = ()
@@ -108,6 +135,10 @@ class Policy(NamedTuple):
         """Only then does an exec wait for the supervisor."""
         return bool(self.max_execs or self.deny_commands or self.ask_commands) and not self.audit
 
+    @property
+    def limits_network(self) -> bool:
+        return bool(self.only_hosts) or not self.network_enabled
+
     def settings(self) -> Iterator[tuple[str, str]]:
         """Each value that is set, beside its policy key."""
         fields = {f"{section}.{key}": name for section, keys in KEYS.items() for key, name in keys.items()}
@@ -116,9 +147,9 @@ class Policy(NamedTuple):
             if isinstance(value, Mapping):
                 yield from ((key, f"{variable}={text}") for variable, text in value.items())
             elif isinstance(value, tuple):
-                yield from ((key, item) for item in value)
-            elif value:
-                yield key, str(value).lower()
+                yield from ((key, str(item)) for item in value)
+            elif value != self._field_defaults[name]:
+                yield key, str(value).lower() if isinstance(value, bool) else str(value)
 
     def to_json(self) -> Json:
         """Users' rules go under their policy keys."""
@@ -126,6 +157,7 @@ class Policy(NamedTuple):
             name: dict(value) if isinstance(value, Mapping) else value
             for name, value in self._asdict().items()
         }
+        fields["credentials"] = [each._asdict() for each in self.credentials]
         sections = {
             section: {key: fields.pop(name) for key, name in keys.items()} for section, keys in KEYS.items()
         }
@@ -153,12 +185,17 @@ class Policy(NamedTuple):
 
 def _checked(name: str, value: Any) -> Any:
     default = Policy._field_defaults[name]
+    if name == "credentials":
+        with suppress(TypeError, KeyError):
+            return tuple(Credential(*(str(each[field]) for field in Credential._fields)) for each in value)
     if isinstance(default, tuple):
         is_valid = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
     elif isinstance(default, Mapping):
         is_valid = isinstance(value, dict) and all(isinstance(each, str) for each in value.values())
     elif default is None:
-        is_valid = value is None or isinstance(value, str if name == "scratch" else int | float)
+        is_valid = value is None or isinstance(
+            value, str if name in ("scratch", "docker_socket") else int | float
+        )
     else:
         is_valid = isinstance(value, type(default))
     if not is_valid:
@@ -186,6 +223,10 @@ class Scratch(NamedTuple):
     @property
     def agent_socket(self) -> str:
         return f"{self.folder}/supervisor/socket"
+
+    @property
+    def docker_socket(self) -> str:
+        return f"{self.folder}/docker/socket"
 
     @property
     def decoy_file(self) -> str:

@@ -1,0 +1,1 @@
+"""Judges each call of the Docker Engine API. Internal."""
