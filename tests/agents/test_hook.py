@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import select
+import signal
 import subprocess
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from fumehood.base.errors import FumehoodError
 from fumehood.cli import hook_claude
 from fumehood.session.agent_calls import MAX_REQUEST
+from tests.lab import PYTHON, wait_for
 from tests.machine import FUMEHOOD, PATIENCE
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
@@ -60,11 +63,22 @@ def test_outside_a_session_it_is_silent_and_wrong_arguments_do_not_block(lab):
         assert run.status == 1 and "--help" in run.stderr
 
 
-def test_it_gives_up_on_input_that_never_ends(lab):
-    reader, writer = os.pipe()
-    with open(reader) as silence, open(writer, "w"):
-        done = subprocess.run(HOOK.split(), stdin=silence, capture_output=True, timeout=PATIENCE)
-    assert done.returncode == 0 and b"gave up" in done.stderr
+def test_it_gives_up_on_a_stopped_supervisor_and_on_input_that_never_ends(lab):
+    command = "import subprocess as s, sys; print(s.call(sys.argv[1:]), flush=True)"
+    hook = lab.start([*PYTHON, "-c", command, FUMEHOOD, "hook", "claude"], stdin=subprocess.PIPE)
+    with subprocess.Popen(HOOK.split(), stdin=subprocess.PIPE, stderr=subprocess.PIPE) as starved:
+        wait_for(lambda: lab.fumehood("show", "last").status == 0, "the session")
+        wait_for(lambda: len(lab.json("show", "last")["ran"]) == 2, "the hook")
+        supervisor = lab.json("inspect", "last")["supervisor_pid"]
+        os.kill(supervisor, signal.SIGSTOP)
+        try:
+            with hook.stdin:
+                hook.stdin.write(event("PreToolUse"))
+            assert select.select([hook.stdout], [], [], PATIENCE)[0]
+            assert hook.stdout.readline() == "0\n" and "gave up" in hook.stderr.readline()
+        finally:
+            os.kill(supervisor, signal.SIGCONT)
+        assert starved.wait(PATIENCE) == 0 and b"gave up" in starved.stderr.read()
 
 
 def test_a_secret_that_is_cut_in_two_is_not_sent():
