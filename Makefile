@@ -64,6 +64,7 @@ test-guest: test-packages
 
 test-long: test-packages
 	@$(APT_INSTALL) bpfcc-tools
+	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.guests.docker
 	@$(RUN_TESTS) 6.1 host -- --long $(ARGS)
 
 bench: tools
