@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fumehood.base.text import printable
-from fumehood.enforce.policy.model import Request
+from fumehood.enforce.policy.model import Credential, Request
 from fumehood.enforce.sources.document import FILE_KEYS
 
 _WIDTH = 100
@@ -25,11 +25,15 @@ def policy_toml(request: Request, comments: Sequence[str] = (), withheld: Sequen
 
     def lines_of(key: str, field: str) -> list[str]:
         value = getattr(request, field)
+        if field == "credentials":
+            return _credentials(key, value)
         if isinstance(value, tuple | list):
             return _list(key, value, [(each.entry, each.reason) for each in withheld if each.field == field])
         if isinstance(value, Mapping):
             return [_pair(key, name, text) for name, text in value.items()]
-        return [] if value is None or value is False else [f"{key} = {_scalar(value)}"]
+        if isinstance(value, str) and not _is_unicode(value):
+            return [_comment(f"{key} = {_quoted(value)}  # {_NOT_UNICODE}")]
+        return [] if value == Request._field_defaults[field] else [f"{key} = {_scalar(value)}"]
 
     blocks = [[_comment(text) for text in comments], lines_of("presets", "presets")]
     for section, keys in FILE_KEYS.items():
@@ -42,8 +46,12 @@ def _comment(text: str) -> str:
     return f"# {printable(text)}".rstrip()
 
 
-def _scalar(value: float) -> str:
-    return "true" if value is True else str(int(value) if value == int(value) else value)
+def _scalar(value: float | str) -> str:
+    if isinstance(value, str):
+        return _quoted(value)
+    return (
+        str(value).lower() if isinstance(value, bool) else str(int(value) if value == int(value) else value)
+    )
 
 
 def _list(key: str, entries: Sequence[str], withheld: list[tuple[str, str]]) -> list[str]:
@@ -55,6 +63,16 @@ def _list(key: str, entries: Sequence[str], withheld: list[tuple[str, str]]) -> 
     inner = [f"{item}," for item in items]
     inner += [_comment(f"{_quoted(entry)},  # {reason}") for entry, reason in withheld]
     return [f"{key} = [", *(f"    {each}" for each in inner), "]"]
+
+
+def _credentials(key: str, credentials: Sequence[Credential]) -> list[str]:
+    tables = (
+        ", ".join(f"{name} = {_quoted(text)}" for name, text in each._asdict().items())
+        for each in credentials
+    )
+    lines = [f"    {{ {table} }}," for table in tables]
+    inner = [line if _is_unicode(line) else _comment(line) for line in lines]
+    return [f"{key} = [", *inner, "]"] if inner else []
 
 
 def _pair(table: str, name: str, text: str) -> str:

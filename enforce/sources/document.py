@@ -4,9 +4,13 @@ from collections.abc import Mapping
 
 from fumehood.base.durations import parse_duration
 from fumehood.base.text import Json
-from fumehood.enforce.policy.model import KEYS, Request
+from fumehood.enforce.policy.model import KEYS, Credential, Request
 
-FILE_KEYS = {**KEYS, "files": {**KEYS["files"], "deny_write_existing": "deny_write_existing"}}
+FILE_KEYS = {
+    **KEYS,
+    "files": {**KEYS["files"], "deny_write_existing": "deny_write_existing"},
+    "network": {**KEYS["network"], "also_hosts": "also_hosts"},
+}
 
 
 def to_request(document: Json, origin: Request) -> Request:
@@ -15,11 +19,19 @@ def to_request(document: Json, origin: Request) -> Request:
     for section, keys in FILE_KEYS.items():
         fields |= {keys[key]: value for key, value in document.get(section, {}).items()}
     for name, value in fields.items():
-        if isinstance(Request._field_defaults[name], tuple):
+        if name == "credentials":
+            fields[name] = tuple(map(to_credential, value))
+        elif isinstance(Request._field_defaults[name], tuple):
             fields[name] = (value,) if isinstance(value, str) else tuple(value)
         elif name in ("timeout", "ask_timeout"):
             fields[name] = parse_duration(value) if isinstance(value, str) else float(value)
     return origin._replace(**fields)
+
+
+def to_credential(table: Json) -> Credential:
+    """Headers other than Authorization take the bare key, unless the table gives a prefix."""
+    is_bare = table.get("header", "authorization").lower() != "authorization"
+    return Credential(**{"prefix": "", **table} if is_bare else table)
 
 
 def count_rules(document: Json) -> int:

@@ -1,5 +1,6 @@
 """The shape of a policy file. Importing it costs pydantic's start-up."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
@@ -9,7 +10,10 @@ from fumehood.base.durations import DURATION_PATTERN, parse_duration
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
 from fumehood.enforce.policy.commands import normal_form
+from fumehood.enforce.policy.credentials import check_credential
+from fumehood.enforce.policy.hosts import parse_host
 from fumehood.enforce.policy.model import MAX_RULES
+from fumehood.enforce.sources.document import to_credential
 
 MAX_ENTRY_LENGTH = 4096
 _MAX_SECONDS = 10**14
@@ -36,12 +40,15 @@ def _variable(name: str) -> str:
     return _entry(name)
 
 
-def _command(spelling: str) -> str:
-    try:
-        normal_form(spelling)
-    except FumehoodError as error:
-        raise ValueError("has a rule that cannot be used") from error
-    return spelling
+def _checked_by(check: Callable[[Any], object]) -> AfterValidator:
+    def checked(value: object) -> object:
+        try:
+            check(value)
+        except FumehoodError as error:
+            raise ValueError("has a rule that cannot be used") from error
+        return value
+
+    return AfterValidator(checked)
 
 
 def _listed(value: object) -> object:
@@ -61,7 +68,9 @@ _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": _MAX_SECONDS}
 
 Variable = Annotated[str, AfterValidator(_variable)]
 Entries = Annotated[list[Annotated[str, AfterValidator(_entry)]], BeforeValidator(_listed), _ONE_OR_MORE]
-Commands = Annotated[list[Annotated[str, AfterValidator(_command)]], BeforeValidator(_listed), _ONE_OR_MORE]
+Commands = Annotated[list[Annotated[str, _checked_by(normal_form)]], BeforeValidator(_listed), _ONE_OR_MORE]
+Hosts = Annotated[list[Annotated[str, _checked_by(parse_host)]], BeforeValidator(_listed), _ONE_OR_MORE]
+Entry = Annotated[str, AfterValidator(_entry), WithJsonSchema(_ENTRY)]
 Variables = Annotated[list[Variable], BeforeValidator(_listed), _ONE_OR_MORE]
 Duration = Annotated[
     float,
@@ -109,6 +118,54 @@ class Exec(_Table):
     ask_commands: Commands = _key("Commands that wait for a person's approval.", ["npm publish"])
 
 
+class Credential(_Table):
+    """A key that stays outside the session."""
+
+    variable: Entry = Field(description="The caller's variable that holds the key.")
+    upstream: Entry = Field(description="The URL that gets it.")
+    base_url_variable: Entry = Field(description="The variable in which programs look for that URL.")
+    header: Entry = _key("The header that carries it. Default: Authorization.", "x-api-key")
+    prefix: str = _key("What goes before it. Default: 'Bearer ' in Authorization, else nothing.", "token ")
+
+
+def _check_credential(table: Credential) -> None:
+    check_credential(to_credential(table.model_dump(exclude_unset=True)))
+
+
+def _check_distinct(tables: list[Credential]) -> None:
+    names = [name for each in tables for name in (each.variable, each.base_url_variable)]
+    if len(set(names)) < len(names):
+        raise FumehoodError("two credentials share a variable", "Give each its own two variables.")
+
+
+Credentials = Annotated[
+    list[Annotated[Credential, _checked_by(_check_credential)]], _checked_by(_check_distinct)
+]
+_CREDENTIAL = {
+    "variable": "OPENAI_API_KEY",
+    "upstream": "https://api.openai.com/v1",
+    "base_url_variable": "OPENAI_BASE_URL",
+}
+
+
+class Network(_Table):
+    """Which hosts a session may reach. A host is a name, *.name or an address, with or without a port."""
+
+    only_hosts: Hosts = _key("The only hosts that it may reach.", ["pypi.org", "127.0.0.1:5432"])
+    also_hosts: Hosts = _key("Added to only_hosts, if any source has those.", ["*.example.org:443"])
+    enabled: bool = _key("If false, it reaches no host but those listed.", False)
+    credentials: Credentials = _key(
+        "Keys that a gateway adds to requests, outside the session.", [_CREDENTIAL]
+    )
+
+
+class Docker(_Table):
+    """A container engine, by way of a gateway that judges each call."""
+
+    socket: Entry = _key("The engine's Unix socket.", "/var/run/docker.sock")
+    allow_buildkit: bool = _key("Lets BuildKit's tunnels pass, which the gateway cannot read.", True)
+
+
 class Env(_Table):
     """The command's environment."""
 
@@ -140,6 +197,8 @@ class PolicyFile(_Table):
     files: Files = Field(default_factory=Files)
     sockets: Sockets = Field(default_factory=Sockets)
     exec: Exec = Field(default_factory=Exec)
+    network: Network = Field(default_factory=Network)
+    docker: Docker = Field(default_factory=Docker)
     env: Env = Field(default_factory=Env)
     limits: Limits = Field(default_factory=Limits)
     feedback: Feedback = Field(default_factory=Feedback)

@@ -7,12 +7,11 @@ from pydantic import ValidationError
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
-from fumehood.enforce.policy.model import MAX_RULES
+from fumehood.enforce.policy.model import MAX_RULES, Credential
 from fumehood.enforce.sources.document import FILE_KEYS, count_rules
 from fumehood.enforce.sources.schema import PolicyFile
 from fumehood.enforce.sources.spelling import closest
 
-_UNSUPPORTED = {"network", "docker"}
 _PLACES = [("presets",), *((section, key) for section, keys in FILE_KEYS.items() for key in keys)]
 # The names of the flags, which people carry over to the file.
 _FLAGS: dict[str, tuple[str, ...]] = {
@@ -23,6 +22,8 @@ _FLAGS: dict[str, tuple[str, ...]] = {
     "deny_command": ("exec", "deny_commands"),
     "ask_command": ("exec", "ask_commands"),
     "coarse_feedback": ("feedback", "coarse"),
+    "only_host": ("network", "only_hosts"),
+    "no_network": ("network", "enabled"),
     "scrub_env": ("env", "scrub"),
     "keep_env": ("env", "keep"),
 }
@@ -55,6 +56,10 @@ def validate(document: Json, path: str) -> None:
 def _explain(mistake: Any) -> tuple[str, str]:
     place = tuple(part[:80] for part in mistake["loc"][:2] if isinstance(part, str))
     name = ".".join(place)
+    if place == ("network", "credentials") and (mistake["type"] != "value_error" or mistake["loc"][3:]):
+        return _explain_credential(mistake)
+    if place == ("docker", "socket") and mistake["type"] == "string_type":
+        return f"'{name}' must be one path", f"For example: socket = {_example(place)}"
     if mistake["type"] == "extra_forbidden":
         return _explain_key(place, mistake["input"])
     if mistake["type"] == "model_type":
@@ -65,18 +70,25 @@ def _explain(mistake: Any) -> tuple[str, str]:
     return f"'{name}' {complaint}", f"For example: {place[-1]} = {_example(place)}"
 
 
+def _explain_credential(mistake: Any) -> tuple[str, str]:
+    fix = "A credential takes variable, upstream and base_url_variable, and may have header and prefix."
+    if len(mistake["loc"]) < 4:
+        return "'network.credentials' must be a list of tables", "Begin each with [[network.credentials]]."
+    which, key = f"credential {mistake['loc'][2] + 1}", mistake["loc"][3][:80]
+    if mistake["type"] == "missing":
+        return f"{which} has no '{key}'", fix
+    if mistake["type"] == "extra_forbidden":
+        meant = closest(key, Credential._fields)
+        return f"unknown key '{key}' in {which}", f"Did you mean '{meant}'?" if meant else fix
+    return f"'{key}' of {which} must be a string, and not an empty one", fix
+
+
 def _explain_key(place: tuple[str, ...], value: object) -> tuple[str, str]:
     name = ".".join(place)
     if any("notif" in key.lower() for key in (name, *(value if isinstance(value, dict) else ()))):
         return (
             f"'{name}' is refused: no policy file can set a notify command, which runs outside the session",
             "Remove it, and use `fumehood run --notify` or $FUMEHOOD_NOTIFY.",
-        )
-    if name in _UNSUPPORTED:
-        inner = f".{next(iter(value))[:80]}" if isinstance(value, dict) and value else ""
-        return (
-            f"'{name}{inner}' is not supported by this version of Fumehood",
-            "Remove it, if the session may run without that rule.",
         )
     if len(place) == 1 and isinstance(value, dict):
         guess = f"Did you mean [{meant}]? " if (meant := closest(name, FILE_KEYS)) else ""

@@ -16,7 +16,7 @@ from fumehood.base.documents import MAX_BYTES, decode_document, parse_toml
 from fumehood.base.durations import parse_duration
 from fumehood.base.errors import FumehoodError
 from fumehood.enforce.adoption.toml_text import Withheld, policy_toml
-from fumehood.enforce.policy.model import MAX_RULES, Request
+from fumehood.enforce.policy.model import MAX_RULES, Credential, Request
 from fumehood.enforce.sources import gather as gathering
 from fumehood.enforce.sources.document import FILE_KEYS, to_request
 from fumehood.enforce.sources.gather import gather
@@ -26,6 +26,9 @@ from fumehood.enforce.sources.validation import validate
 
 pytestmark = pytest.mark.native
 
+CREDENTIAL = (
+    "[[network.credentials]]\nvariable = 'KEY'\nupstream = 'https://a.test'\nbase_url_variable = 'URL'\n"
+)
 DOCS = Path(__file__).parents[2] / "docs"
 CLEAN = """\
 # Für das Büro
@@ -102,8 +105,18 @@ def test_a_file_means_the_same_however_it_was_saved(saved, encoding, newline):
         ("[files]\ndeny_exec = []", ["'deny'", "under [exec]"]),
         ("[exec]\ndenny = []", ["Did you mean 'deny'?\n"]),
         ("[sockets]\nzzz = 1", ["takes allow, deny"]),
-        ("[network]\nenabled = false", ["'network.enabled' is not supported by this version"]),
-        ("[docker]\nsocket = 'x'", ["'docker.socket' is not supported"]),
+        ("[network]\nonly_hosts = 'a.test/path'", ["network.only_hosts", "is no host"]),
+        ("[network]\nonly_host = 'a.test'", ["Did you mean 'only_hosts'?"]),
+        ("[network.credentials]\nvariable = 'A'", ["[[network.credentials]]"]),
+        ("[[network.credentials]]\nvariable = 'A'", ["credential 1 has no 'upstream'"]),
+        (CREDENTIAL + "heder = 'a'", ["Did you mean 'header'?"]),
+        (CREDENTIAL + "header = 1", ["'header' of credential 1"]),
+        (CREDENTIAL + "header = 'Host'", ["no header that can carry"]),
+        (CREDENTIAL.replace("https", "http"), ["unencrypted"]),
+        (CREDENTIAL.replace("//", "//me:secret@"), ["has a user"]),
+        (CREDENTIAL.replace("'KEY", "'$KEY"), ["with no $"]),
+        (CREDENTIAL * 2, ["share a variable"]),
+        ("[docker]\nsocket = ['x']", ["'docker.socket' must be one path"]),
         ("[exec]\ndeny_commands = ['a | b']", ["'exec.deny_commands'", "`a | b`", "a rule of its own"]),
         ("[exec]\nask_commands = [['git', 'push']]", ["must hold strings", '["npm publish"]']),
         ("[exec]\nask_command = 'git push'", ["Did you mean 'ask_commands'?"]),
@@ -249,6 +262,7 @@ def test_the_published_schema_is_current_and_has_each_key():
     schema = json.loads((DOCS / "policy.schema.json").read_text())
     assert schema == json_schema(), "run: fumehood policy schema > docs/policy.schema.json"
     keys = {name.lower(): set(table["properties"]) for name, table in schema["$defs"].items()}
+    assert keys.pop("credential") == set(Credential._fields)
     assert keys == {section: set(names) for section, names in FILE_KEYS.items()}
 
 
