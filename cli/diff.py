@@ -2,16 +2,18 @@
 
 import os
 import posixpath
+import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.paths import is_within
+from fumehood.base.paths import ancestors, is_within
 from fumehood.base.status import COULD_NOT_TELL, YES
 from fumehood.base.text import counted, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import add_record, open_record
 from fumehood.cli.work import Work, read_work
+from fumehood.observer.chain_watch import ALTERED, UNVERIFIABLE
 from fumehood.observer.snapshot.edits import Edit, edits_of
 from fumehood.observer.snapshot.patch import patch_of
 
@@ -63,6 +65,15 @@ def _show(pieces: Iterable[bytes]) -> None:
         print(f"\x1b[{colour}m{text}\x1b[m" if colour else text)
 
 
+def _hints(work: Work, root: str) -> Iterator[str]:
+    yield from (gap["text"] for gap in work.receipt["gaps"] if gap["code"] in (ALTERED, UNVERIFIABLE))
+    tops = [each for each in (root, *ancestors(root)) if os.path.lexists(f"{each}/.git")]
+    # Git reads a patch's paths from the top of its repository, and passes over the rest in silence.
+    if work.transitions and (top := max(tops, key=len, default=root)) != root:
+        inner = shlex.quote(posixpath.relpath(root, top))
+        yield f"the root lies inside a repository, so apply this with `git apply --directory={inner}`"
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
     add_record(parser)
     parser.add_argument("paths", nargs="*", type=not_empty, metavar="PATH", help="only at or beneath these")
@@ -86,5 +97,5 @@ def main(parser: Parser, invocation: Invocation) -> int:
     if not work.receipt["complete"]:
         notes.append("the record is incomplete, so changes may be missing")
     sys.stdout.flush()
-    sys.stderr.writelines(f"fumehood: {printable(note)}\n" for note in notes)
+    sys.stderr.writelines(f"fumehood: {printable(note)}\n" for note in (*notes, *_hints(work, root)))
     return COULD_NOT_TELL if notes else YES

@@ -1,11 +1,13 @@
 """fumehood metrics"""
 
+import os
 import sys
 
 from prometheus_client import generate_latest
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
+from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.listen_address import Address, listen_address
 from fumehood.observer.exposition import Series
@@ -36,6 +38,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
     state = invocation.state(options)
     # Before a port is taken, so that a folder that cannot be read is an error at the start.
     series = _series(state)
+    # No error: a host that has never run a session is scraped too.
+    if not os.path.lexists(state.path):
+        note = f"{printable(state.path)} does not exist, so all is zero until a session runs there"
+        print(f"fumehood: {note}", file=sys.stderr)
     if options.listen:
         from fumehood.cli.metrics_server import serve
 

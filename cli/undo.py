@@ -3,7 +3,8 @@
 import os
 import sys
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import closing, nullcontext, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import is_within
@@ -15,9 +16,13 @@ from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.cli.record import open_path
 from fumehood.cli.work import read_work
 from fumehood.linux.identity import file_rights_of
+from fumehood.observer.chain_watch import ALTERED
 from fumehood.observer.snapshot.store import Store
+from fumehood.observer.snapshot.tree import Tree
 from fumehood.session.caller import named_user
-from fumehood.session.undo_plan import Planner, Step, chosen_paths
+from fumehood.session.state import StateFolder
+from fumehood.session.undo_git import Span
+from fumehood.session.undo_plan import Planner, Request, Step
 from fumehood.session.undo_steps import Undoer
 
 _MOST_LINES = 100
@@ -45,6 +50,27 @@ def _text(outcomes: list[Json], *, dry_run: bool) -> str:
     return "\n".join(map(printable, [*lines, summary or "nothing to undo"]))
 
 
+def _live_in(state: StateFolder, roots: list[str]) -> Iterator[str]:
+    for session in filter(state.is_supervised, state.uncleared()):
+        with suppress(FumehoodError, KeyError), open_path(state.log(session)) as record:
+            theirs = record.log.header["roots"]
+            if not record.log.has_ended and any(
+                is_within(one, other) or is_within(other, one) for one in roots for other in theirs
+            ):
+                yield session
+
+
+def _undo(request: Request, store: Store, *, dry_run: bool) -> list[Json]:
+    with closing(Tree(request.roots, store.journal_of(request.session))) as tree:
+        relocked = set() if dry_run else set(tree.relock())
+        steps = Planner(request, store, tree).plan()
+        if not dry_run:
+            steps = Undoer(request.session, store, tree).carry_out(steps)
+    relocked -= {step.path for step in steps}
+    mended = ({"path": path, "action": "restored", "reason": None} for path in sorted(relocked))
+    return [*mended, *map(_outcome, steps)]
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_session()
     parser.add_argument("paths", nargs="*", type=not_empty, metavar="PATH", help="only at or beneath these")
@@ -58,6 +84,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
         work = read_work(record)
     work.require_snapshot()
     receipt, roots = work.receipt, work.receipt["roots"]
+    for gap in receipt["gaps"]:
+        if gap["code"] == ALTERED:
+            raise FumehoodError(gap["text"], "Look at `fumehood diff`, and take back by hand what you trust.")
     transitions = [each for each in work.transitions if any(is_within(each.path, root) for root in roots)]
     renames = {change["path"]: change["old_path"] for change in receipt["changed"] if "old_path" in change}
     wanted = [recorded_path(each, roots, roots[0]) for each in options.paths]
@@ -66,21 +95,25 @@ def main(parser: Parser, invocation: Invocation) -> int:
             raise FumehoodError(
                 f"the session changed nothing at {path}", f"See `fumehood show {summary.session}`."
             )
-    store, ended_ns = Store(state.store(summary.uid)), int(seconds_since_epoch(receipt["ended_at"]) * 1e9)
+    for other in _live_in(state, roots):
+        print(f"fumehood: session {other} is live in the same root, and may write there", file=sys.stderr)
+    span = Span(*(int(seconds_since_epoch(receipt[key]) * 1e9) for key in ("started_at", "ended_at")))
+    outside = [
+        each for each in receipt["changed"] if not any(is_within(each["path"], root) for root in roots)
+    ]
+    gone = {os.path.basename(each["path"]): each["path"] for each in outside if each["change"] == "deleted"}
+    request = Request(summary.session, roots, span, transitions, renames, gone, wanted)
     os.umask(0)
     with file_rights_of(named_user(str(summary.uid))) if invocation.is_root() else nullcontext():
-        planner = Planner(summary.session, store, transitions, ended_ns)
-        steps = planner.plan(chosen_paths(transitions, renames, wanted), renames)
-        if not options.dry_run:
-            steps = Undoer(summary.session, store, roots).carry_out(steps)
-    outcomes = list(map(_outcome, steps))
-    outside = sum(not any(is_within(each["path"], root) for root in roots) for each in receipt["changed"])
+        outcomes = _undo(request, Store(state.store(summary.uid)), dry_run=options.dry_run)
     if options.json:
-        print_json({"dry_run": options.dry_run, "paths": outcomes, "outside_roots": outside})
+        print_json({"dry_run": options.dry_run, "paths": outcomes, "outside_roots": len(outside)})
     else:
         print(_text(outcomes, dry_run=options.dry_run), flush=True)
     if outside and not wanted:
-        print(f"fumehood: {counted(outside, 'change')} outside the roots cannot be undone", file=sys.stderr)
+        print(
+            f"fumehood: {counted(len(outside), 'change')} outside the roots cannot be undone", file=sys.stderr
+        )
     if not receipt["complete"]:
         print("fumehood: the record is incomplete, so some changes may stay", file=sys.stderr)
-    return NO if any(step.obstacle for step in steps) or not receipt["complete"] else YES
+    return NO if any(each["reason"] for each in outcomes) or not receipt["complete"] else YES

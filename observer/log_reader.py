@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import EXACT_SUFFIX, Json, exact
+from fumehood.observer.chain_watch import ChainWatch
 from fumehood.observer.log_packing import is_gzip, unzipped
 from fumehood.observer.log_writer import FORMAT
 
@@ -139,16 +140,23 @@ class LogReader(LogLines):
     def __init__(self, file: BinaryIO, name: str) -> None:
         super().__init__(file, name)
         self.damaged_lines = array("Q")
-        header = header_of(next((line for _, line in self.lines if line.strip()), ""), name)
+        number, line = next(((number, line) for number, line in self.lines if line.strip()), (0, ""))
+        header = header_of(line, name)
         if header is None:
             raise not_a_log(name)
         self.header = header
+        self.chain = ChainWatch()
+        self.chain.add(number, line)
 
     def events(self, *, skip: tuple[str, ...] = ()) -> Iterator[tuple[int, Json]]:
         """Each event after the header, with its line number. Kinds in `skip` may be left unparsed."""
         prefixes = tuple(f'{{"kind":"{kind}",' for kind in skip)
+        watch = self.chain.add
         for number, line in self.lines:
-            if line.startswith(prefixes) or line.isspace():
+            if line.isspace():
+                continue
+            watch(number, line)
+            if line.startswith(prefixes):
                 continue
             if event := _parse(line):
                 yield number, event

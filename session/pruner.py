@@ -18,6 +18,12 @@ class Stored(NamedTuple):
     ended: float
 
 
+class Choice(NamedTuple):
+    records: list[Stored]  # the oldest first
+    left: int
+    unclaimed: dict[str, int]  # by store: bytes that no record needs, as after an interrupted snapshot
+
+
 class _Shares:
     """A content's bytes come free with the last session that needs it."""
 
@@ -51,10 +57,15 @@ def _measure(state: StateFolder, session: str) -> Stored:
     return Stored(session, size, ended)
 
 
-def choose(state: StateFolder, older_than: float | None, max_size: int | None) -> tuple[list[Stored], int]:
-    """The records to delete, the oldest first, and the bytes that stay. Live ones count, and are kept."""
+def choose(state: StateFolder, older_than: float | None, max_size: int | None) -> Choice:
+    """The records to delete, and the bytes that stay. Live ones count, and are kept."""
     records = sorted((_measure(state, session) for session in state.recorded()), key=lambda each: each.ended)
-    stores = [_Shares(usage) for usage in usage_of_stores(state)]
+    usages = usage_of_stores(state)
+    stores = list(map(_Shares, usages))
+    unclaimed = {
+        usage.folder: sum(usage.sizes.values()) - store.size
+        for usage, store in zip(usages, stores, strict=True)
+    }
     total = sum(each.size for each in records) + sum(store.size for store in stores)
     chosen, now = [], time.time()
     for record in records:
@@ -64,4 +75,4 @@ def choose(state: StateFolder, older_than: float | None, max_size: int | None) -
             freed = record.size + sum(store.release(record.session) for store in stores)
             chosen.append(record._replace(size=freed))
             total -= freed
-    return chosen, total
+    return Choice(chosen, total, unclaimed)

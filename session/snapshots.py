@@ -47,14 +47,16 @@ class SessionSnapshot:
             with in_use(store):
                 with file_rights_of(self._owner):
                     scan = Scan(store, rules.policy.roots, closed)
-                with progress(scan.sizes_to_copy()) as advance, file_rights_of(self._owner):
-                    self._snapshot = scan.copy(session, advance)
+                try:
+                    with progress(scan.sizes_to_copy()) as advance, file_rights_of(self._owner):
+                        self._snapshot = scan.copy(session, advance)
+                finally:
+                    self._count(store)
         except OSError as error:
             raise FumehoodError(
                 f"the snapshot cannot be kept in {state.snapshots}: {error.strerror}",
                 "Make room with `fumehood prune`, or choose a --state-dir that the session's user can reach.",
             ) from None
-        self._count(store)
         self.facts = self._snapshot.facts
 
     def _count(self, store: Store) -> None:
@@ -93,15 +95,18 @@ def usage_of_stores(state: StateFolder) -> list[Usage]:
     return usages
 
 
-def sweep_stores(state: StateFolder, removed: set[str]) -> None:
-    """A store that is in use, or that its owner has broken, waits for the next sweep."""
+def sweep_stores(state: StateFolder, removed: set[str]) -> set[str]:
+    """Returns the folders swept. A store that is in use, or that its owner has broken, waits."""
 
     def is_gone(session: str) -> bool:
         return not state.is_uncleared(session) and not os.path.lexists(state.record(session))
 
+    swept = set()
     for store, owner in _stores(state):
         with suppress(OSError):
             with file_rights_of(owner):
                 size = sweep(store, is_gone, removed)
             if size is not None:
+                swept.add(store.folder)
                 state.counters.note_store(owner.uid, size, is_total=True)
+    return swept

@@ -2,73 +2,77 @@
 
 import errno
 import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from fumehood.base.files import write_all
-from fumehood.base.paths import is_within, parent
+from fumehood.base.paths import ancestors, parent
 from fumehood.observer.snapshot.states import FileState
 from fumehood.observer.snapshot.store import Store
-from fumehood.observer.snapshot.tree import open_folder
+from fumehood.observer.snapshot.tree import CHANGE, Tree, path_to
 from fumehood.session.undo_plan import Step, draft_name
 
 
 class Undoer:
-    def __init__(self, session: str, store: Store, roots: list[str]) -> None:
-        self._draft, self._store, self._roots = draft_name(session), store, roots
-        self._modes: dict[str, int] = {}  # that folders are to have at the end
+    def __init__(self, session: str, store: Store, tree: Tree) -> None:
+        self._draft, self._store, self._tree = draft_name(session), store, tree
+        self._results: dict[str, Step] = {}
 
     def carry_out(self, steps: list[Step]) -> list[Step]:
-        """Returns them again, each that failed with its obstacle."""
-        results = {step.path: step for step in steps}
-        try:
-            for action, order in ((self._clear, reversed(steps)), (self._restore, iter(steps))):
-                for step in order:
-                    try:
-                        if not results[step.path].obstacle:
-                            action(step)
-                    except OSError as error:
-                        results[step.path] = step._replace(obstacle=error.strerror)
-        finally:
-            for path in sorted(self._modes, reverse=True):
-                with suppress(OSError), self._folder(path, unlock=False) as folder:
-                    os.chmod(f"/proc/self/fd/{folder}", self._modes[path])
-        return list(results.values())
+        """Returns them again, each that failed with its obstacle. The old returns before the new goes."""
+        self._results = {step.path: step for step in steps}
+        due = [step for step in steps if not step.obstacle]
+        retyped = {step.path for step in due if step.clears and step.transition.before}
+        in_the_way = {step.path for step in due if not retyped.isdisjoint((step.path, *ancestors(step.path)))}
+        self._each(self._clear, (step for step in reversed(due) if step.path in in_the_way))
+        self._each(self._restore, due)
+        self._hold_back(due)
+        self._each(self._clear, (step for step in reversed(due) if step.path not in in_the_way))
+        self._each(self._set_mode, reversed(due))
+        return list(self._results.values())
 
-    def _unlock(self, path: str, folder: int) -> None:
-        """A session may have left a folder read-only, as Go does with its modules."""
-        mode = stat.S_IMODE(os.fstat(folder).st_mode)
-        if mode & 0o700 != 0o700 and any(is_within(path, root) for root in self._roots):
-            with suppress(PermissionError):
-                os.chmod(f"/proc/self/fd/{folder}", mode | 0o700)
-                self._modes.setdefault(path, mode)
+    def _each(self, action: Callable[[Step], None], steps: Iterable[Step]) -> None:
+        # A repository's refs come after its objects, and must not return without them.
+        broken = set()
+        for step in steps:
+            try:
+                if step.repository in broken and action == self._restore and step.transition.before:
+                    raise OSError(errno.ECANCELED, "another file of its repository could not be restored")
+                if not self._results[step.path].obstacle:
+                    action(step)
+            except OSError as error:
+                self._results[step.path] = step._replace(obstacle=error.strerror or str(error))
+                broken |= {step.repository} - {None}
 
-    @contextmanager
-    def _folder(self, path: str, *, unlock: bool = True) -> Iterator[int]:
-        descriptor = open_folder(path, self._unlock if unlock else None)
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
+    def _hold_back(self, due: list[Step]) -> None:
+        """After a failure, new files may be all that is left of an old one."""
+        failed = [step for step in due if self._results[step.path].obstacle]
+        repositories = {step.repository for step in failed} - {None}
+        digests = {before.sha256 for step in failed if (before := step.transition.before)} - {None}
+        for step in due:
+            is_needed = step.repository in repositories or (step.now and step.now.sha256 in digests)
+            if is_needed and not step.transition.before:
+                self._results[step.path] = step._replace(obstacle="what it replaced could not be restored")
+
+    def _set_mode(self, step: Step) -> None:
+        if (before := step.transition.before) and before.type == "folder":
+            with self._tree.folder(step.path, 0) as folder:
+                os.chmod(path_to(folder), before.mode)
 
     def _clear(self, step: Step) -> None:
         if step.clears and step.now:
-            with self._folder(parent(step.path)) as folder:
+            with self._tree.folder(parent(step.path), CHANGE) as folder:
                 (os.rmdir if step.now.type == "folder" else os.unlink)(
                     os.path.basename(step.path), dir_fd=folder
                 )
-            self._modes.pop(step.path, None)
 
     def _restore(self, step: Step) -> None:
         before, name = step.transition.before, os.path.basename(step.path)
-        if before is None:
+        if before is None or (before.type == "folder" and step.now and not step.clears):
             return
-        with self._folder(parent(step.path)) as folder:
+        with self._tree.folder(parent(step.path), CHANGE) as folder:
             if before.type == "folder":
-                if step.now is None or step.clears:
-                    os.mkdir(name, before.mode | 0o700, dir_fd=folder)
-                self._modes[step.path] = before.mode
+                os.mkdir(name, before.mode | 0o700, dir_fd=folder)
                 return
             with suppress(FileNotFoundError):
                 os.unlink(self._draft, dir_fd=folder)

@@ -45,7 +45,7 @@ def edits_of(receipt: Json, transitions: Iterable[Transition]) -> Iterator[Edit]
     for _, (old, new) in sorted(sides.items()):
         if old and new and {old.state.type, new.state.type} == {"file", "symlink"}:
             yield from (Edit(old, None), Edit(None, new))
-        elif old or new:
+        elif old != new:
             yield Edit(old, new)
 
 

@@ -1,6 +1,8 @@
 """The lines that differ between two texts, in a unified diff's hunks."""
 
 import io
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -8,6 +10,10 @@ from typing import NamedTuple
 _CONTEXT = 3
 # difflib's time can grow with the square of this. Past it, the differing part is replaced as a whole.
 _MOST_COMPARED = 20_000
+# Longer parts are first split at the lines that each side has once, and their pieces again, this many times.
+_SHORT, _MOST_SPLITS = 2_000, 4
+
+_Difference = tuple[int, int, int, int]  # the start and the end of the old lines, then of the new
 
 
 class Hunk(NamedTuple):
@@ -28,19 +34,50 @@ def _alike(old: list[bytes], new: list[bytes]) -> int:
     )
 
 
-def _differences(old: list[bytes], new: list[bytes]) -> list[tuple[int, int, int, int]]:
+def _anchors(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
+    """The places of the most lines that occur once on each side, and in the same order."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: place for place, line in enumerate(new) if in_new[line] == in_old[line] == 1}
+    pairs = [(place, places[line]) for place, line in enumerate(old) if line in places]
+    # For each length, the rising run that ends lowest; and for each pair, the one before it in its run.
+    ends: list[int] = []
+    earlier: list[int] = []
+    for number, (_, place) in enumerate(pairs):
+        length = bisect_left(ends, place, key=lambda end: pairs[end][1])
+        earlier.append(ends[length - 1] if length else -1)
+        ends[length : length + 1] = [number]
+    run, number = [], ends[-1] if ends else -1
+    while number >= 0:
+        run.append(pairs[number])
+        number = earlier[number]
+    return run[::-1]
+
+
+def _differences(
+    old: list[bytes], new: list[bytes], old_at: int = 0, new_at: int = 0, splits: int = 0
+) -> Iterator[_Difference]:
+    if old == new:
+        return
     head = _alike(old, new)
     tail = _alike(old[head:][::-1], new[head:][::-1])
-    old_end, new_end = len(old) - tail, len(new) - tail
-    if max(old_end, new_end) - head > _MOST_COMPARED:
-        return [(head, old_end, head, new_end)]
-    steps = SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
-    return [(a + head, b + head, c + head, d + head) for tag, a, b, c, d in steps if tag != "equal"]
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    old_at, new_at, length = old_at + head, new_at + head, max(len(old), len(new))
+    if length > _SHORT and splits < _MOST_SPLITS and (anchors := _anchors(old, new)):
+        a = c = 0
+        for b, d in (*anchors, (len(old), len(new))):
+            yield from _differences(old[a:b], new[c:d], old_at + a, new_at + c, splits + 1)
+            a, c = b + 1, d + 1
+    elif length > _MOST_COMPARED:
+        yield old_at, old_at + len(old), new_at, new_at + len(new)
+    else:
+        for tag, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
+            if tag != "equal":
+                yield old_at + a, old_at + b, new_at + c, new_at + d
 
 
 def hunks(old_content: bytes, new_content: bytes) -> Iterator[Hunk]:
     old, new = io.BytesIO(old_content).readlines(), io.BytesIO(new_content).readlines()
-    groups: list[list[tuple[int, int, int, int]]] = []
+    groups: list[list[_Difference]] = []
     for difference in _differences(old, new):
         if not groups or difference[0] - groups[-1][-1][1] > 2 * _CONTEXT:
             groups.append([])

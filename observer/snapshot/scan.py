@@ -86,7 +86,12 @@ class Scan:
                     inner += [prefix + name] * stat.S_ISDIR(mode)
                 elif self._closed and prefix + name in self._closed:
                     entries[name] = stamp + self._leave_out(prefix + name, HIDDEN)
-                elif type(known) is str and known[:-64] == stamp and LEFT_OUT not in known:
+                elif (
+                    type(known) is str
+                    and known[:-64] == stamp
+                    and LEFT_OUT not in known
+                    and self._store.has(known[-64:])
+                ):
                     entries[name] = known
                     self._files += 1
                     self._known_bytes += status.st_size
@@ -109,6 +114,7 @@ class Scan:
             wanted.entries[wanted.name] = self._copy_one(wanted, budget)
             advance(wanted.status.st_size)
         digests = {root: self._save(root, index) for root, index in self._indexes.items()}
+        self._store.sync()
         self._store.hold(session, digests, digests.values(), ())
         facts = {
             "files": self._files,

@@ -16,6 +16,7 @@ class FileState(NamedTuple):
     sha256: str | None = None  # of a file's content, or of a symlink's target
     left_out: str | None = None  # why the content was not kept
     stamp: str | None = None  # with no digest, what tells whether it has changed since
+    secret: bool | None = None  # the content, or a line of it, is also in a secret-shaped file
 
     def is_like(self, other: "FileState | None") -> bool:
         if other is None or "unknown" in (self.type, other.type):

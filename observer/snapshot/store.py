@@ -3,6 +3,7 @@
 objects/AB/REST    a content, or the index of a root
 latest/KEY         the digest of a root's newest index, which spares the next snapshot most of its reading
 holds/SESSION      what that session's record needs
+unlocked/SESSION   the modes that an undo has lifted for a moment
 """
 
 import hashlib
@@ -18,6 +19,8 @@ from fumehood.base.files import remove_file, write_all
 MAX_FILE = 64 << 20
 MAX_INDEX = 512 << 20
 PARTS = ("objects", "latest", "holds", "drafts")
+# Past these, one call for all is quicker than one for each.
+_FEW_TO_SYNC, _FEW_TO_FIND = 32, 2_000
 _CAREFULLY = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
@@ -43,10 +46,54 @@ def _read(path: str, most: int) -> bytes | None:
     return None
 
 
+def _sync(path: str, *, whole_disk: bool = False) -> None:
+    descriptor = os.open(path, _CAREFULLY)
+    try:
+        if whole_disk:
+            import ctypes
+
+            if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
+        else:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class Store:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.bytes_added = 0
+        self._unsynced: set[str] = set()
+        self._lookups = 0
+        self._listed: dict[str, set[str]] = {}
+
+    def journal_of(self, session: str) -> str:
+        return f"{self.folder}/unlocked/{session}"
+
+    def has(self, digest: str) -> bool:
+        """Without reading it. It may miss one that was added after the first call."""
+        self._lookups += 1
+        if self._lookups <= _FEW_TO_FIND:
+            return os.path.lexists(self.path_of(digest))
+        if (names := self._listed.get(digest[:2])) is None:
+            names = self._listed[digest[:2]] = set()
+            with suppress(OSError):
+                names.update(os.listdir(f"{self.folder}/objects/{digest[:2]}"))
+        return digest[2:] in names
+
+    def sync(self) -> None:
+        """Makes all that was put outlast a power cut."""
+        if len(self._unsynced) > _FEW_TO_SYNC:
+            _sync(self.folder, whole_disk=True)
+        elif self._unsynced:
+            for path in (
+                *self._unsynced,
+                *set(map(os.path.dirname, self._unsynced)),
+                f"{self.folder}/objects",
+            ):
+                _sync(path)
+        self._unsynced.clear()
 
     def path_of(self, digest: str) -> str:
         return f"{self.folder}/objects/{digest[:2]}/{digest[2:]}"
@@ -59,18 +106,17 @@ class Store:
     def put(self, data: bytes) -> str:
         digest = digest_of(data)
         path = self.path_of(digest)
-        try:
-            # A power cut can leave one short.
-            if os.lstat(path).st_size == len(data):
-                return digest
-        except FileNotFoundError:
-            pass
+        # One that is there may be from a run that was cut short before it synced.
+        if _read(path, len(data)) == data:
+            self._unsynced.add(path)
+            return digest
         try:
             self._replace(path, data)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
             self._replace(path, data)
         self.bytes_added += len(data)
+        self._unsynced.add(path)
         return digest
 
     def _replace(self, path: str, data: bytes) -> None:
@@ -90,6 +136,7 @@ class Store:
         return data.decode() if data and data.isalnum() else None
 
     def set_latest(self, key: str, index: str) -> None:
+        self.sync()
         self._replace(f"{self.folder}/latest/{key}", index.encode())
 
     def hold(

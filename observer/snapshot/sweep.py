@@ -42,6 +42,7 @@ class Usage:
     """Sessions need groups, and groups hold digests: an index is one group, however many share it."""
 
     def __init__(self, store: Store) -> None:
+        self.folder = store.folder
         self.needs: dict[str, set[str]] = {}
         self.roots: dict[str, set[str]] = {}
         self.groups: dict[str, set[str]] = {}
@@ -69,6 +70,7 @@ def sweep(store: Store, is_gone: Callable[[str], bool], removed: set[str]) -> in
             if session in removed or (
                 is_gone(session) and time.time() - os.lstat(hold).st_mtime > _STARTING_SECONDS
             ):
+                remove_file(store.journal_of(session))
                 remove_file(hold)
         usage = Usage(store)
         # These go first: an index must never name a content that is gone.

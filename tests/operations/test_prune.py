@@ -63,3 +63,8 @@ def test_without_a_sound_limit_nothing_is_deleted(lab, words):
 def test_a_size_is_read_as_it_is_spelt(size):
     assert abs(parse_size(spell_size(size).replace(",", "")) - size) <= size / 20
     assert parse_size(f"{size >> 20}m") == parse_size(f"{size >> 20} MB") == size >> 20 << 20
+
+
+@pytest.mark.parametrize(("age", "words"), [("30", "30 seconds"), ("30d", "30 days"), ("60m", "1 hour")])
+def test_the_age_is_said_in_words(lab, age, words):
+    assert f"(age limit: {words})" in lab.fumehood("prune", "--older-than", age, "--dry-run").stdout

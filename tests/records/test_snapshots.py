@@ -151,10 +151,10 @@ def test_an_undo_that_is_killed_at_any_step_can_be_run_again(lab):
     for name in ("app/file", "app/folder/inner/file", "app/flat"):
         lab.file(name)
     (lab.root / "folder/inner").chmod(0o750)
+    lab.file("app/ro/a").parent.chmod(0o555)
     before = tree(lab.root)
-    script = (
-        "echo x > file; rm -r folder flat; touch folder; mkdir -p flat/in; touch flat/in/x; chmod 500 flat/in"
-    )
+    script = """echo x > file; echo b > ro/a; rm -r folder flat; touch folder
+        mkdir -p flat/in; touch flat/in/x; chmod 0 flat/in"""
     python = os.path.join(os.path.dirname(machine.FUMEHOOD), "python")
     for steps in range(100):
         lab.run(script, "--snapshot")
@@ -200,6 +200,8 @@ def test_what_is_left_out_is_named_and_never_lost(lab):
     assert (shown.status, shown.stdout) == (2, "")
     assert "made: larger than 64 MiB" in shown.stderr
     assert lab.fumehood("undo", "last").status == 1
+    assert sorted(os.listdir(lab.root)) == [".env", "made", "renamed"]
+    assert lab.fumehood("undo", "last", "made").status == 0
     assert sorted(os.listdir(lab.root)) == [".env", "renamed"]
 
 

@@ -45,12 +45,18 @@ def test_a_format_1_log_opens_whole():
         LOG.rstrip(),
         LOG.decode().encode("utf-8-sig"),
         LOG.decode().replace("\n", "\r\n").encode("utf-16"),
-        "\n".join(json.dumps(json.loads(line), sort_keys=True) for line in LOG.splitlines()).encode(),
     ],
-    ids=["gzip", "crlf", "blank-lines", "no-last-newline", "bom", "utf-16", "reformatted"],
+    ids=["gzip", "crlf", "blank-lines", "no-last-newline", "bom", "utf-16"],
 )
 def test_a_log_as_people_pass_it_on_gives_the_same_receipt(data):
     assert fold(data) == fold(LOG)
+
+
+def test_a_log_that_was_formatted_anew_opens_whole_but_without_its_seal():
+    lines = (json.dumps(json.loads(line), sort_keys=True) for line in LOG.splitlines())
+    receipt = fold("\n".join(lines).encode())
+    assert receipt["gaps"].pop()["code"] == "unverifiable"
+    assert receipt == fold(LOG) | {"seal": None}
 
 
 @given(st.integers(LOG.index(b"\n") + 1, LOG.index(b'{"kind":"end"') + 20))
@@ -90,12 +96,17 @@ def test_no_damage_gives_a_traceback(data, has_ended):
         assert all(line.isprintable() for line in render(receipt, brief=False).split("\n"))
 
 
-def test_a_damaged_line_is_a_gap_and_an_unknown_kind_is_not():
+def test_a_damaged_line_is_a_gap_and_an_unknown_kind_is_not(tmp_path):
     header, rest = LOG.split(b"\n", 1)
     damaged = fold(header + b"\nnot json\n" + rest)
-    assert not damaged["complete"] and "line 2" in damaged["gaps"][-1]["text"]
-    counted = {"unknown_events": {"from-the-future": 1}}
-    assert fold(header + b'\n{"kind":"from-the-future"}\n' + rest) == fold(LOG) | counted
+    assert not damaged["complete"] and "line 2" in damaged["gaps"][-2]["text"]
+    events = [{"kind": "from-the-future"}, *map(json.loads, rest.splitlines())]
+    with (path := tmp_path / "log").open("wb") as file:
+        LogWriter(file.fileno()).append(
+            [json.loads(header), *(each for each in events if each["kind"] != "seal")]
+        )
+    newer = fold(path.read_bytes())
+    assert newer == fold(LOG) | {"unknown_events": {"from-the-future": 1}, "seal": newer["seal"]}
 
 
 @pytest.mark.parametrize(
@@ -172,4 +183,5 @@ def test_net_changes_lead_from_the_first_state_to_the_last(start, operations):
 def test_a_log_that_lacks_a_line_is_not_complete():
     lines = LOG.splitlines(keepends=True)
     receipt = fold(b"".join(lines[:3] + lines[4:]))
-    assert (receipt["complete"], receipt["gaps"][-1]["code"]) == (False, "damaged")
+    assert not receipt["complete"]
+    assert [gap["code"] for gap in receipt["gaps"][-2:]] == ["damaged", "altered"]
