@@ -58,6 +58,7 @@ def _floor_plan(state: StateFolder, summary: Summary) -> Json:
         "listening": list(listening.values()),
         "asks": [ask for ask in receipt["asks"] if is_supervised and ask["decision"] is None],
         "grants": receipt["grants"],
+        "containers": [each for each in receipt["containers"] if each["state"] in ("created", "left")],
         "would": {"stop": would_stop, "reap": would_reap},
     }
 
@@ -97,6 +98,10 @@ def _text(plan: Json) -> str:
         "listening": (
             "{address} port {port}/{protocol}, pid ".format(**each) + ", ".join(map(str, each["pids"]))
             for each in plan["listening"]
+        ),
+        "docker": (
+            f"container {each['id'][:12]} {each['name'] or ''} ({each['image']})"
+            for each in plan["containers"]
         ),
         "log": [plan["log"]],
         "stop": [f"would {plan['would']['stop']}"],

@@ -4,12 +4,13 @@ import os
 import shutil
 
 from fumehood.base.errors import FumehoodError
+from fumehood.enforce.policy.model import Policy
 from fumehood.enforce.policy.rules import Action
 from fumehood.session.checking import without_path
 
 
 def resolve(action: Action, target: str) -> str:
-    if without_path(action, target):
+    if without_path(Policy(), action, target):
         return target
     if action == "connect":
         target = target.removeprefix("unix://")

@@ -21,7 +21,7 @@ def _resolve(action: Action, target: str, rules: Rules, *, is_inside: bool) -> s
         if target.startswith("@"):
             return target
     if action == "exec" and "/" not in target:
-        if not (found := shutil.which(target)):
+        if not (found := shutil.which(target, os.F_OK)):
             raise FumehoodError(f"no program named {target} is on PATH", "Give its path.")
         target = found
     spelt = os.path.abspath(target := os.path.expanduser(target))
@@ -30,7 +30,7 @@ def _resolve(action: Action, target: str, rules: Rules, *, is_inside: bool) -> s
 
 
 def _answer(walls: Briefing, action: Action, target: str) -> Answer:
-    if answer := without_path(action, target):
+    if answer := without_path(walls.policy, action, target):
         return answer
     rules = Rules(walls.policy)
     path = _resolve(action, target, rules, is_inside=walls.session is not None)

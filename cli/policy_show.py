@@ -38,6 +38,18 @@ def _commands(policy: Policy) -> Iterator[str]:
             yield _with_source(f"{verb:6}{name}", policy.sources.get(name, COMMAND_LINE))
 
 
+def _network(policy: Policy) -> Iterator[str]:
+    for name in (f"only-host {host}" for host in policy.only_hosts):
+        yield _with_source(f"allow {name}", policy.sources.get(name, COMMAND_LINE))
+    yield f"deny  {policy.network_rule}" if policy.limits_network else "allow default: any IP address"
+    yield from (f"key   {credential}, kept outside" for credential in policy.credentials)
+    if policy.docker_socket:
+        yield (
+            f"docker {policy.docker_socket}, through the gateway"
+            + ", BuildKit included" * policy.allow_buildkit
+        )
+
+
 def _environment(policy: Policy) -> Iterator[str]:
     if policy.scrub_env:
         yield "drop secret-shaped variables" + (f", but {', '.join(policy.keep_env)}" * bool(policy.keep_env))
@@ -75,6 +87,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     sections: dict[str, Iterator[str]] = {action: _lines(rules, action) for action in ACTIONS}
     sections |= {
         "commands": _commands(policy),
+        "network": _network(policy),
         "env": _environment(policy),
         "limits": _limits(policy),
         "gaps": (f"{gap.code}: {gap.text}" for gap in walls.gaps),

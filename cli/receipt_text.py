@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from fumehood.base.sizes import spell_size
 from fumehood.base.text import Json, command_line, counted, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.cli.receipt_digest import fold_changes, outline
@@ -145,6 +146,25 @@ class _Text:
             ]
         )
 
+    def docker(self) -> Iterator[str]:
+        states = {
+            "created": "is there",
+            "removed": "was made and removed",
+            "ended": "was left over (ended)",
+            "left": "was left over, and could NOT be removed",
+        }
+        containers = sorted(self._receipt["containers"], key=lambda each: each["state"] == "removed")
+        yield from self._capped(
+            [
+                [f"{each['name'] or each['id'][:12]} ({each['image']}) {states.get(each['state'], '?')}"]
+                for each in containers
+            ]
+        )
+        if outcomes := sum(
+            (Counter({each["outcome"]: each["count"]}) for each in self._receipt["docker"]), Counter[str]()
+        ):
+            yield "calls: " + ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+
     def tests(self) -> Iterator[str]:
         """The latest first, since the last run says how things stand."""
         runs = {run["id"]: run for run in self._receipt["ran"]}
@@ -185,8 +205,9 @@ class _Text:
         items += [
             [f"connected to {each['target']}{_times(each['count'])}{self._by(each)}"]
             for each in self._receipt["connected"]
-            if not self._brief or each["protocol"] != "unix"
+            if each["protocol"] != "proxy" and (not self._brief or each["protocol"] != "unix")
         ]
+        items += [[_fetch_line(each) + self._by(each)] for each in self._receipt["fetches"]]
         return self._capped(items)
 
     def snapshot(self) -> Iterator[str]:
@@ -235,6 +256,12 @@ def _earlier(exit_codes: list[int | None]) -> str:
     return f" (after {counted(len(exit_codes), 'earlier run')}, {failed:,} failed)" if exit_codes else ""
 
 
+def _fetch_line(fetch: Json) -> str:
+    sizes = f"{spell_size(fetch['bytes_sent'])} sent, {spell_size(fetch['bytes_received'])} received"
+    failed = f"; {fetch['failed']:,} failed: {fetch['last_failure']}" if fetch["failed"] else ""
+    return f"fetched from {fetch['host']}:{fetch['port']}{_times(fetch['count'])} ({sizes}{failed})"
+
+
 def _call_lines(call: Json) -> list[str]:
     lines = [f"{call['tool']}: {call['summary'][:_COMMAND_WIDTH]}"]
     for verb in ("changed", "denied"):
@@ -262,6 +289,7 @@ def render(receipt: Json, *, brief: bool) -> str:
         "granted": text.granted(),
         "flagged": text.flagged(),
         "leftovers": text.leftovers(),
+        "docker": text.docker(),
         "tests": text.tests(),
         "changed": text.changed(),
         "ran": text.ran(),

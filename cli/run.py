@@ -88,7 +88,8 @@ def _conditions_met(receipt: Json) -> set[str]:
     facts = {
         "denied": receipt["denied"],
         "incomplete": not receipt["complete"],
-        "leftovers": receipt["leftovers"],
+        "leftovers": receipt["leftovers"]
+        or any(each["state"] != "removed" for each in receipt["containers"]),
     }
     return {condition for condition, is_met in facts.items() if is_met}
 

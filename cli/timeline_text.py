@@ -78,6 +78,13 @@ class TimelineText:
             "grant": lambda event: f"{event['action']} {event['path']} by {event['granted_by']}",
             "mark": lambda event: f"the agent says: {event['phase']} of {event['tool']} {event['summary']}",
             "call": lambda event: f"{event['call']} {event.get('about') or ''}".rstrip(),
+            "fetch": lambda event: (
+                "{host}:{port} {outcome}, {sent:,} bytes sent, {received:,} received".format_map(event)
+            ),
+            "docker": lambda event: f"{event['what']} ({event['outcome']})",
+            "container": lambda event: (
+                f"{event['state']} {event['id'][:12]} {event.get('name') or ''}".rstrip()
+            ),
             "content": lambda event: f"{event['path']} compared with the snapshot",
             "env": lambda event: f"dropped {', '.join(event['dropped']) or 'nothing'}",
             "gap": lambda event: f"{event['code']}: {event['text']}",

@@ -2,13 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.enforce.aliases import pins_by_other_names
 from fumehood.enforce.glob_walk import Matches
+from fumehood.enforce.host_defaults import CACHING_RESOLVER
+from fumehood.enforce.policy.model import Policy
 from fumehood.enforce.policy.rules import Action, Rules
 from fumehood.linux.identity import Identity
 from fumehood.linux.mount_table import MountTable
@@ -42,6 +44,15 @@ class Setting(NamedTuple):
         return [path for path in paths if self.mounts.containing(path).kind in _NETWORK_FILESYSTEMS]
 
 
+def _gaps_of_gateways(policy: Policy) -> Iterator[Gap]:
+    if policy.docker_socket:
+        yield Gap(
+            "containers", "what happens inside containers is not recorded, their writes to a root included"
+        )
+    if policy.limits_network and os.path.exists(CACHING_RESOLVER):
+        yield Gap("name-service", "nscd looks up any name for the session, and a name can carry data out")
+
+
 class Backend(ABC):
     """The supervisor makes one; the init and each command inherit it."""
 
@@ -53,6 +64,7 @@ class Backend(ABC):
         self.gaps: list[Gap] = []
         if reason := self._obstacle_to_inner_sandboxes():
             self.gaps.append(Gap("inner-sandbox", f"an inner sandbox (bubblewrap) cannot start {reason}"))
+        self.gaps += _gaps_of_gateways(setting.rules.policy)
         # A mask's own path, and the path that it covers.
         self.masks: dict[str, str] = {}
         # What cannot be renamed, beside the policy's own pins.

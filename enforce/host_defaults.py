@@ -23,6 +23,10 @@ SERVICE_SOCKETS = (
     "/var/run/nscd",
 )
 
+# Each sends a query for any name out of the host. The others may too, if they are set up to.
+RESOLVER_SOCKETS = ("/run/avahi-daemon/socket", "/run/systemd/resolve")
+CACHING_RESOLVER = "/var/run/nscd/socket"
+
 _RUNTIME_ENGINES = (
     "docker.sock",
     "podman/podman.sock",

@@ -61,6 +61,11 @@ class Resolver(Host):
             cwd=os.getcwd(),
         )
         policy, gaps = combine(requests, self, defaults)
+        if policy.limits_network:
+            resolvers = _real(host_defaults.RESOLVER_SOCKETS)
+            policy = policy._replace(
+                service_sockets=tuple(each for each in policy.service_sockets if each not in resolvers)
+            )
         rules = Rules(policy)
         matches = find_matches(rules)
         widened, unfollowed = with_link_targets(rules, matches)

@@ -1,6 +1,6 @@
 """The system calls that no session makes, on either back end. The numbers are x86-64's."""
 
-from errno import ENOSYS, EPERM
+from errno import EAFNOSUPPORT, ENOSYS, EPERM
 
 from fumehood.linux import libc, seccomp
 from fumehood.linux.seccomp import Refusal
@@ -8,6 +8,7 @@ from fumehood.linux.seccomp import Refusal
 # Nobody has judged what later calls can do. KNOWN_CALLS in probes/bpf/calls.h is the same number.
 _FIRST_UNKNOWN = 469
 _IOCTL, _CLONE, _UNSHARE, _SETNS, _SECCOMP = 16, 56, 272, 308, 317
+_SOCKET = 41
 EXECVE, EXECVEAT = 59, 322
 
 # ENOSYS wherever programs have an older way to fall back on.
@@ -33,6 +34,13 @@ USER_NAMESPACES = (
 )
 
 MEMORY_FILES = (Refusal(319, ENOSYS),)  # memfd_create
+
+
+def limit_sockets() -> None:
+    """These families reach other hosts, and pass no hook that judges an address."""
+    families = (21, 30, 33, 40, 43)  # RDS, TIPC, RxRPC, VSOCK, SMC
+    refusals = [Refusal(_SOCKET, EAFNOSUPPORT, argument=0, equals=family) for family in families]
+    seccomp.install(refusals, first_unknown=_FIRST_UNKNOWN)
 
 
 def hold_execs() -> int:

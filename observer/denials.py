@@ -56,8 +56,22 @@ def refused_command(match: "CommandMatch", argv: list[str]) -> Denial:
     return Denial("exec", command_line(redact(argv), _COMMAND_WIDTH), match.rule, hint)
 
 
+DOCKER_PORTS = (2375, 2376)
+
+
 def docker_port(target: str) -> Denial:
     return Denial("connect", target, "default: no Docker ports (2375, 2376)", "no rule allows these ports")
+
+
+def direct_traffic(policy: Policy, target: str) -> Denial:
+    is_lookup = target.endswith(":53")
+    hint = "names are for the proxy in $HTTPS_PROXY" if is_lookup else f"allow it with --only-host {target}"
+    return Denial("connect", target, policy.network_rule, hint)
+
+
+def other_protocol(number: int) -> Denial:
+    target = {1: "ICMP", 58: "ICMPv6", 132: "SCTP"}.get(number, f"IP protocol {number}")
+    return Denial("connect", target, "a limited network has TCP and UDP alone", "no rule allows it")
 
 
 def device(path: str) -> Denial:
@@ -94,7 +108,7 @@ class Denials:
         self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
-        if rule.name == NO_ENGINE:
+        if rule.name == NO_ENGINE and rule.rank != Rank.OWN:
             return Denial(
                 "connect", path, rule.name, f"{rule.hint(path)}, which is as good as root on this host"
             )

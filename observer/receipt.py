@@ -7,7 +7,9 @@ from typing import Any
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import lineage, rebase
 from fumehood.base.text import Json, counted
+from fumehood.observer.chain_watch import ALTERED
 from fumehood.observer.checks import runs_of_tests
+from fumehood.observer.gateway_uses import GatewayUses
 from fumehood.observer.log_reader import LogReader
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.runs_later import runs_later
@@ -43,6 +45,9 @@ _LEFTOVER: _Shape = {"id": (int, _NONE), "pid": int, "argv": list, "ports": list
 _DECISION: _Shape = {"decision": str, "decided_by": str, "answer": (str, _NONE)}
 _GRANT: _Shape = {"time": str, "action": str, "path": str, "rule": str, "granted_by": str}
 _MARK: _Shape = {"time": str, "phase": str, "id": str, "tool": str, "summary": str, "by": int}
+_FETCH: _Shape = {"host": str, "port": int, "outcome": str, "sent": int, "received": int, "by": int}
+_DOCKER: _Shape = {"what": str, "request": str, "outcome": str, "by": int}
+_CONTAINER: _Shape = {"id": str, "name": (str, _NONE), "image": (str, _NONE), "state": str, "by": int}
 _LIST_ITEMS = {"command": str, "roots": str, "argv": str, "by": int, "ports": int, "dropped": str}
 
 
@@ -88,6 +93,7 @@ class _Fold:
         self._asks: dict[str, Json] = {}
         self._grants: list[Json] = []
         self._tool_calls = ToolCalls()
+        self._gateways = GatewayUses()
         self.sealed_through = 0
         self._unknown: Counter[str] = Counter()
         self._dropped_env: set[str] = set()
@@ -107,6 +113,11 @@ class _Fold:
             "decision": self._decide,
             "grant": lambda event: self._grants.append(_take(event, _GRANT)),
             "mark": self._mark,
+            "fetch": lambda event: self._gateways.fetch(_take(event, _FETCH)),
+            "docker": lambda event: self._gateways.docker(_take(event, _DOCKER)),
+            "container": lambda event: self._gateways.container(
+                _take({"name": None, "image": None, **event}, _CONTAINER)
+            ),
             "call": lambda event: None,
             "lost": self._lose,
             "command_end": self._command_end,
@@ -213,6 +224,10 @@ class _Fold:
     def _sealed(self, event: Json) -> None:
         self._seal, self.sealed_through = _field(event, "hash", str), _field(event, "through", int)
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended_at is not None
+
     def _flag_for(self, path: str) -> str | None:
         linked = (each for each in lineage(path) if each in self._links) if self._links else ()
         names = (path, *(rebase(path, target, self._links[target]) for target in linked))
@@ -253,11 +268,12 @@ class _Fold:
             "tests": runs_of_tests(ran),
             "changed": changed,
             "denied": listed(self._denied),
-            "connected": listed(self._connected),
+            "connected": listed(self._connected) + self._gateways.connected(),
             "listening": listed(self._listening),
             "leftovers": list(self._leftovers.values()),
             "asks": list(self._asks.values()),
             "grants": self._grants,
+            **self._gateways.sections(),
             "tool_calls": self._tool_calls.listed(changed),
             "snapshot": self._snapshot,
             "dropped_env": sorted(self._dropped_env),
@@ -303,4 +319,9 @@ def fold_receipt(
     is_cut = log.is_cut and not is_supervised
     if is_cut:
         fold.add_gap({"code": "cut", "text": "the log is cut off in the middle of a line"})
-    return fold.receipt(is_supervised=is_supervised, is_whole=not (log.damaged_lines or missing or is_cut))
+    is_whole = not (log.damaged_lines or missing or is_cut)
+    if doubt := log.chain.gap(is_finished=fold.has_ended and not (is_supervised or is_cut)):
+        fold.add_gap(doubt._asdict())
+        is_whole = is_whole and doubt.code != ALTERED
+    receipt = fold.receipt(is_supervised=is_supervised, is_whole=is_whole)
+    return receipt | {"seal": None} if doubt else receipt

@@ -35,7 +35,9 @@ class Recorder:
         self._owner = owner
         self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
         self._touched = Touched()
-        self._engine_sockets = frozenset(rules.policy.engine_sockets)
+        self._engine_sockets = frozenset(
+            filter(None, (*rules.policy.engine_sockets, rules.policy.docker_socket))
+        )
         self._worst_lag_ns = 0
         self._unwritten = 0
         self._losses_logged = 0
@@ -99,9 +101,12 @@ class Recorder:
     def note_denial(self, actor: int, denial: Denial) -> None:
         """For a refusal that no probe made."""
         self.drain()
-        event = {"kind": "deny", "time": now(), "by": actor, **denial.fields()}
+        self.note_counted("deny", by=actor, **denial.fields())
+
+    def note_counted(self, kind: str, **fields: object) -> bool:
+        event = {"kind": kind, "time": now(), **fields}
         self._count(event)
-        self._append([event])
+        return self._append([event])
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:

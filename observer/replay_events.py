@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
 from fumehood.base.text import Json, counted
+from fumehood.observer.chain_watch import ALTERED
 from fumehood.observer.log_reader import LogReader
 
 FILE_KINDS = ("create", "open", "write", "map", "attr", "rename", "link", "delete")
@@ -49,6 +51,16 @@ _SHAPES: dict[str, _Shape] = {
     "grant": {"action": _TEXT, "path": _TEXT, "granted_by": _TEXT},
     "mark": {"phase": _TEXT, "tool": _TEXT, "summary": _TEXT, "by": _NUMBER},
     "call": {"call": _TEXT, "about": _ANY_TEXT, "by": _NUMBER},
+    "fetch": {
+        "host": _TEXT,
+        "port": _NUMBER,
+        "outcome": _TEXT,
+        "sent": _NUMBER,
+        "received": _NUMBER,
+        "by": _NUMBER,
+    },
+    "docker": {"what": _TEXT, "outcome": _TEXT, "by": _NUMBER},
+    "container": {"id": _TEXT, "name": _ANY_TEXT, "state": _TEXT, "by": _NUMBER},
     "content": {"path": _TEXT},
     "end": _OUTCOME | {"lost_events": _NUMBER},
 }
@@ -148,6 +160,9 @@ class Replay:
     def actor(self, exec_id: int | None) -> str:
         return f"{self._programs.get(exec_id) or '?'}#{exec_id}" if exec_id else "-"
 
+    def chain_gap(self, *, is_supervised: bool = False) -> Gap | None:
+        return self._log.chain.gap(is_finished=self.has_ended and not (is_supervised or self._log.is_cut))
+
     def holes(self, *, is_supervised: bool) -> Iterator[str]:
         """Each reason why the events may not be all that happened. Ask after the last one."""
         if self._lost:
@@ -156,6 +171,8 @@ class Replay:
             yield f"{counted(len(damaged), 'line')} could not be read, from line {damaged[0]}"
         elif (missing := self._last_number + 1 - self.count) > 0:
             yield f"{counted(missing, 'event is', 'events are')} missing from the log's numbering"
+        if (gap := self.chain_gap(is_supervised=is_supervised)) and gap.code == ALTERED:
+            yield gap.text
         if is_supervised and not self.has_ended:
             yield "the session is still live; --follow waits for the rest"
         elif self._log.is_cut:

@@ -35,7 +35,7 @@ class ToolCalls:
         """Of calls that overlap, the one that names this command; else the latest."""
         calls, line = list(self._open.values())[::-1], " ".join(argv)
         return next(
-            (each for each in calls if each["summary"] and each["summary"] in line),
+            (each for each in calls if each["summary"] and each["summary"].removesuffix(" ...") in line),
             calls[0] if calls else None,
         )
 

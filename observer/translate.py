@@ -34,6 +34,7 @@ _ATTRIBUTES = ("mode", "owner", "times", "extended")
 _TYPES = {0: "file", **TYPE_NAMES}  # an unlink does not say what it removed
 _FIRST_FOLDED_FIELD = Record._fields.index("number")
 _DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
+_REMEMBERED_CALLERS = 4096
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _NO_RULE = "none: changed through a descriptor that was handed in"
 
@@ -68,6 +69,9 @@ class Translator:
 
             self._commands = CommandRules(rules.policy)
         self._last_commands: dict[str, tuple[int, tuple[str, ...]]] = {}
+        self._gateway_callers: dict[int, int] = {}
+        scratch = Scratch(rules.policy.scratch or "")
+        self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
         self._missed: set[Rule] = set()
         self._pending: dict[int, Json] = {}
         self._events: list[Json] = []
@@ -79,7 +83,7 @@ class Translator:
             layout.KIND_EXIT: self._exit,
             layout.KIND_OUTCOME: self._outcome,
             layout.KIND_LISTEN: self._listen,
-            layout.KIND_CONNECT_IP: self._folding(self._connect_ip),
+            layout.KIND_CONNECT_IP: self._to_gateway_or(self._folding(self._connect_ip)),
             layout.KIND_CONNECT_UNIX: self._folding(self._connect_unix),
             layout.KIND_DENIED: self._folding(self._deny),
             layout.KIND_FAILED: self._folding(self._deny),
@@ -248,6 +252,22 @@ class Translator:
             "listen", record, by=record.actor, address=address, port=record.number, protocol=_protocol(record)
         )
 
+    def _to_gateway_or(self, handle: Callable[[Record], None]) -> Callable[[Record], None]:
+        """A gateway logs its own uses, and knows its callers only by their sockets."""
+
+        def route(record: Record) -> None:
+            if not record.was:
+                handle(record)
+                return
+            self._gateway_callers[record.was] = record.actor
+            if len(self._gateway_callers) > _REMEMBERED_CALLERS:
+                del self._gateway_callers[next(iter(self._gateway_callers))]
+
+        return route
+
+    def actor_of_socket(self, cookie: int | None) -> int | None:
+        return self._gateway_callers.get(cookie or 0)
+
     def _connect_ip(self, record: Record) -> Json:
         target = _endpoint(record)
         return self._add(
@@ -257,7 +277,7 @@ class Translator:
     def _connect_unix(self, record: Record) -> Json | None:
         target = self._path(record.first, record.flags) or self._namer.label(record.first)
         # The supervisor logs each such call itself.
-        if target == Scratch(self._rules.policy.scratch or "").agent_socket:
+        if target in self._own_sockets:
             return None
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
         if is_foreign and not (self._rules.policy.audit or self._rules.allows("connect", target)):
@@ -289,7 +309,14 @@ class Translator:
     def _denial(self, record: Record) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
-            return denials.docker_port(_endpoint(record))._replace(enforced=not is_audited)
+            target, policy = _endpoint(record), self._rules.policy
+            is_docker = record.number in denials.DOCKER_PORTS
+            denial: Denial | None = (
+                denials.docker_port(target) if is_docker else denials.direct_traffic(policy, target)
+            )
+            return denial and denial._replace(enforced=not is_audited)
+        if record.detail == layout.ACTION_PROTOCOL:
+            return denials.other_protocol(record.number)
         if record.detail >= len(ACTIONS):
             return denials.outside_process(record.detail, record.number)
         subjects = filter(None, (record.second, record.first))

@@ -30,16 +30,17 @@ def _attached_ids(cgroup: int, attach_type: int) -> list[int]:
 
 
 def _has_own_programs(pins: Pins, cgroup: int) -> bool:
-    for attach_type in pins.names("cgroup"):
-        with pins.opened(f"cgroup/{attach_type}") as program:
-            if _program_id(program) not in _attached_ids(cgroup, int(attach_type)):
+    """False too if the shared programs do not know the cgroup."""
+    with pins.opened("maps/sessions") as sessions:
+        entry = libbpf.lookup(sessions, struct.pack("Q", os.fstat(cgroup).st_ino), layout.SESSION.size)
+    if not entry:
+        return False
+    *_, is_audited, limits_network = layout.SESSION.unpack(entry)
+    for path, attach_type in pins.cgroup_programs(is_limited=limits_network and not is_audited):
+        with pins.opened(path) as program:
+            if _program_id(program) not in _attached_ids(cgroup, attach_type):
                 return False
     return True
-
-
-def _is_enrolled(pins: Pins, cgroup: int) -> bool:
-    with pins.opened("maps/sessions") as sessions:
-        return bool(libbpf.lookup(sessions, struct.pack("Q", os.fstat(cgroup).st_ino), layout.SESSION.size))
 
 
 def is_covered(pins: Pins, cgroup_folder: str) -> bool:
@@ -47,7 +48,7 @@ def is_covered(pins: Pins, cgroup_folder: str) -> bool:
     try:
         cgroup = os.open(cgroup_folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            return pins.is_attached() and _is_enrolled(pins, cgroup) and _has_own_programs(pins, cgroup)
+            return pins.is_attached() and _has_own_programs(pins, cgroup)
         finally:
             os.close(cgroup)
     except FileNotFoundError:

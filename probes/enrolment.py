@@ -10,7 +10,15 @@ from fumehood.probes.ring import Ring
 
 class Enrolment:
     def __init__(
-        self, pins: Pins, cgroup: str, init_pid: int, rule_table: bytes, ring_size: int, *, audit: bool
+        self,
+        pins: Pins,
+        cgroup: str,
+        init_pid: int,
+        rule_table: bytes,
+        ring_size: int,
+        *,
+        audit: bool,
+        limits_network: bool,
     ) -> None:
         self.ring = Ring(ring_size)
         self._cgroup_id = os.stat(cgroup).st_ino
@@ -22,20 +30,22 @@ class Enrolment:
                 # Until a session has entered, another version's `reap` takes the programs for unused.
                 if not pins.is_loaded():
                     pins.load()
-                self._enter(pins, init_pid, audit)
+                self._enter(pins, init_pid, audit, limits_network)
                 self.set_rules(rule_table)
                 pins.attach()
-            pins.attach_to_cgroup(folder)
+            pins.attach_to_cgroup(folder, is_limited=limits_network and not audit)
         finally:
             os.close(folder)
         self._processes = pins.open("maps/processes")
         self._hooks = [pins.open(f"hooks/{name}") for name in pins.names("hooks")]
         self._missed_before = self._missed_runs()
 
-    def _enter(self, pins: Pins, init_pid: int, audit: bool) -> None:
+    def _enter(self, pins: Pins, init_pid: int, *switches: bool) -> None:
         self._sessions = pins.open("maps/sessions")
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
-        libbpf.update(self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, audit))
+        libbpf.update(
+            self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, *switches)
+        )
         self._set_inner_map("rings", self.ring.fileno())
 
     def _set_inner_map(self, name: str, inner: int) -> None:
@@ -51,6 +61,15 @@ class Enrolment:
             self._set_inner_map("rules", rules)
         finally:
             os.close(rules)
+
+    def set_addresses(self, table: dict[bytes, int]) -> None:
+        addresses = libbpf.create_map(libbpf.MAP_HASH, layout.ADDRESS_KEY.size, 4, len(table))
+        try:
+            for key, reach in table.items():
+                libbpf.update(addresses, key, struct.pack("I", reach))
+            self._set_inner_map("addresses", addresses)
+        finally:
+            os.close(addresses)
 
     def _missed_runs(self) -> int:
         return sum(map(libbpf.missed_runs, self._hooks))

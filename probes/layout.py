@@ -6,8 +6,10 @@ from struct import Struct
 EVENT = Struct("<QQIIIiIHHHHH2x")
 # owner, next, four verdicts, pinned, otherwise, outlook
 CELL = Struct("<II4IIII")
-# lost, last_exec, init_pid, pid_namespace, is_audited
-SESSION = Struct("<QIIII")
+# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network
+SESSION = Struct("<QIIIII4x")
+# address, port
+ADDRESS_KEY = Struct("<16sI")
 # session, pid
 PROCESS_KEY = Struct("<QQ")
 # exec, forked
@@ -39,6 +41,7 @@ ACTION_CONNECT_IP = 4
 ACTION_SIGNAL = 5
 ACTION_TRACE = 6
 ACTION_ADJUST = 7
+ACTION_PROTOCOL = 8
 
 ATTRIBUTE_MODE = 0
 ATTRIBUTE_OWNER = 1
@@ -69,3 +72,11 @@ VERDICT_FINAL = 1 << 20
 VERDICT_AUDIT = 1 << 21
 
 STATE_START = 1
+
+PORT_ANY = 1 << 16
+PORT_SOME = PORT_ANY + 1
+
+REACH_REFUSED = 0
+REACH_DIRECT = 1
+REACH_GATEWAY = 2
+REACH_NOBODY = 3

@@ -10,6 +10,7 @@ from typing import Any
 
 from fumehood.base.errors import FumehoodError
 
+MAP_HASH = 1
 MAP_ARRAY = 2
 MAP_RING = 27
 INNER_MAP = 1 << 12

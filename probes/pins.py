@@ -2,7 +2,8 @@
 
 A set of pins is named after its object's hash: a new version loads beside the old one.
 
-    maps/NAME   hooks/NAME   cgroup/ATTACH-TYPE   links/NAME (only while a session lives)
+    maps/NAME   hooks/NAME   cgroup/ATTACH-TYPE   limited/ATTACH-TYPE (for a limited network)
+    links/NAME (only while a session lives)
 """
 
 import fcntl
@@ -17,7 +18,7 @@ from fumehood.probes import libbpf
 BPF_FILESYSTEM = "/sys/fs/bpf"
 PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
 _BPF_MAGIC = 0xCAFE4A11
-_SHARED_MAPS = ("sessions", "processes", "rings", "rules")
+_SHARED_MAPS = ("sessions", "processes", "rings", "rules", "addresses")
 _SESSION_KEY_SIZE = 8
 # Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
 _DRAFT = "-draft"
@@ -101,13 +102,14 @@ class Pins:
                         program.leave_out()
             compiled.resize_map("workspaces", os.sysconf("SC_NPROCESSORS_CONF") + _SPARE_WORKSPACES)
             compiled.load()
-            for part in ("maps", "hooks", "cgroup", "links"):
+            for part in ("maps", "hooks", "cgroup", "limited", "links"):
                 os.makedirs(f"{draft}/{part}", 0o700)
             for name in _SHARED_MAPS:
                 libbpf.pin(compiled.map_descriptor(name), f"{draft}/maps/{name}")
             for program in programs:
-                per_cgroup = program.section.startswith(("cgroup/", "sockops"))
-                place = f"cgroup/{program.attach_type}" if per_cgroup else f"hooks/{program.name}"
+                per_cgroup = program.section.startswith(("cgroup", "sockops"))
+                part = "limited" if program.name.startswith("limited_") else "cgroup"
+                place = f"{part}/{program.attach_type}" if per_cgroup else f"hooks/{program.name}"
                 libbpf.pin(program.descriptor(), f"{draft}/{place}")
         _remove_tree(self._folder)
         os.rename(draft, self._folder)
@@ -151,15 +153,20 @@ class Pins:
             finally:
                 os.close(link)
 
-    def attach_to_cgroup(self, cgroup: int) -> None:
-        for attach_type in self.names("cgroup"):
-            with self.opened(f"cgroup/{attach_type}") as program:
-                libbpf.attach_to_cgroup(program, cgroup, int(attach_type))
+    def attach_to_cgroup(self, cgroup: int, *, is_limited: bool) -> None:
+        for path, attach_type in self.cgroup_programs(is_limited=is_limited):
+            with self.opened(path) as program:
+                libbpf.attach_to_cgroup(program, cgroup, attach_type)
+
+    def cgroup_programs(self, *, is_limited: bool) -> list[tuple[str, int]]:
+        parts = ("cgroup", "limited") if is_limited else ("cgroup",)
+        return [(f"{part}/{name}", int(name)) for part in parts for name in self.names(part)]
 
     def forget_session(self, cgroup_id: int) -> None:
         """Only for a cgroup with no process left. The last session to go detaches the programs."""
         with suppress(FileNotFoundError):
-            for name in ("sessions", "rings", "rules"):
+            # The programs may be an earlier version's, which has fewer maps.
+            for name in filter(self.names("maps").__contains__, ("sessions", "rings", "rules", "addresses")):
                 with self.opened(f"maps/{name}") as table:
                     libbpf.delete(table, cgroup_id.to_bytes(_SESSION_KEY_SIZE, "little"))
             if self.is_idle():

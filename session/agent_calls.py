@@ -8,7 +8,7 @@ from fumehood.base.text import Json
 from fumehood.enforce.policy.model import Scratch
 from fumehood.session.briefing import own_scratch
 
-MAX_REQUEST = 16 << 10
+MAX_REQUEST = 32 << 10
 MAX_ANSWER = 64 << 10
 _PATIENCE_SECONDS = 30
 

@@ -1,16 +1,13 @@
 """The supervisor's side of the one socket that a session may reach it by. Nothing here waits for a caller."""
 
 import json
-import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import chdir, suppress
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError, explain
-from fumehood.base.paths import parent
 from fumehood.base.text import Json
-from fumehood.linux.identity import Identity
 from fumehood.session.agent_calls import MAX_ANSWER, MAX_REQUEST
 from fumehood.session.cgroup import cgroup_of
 from fumehood.session.control import peer_of
@@ -42,21 +39,10 @@ class Call:
         self.answer(error=[error.cause, error.fix])
 
 
-def listen_for_agent(path: str, owner: Identity) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
-    os.mkdir(parent(path), 0o755)
-    # Under its full name in /proc/net/unix, it would cost each later session a mount to seal it off.
-    with chdir(parent(path)):
-        listener.bind(os.path.basename(path))
-    os.chmod(path, 0o600)
-    os.chown(path, owner.uid, owner.gid)
-    listener.listen(MAX_CONNECTIONS)
-    return listener
-
-
 class AgentChannel:
     def __init__(self, listener: socket.socket, session: str, handle: Callable[[Call], None]) -> None:
         self._listener, self._handle = listener, handle
+        listener.setblocking(False)
         self._cgroup = f"/fumehood-{session}/agent"
         self._silent: dict[int, Call] = {}
         self._count = 0

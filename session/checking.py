@@ -9,15 +9,15 @@ from fumehood.base.gaps import Gap
 from fumehood.base.text import printable
 from fumehood.enforce.host_defaults import HARMLESS_DEVICES
 from fumehood.enforce.namespace.held import gap_at
-from fumehood.enforce.policy.model import COMMAND_LINE
+from fumehood.enforce.policy.hosts import HostRules, refusal
+from fumehood.enforce.policy.model import COMMAND_LINE, Policy
 from fumehood.enforce.policy.rules import Action, Rules
 from fumehood.observer import denials
 from fumehood.observer.denials import Denials
 from fumehood.observer.disk import HostDisk
 from fumehood.session.briefing import Briefing
 
-_ENDPOINT = re.compile(r"(?:tcp://)?(?:\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
-_DOCKER_PORTS = (2375, 2376)
+_ENDPOINT = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 _OWN_FILES = re.compile(r"/dev/(?:std(?:in|out|err)|fd/\d+)|/proc/self/\w+")
 
 
@@ -40,17 +40,22 @@ class Answer(NamedTuple):
         return "\n".join(map(printable, lines))
 
 
-def _of_endpoint(target: str, port: int) -> Answer:
-    if port in _DOCKER_PORTS:
+def _of_endpoint(policy: Policy, target: str, name: str, port: int) -> Answer:
+    if port in denials.DOCKER_PORTS:
         denial = denials.docker_port(target)
         return Answer("connect", target, False, denial.rule, hint=denial.hint)
-    return Answer("connect", target, True, "default: any IP address")
+    if not policy.limits_network:
+        return Answer("connect", target, True, "default: any IP address")
+    if rule := HostRules(policy).rule_for(name, port):
+        return Answer("connect", target, True, rule, policy.sources.get(rule))
+    rule, hint = refusal(policy, name, port)
+    return Answer("connect", target, False, rule, hint=hint)
 
 
-def without_path(action: Action, target: str) -> Answer | None:
+def without_path(policy: Policy, action: Action, target: str) -> Answer | None:
     """For the targets that are not to be resolved."""
     if action == "connect" and (endpoint := _ENDPOINT.fullmatch(target)):
-        return _of_endpoint(target, int(endpoint[1]))
+        return _of_endpoint(policy, target, endpoint[1].strip("[]"), int(endpoint[2]))
     if action in ("write", "read") and (target in HARMLESS_DEVICES or _OWN_FILES.fullmatch(target)):
         return Answer(action, target, True, "default: harmless devices, and the process's own files")
     return None
@@ -58,7 +63,7 @@ def without_path(action: Action, target: str) -> Answer | None:
 
 def check(walls: Briefing, rules: Rules, action: Action, path: str) -> Answer:
     """The caller has resolved the path's symlinks."""
-    if answer := without_path(action, path):
+    if answer := without_path(rules.policy, action, path):
         return answer
     if not path.startswith(("/", "@")) or not {".", ".."}.isdisjoint(path.split("/")):
         raise FumehoodError("the target is no resolved, absolute path", "Give one.")

@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from fumehood.base.errors import explain
 from fumehood.enforce import syscall_filter
-from fumehood.enforce.backend import Backend
+from fumehood.enforce.backend import Backend, Setting
 from fumehood.enforce.policy.model import Scratch
 from fumehood.linux import libc
 from fumehood.linux.identity import become_powerless
@@ -24,6 +24,7 @@ from fumehood.session.job import Job
 from fumehood.session.signals import CATCHABLE, SignalQueue, wait_for
 
 _CLIENT_PATIENCE_SECONDS = 10
+_SHORTEST_KEY = 16
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
@@ -59,10 +60,20 @@ def _make_room_for(limits: list[tuple[int, int]]) -> None:
             resource.setrlimit(number, (soft, ceiling))
 
 
+def _forget_keys(setting: Setting) -> None:
+    for credential in setting.rules.policy.credentials:
+        from fumehood.linux.memory import overwrite
+
+        # A shorter text could turn up by chance in memory that the init needs.
+        if len(key := setting.environment.get(credential.variable, "")) >= _SHORTEST_KEY:
+            overwrite(os.fsencode(key))
+
+
 def _run(orders: InitOrders, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:
     try:
         libc.close_all_but([supervisor.fileno(), *orders.backend.setting.descriptors])
         _make_room_for(limits)
+        _forget_keys(orders.backend.setting)
         _Init(orders, supervisor).serve()
     except Exception as error:
         supervisor.send_error(explain(error))
@@ -91,6 +102,8 @@ class _Init:
         become_powerless(orders.backend.setting.owner)
         orders.backend.confine_init()
         policy = orders.backend.setting.rules.policy
+        if policy.limits_network and not policy.audit:
+            syscall_filter.limit_sockets()
         listeners = [syscall_filter.hold_execs()] if policy.holds_execs else []
         supervisor.send("confined", listeners)
         for listener in listeners:

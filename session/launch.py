@@ -126,6 +126,7 @@ def _draw_up(
     rules, matches, gaps = resolve()
     if rules.policy.presets and _provision(rules.policy, caller, wish.owner):
         rules, matches, gaps = resolve()
+    _check_gateways(rules.policy, caller)
     # Copies, since the forks point their standard streams elsewhere.
     handed_in = tuple(map(os.dup, caller.descriptors.values()))
     for descriptor in handed_in:
@@ -134,7 +135,7 @@ def _draw_up(
         session=session,
         state=state,
         setting=Setting(rules, mounts, wish.owner, home, caller.environment, handed_in, matches),
-        gaps=[*gaps, _AUDIT] if wish.audit else gaps,
+        gaps=[*gaps, *[_AUDIT] * wish.audit],
         backend=wish.backend,
         command=wish.command,
         folder=folder,
@@ -149,6 +150,19 @@ def _draw_up(
         notifier=Notifier(wish.notify, caller.user, caller.environment) if wish.notify else None,
         describe=wish.describe,
     )
+
+
+def _check_gateways(policy: Policy, caller: Caller) -> None:
+    for credential in policy.credentials:
+        if not caller.environment.get(credential.variable):
+            raise FumehoodError(
+                f"the policy keeps the key in {credential.variable} outside, but that variable is not set",
+                "Set it for `fumehood run`, or drop the credential.",
+            )
+    if policy.docker_socket and not os.path.exists(policy.docker_socket):
+        raise FumehoodError(
+            f"there is no socket at {policy.docker_socket}", "Start the engine, or mend --docker."
+        )
 
 
 def _provision(policy: Policy, caller: Caller, owner: Identity) -> bool:

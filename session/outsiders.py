@@ -45,12 +45,15 @@ class Helpers:
     def __init__(self) -> None:
         self._pids: set[int] = set()
 
-    def fork(self, keep: list[int], work: Callable[[], object]) -> int:
+    def fork(self, keep: list[int], work: Callable[[], object], *, dies_with_us: bool = True) -> int:
         """It ends with the session at the latest."""
         if (pid := os.fork()) == 0:
             try:
-                libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+                libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL * dies_with_us)
                 shed_supervisor(keep)
+                # systemd sends its SIGTERM to all, and the supervisor must end things in order.
+                for number in (signal.SIGPIPE, signal.SIGTERM, signal.SIGHUP):
+                    signal.signal(number, signal.SIG_IGN)
                 work()
             finally:
                 os._exit(0)

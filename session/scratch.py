@@ -33,16 +33,23 @@ def create_scratch(scratch: Scratch, owner: Identity, stand_ins: Iterable[str]) 
     own_folders = [scratch.temporary, *stand_ins]
     for folder in own_folders:
         os.mkdir(folder, 0o700)
-    os.mkdir(parent(scratch.decoy_socket), 0o755)
     os.mknod(scratch.decoy_file, 0o600)
     os.mknod(scratch.decoy_program, 0o700)
-    listener = socket.socket(socket.AF_UNIX)
-    # Under its full name in /proc/net/unix, it would cost each later session a mount to seal it off.
-    with chdir(parent(scratch.decoy_socket)):
-        listener.bind(os.path.basename(scratch.decoy_socket))
-    listener.listen()
-    for path in (*own_folders, scratch.decoy_file, scratch.decoy_program, scratch.decoy_socket):
+    for path in (*own_folders, scratch.decoy_file, scratch.decoy_program):
         os.chown(path, owner.uid, owner.gid)
+    return listen_at(scratch.decoy_socket, owner)
+
+
+def listen_at(path: str, owner: Identity, kind: int = socket.SOCK_STREAM) -> socket.socket:
+    """In a folder of its own."""
+    listener = socket.socket(socket.AF_UNIX, kind)
+    os.mkdir(parent(path), 0o755)
+    # Under its full name in /proc/net/unix, it would cost each later session a mount to seal it off.
+    with chdir(parent(path)):
+        listener.bind(os.path.basename(path))
+    os.chmod(path, 0o600)
+    os.chown(path, owner.uid, owner.gid)
+    listener.listen()
     return listener
 
 

@@ -25,8 +25,12 @@ class Services:
         self._desk: AgentDesk | None = None
 
     def descriptors(self) -> list[int]:
-        gate = self._session.gate
-        return [*self._channel.descriptors(), *([gate.fileno()] if gate else ())]
+        gate, gateways = self._session.gate, self._session.gateways
+        return [
+            *self._channel.descriptors(),
+            *([gate.fileno()] if gate else ()),
+            *(gateways.descriptors() if gateways else ()),
+        ]
 
     def wake_times(self) -> list[float]:
         return [each for each in (self._session.asks.wake_at(), self._channel.wake_at()) if each is not None]
@@ -38,6 +42,8 @@ class Services:
         if session.gate and session.gate.fileno() in ready:
             session.gate.serve()
         self._channel.serve(ready)
+        if session.gateways and not ready.isdisjoint(session.gateways.descriptors()):
+            session.gateways.serve()
         session.asks.keep_time()
         return (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
 
@@ -69,7 +75,12 @@ class Services:
         session.asks.settle(fields["id"], Decision(fields["decision"], signer(client, fields), answer))
         return {}
 
-    def close(self) -> None:
+    def stop_asking(self) -> None:
         self._session.asks.close()
         self._session.agent_listener.close()
+
+    def close(self) -> None:
+        """Once the session's processes have ended."""
+        if self._session.gateways:
+            self._session.gateways.close()
         self._session.helpers.end()

@@ -1,6 +1,7 @@
 """Builds a session, in the supervisor: from a resolved policy to a confined init and an open log."""
 
 import os
+import socket
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -30,7 +31,6 @@ from fumehood.observer.redact import redact, redact_labels
 from fumehood.observer.translate import Translator
 from fumehood.probes.enrolment import Enrolment
 from fumehood.session import cgroup
-from fumehood.session.agent_channel import listen_for_agent
 from fumehood.session.asks import Asks
 from fumehood.session.briefing import Briefing
 from fumehood.session.canary import is_recorded, judge_canary
@@ -39,13 +39,14 @@ from fumehood.session.init import InitOrders, fork_init
 from fumehood.session.notify import Notifier
 from fumehood.session.outsiders import Helpers
 from fumehood.session.record_files import RecordFiles
-from fumehood.session.scratch import create_scratch
+from fumehood.session.scratch import create_scratch, listen_at
 from fumehood.session.signals import wait_for
 from fumehood.session.state import Manifest, StateFolder, Summary
 from fumehood.session.teardown import this_boot
 
 if TYPE_CHECKING:
     from fumehood.session.exec_gate import ExecGate
+    from fumehood.session.gateways.host import Gateways
     from fumehood.session.snapshots import SessionSnapshot
 
 _INIT_PATIENCE_SECONDS = 120
@@ -90,6 +91,7 @@ class Session:
         self.ended_jobs: list[Message] = []
         self.has_commands = False
         self.helpers = Helpers()
+        self.gateways: Gateways | None = None
         self.gate: ExecGate | None = None
 
     def _note(self, **made: object) -> None:
@@ -104,7 +106,11 @@ class Session:
         self.pins = host.pins_of(self.backend_name)
         self._note(pins=self.pins.name)
         self._decoy_listener = create_scratch(self.scratch, setting.owner, stand_ins(policy).values())
-        self.agent_listener = listen_for_agent(self.scratch.agent_socket, setting.owner)
+        self.agent_listener = listen_at(self.scratch.agent_socket, setting.owner, socket.SOCK_SEQPACKET)
+        if policy.has_gateways:
+            from fumehood.session.gateways.host import Gateways
+
+            self.gateways = Gateways(setting, self.scratch)
         self.backend: Backend = (BpfLsm if self.backend_name == BpfLsm.name else Namespace)(setting)
 
         # The init must stay in the caller's terminal session, so it is forked before this process leaves.
@@ -115,11 +121,13 @@ class Session:
         self.init.socket.settimeout(_INIT_PATIENCE_SECONDS)
         self._detach()
         self._enrol()
+        if self.gateways:
+            self.gateways.start(self)
         gaps = [*blueprint.gaps, *self.backend.gaps, *self._confine_init()]
 
         namer = Namer(setting.rules, setting.mounts, MountTable.read(self.init_pid), self.backend.masks)
-        self._translator = Translator(setting.rules, namer, self.backend.pins)
-        self.recorder = Recorder(self.enrolment, self._translator, setting.rules, setting.owner)
+        self.translator = Translator(setting.rules, namer, self.backend.pins)
+        self.recorder = Recorder(self.enrolment, self.translator, setting.rules, setting.owner)
         self.recorder.compare = blueprint.snapshot.compare if blueprint.snapshot else None
         self.asks = Asks(self.id, setting.rules, self.recorder, self._notify)
         if self._exec_listener is not None:
@@ -143,7 +151,7 @@ class Session:
     def adopt(self, rules: Rules, table: bytes) -> None:
         """The observer first, so that it knows each rule that an event can name."""
         self.blueprint.setting.rules.become(rules)
-        self._translator.name_rules()
+        self.translator.name_rules()
         self.enrolment.set_rules(table)
 
     def _notify(self, facts: Json) -> None:
@@ -175,6 +183,7 @@ class Session:
             table,
             self.blueprint.ring_size,
             audit=setting.rules.policy.audit,
+            limits_network=setting.rules.policy.limits_network,
         )
 
     def _confine_init(self) -> list[Gap]:
@@ -208,10 +217,12 @@ class Session:
         self.recorder.drain()
         if self.gate:
             self.gate.serve()
+        if self.gateways:
+            self.gateways.serve()
 
     def check_canary(self) -> None:
         self.recorder.drain()
-        recorded = self._translator.refused_to_init
+        recorded = self.translator.refused_to_init
         recorded.clear()
         lost_before = self.enrolment.lost_events()
         answer = self.ask_init("canary")

@@ -69,6 +69,7 @@ def _abort(session: Session) -> None:
         if init_pid := getattr(session, "init_pid", None):
             os.kill(init_pid, signal.SIGKILL)
             os.waitpid(init_pid, 0)
+        session.helpers.end()
         if cgroup := cgroup_in(session.manifest):
             cgroup.kill()
         take_down(session.id, session.manifest)
@@ -224,6 +225,7 @@ class _Supervisor:
         changed = changes(policy, variables.get("present", ()), variables.get("secrets", ()))
         if names := dropped(policy, variables.get("secrets", ())):
             self._recorder.note("env", dropped=names)
+        changed |= session.gateways.variables if session.gateways else {}
         return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
     def _note_ended_jobs(self) -> None:
@@ -271,13 +273,14 @@ class _Supervisor:
         session, recorder = self._session, self._recorder
         recorder.drain()
         self._note_leftovers(killed=True)
-        self._services.close()
+        self._services.stop_asking()
         session.cgroup.end_work(session.init_pid, session.keep_up)
         session.init.socket.settimeout(_LAST_SYNC_SECONDS)
         session.ask_init("sync")
         self._note_ended_jobs()
         is_empty = session.cgroup.kill(recorder.drain)
         os.waitpid(session.init_pid, 0 if is_empty else os.WNOHANG)
+        self._services.close()
 
         recorder.drain()
         session.files.lend_space()

@@ -44,7 +44,11 @@ class SocketGuards:
         # Sealing hides a folder's groups or later changes, which is too much for these unless asked for.
         self._shared = {"/tmp", "/var/tmp", *lineage(policy.home)}
         named = {os.path.realpath(path) for path in named_engines(setting.environment)}
-        named |= {*policy.deny_sockets, Scratch(policy.scratch or "").decoy_socket}
+        named |= {
+            *filter(None, [policy.docker_socket]),
+            *policy.deny_sockets,
+            Scratch(policy.scratch or "").decoy_socket,
+        }
         for folder in ("/run", "/var/run", setting.environment.get("XDG_RUNTIME_DIR") or "/run"):
             self._seal(os.path.realpath(folder), required=True)
         for path in sorted({*named, *policy.engine_sockets}):

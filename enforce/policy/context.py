@@ -44,7 +44,14 @@ def _lines(policy: Policy) -> Iterator[str]:
     )
     yield "All else is read-only" + ("." if stand_ins(policy) else ", /tmp included.")
     yield from line("Unix sockets", ["the session's own", *policy.allow_sockets])
-    yield "Other sockets, Docker's among them, are off limits. The IP network is open."
+    yield "Other sockets, Docker's among them, are off limits."
+    if policy.docker_socket:
+        yield "Docker works through $DOCKER_HOST. What touches others' containers or the host asks a person."
+    if policy.limits_network:
+        yield from line(
+            "Network, by way of $HTTPS_PROXY", ["the session's own listeners", *policy.only_hosts]
+        )
+    yield "Other hosts are off limits." if policy.limits_network else "The IP network is open."
     yield from line("Only these programs run", policy.only_exec)
     yield from line("These wait until a person approves", policy.ask_commands)
     yield "Denies that no approval can lift:"

@@ -51,7 +51,7 @@ def parse_host(spelling: str) -> Host:
     if not is_port or "%" in name or not (address or (len(name) < 254 and _NAME.fullmatch(name))):
         raise FumehoodError(
             f"'{spelling[:300]}' is no host, with or without a port",
-            "Write it as example.org, *.example.org:443, 127.0.0.1:5432 or [::1]:5432, with no path or range.",
+            "Write it as example.org, *.example.org:443, 127.0.0.1:5432 or [::1]:5432, with no path.",
         )
     return Host(name, (port and int(port)) or None)
 
@@ -61,7 +61,7 @@ class HostRules:
         self._hosts = set(map(parse_host, policy.only_hosts))
 
     def rule_for(self, name: str, port: int) -> str | None:
-        """The rule that admits it, if one does. `*.example.org` covers each name beneath, but not that one."""
+        """The rule that admits it, if any. `*.example.org` covers the names beneath, but not that one."""
         address = address_of(name)
         labels = name.lower().removesuffix(".").split(".")
         if address:
@@ -80,5 +80,4 @@ class HostRules:
 
 def refusal(policy: Policy, name: str, port: int) -> tuple[str, str]:
     """The rule and the hint for a host that is not listed."""
-    rule = "only-host: not on the list" if policy.only_hosts else "no-network"
-    return rule, f"allow it with --only-host {Host(name, port)}"
+    return policy.network_rule, f"allow it with --only-host {Host(name, port)}"

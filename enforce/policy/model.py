@@ -139,6 +139,15 @@ class Policy(NamedTuple):
     def limits_network(self) -> bool:
         return bool(self.only_hosts) or not self.network_enabled
 
+    @property
+    def network_rule(self) -> str:
+        """What refuses a host when the network is limited."""
+        return "only-host: not on the list" if self.only_hosts else "no-network"
+
+    @property
+    def has_gateways(self) -> bool:
+        return self.limits_network or bool(self.credentials or self.docker_socket)
+
     def settings(self) -> Iterator[tuple[str, str]]:
         """Each value that is set, beside its policy key."""
         fields = {f"{section}.{key}": name for section, keys in KEYS.items() for key, name in keys.items()}

@@ -122,6 +122,8 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
     yield Rule("connect", "", False, Rank.FALLBACK, "default: no Unix sockets but the session's own")
     yield from each("connect", policy.service_sockets, True, Rank.DEFAULT, "default: name service and logs")
     yield from each("connect", policy.engine_sockets, False, Rank.DEFAULT, NO_ENGINE)
+    # The gateway is the only way there, whatever else is allowed.
+    yield from each("connect", filter(None, [policy.docker_socket]), False, Rank.OWN, NO_ENGINE)
     yield from each("connect", policy.allow_sockets, True, Rank.ALLOW, "allow-socket {}")
     yield from each("connect", policy.deny_sockets, False, Rank.DENY, "deny-socket {}")
 
@@ -131,6 +133,8 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
         yield Rule("exec", scratch.decoy_program, False, Rank.OWN, "Fumehood's own files")
         yield Rule("connect", scratch.decoy_socket, False, Rank.OWN, "Fumehood's own files")
         yield Rule("connect", scratch.agent_socket, True, Rank.TEMPORARY, "default: the session's supervisor")
+        if policy.docker_socket:
+            yield Rule("connect", scratch.docker_socket, True, Rank.TEMPORARY, "docker: the gateway")
         yield Rule("write", scratch.temporary, True, Rank.TEMPORARY, "default: private temporary folder")
         for folder, stand_in in stand_ins(policy).items():
             yield Rule("write", stand_in, True, Rank.TEMPORARY, f"private-tmp {folder}")

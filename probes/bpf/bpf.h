@@ -42,8 +42,14 @@ HELPER(1, void *, bpf_map_lookup_elem, void *map, const void *key);
 HELPER(2, long, bpf_map_update_elem, void *map, const void *key, const void *value, u64 flags);
 HELPER(3, long, bpf_map_delete_elem, void *map, const void *key);
 HELPER(8, u32, bpf_get_smp_processor_id, void);
+HELPER(26, long, bpf_skb_load_bytes, void *packet, u32 offset, void *to, u32 size);
 HELPER(35, struct task_struct *, bpf_get_current_task, void);
+HELPER(46, u64, bpf_get_socket_cookie, void *context);
+HELPER(79, u64, bpf_skb_cgroup_id, void *packet);
 HELPER(80, u64, bpf_get_current_cgroup_id, void);
+HELPER(84, void *, bpf_sk_lookup_tcp, void *context, void *tuple, u32 size, u64 namespace, u64 flags);
+HELPER(85, void *, bpf_sk_lookup_udp, void *context, void *tuple, u32 size, u64 namespace, u64 flags);
+HELPER(86, long, bpf_sk_release, void *socket);
 HELPER(112, long, bpf_probe_read_user, void *to, u32 size, const void *from);
 HELPER(113, long, bpf_probe_read_kernel, void *to, u32 size, const void *from);
 HELPER(114, long, bpf_probe_read_user_str, void *to, u32 size, const void *from);
@@ -52,6 +58,7 @@ HELPER(125, u64, bpf_ktime_get_boot_ns, void);
 HELPER(130, long, bpf_ringbuf_output, void *ring, void *data, u64 size, u64 flags);
 HELPER(181, long, bpf_loop, u32 count, void *callback, void *context, u64 flags);
 HELPER(184, long, bpf_get_func_ret, void *context, u64 *value);
+HELPER(187, long, bpf_set_retval, int value);
 
 #define LOOP_ON 0
 #define LOOP_DONE 1

@@ -32,6 +32,7 @@ enum action {
 	ACTION_SIGNAL,
 	ACTION_TRACE,
 	ACTION_ADJUST,
+	ACTION_PROTOCOL,
 };
 
 enum attribute { ATTRIBUTE_MODE, ATTRIBUTE_OWNER, ATTRIBUTE_TIMES, ATTRIBUTE_EXTENDED };
@@ -102,6 +103,26 @@ struct session {
 	u32 init_pid;
 	u32 pid_namespace; // the supervisor's: pids are reported as it sees them
 	u32 is_audited;
+	u32 limits_network;
+	u32 unused;
+};
+
+// An IPv6 address, or a mapped IPv4 one. Its value in a session's table is an enum reach.
+struct address_key {
+	u32 address[4];
+	u32 port;
+};
+
+enum port {
+	PORT_ANY = 1 << 16,
+	PORT_SOME, // the address is listed, with whichever port
+};
+
+enum reach {
+	REACH_REFUSED,
+	REACH_DIRECT,
+	REACH_GATEWAY, // the event has the socket's cookie as "was", by which the gateway names its caller
+	REACH_NOBODY, // nothing listens there
 };
 
 struct process_key {

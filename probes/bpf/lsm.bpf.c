@@ -5,5 +5,5 @@
 #include "lsm_programs.h"
 #include "lsm_sockets.h"
 #include "lsm_tasks.h"
-#include "network.h"
+#include "limited.h"
 #include "processes.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The namespace back end: mounts refuse, and these tracepoints record.
-#include "network.h"
+#include "limited.h"
 #include "processes.h"
 #include "trace_sockets.h"
 

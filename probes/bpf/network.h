@@ -1,21 +1,20 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // IP connects and listeners. These attach to a session's cgroup, so they see its sockets alone.
 #pragma once
-#include "session.h"
+#include "reach.h"
 
 #define PERMIT 1
 #define REFUSE 0
-#define IPPROTO_TCP 6
-#define IPPROTO_UDP 17
+#define ECONNREFUSED_RESULT -111
 #define AF_INET6 10
 #define BPF_SOCK_OPS_TCP_LISTEN_CB 11
-#define IPV4_MAPPED 0xffff0000
 #define DOCKER_PORT 2375
 #define DOCKER_TLS_PORT 2376
 
 // The leading fields of the kernel's context types, whose layout is ABI.
 struct bpf_sock_addr {
-	u32 user_family, user_ip4, user_ip6[4], user_port, family, type, protocol;
+	u32 user_family, user_ip4, user_ip6[4], user_port, family, type, protocol, msg_src_ip4, msg_src_ip6[4];
+	struct bpf_sock *sk;
 };
 
 struct bpf_sock {
@@ -24,11 +23,6 @@ struct bpf_sock {
 
 struct bpf_sock_ops {
 	u32 op, args[4], family, remote_ip4, local_ip4, remote_ip6[4], local_ip6[4], remote_port, local_port;
-};
-
-struct endpoint {
-	u32 address[4];
-	u32 port, protocol;
 };
 
 // The kernel takes context reads only in their plain form.
@@ -44,7 +38,7 @@ struct endpoint {
 	if (!join(&member, cgroup_of(bpf_get_current_task()))) \
 		return PERMIT
 
-INLINE void report(struct member *member, struct endpoint *endpoint, enum kind kind, u32 detail)
+INLINE void report(struct member *member, struct endpoint *endpoint, enum kind kind, u32 detail, u64 cookie)
 {
 	struct work *w = begin(member);
 
@@ -53,45 +47,69 @@ INLINE void report(struct member *member, struct endpoint *endpoint, enum kind k
 	bpf_probe_read_kernel(prepend(w, sizeof(endpoint->address)), sizeof(endpoint->address), endpoint->address);
 	close_subject(w);
 	w->event.number = endpoint->port;
+	w->event.was = cookie;
 	w->event.verdict = member->session->is_audited ? VERDICT_AUDIT : 0;
 	emit(w, kind, detail);
 	finish(w);
 }
 
-INLINE int reach(struct member *member, struct endpoint *to)
+INLINE enum reach judge_endpoint(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
 {
-	if (to->protocol == IPPROTO_TCP && (to->port == DOCKER_PORT || to->port == DOCKER_TLS_PORT)) {
-		report(member, to, KIND_DENIED, ACTION_CONNECT_IP);
-		if (!member->session->is_audited)
-			return REFUSE;
-	}
-	report(member, to, KIND_CONNECT_IP, to->protocol);
-	return PERMIT;
+	struct bpf_sock *own = *(struct bpf_sock *volatile *)&context->sk;
+	bool is_docker = to->protocol == IPPROTO_TCP && (to->port == DOCKER_PORT || to->port == DOCKER_TLS_PORT);
+	enum reach reach = is_docker ? REACH_REFUSED : reach_of(member, context, to, FIELD(own, src_port));
+
+	if (reach == REACH_REFUSED)
+		report(member, to, KIND_DENIED, ACTION_CONNECT_IP, 0);
+	return member->session->is_audited && reach != REACH_GATEWAY ? REACH_DIRECT : reach;
+}
+
+INLINE int connect_to(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
+{
+	enum reach reach = judge_endpoint(member, context, to);
+
+	if (reach == REACH_REFUSED)
+		return REFUSE;
+	report(member, to, KIND_CONNECT_IP, to->protocol, reach == REACH_GATEWAY ? bpf_get_socket_cookie(context) : 0);
+	if (reach != REACH_NOBODY)
+		return PERMIT;
+	// As the kernel would answer, but a stranger could begin to listen before it did.
+	bpf_set_retval(ECONNREFUSED_RESULT);
+	return REFUSE;
 }
 
 // One event for each program and destination, however many datagrams follow.
-INLINE int send_to(struct member *member, struct endpoint *to)
+INLINE int send_to(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
 {
 	u64 destination = to->port;
 
+	if (judge_endpoint(member, context, to) == REACH_REFUSED)
+		return REFUSE;
 	for (int word = 0; word < 4; word++)
 		destination = mix(destination, to->address[word]);
 	if (first_time(member->id, current_actor(member), destination))
-		report(member, to, KIND_CONNECT_IP, to->protocol);
+		report(member, to, KIND_CONNECT_IP, to->protocol, 0);
 	return PERMIT;
 }
+
+// 0.0.0.0 stands for whichever address the socket is bound to. It is made the one that is judged.
+#define SETTLE_IPV4(context)                                                 \
+	if (member.session->limits_network && !FIELD(context, user_ip4)) \
+	FIELD(context, user_ip4) = IPV4_LOOPBACK
+#define SETTLE_IPV6(context)
 
 #define DESTINATION_HOOK(name, ADDRESS, field, handle)                                                      \
 	SEC("cgroup/" #name)                                                                                \
 	int ip_##name(struct bpf_sock_addr *context)                                                        \
 	{                                                                                                   \
 		SOCKET_MEMBERS_ONLY(member);                                                                \
+		SETTLE_##ADDRESS(context);                                                                  \
 		struct endpoint to = { ADDRESS(context, field), USER_PORT(context), FIELD(context, protocol) }; \
-		return handle(&member, &to);                                                                \
+		return handle(&member, context, &to);                                                       \
 	}
 
-DESTINATION_HOOK(connect4, IPV4, user_ip4, reach)
-DESTINATION_HOOK(connect6, IPV6, user_ip6, reach)
+DESTINATION_HOOK(connect4, IPV4, user_ip4, connect_to)
+DESTINATION_HOOK(connect6, IPV6, user_ip6, connect_to)
 DESTINATION_HOOK(sendmsg4, IPV4, user_ip4, send_to)
 DESTINATION_HOOK(sendmsg6, IPV6, user_ip6, send_to)
 
@@ -103,7 +121,7 @@ DESTINATION_HOOK(sendmsg6, IPV6, user_ip6, send_to)
 		SOCKET_MEMBERS_ONLY(member);                                                             \
 		struct endpoint at = { ADDRESS(context, field), FIELD(context, src_port), IPPROTO_UDP }; \
 		if (FIELD(context, protocol) == IPPROTO_UDP)                                             \
-			report(&member, &at, KIND_LISTEN, IPPROTO_UDP);                                  \
+			report(&member, &at, KIND_LISTEN, IPPROTO_UDP, 0);                               \
 		return PERMIT;                                                                           \
 	}
 
@@ -120,6 +138,6 @@ int ip_listen(struct bpf_sock_ops *context)
 	struct endpoint v4 = { IPV4(context, local_ip4), FIELD(context, local_port) };
 	struct endpoint v6 = { IPV6(context, local_ip6), v4.port };
 
-	report(&member, FIELD(context, family) == AF_INET6 ? &v6 : &v4, KIND_LISTEN, IPPROTO_TCP);
+	report(&member, FIELD(context, family) == AF_INET6 ? &v6 : &v4, KIND_LISTEN, IPPROTO_TCP, 0);
 	return PERMIT;
 }

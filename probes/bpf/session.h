@@ -109,7 +109,10 @@ struct {
 	enum flag flag;
 	enum verdict verdict;
 	enum state state;
+	enum port port;
+	enum reach reach;
 	struct cell cell;
+	struct address_key address_key;
 } const shared_types;
 
 struct member {

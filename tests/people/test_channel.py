@@ -87,7 +87,7 @@ def test_it_takes_only_its_list_of_calls_and_only_from_its_own_session(lab):
     other = lab.run("true", "--keep").receipt
     source = """
 silent = [dial() for _ in range(100)]
-bad = [b"[", b"{}", b"x" * 20000, b'{"call":"grant"}', b'{"call":"settle"}', b'{"call":"mark","phase":1}']
+bad = [b"[", b"{}", b"x" * 40000, b'{"call":"grant"}', b'{"call":"settle"}', b'{"call":"mark","phase":1}']
 errors = ["error" in send(each) for each in bad]
 try:
     stranger = "error" in send(b'{"call": "policy"}', sys.argv[1])

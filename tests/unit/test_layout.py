@@ -57,7 +57,7 @@ def offsets(shape):
     return [struct.calcsize("<" + "".join(items[:index])) for index in range(len(items))]
 
 
-@pytest.mark.parametrize("name", ["event", "cell", "session", "process_key", "process"])
+@pytest.mark.parametrize("name", ["event", "cell", "session", "process_key", "process", "address_key"])
 def test_structs_agree(types, name):
     size, members = types[STRUCT, name]
     shape = getattr(layout, name.upper())
@@ -69,7 +69,7 @@ def test_an_events_fields_are_in_the_same_order(types):
 
 
 def test_constants_agree(types):
-    enums = ("kind", "action", "attribute", "flag", "verdict", "state")
+    enums = ("kind", "action", "attribute", "flag", "verdict", "state", "port", "reach")
     compiled = {name: value for enum in enums for name, value in types[ENUM, enum][1].items()}
     prefixes = tuple(f"{enum.upper()}_" for enum in enums)
     assert {name: value for name, value in vars(layout).items() if name.startswith(prefixes)} == compiled
