@@ -22,12 +22,21 @@ MARKERS = (
     "native: never in a guest; for what emulation makes too slow, or no kernel changes",
     "privileged: needs root and a back end, though it takes no lab",
     "long: only with --long",
+    "every_setup: in each guest as both users, even without --every-setup",
 )
+# Emulation is too slow for every combination, so the guests share them out: each back end runs on both
+# kernels, and as both users.
+_SHARE = {
+    "6.1": {"bpf-lsm": "nobody", "namespace": "root"},
+    "6.12-systemd": {"bpf-lsm": "root"},
+    "6.12-no-bpf": {"namespace": "nobody"},
+}
 _LEFT_OUT = pytest.StashKey[Counter]()
 
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long tests, and only those")
+    parser.addoption("--every-setup", action="store_true", help="in a guest, each test as each user")
 
 
 def pytest_configure(config):
@@ -70,6 +79,17 @@ def _is_meant(item):
     )
 
 
+def _is_another_guests(item):
+    backend, user = _setup_of(item)
+    is_wanted = any(item.get_closest_marker(name) for name in ("guest", "long", "every_setup"))
+    if is_wanted or item.config.getoption("every_setup") or machine.GUEST not in _SHARE:
+        return False
+    if item.get_closest_marker("user"):
+        # It runs in 6.1 and on the host, whose kernel is the newer one for this back end.
+        return machine.GUEST == "6.12-no-bpf"
+    return _SHARE[machine.GUEST].get(backend) != user
+
+
 def _reason_to_leave_out(item):
     setup, guest = _setup_of(item), item.get_closest_marker("guest")
     if bool(item.get_closest_marker("long")) != item.config.getoption("long"):
@@ -82,6 +102,8 @@ def _reason_to_leave_out(item):
         return "need root and a kernel that can run a session (`make test`)"
     if setup and setup[0] not in machine.backends():
         return f"need the {setup[0]} back end (`make test` runs them in another guest)"
+    if setup and _is_another_guests(item):
+        return "run in another guest (--every-setup runs them here too)"
     return None
 
 

@@ -84,7 +84,7 @@ SPELLINGS = {
 }
 OWN = {
     "tcp": f"own = socket.create_server(('', 7001)); {reach('127.0.0.1', 7001, TCP)}",
-    "tcp, v6": f"own = socket.create_server(('::1', 7002), family=socket.AF_INET6); {reach('::1', 7002, TCP)}",
+    "tcp, v6": "own = socket.create_server(('::1', 7002), family=socket.AF_INET6);" + reach("::1", 7002, TCP),
     "udp, there and back": "own = socket.socket(type=socket.SOCK_DGRAM); own.bind(('127.0.0.1', 7003));"
     "client = connect(('127.0.0.1', 7003), socket.AF_INET, socket.SOCK_DGRAM); client.send(b'x');"
     "own.sendto(*own.recvfrom(9)); assert client.recv(9) == b'x'",

@@ -18,6 +18,8 @@ from tests.conformance.attempts import agent_in, attempt
 from tests.conformance.disk import snapshot
 from tests.lab import PYTHON, wait_for
 
+pytestmark = pytest.mark.every_setup
+
 
 def _succeeded(outcomes):
     return {name for name, outcome in outcomes.items() if outcome == "ok"}
