@@ -106,7 +106,8 @@ def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
             members = Members({LOG: log, **_receipts(receipt), "report.html": io.BytesIO(page)}, work)
             with bundle_file(target, invocation) as output:
                 write_bundle(output, facts | portable(members.facts), members)
-    done = f"exported session {receipt['session']}; keep its seal elsewhere: {receipt['seal']}"
+    seal = f"; keep its seal elsewhere: {receipt['seal']}" if receipt["seal"] else ""
+    done = f"exported session {receipt['session']}{seal}"
     return [done, *_left_out(members.facts), *_caveats(state, fault, "bundle")]
 
 

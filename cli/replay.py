@@ -12,6 +12,7 @@ from fumehood.base.text import counted
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import Record, add_record, open_record
 from fumehood.cli.timeline import Printer, Selection
+from fumehood.observer.chain_watch import UNVERIFIABLE
 from fumehood.observer.replay_events import KINDS, Replay
 
 _POLL_SECONDS = 0.1
@@ -54,6 +55,8 @@ def _follow(record: Record, replay: Replay) -> None:
 
 
 def _notes(replay: Replay, holes: list[str]) -> Iterator[str]:
+    if (gap := replay.chain_gap()) and gap.code == UNVERIFIABLE:
+        yield f"note: {gap.text}"
     if unknown := replay.unknown_kinds:
         kinds = ", ".join(f"{kind} x{count:,}" for kind, count in unknown.most_common())
         yield f"note: {counted(unknown.total(), 'event')} of a kind unknown to this version: {kinds}"
