@@ -34,22 +34,25 @@ def read_json(path: str) -> Any:
         return json.loads(file.read())
 
 
-def replace_json(path: str, value: object, share: Callable[[int], None] | None = None) -> None:
-    """Readers see the old content or the new. `share` sets who they are; by default, everyone."""
-    draft = f"{path}.new"
+def replace_file(path: str, data: bytes, draft: str, share: Callable[[int], None] | None = None) -> None:
+    """Readers see the old content or the new. It is the writer's alone, unless `share` says otherwise."""
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
     try:
-        write_all(descriptor, json.dumps(value).encode())
+        write_all(descriptor, data)
         if share:
             share(descriptor)
-        else:
-            os.fchmod(descriptor, 0o644)
         os.rename(draft, path)
-    except OSError:
+    except BaseException:
         remove_file(draft)
         raise
     finally:
         os.close(descriptor)
+
+
+def replace_json(path: str, value: object, share: Callable[[int], None] | None = None) -> None:
+    """By default, everyone may read it."""
+    data = json.dumps(value).encode()
+    replace_file(path, data, f"{path}.new", share or (lambda descriptor: os.fchmod(descriptor, 0o644)))
 
 
 def remove_file(path: str) -> None:

@@ -8,7 +8,7 @@ import os
 import stat
 from contextlib import suppress
 
-from fumehood.base.files import remove_file, write_all
+from fumehood.base.files import replace_file
 from fumehood.base.text import Json
 
 STATE_FILE = ".claude.json"
@@ -81,13 +81,4 @@ def _parsed_own(path: str) -> Json:
 
 
 def _replace(path: str, content: bytes) -> None:
-    draft = f"{path}.{os.urandom(6).hex()}"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        write_all(descriptor, content)
-        os.rename(draft, path)
-    except OSError:
-        remove_file(draft)
-        raise
-    finally:
-        os.close(descriptor)
+    replace_file(path, content, f"{path}.{os.urandom(6).hex()}")

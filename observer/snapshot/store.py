@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from fumehood.base.files import remove_file, write_all
+from fumehood.base.files import replace_file
 
 MAX_FILE = 64 << 20
 MAX_INDEX = 512 << 20
@@ -120,16 +120,7 @@ class Store:
         return digest
 
     def _replace(self, path: str, data: bytes) -> None:
-        draft = f"{self.folder}/drafts/{os.urandom(8).hex()}"
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o400)
-        try:
-            write_all(descriptor, data)
-            os.rename(draft, path)
-        except BaseException:
-            remove_file(draft)
-            raise
-        finally:
-            os.close(descriptor)
+        replace_file(path, data, f"{self.folder}/drafts/{os.urandom(8).hex()}")
 
     def latest(self, key: str) -> str | None:
         data = _read(f"{self.folder}/latest/{key}", 64)
