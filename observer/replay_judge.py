@@ -1,12 +1,20 @@
 """Rules.judge for a million paths: most files share their folder's rule, which is remembered."""
 
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from fumehood.enforce.policy.rules import Action, Rule, Rules
 from fumehood.enforce.policy.views import shown_through
 
 MAX_PATH = 32_768  # twice what a recorder writes
 _CACHED_PATHS = 2048
+
+
+class Verdict(NamedTuple):
+    would: Literal["refuse", "allow", "maybe"]
+    rule: str
+    note: str  # how to get past a refusal, or why it is in doubt
+    happened: bool = True
 
 
 class PathTooLongError(Exception):

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
 
 from fumehood.base.text import Json, counted
 from fumehood.base.times import seconds_since_epoch, timestamp
@@ -14,7 +13,10 @@ from fumehood.enforce.policy.model import COMMAND_LINE, Request
 from fumehood.enforce.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
 from fumehood.observer.replay_events import Recent, Replay
 from fumehood.observer.replay_host import RecordedHost, recorded_policy
-from fumehood.observer.replay_judge import PathTooLongError, QuickJudge, check_length
+from fumehood.observer.replay_judge import PathTooLongError, QuickJudge, Verdict, check_length
+from fumehood.observer.replay_network import NetworkJudge
+
+__all__ = ["Verdict", "WhatIf"]
 
 _INTERPRETER = re.compile(
     r"(?:env|busybox|(?:a|ba|da|fi|k|z)?sh|[gm]?awk|node(?:js)?|perl|php|python|ruby)[.\d]*"
@@ -22,13 +24,6 @@ _INTERPRETER = re.compile(
 _HANDED_IN = "none: changed through a descriptor"
 _COMMAND_RULES = ("deny-command ", "ask-command ")
 _DEVICES = "default: no devices"
-
-
-class Verdict(NamedTuple):
-    would: Literal["refuse", "allow", "maybe"]
-    rule: str
-    note: str  # how to get past a refusal, or why it is in doubt
-    happened: bool = True
 
 
 def _refusal(rule: Rule, path: str) -> Verdict:
@@ -47,11 +42,12 @@ class WhatIf:
     def __init__(self, replay: Replay, requests: Sequence[Request]) -> None:
         self._recorded = recorded_policy(replay)
         self._recorded_rules = Rules(self._recorded)
-        self.host = RecordedHost(requests, self._recorded)
+        self.host = RecordedHost(requests, self._recorded._replace(only_hosts=()))
         self._policy = self.host.rules.policy
         self._refusing = {rule.name for rule in self.host.rules.all if not rule.allows}
         self._rule = QuickJudge(self.host.rules).judge
         self._commands = CommandRules(self._policy)
+        self._network = NetworkJudge(self._policy, self._recorded)
         self._has_bad_start = False
         self._deadline = self._find_deadline(replay.header["started_at"])
         self._types = Recent[str]()  # of the paths that the session made or opened, by their hash
@@ -63,7 +59,9 @@ class WhatIf:
             **dict.fromkeys(("write", "map"), self._write),
             **dict.fromkeys(("attr", "delete"), self._change),
             **dict.fromkeys(("rename", "link"), self._move),
-            **dict.fromkeys(("exit", "listen"), lambda event: None),
+            "exit": lambda event: None,
+            "listen": lambda event: self._network.listen(event["port"]),
+            "fetch": self._fetch,
             **dict.fromkeys(("command_end", "end"), self._end),
             "exec": self._exec,
             "connect": self._connect,
@@ -229,13 +227,20 @@ class WhatIf:
 
     def _connect(self, event: Json) -> Verdict | None:
         target = event["target"]
-        if event["protocol"] != "unix" or (rule := self._rule("connect", target)).allows:
+        if event["protocol"] != "unix":
+            return self._network.connect(target)
+        if (rule := self._rule("connect", target)).allows:
             return None
         # A connect that no rule allowed went to the session's own socket, unless a gap says otherwise.
         is_own = self._types.get(hash(target)) is not None or not (
             self._recorded_rules.allows("connect", target) or f" {target}, " in self._last_gap
         )
         return None if is_own and not rule.is_explicit_deny else _refusal(rule, target)
+
+    def _fetch(self, event: Json) -> Verdict | None:
+        """Each is logged again as it ends."""
+        is_start = event["outcome"] == "opened"
+        return self._network.fetch(event["host"], event["port"], event.get("rule")) if is_start else None
 
     def _deny(self, event: Json) -> Verdict:
         return self._attempt(event)._replace(happened=not event["enforced"])
@@ -245,6 +250,8 @@ class WhatIf:
         again = Verdict("refuse", name, event["hint"])
         if name.startswith(_COMMAND_RULES):
             return self._denied_command(event)
+        if action == "connect" and (verdict := self._network.denial(target, name, event["hint"])):
+            return verdict
         if action == "tamper" and target in self._recorded.policy_files:
             action = "write"
         # The rest are refused under any policy: Fumehood's own files, other processes, Docker's ports.
@@ -279,6 +286,8 @@ class WhatIf:
             yield f"successful reads are not recorded, so deny-read {unseen[0]}{more} cannot be judged"
         if recorded.private_tmp and not policy.private_tmp:
             yield "the session had a private /tmp, where writes are not recorded, and this policy gives none"
+        if recorded.docker_socket and not policy.docker_socket:
+            yield "Docker calls are not judged again, and this policy lacks the session's Docker gateway"
         if self._has_bad_start:
             yield "the record's start time cannot be read, so the timeout cannot be judged"
 
@@ -288,7 +297,7 @@ class WhatIf:
             if request.folder:
                 yield f"relative paths in {request.source} start at {request.folder}"
             spellings = (each for field in request if isinstance(field, tuple) for each in field)
-            if any(each.startswith("${") for each in spellings) and request.source not in had:
+            if any(str(each).startswith("${") for each in spellings) and request.source not in had:
                 yield f"variables in {request.source} took their fallbacks: no environment is recorded"
         for spelling, exe in self.host.guesses:
             yield f"'{spelling}' was taken to mean {exe}"

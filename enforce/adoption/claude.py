@@ -19,6 +19,7 @@ _RESTRICTING_KEY = re.compile(
 def convert(settings: Table, file: str, home: str, config_folder: str | None) -> Imported:
     draft = Draft("claude", home)
     scope, bases = _scope(file, home, config_folder)
+    claude_sandbox.convert_domains(settings.table("sandbox"), settings.table("permissions"), draft)
     claude_permissions.convert(settings.table("permissions"), bases, draft)
     claude_sandbox.convert(settings.table("sandbox"), bases, draft)
     for key in settings.take_rest():

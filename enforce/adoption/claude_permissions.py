@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, NO_NETWORK_RULES, Deny, Draft
+from fumehood.enforce.adoption.imported import NO_DENIED_HOSTS, NO_EXCEPTIONS, Deny, Draft
 from fumehood.enforce.adoption.imported_commands import (
     NEEDED_OR_BUILT_IN,
     CommandField,
@@ -23,8 +23,8 @@ _WHOLE_PROGRAM = re.compile(r"((?:/[\w.+-]+)+|\w[\w.+-]*)(:\*| \*|\*)")
 _PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|(?:--)?[a-z][a-z-]{1,15}|\*)(?::?\*)?")
 _ASKS_BY_DEFAULT = (
     "A policy asks only about the commands that it names. It lets a session run any other, read whatever you "
-    "may read, reach any host and write in the root, even to .git, .claude and other paths that Claude Code "
-    "guards."
+    "may read, reach any host unless it lists some, and write in the root, even to .git, .claude and other "
+    "paths that Claude Code guards."
 )
 
 
@@ -71,8 +71,10 @@ def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
             _command("ask_commands", rule.specifier, key, draft)
         else:
             draft.wider("A policy asks only about commands, so it does not stop these.", key)
+    carried_over = set(fetched_domains(permissions, "allow").values()) if draft.lists_hosts else set()
     for rule, key in rules("allow"):
-        _allow(rule, key, bases[0], draft)
+        if key not in carried_over:
+            _allow(rule, key, bases[0], draft)
     # Not as roots: naming one would turn off the default root.
     for folder in permissions.texts("additionalDirectories"):
         key = f"{permissions.key_of('additionalDirectories')} {folder}"
@@ -80,6 +82,15 @@ def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
         if mode not in ("acceptEdits", "bypassPermissions"):
             draft.wider("These become writable, where Claude Code may ask before an edit.", key)
     draft.unknown(permissions.take_rest(), may_restrict=True)
+
+
+def fetched_domains(permissions: Table, name: str) -> dict[str, str]:
+    """Those of the WebFetch rules in one list, each with its key. The sandbox obeys them too."""
+    return {
+        rule.specifier.removeprefix("domain:"): f"{permissions.key_of(name)}[{at}] {rule}"
+        for at, rule in enumerate(map(_Rule.parse, permissions.texts(name)))
+        if rule.tool == "WebFetch" and rule.specifier.startswith("domain:")
+    }
 
 
 def _place(specifier: str, base: str) -> Place:
@@ -107,7 +118,7 @@ def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
     elif rule.names_a_command:
         _deny_command(rule.specifier, key, draft)
     elif rule.tool in ("WebFetch", "WebSearch"):
-        draft.wider(NO_NETWORK_RULES, key)
+        draft.wider(NO_DENIED_HOSTS, key)
     else:
         draft.wider("A policy knows nothing of the agent's tools, so it does not stop these.", key)
 

@@ -1,6 +1,8 @@
 """Claude Code's `sandbox`. Unlike in its permission rules, one leading slash makes a path absolute."""
 
-from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, NO_NETWORK_RULES, Deny, Draft
+from fumehood.enforce.adoption.claude_permissions import fetched_domains
+from fumehood.enforce.adoption.imported import NO_EXCEPTIONS, Deny, Draft
+from fumehood.enforce.adoption.imported_hosts import limit_network
 from fumehood.enforce.adoption.imported_paths import Place
 from fumehood.enforce.adoption.imported_table import Table
 
@@ -8,9 +10,7 @@ _DENIES: dict[str, Deny] = {"denyWrite": "deny_write", "denyRead": "deny_read"}
 
 
 def convert(sandbox: Table, bases: tuple[str, ...], draft: Draft) -> None:
-    if sandbox.flag("enabled"):
-        draft.wider(NO_NETWORK_RULES, sandbox.key_of("enabled"))
-    elif "enabled" in sandbox:
+    if sandbox.flag("enabled") is False:
         draft.narrower("The session is confined all the same.", sandbox.key_of("enabled"))
     if sandbox.texts("excludedCommands"):
         draft.narrower("The session is confined all the same.", sandbox.key_of("excludedCommands"))
@@ -18,6 +18,20 @@ def convert(sandbox: Table, bases: tuple[str, ...], draft: Draft) -> None:
     _credentials(sandbox.table("credentials"), bases, draft)
     _network(sandbox.table("network"), draft)
     draft.unknown(sandbox.take_rest(), may_restrict=True)
+
+
+def convert_domains(sandbox: Table, permissions: Table, draft: Draft) -> None:
+    network, is_enabled = sandbox.table("network"), sandbox.flag("enabled")
+    # Without a word on it here, another of its settings files may turn the sandbox on.
+    if is_enabled is False or not (is_enabled or "allowedDomains" in network):
+        return
+    allowed, denied = (
+        {each: f"{network.key_of(name)}[{at}]" for at, each in enumerate(network.texts(name))}
+        | fetched_domains(permissions, rules)
+        for name, rules in (("allowedDomains", "allow"), ("deniedDomains", "deny"))
+    )
+    key = sandbox.key_of("enabled") if is_enabled else network.key_of("allowedDomains")
+    limit_network(key, allowed, denied, draft)
 
 
 def _filesystem(filesystem: Table, bases: tuple[str, ...], draft: Draft) -> None:
@@ -55,5 +69,4 @@ def _network(network: Table, draft: Draft) -> None:
         draft.wider("Claude Code opens single sockets only on macOS. The policy does on Linux.", key)
     if network.flag("allowAllUnixSockets"):
         draft.narrower("Name each socket in sockets.allow.", network.key_of("allowAllUnixSockets"))
-    for key in network.take_rest():
-        draft.wider(NO_NETWORK_RULES, key)
+    draft.unknown(network.take_rest(), may_restrict=True)

@@ -4,7 +4,8 @@ import os
 import re
 
 from fumehood.enforce.adoption.codex_filesystem import Filesystem
-from fumehood.enforce.adoption.imported import NO_NETWORK_RULES, Draft, Imported
+from fumehood.enforce.adoption.imported import NO_DENIED_HOSTS, Draft, Imported
+from fumehood.enforce.adoption.imported_hosts import limit_network
 from fumehood.enforce.adoption.imported_paths import ROOTS, Place
 from fumehood.enforce.adoption.imported_table import Table
 
@@ -85,14 +86,14 @@ def _built_in(name: str, key: str, config: Table | None, file: str, files: Files
         return
     files.inherit(name, key)
     if name == ":read-only" or config is None:
-        draft.wider(NO_NETWORK_RULES, f"{key}, which turns the network off")
+        limit_network(f"{key}, which turns the network off", {}, {}, draft)
         return
     options = config.table("sandbox_workspace_write")
     for path in options.texts("writable_roots"):
         folder = Place.parse(path, os.path.dirname(file)).literal()
         files.add_writable_folder(folder, f"{options.key_of('writable_roots')} {path}")
     if not options.flag("network_access"):
-        draft.wider(NO_NETWORK_RULES, f"{options.key_of('network_access')}, which is off")
+        limit_network(f"{options.key_of('network_access')}, which is off", {}, {}, draft)
     for option in ("exclude_slash_tmp", "exclude_tmpdir_env_var"):
         if options.flag(option):
             draft.wider("The session can write to a temporary folder of its own.", options.key_of(option))
@@ -131,17 +132,29 @@ def _named(lineage: list[Table], files: Filesystem, draft: Draft) -> None:
 
 def _network(tables: list[Table], draft: Draft) -> None:
     is_enabled, key = False, tables[-1].key_of("enabled")
-    sockets = {}
+    sockets, domains = {}, {}
     for network in tables:
         if (enabled := network.flag("enabled")) is not None:
             is_enabled, key = enabled, network.key_of("enabled")
         listed = network.table("unix_sockets")
         for path in listed:
             sockets[path] = listed.choice(path, ("allow", "deny", "none")), listed.key_of(path)
-        for other in network.take_rest():
-            draft.wider(NO_NETWORK_RULES, other)
+        named = network.table("domains")
+        for pattern in named:
+            domains[pattern] = named.choice(pattern, ("allow", "deny", "none")), named.key_of(pattern)
+        draft.unknown(network.take_rest(), may_restrict=True)
+    allowed, denied = (
+        {pattern: at for pattern, (access, at) in domains.items() if access == wanted}
+        for wanted in ("allow", "deny")
+    )
     if not is_enabled:
-        draft.wider(NO_NETWORK_RULES, f"{key}, which is off")
+        limit_network(f"{key}, which is off", {}, {}, draft)
+        for _, at in domains.values():
+            draft.left_out("These are not in force while the network is off.", at)
+    elif allowed:
+        limit_network(key, allowed, denied, draft)
+    elif denied:
+        draft.wider(NO_DENIED_HOSTS, *denied.values())
     for path, (access, key) in sockets.items():
         if access == "deny":
             draft.socket("deny_sockets", path, key)

@@ -16,7 +16,7 @@ from fumehood.enforce.policy.model import MAX_RULES, Request
 # The rest of MAX_RULES is left for the presets.
 _MAX_RULES = MAX_RULES - 256
 NO_EXCEPTIONS = "A deny has no exceptions: any in the policy that covers these holds for them too."
-NO_NETWORK_RULES = "A policy has no network rules: a session can reach any host."
+NO_DENIED_HOSTS = "A policy cannot deny a host or a tool's use of it: it can only list all that are allowed."
 _MAX_PATH_BYTES, _MAX_DEPTH = 4000, 64
 _UNSPELLABLE = re.compile("[\0-\x1f\ud800-\udfff]")
 _NEEDED_TO_RUN = ("/usr/bin", "/usr/lib", "/etc/hosts", "/etc/ssl", "/dev/null", "/proc/self", "/run", "/tmp")
@@ -55,7 +55,7 @@ class Imported(NamedTuple):
 class Draft:
     def __init__(self, agent: str, home: str) -> None:
         """`agent` names both the preset and the state folder."""
-        self.home = home
+        self.agent, self.home = agent, home
         self.scrub_env = False
         self._presets = {agent: None}
         self._state = f"{home.rstrip('/')}/.{agent}"
@@ -70,6 +70,10 @@ class Draft:
             "Paths in the project are taken from the root, which is the git top level. If the agent "
             "starts in a folder below that, name the folder with --root."
         )
+
+    @property
+    def lists_hosts(self) -> bool:
+        return "only_hosts" in self._rules
 
     def wider(self, reason: str, *keys: str) -> None:
         self._note(Verdict.WIDER, reason, keys)

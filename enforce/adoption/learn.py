@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.base.text import Json, command_line, counted
 from fumehood.enforce.adoption.folders import SIBLINGS, covering_folders, outermost
 from fumehood.enforce.adoption.hazards import ON_PATH, Hazards, program_folder
 from fumehood.enforce.adoption.recorded_rules import from_home, own_rules
 from fumehood.enforce.adoption.toml_text import Withheld
+from fumehood.enforce.policy.hosts import Host, address_of, parse_host
 from fumehood.enforce.policy.model import MAX_RULES, Policy, Request
 
 _MAX_NOTES = 10
@@ -40,6 +42,25 @@ def _saves_another(path: str, written: set[str]) -> bool:
     """As `config.lock` or `config.tmp.42` does for `config`."""
     start = len(parent(path)) + 2
     return any(path[:cut] in written for cut in range(start, len(path)) if path[cut] in ".~")
+
+
+def _refused_host(denial: Json) -> Host | None:
+    if denial["kind"] != "connect" or not denial["rule"].startswith(("only-host:", "no-network")):
+        return None
+    try:
+        host = parse_host(denial["target"])
+    except FumehoodError:
+        return None
+    return host if host.port and "*" not in host.name else None
+
+
+def _hazard_of(host: Host) -> str | None:
+    address = address_of(host.name)
+    if host.port == 53:
+        return "a name server carries data to anyone, and the proxy looks up names itself"
+    if address and not (address.is_global or address.is_loopback):
+        return "it is inside your network, where services may trust this machine"
+    return None
 
 
 def _is_liftable(denial: Json) -> bool:
@@ -74,6 +95,7 @@ class _Learner:
             private_tmp=own.private_tmp or bool(temporary),
             allow_write=(*own.allow_write, *self._spelt("allow_write", folders)),
             allow_sockets=(*own.allow_sockets, *self._spelt("allow_sockets", self._sockets())),
+            only_hosts=tuple(dict.fromkeys((*own.only_hosts, *self._hosts()))),
             only_exec=(*own.only_exec, *self._spelt("only_exec", sorted(self._targets["exec"]))),
         )
         withheld = [
@@ -171,6 +193,13 @@ class _Learner:
             else:
                 yield address
 
+    def _hosts(self) -> Iterator[str]:
+        for host in sorted(set(filter(None, map(_refused_host, self._receipt["denied"])))):
+            if reason := _hazard_of(host):
+                self._withhold("only_hosts", str(host), reason)
+            else:
+                yield str(host)
+
     def _withhold(self, field: str, path: str, reason: str) -> None:
         self._withheld[field, path] = reason
 
@@ -201,7 +230,7 @@ class _Learner:
     def _still_refused(self) -> Iterator[str]:
         by_rule: dict[str, list[Json]] = {}
         for denial in self._receipt["denied"]:
-            if not _is_liftable(denial):
+            if not _is_liftable(denial) and not _refused_host(denial):
                 by_rule.setdefault(denial["rule"], []).append(denial)
         for rule, (first, *others) in list(by_rule.items())[:_MAX_NOTES]:
             more = f" and {len(others):,} more" if others else ""

@@ -19,6 +19,7 @@ _RULE_WORDS = {
     "only_exec": "only-exec",
     "deny_commands": "deny-command",
     "ask_commands": "ask-command",
+    "only_hosts": "only-host",
 }
 
 
@@ -56,6 +57,10 @@ def own_rules(policy: Policy, presets: Sequence[Request]) -> Request:
         timeout=policy.timeout,
         max_execs=policy.max_execs,
         ask_timeout=policy.ask_timeout,
+        network_enabled=policy.network_enabled,
+        credentials=policy.credentials,
+        docker_socket=policy.docker_socket and from_home(policy.docker_socket, policy.home),
+        allow_buildkit=policy.allow_buildkit,
         coarse_feedback=policy.coarse_feedback and not any(preset.coarse_feedback for preset in presets),
     )._replace(**{field: entries(field) for field in _RULE_WORDS})  # type: ignore[arg-type]
 

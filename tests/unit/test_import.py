@@ -17,6 +17,7 @@ from fumehood.enforce.adoption.imported import Verdict
 from fumehood.enforce.adoption.imported_file import import_text
 from fumehood.enforce.adoption.toml_text import policy_toml
 from fumehood.enforce.policy.combine import Host, combine
+from fumehood.enforce.policy.hosts import HostRules
 from fumehood.enforce.policy.model import Policy, Request
 from fumehood.enforce.policy.rules import Rules
 from fumehood.enforce.sources.document import to_request
@@ -238,7 +239,7 @@ def test_claudes_other_restrictions_are_named_as_wider():
         hooks={"PreToolUse": []},
         theme="dark",
     )
-    for key in ("defaultMode", "newRestriction", "enabled", "allowedDomains", "UnixSockets", "PIN", "hooks"):
+    for key in ("defaultMode", "newRestriction", "enabled", "UnixSockets", "PIN", "hooks"):
         assert outcome.says(Verdict.WIDER, key)
     assert outcome.keys(Verdict.LEFT_OUT) == ["theme"]
     assert outcome.request.scrub_env and not outcome.may("read", f"{HOME}/.netrc")
@@ -271,6 +272,37 @@ def test_read_only(text):
     assert outcome.may("read", "a") and outcome.may("write", f"{HOME}/.codex/history.jsonl")
     assert not outcome.may("write", "a") and not outcome.may("write", "/opt/a/x")
     assert outcome.says(Verdict.WIDER, "network")
+
+
+def reaches(outcome, name, port=443):
+    policy = outcome.rules.policy
+    return not policy.limits_network or bool(HostRules(policy).rule_for(name, port))
+
+
+def test_claudes_domains_become_the_only_hosts():
+    network = {"allowedDomains": ["*.a.test", "b.test", "no*pe.test"], "deniedDomains": ["b.test"]}
+    permissions = {"allow": ["WebFetch(domain:c.test)"]}
+    outcome = claude(sandbox={"enabled": True, "network": network}, permissions=permissions)
+    assert all(reaches(outcome, name) for name in ("x.a.test", "c.test", "api.anthropic.com"))
+    assert not any(reaches(outcome, name) for name in ("a.test", "b.test", "nope.test"))
+    assert outcome.says(Verdict.NARROWER, "allowedDomains[2]") and outcome.says(
+        Verdict.WIDER, "deniedDomains"
+    )
+    assert reaches(claude(sandbox={"enabled": False, "network": network}), "d.test")
+    assert reaches(claude(permissions=permissions), "d.test")
+
+
+def test_codex_without_a_network_still_reaches_its_model():
+    outcome = codex('sandbox_mode = "workspace-write"')
+    assert reaches(outcome, "api.openai.com") and not reaches(outcome, "a.test")
+    assert reaches(codex("sandbox_workspace_write.network_access = true"), "a.test")
+
+
+def test_codexs_domains_become_the_only_hosts():
+    outcome = profile("", 'network = { enabled = true, domains = { "**.a.test" = "allow" } }')
+    assert reaches(outcome, "a.test") and reaches(outcome, "x.a.test") and not reaches(outcome, "b.test")
+    assert reaches(profile("", 'network = { enabled = true, domains = { "*" = "allow" } }'), "b.test")
+    assert not reaches(profile("", 'network.domains = { "a.test" = "allow" }'), "a.test")
 
 
 def test_full_access_stays_confined():
@@ -308,7 +340,7 @@ def test_a_profile_is_laid_over_those_that_it_extends():
     ):
         assert not outcome.may("write", path)
     assert outcome.may("connect", "/run/a.sock")
-    assert outcome.says(Verdict.WIDER, "domains") and outcome.says(Verdict.LEFT_OUT, "permissions.unused")
+    assert "a.test" in outcome.request.only_hosts and outcome.says(Verdict.LEFT_OUT, "permissions.unused")
 
 
 def test_what_a_profile_cannot_read_is_named_as_wider():

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from fumehood.base.paths import is_within
 from fumehood.enforce.adoption.learn import learn
 from fumehood.enforce.adoption.toml_text import policy_toml
-from fumehood.enforce.policy.model import Policy, Request
+from fumehood.enforce.policy.model import Credential, Policy, Request
+from fumehood.enforce.sources.document import to_request
 from fumehood.enforce.sources.validation import validate
 from fumehood.observer.runs_later import runs_later
 
@@ -194,3 +195,21 @@ def test_command_rules_and_their_settings_are_kept():
     assert document["exec"] == {key: list(value) for key, value in rules.items()}
     assert (document["limits"], document["feedback"]) == ({"ask_timeout": 60}, {"coarse": True})
     assert any("Still refused, by deny-command git push" in each for each in learnt.comments)
+
+
+def test_audited_hosts_are_added_and_the_gateways_rules_kept():
+    kept = {
+        "network_enabled": False,
+        "credentials": (Credential("KEY", "https://a.test/v1", "URL", "x-api-key", ""),),
+        "docker_socket": "/run/engine.sock",
+        "allow_buildkit": True,
+    }
+    targets = ("b.test:443", "127.0.0.1:5432", "10.0.0.9:80", "127.0.0.53:53", "*.test:443", "b.test/x:1")
+    refused = (denial(each, "connect", "only-host: not on the list") for each in targets)
+    learnt = lesson(*refused, policy=POLICY._replace(only_hosts=("a.test",), **kept))
+    document = tomllib.loads(policy_toml(*learnt))
+    validate(document, "learnt.toml")
+    request = to_request(document, Request())
+    assert request.only_hosts == ("a.test", "127.0.0.1:5432", "b.test:443")
+    assert withheld(learnt) == ["10.0.0.9:80", "127.0.0.53:53"]
+    assert {name: getattr(request, name) for name in kept} == kept

@@ -17,7 +17,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.text import command_line
 from fumehood.cli import replay
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.enforce.policy.model import Policy
+from fumehood.enforce.policy.model import Credential, Policy
 from fumehood.enforce.policy.rules import ACTIONS, Rules
 from fumehood.observer import replay_events
 from fumehood.observer.log_reader import LogReader
@@ -382,3 +382,41 @@ def test_the_quick_judge_agrees_with_the_rules(policy, paths):
     quick = QuickJudge(rules)
     for path in paths:
         assert [quick.judge(each, path) for each in ACTIONS] == [rules.judge(each, path) for each in ACTIONS]
+
+
+def reach(target):
+    return connect(target) | {"protocol": "tcp"}
+
+
+def fetch(host, rule, outcome="opened"):
+    fields = {"host": host, "port": 443, "rule": rule, "outcome": outcome}
+    return {"kind": "fetch", "by": 1, "sent": 0, "received": 0, **fields}
+
+
+def test_connections_are_judged_by_address_and_may_have_had_a_listed_name(play):
+    own = {"kind": "listen", "by": 1, "address": "127.0.0.1", "port": 8000, "protocol": "tcp"}
+    log = session(own, *map(reach, ("127.0.0.1:8000", "[::1]:5432", "192.0.2.1:443")))
+    assert play.verdicts(log, "") == []
+    assert play.verdicts(log, "network.enabled = false") == [("refuse", "no-network")] * 2
+    assert play.verdicts(log, "network.only_hosts = ['localhost:5432', '192.0.2.1']") == []
+    verdicts = play.verdicts(log, "network.only_hosts = ['localhost:5432', 'a.test']")
+    assert (verdicts, play.status) == ([("maybe", "only-host: not on the list")], 2)
+
+
+def test_fetches_and_refused_hosts_are_judged_by_name(play):
+    unlisted = "only-host: not on the list"
+    fetched = fetch("a.test", "only-host a.test"), fetch("a.test", "only-host a.test", "ok")
+    log = session(*fetched, denial("connect", "b.test:443", unlisted), only_hosts=("a.test",))
+    assert play.verdicts(log, "network.only_hosts = 'a.test'") == [("refuse", unlisted)] and play.status == 0
+    verdicts = play.verdicts(log, "network.only_hosts = 'b.test'")
+    assert verdicts == [("refuse", unlisted), ("allow", "only-host b.test")] and play.status == 1
+    assert play.verdicts(log, "") == [("allow", "default: any IP address")]
+
+
+def test_a_credential_admits_its_upstream(play):
+    log = session(
+        fetch("a.test", "credential KEY"), credentials=(Credential("KEY", "https://a.test", "URL"),)
+    )
+    table = "{ variable = 'KEY', upstream = 'https://a.test', base_url_variable = 'URL' }"
+    assert play.verdicts(log, f"[network]\nenabled = false\ncredentials = [{table}]") == []
+    assert play.verdicts(log, "network.enabled = false") == [("refuse", "no-network")]
