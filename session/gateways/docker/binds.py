@@ -93,7 +93,7 @@ def _judge_resolved(path: str, bind: Bind, rules: Rules) -> Concern | None:
     # The engine makes a source that is missing.
     is_written = not bind.is_read_only or not os.path.exists(path)
     shown = bind.source if path == bind.source else f"{bind.source} (really {path})"
-    mount = f"mounts {shown}" if is_written else f"mounts {shown} read-only"
+    mount = f"mounts {shown} read-only" if bind.is_read_only else f"mounts {shown}"
     if rules.view.host_path(path) != path:
         return Concern("private-tmp", f"{mount}, the host's and not the session's private one")
     places = (*rules.policy.roots, *rules.policy.allow_write, *rules.policy.git_folders)

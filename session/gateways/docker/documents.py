@@ -27,7 +27,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
 
 
 def encode(document: object) -> bytes:
-    return json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    try:
+        return json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except RecursionError:
+        raise malformed("its body is nested too deeply") from None
 
 
 def decode(body: bytes) -> Json:

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from urllib.parse import unquote_plus, urlencode
 
 from fumehood.base.text import Json, command_line
 from fumehood.enforce.policy.rules import Rules
 from fumehood.session.gateways.docker import routes
-from fumehood.session.gateways.docker.binds import Concern, denies_met, judge_bind
+from fumehood.session.gateways.docker.binds import Bind, Concern, denies_met, judge_bind
 from fumehood.session.gateways.docker.calls import Call
 from fumehood.session.gateways.docker.documents import Struct, field_names, malformed
 from fumehood.session.gateways.docker.engine import Engine
@@ -96,8 +95,7 @@ class Hearing:
 
     def _show_query(self) -> None:
         given = [(name, value) for name, value in self.call.query if value not in ("", "{}")]
-        shown = unquote_plus(urlencode(given))
-        self._particulars = shown if len(shown) <= _MAX_SHOWN else shown[:_MAX_SHOWN] + "..."
+        self._particulars = " ".join(f"{name}={value}" for name, value in given)
 
     # Calls that name nothing of the session's.
 
@@ -134,9 +132,7 @@ class Hearing:
             if name not in _BUILD and value not in ("", "null", "[]", "default"):
                 self._concerns.append(setting(name, value))
         for mode in self.call.values("networkmode"):
-            if mode.startswith("container:"):
-                self._concerns.append(setting("networkmode", mode))
-            elif mode not in ("", "default"):
+            if mode not in ("", "default"):
                 await self._weigh_network(mode)
 
     # Containers.
@@ -156,11 +152,17 @@ class Hearing:
         await self._look_up()
         if not (own := self._holdings.containers.get(self._target)):
             self._concerns.append(Concern(NOT_ITS_OWN))
-        if self.route.verb == "rename":
-            self._particulars = self.call.value("name")
-        elif self.route.verb == "cp to":
-            self._particulars = self.call.value("path")
         return own
+
+    async def _rename(self) -> None:
+        own = await self._control()
+        self._particulars = name = self.call.value("name")
+
+        async def note(_: Json) -> None:
+            if own:
+                own.name = name.removeprefix("/")
+
+        self.on_success = note
 
     async def _start(self) -> None:
         """The engine follows a mount's source anew each time it mounts it."""
@@ -168,7 +170,9 @@ class Hearing:
             self.settled = own.settled
             await self._weigh_mounts(own.reach)
 
-    _copy_in = _start
+    async def _copy_in(self) -> None:
+        self._particulars = self.call.value("path")
+        await self._start()
 
     async def _copy_out(self) -> None:
         found = await self._look_up()
@@ -176,10 +180,14 @@ class Hearing:
             await self._start()
             return
         self._particulars = self.call.value("path")
+        reach = Reach()
         for mount in found.get("Mounts") or ():
-            source = os.path.realpath(mount.get("Source") or "/")
-            is_bind = mount.get("Type") == "bind"
-            if is_bind and (rule := next(denies_met(source, self._rules, is_written=False), None)):
+            if mount.get("Type") == "bind":
+                reach.binds.append(Bind(mount["Source"]))
+            elif mount.get("Name") and (volume := await self._engine.volume(mount["Name"])):
+                reach.add_volume_driver(volume.get("Driver", ""), volume.get("Options") or {})
+        for source in (os.path.realpath(bind.source) for bind in reach.binds):
+            if rule := next(denies_met(source, self._rules, is_written=False), None):
                 self._concerns.append(Concern(rule.name, f"it mounts {source}, over a hidden path"))
 
     async def _remove(self) -> None:
@@ -208,7 +216,7 @@ class Hearing:
 
     async def _exec(self) -> None:
         await self._control()
-        self._particulars = command_line(self._body.texts("Cmd"), _MAX_SHOWN)
+        self._particulars = command_line(self._body.texts("Cmd"))
         self._concerns += unknown_settings(self._body, _EXEC)
 
         async def note(answer: Json) -> None:
@@ -259,25 +267,31 @@ class Hearing:
             host["VolumesFrom"] = pinned
 
     async def _share(self, name: str, how: str) -> str:
-        found = await self._find(name)
+        if not (found := await self._engine.container(name)):
+            raise CallError(400, f"No such container: {name}")  # a client takes 404 to mean the image
         if found["Id"] not in self._holdings.containers:
             self._concerns.append(Concern(NOT_ITS_OWN, f"{how} {name_of(found)}"))
         return str(found["Id"])
 
+    def _judge_binds(self, reach: Reach) -> list[Concern]:
+        return [concern for bind in dict.fromkeys(reach.binds) if (concern := judge_bind(bind, self._rules))]
+
     async def _weigh_mounts(self, reach: Reach) -> None:
         if len(reach.binds) + len(reach.volumes) > MAX_MOUNTS:
             raise malformed(f"it has over {MAX_MOUNTS:,} mounts")
-        behind = Reach()
+        has_binds = bool(reach.binds)
+        self._concerns += self._judge_binds(reach)
         for name, is_read_only in dict.fromkeys(reach.volumes):
-            if volume := await self._engine.volume(name):
-                self._new_volumes.discard(name)
-                behind.add_volume_driver(volume.get("Driver", ""), volume.get("Options") or {}, is_read_only)
-            else:
+            if not (volume := await self._engine.volume(name)):
                 self._new_volumes.add(name)
-        binds = dict.fromkeys((*reach.binds, *behind.binds))
-        self._concerns += behind.concerns
-        self._concerns += filter(None, (judge_bind(bind, self._rules) for bind in binds))
-        if binds and reach.restarts_on_failure:
+                continue
+            self._new_volumes.discard(name)
+            behind = Reach()
+            behind.add_volume_driver(volume.get("Driver", ""), volume.get("Options") or {}, is_read_only)
+            has_binds |= bool(behind.binds)
+            for rule, detail in (*behind.concerns, *self._judge_binds(behind)):
+                self._concerns.append(Concern(rule, f"the volume {name} {detail}"))
+        if has_binds and reach.restarts_on_failure:
             self._concerns.append(Concern(PAST_THE_POLICY, "restarts by itself, with its mounts unjudged"))
 
     # Volumes.
@@ -314,6 +328,9 @@ class Hearing:
 
     async def _weigh_network(self, name: str) -> None:
         if name == "none":
+            return
+        if ":" in name:  # a mode, such as container:NAME
+            self._concerns.append(setting("NetworkMode", name))
             return
         # An id, or the start of one, can stand for the host's network.
         found = {} if name in ("default", "bridge", "host") else await self._engine.network(name) or {}

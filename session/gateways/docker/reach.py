@@ -47,7 +47,6 @@ _BIND_OPTIONS = field_names(
 _NO_NEW_PRIVILEGES = ("no-new-privileges", "no-new-privileges:true", "no-new-privileges=true")
 _LOCAL_LOGS = ("", "json-file", "local", "none")
 _SHARING = frozenset(("shared", "rshared"))
-_MAX_SHOWN = 300
 
 
 class Volume(NamedTuple):
@@ -57,8 +56,7 @@ class Volume(NamedTuple):
 
 def setting(name: str, value: object) -> Concern:
     shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    cut = "..." if len(shown) > _MAX_SHOWN else ""
-    return Concern(PAST_THE_POLICY, f"sets {name}={shown[:_MAX_SHOWN]}{cut}")
+    return Concern(PAST_THE_POLICY, f"sets {name}={shown}")
 
 
 def unknown_settings(fields: Struct, known: frozenset[str]) -> Iterator[Concern]:
@@ -158,7 +156,7 @@ def _privileges(host: Struct) -> Iterator[Concern]:
             yield setting(name, value)
     for option in host.texts("SecurityOpt"):
         if option not in _NO_NEW_PRIVILEGES:
-            yield setting("SecurityOpt", option)
+            yield setting("SecurityOpt", "seccomp=(a profile)" if option.startswith("seccomp={") else option)
     for name in ("MaskedPaths", "ReadonlyPaths"):
         if host[name] is not None:  # an empty list lifts the defaults
             yield setting(name, host[name])

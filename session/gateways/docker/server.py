@@ -114,11 +114,11 @@ class _Gateway:
         link, peer, outcome = self._link, hearing.peer, "passed"
         while concerns := await hearing.judge():
             what, rule = printable(hearing.question(concerns)), concerns[0].rule
-            if len(what) > MAX_QUESTION:
-                raise malformed(f"the ask would be over {MAX_QUESTION:,} characters")
             if link.policy.audit:
-                await link.deny(peer, "docker", what, rule, "a person would be asked", enforced=False)
+                await link.deny(peer, "docker", what[:MAX_QUESTION], rule, "it would ask", enforced=False)
                 outcome = "audited"
+            elif len(what) > MAX_QUESTION:  # never cut: nobody should approve what they cannot see
+                raise malformed(f"the ask would be over {MAX_QUESTION:,} characters")
             elif (decision := await client.while_connected(link.ask(peer, what, rule))).is_approval:
                 outcome = "approved"
             else:
