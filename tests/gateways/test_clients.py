@@ -21,6 +21,7 @@ from tests.lab import wait_for
 from tests.machine import PATIENCE
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
+OFF = "network.enabled = false"
 CLIENTS = """
 set -e
 curl -fsS http://site.test/hello https://site.test/hello > fetched
@@ -179,3 +180,13 @@ def test_claude_takes_a_turn_and_never_has_its_key(lab, world):
     assert lab.root / "environment" in files_with(PLACEHOLDER, lab.root) and not files_with(key, lab.top)
     log = lab.fumehood("replay", lock.stem, "--json").stdout
     assert "credential ANTHROPIC_API_KEY" in log and key not in log
+
+
+def test_an_audit_teaches_a_policy_that_lets_the_same_fetch_through(lab, world):
+    audit = lab.run("curl -fsS site.test/hello", "--audit", "--no-network")
+    assert audit.stdout == "hello\n"
+    policy = lab.file("learnt.toml", lab.fumehood("policy", "learn", audit.receipt["session"]).stdout)
+    assert lab.fumehood("replay", audit.receipt["session"], "--policy", policy).status == 0
+    assert lab.fumehood("replay", audit.receipt["session"], "--policy", lab.file("off.toml", OFF)).status == 1
+    run = lab.run("curl -fsS site.test/hello other.test/hello", "--policy", policy)
+    assert (run.stdout, run.denials) == ("hello\n", {("connect", "other.test:80")})
