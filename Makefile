@@ -10,6 +10,10 @@ TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
 PYTHON_TOOLS := playwright pytest hypothesis ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+# What the benchmarks compare with, besides Codex. sandbox-runtime needs ripgrep and socat.
+RIVAL_PACKAGES := bpfcc-tools bubblewrap ripgrep socat strace \
+	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm)
+RIVALS := @anthropic-ai/sandbox-runtime@0.0.84
 
 FUMEHOOD_DEV_DIR ?= /opt/fumehood-dev
 override FUMEHOOD_DEV_DIR := $(abspath $(FUMEHOOD_DEV_DIR))
@@ -68,13 +72,15 @@ test-long: test-packages
 	@$(RUN_TESTS) 6.1 host -- --long $(ARGS)
 
 bench: tools
-	@$(APT_INSTALL) $(BENCH_PACKAGES)
+	@$(APT_INSTALL) $(BENCH_PACKAGES) $(GUEST_PACKAGES) $(RIVAL_PACKAGES)
+	-@$(AS_ROOT) sh scripts/install.sh agents $(AGENTS)
+	-@$(AS_ROOT) sh scripts/install.sh rivals $(RIVALS)
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m benchmarks --backend "$(BACKEND)" $(ARGS)
 
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
 	find . -name __pycache__ -prune -exec rm -rf {} +
-	$(AS_ROOT) rm -rf $(foreach part,venv agents copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+	$(AS_ROOT) rm -rf $(foreach part,venv agents rivals copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
 
 venv:
 	@$(APT_INSTALL) $(SESSION_PACKAGES)

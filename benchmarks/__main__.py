@@ -1,66 +1,48 @@
 """python -m benchmarks [NAME...]: exits with 1 if a figure could not be taken; 0 on a missed target."""
 
-import argparse
 import json
-import os
 import sys
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterable
 
-from benchmarks import events, hardware, listing, replay, report, rules, scrape, snapshot, startup, workspace
+from benchmarks import (
+    events,
+    hardware,
+    listing,
+    options,
+    overhead,
+    replay,
+    report,
+    rules,
+    scrape,
+    snapshot,
+    startup,
+    workspace,
+)
+from benchmarks.jobs import JOBS
 from benchmarks.rounds import Result
-from benchmarks.workbench import FUMEHOOD, BenchmarkError, Workbench, workbench
+from benchmarks.workbench import BenchmarkError, Workbench, workbench
 
-_BENCHMARKS: dict[str, Callable[[Workbench, argparse.Namespace], Result | list[Result]]] = {
-    "startup": lambda bench, options: startup.measure(bench, options.rounds or 31),
-    "workspace": lambda bench, options: workspace.measure(bench, options.rounds or 31, options.tree),
-    "events": lambda bench, options: events.measure(bench, options.rounds or 7, options.files),
-    "ls": lambda bench, options: listing.measure(bench, options.rounds or 7, options.sessions),
-    "scrape": lambda bench, options: scrape.measure(
-        bench, options.rounds or 31, options.sessions, options.live
-    ),
-    "snapshot": lambda bench, options: snapshot.measure(bench, options.rounds or 7),
-    "rules": lambda bench, options: rules.measure(bench, options.rounds or 7),
-    "replay": lambda bench, options: replay.measure(bench, options.rounds or 3, options.events),
-    "report": lambda bench, options: report.measure(bench, options.rounds or 7),
+_Benchmark = Callable[[Workbench, Namespace], Result | str | Iterable[Result | str]]
+
+
+def _job(name: str) -> _Benchmark:
+    return lambda bench, o: overhead.measure(bench, name, o.tools, o.rounds or 5, o.scale, o.workspace)
+
+
+_BENCHMARKS: dict[str, _Benchmark] = {
+    "startup": lambda bench, o: startup.measure(bench, o.tools, o.rounds or 31, o.workspace),
+    **{name: _job(name) for name in JOBS},
+    "events": lambda bench, o: events.measure(bench, o.rounds or 1, o.scale),
+    "workspace": lambda bench, o: workspace.measure(bench, o.rounds or 31, o.tree),
+    "ls": lambda bench, o: listing.measure(bench, o.rounds or 7, o.sessions),
+    "scrape": lambda bench, o: scrape.measure(bench, o.rounds or 31, o.sessions, o.live),
+    "snapshot": lambda bench, o: snapshot.measure(bench, o.rounds or 7),
+    "rules": lambda bench, o: rules.measure(bench, o.rounds or 7),
+    "replay": lambda bench, o: replay.measure(bench, o.rounds or 3, o.events),
+    "report": lambda bench, o: report.measure(bench, o.rounds or 7),
 }
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
-
-
-def _parse_arguments() -> argparse.Namespace:
-    names = ", ".join(_BENCHMARKS)
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run it on an idle machine.")
-    option = parser.add_argument
-    option("names", nargs="*", metavar="NAME", help=f"{names}; default: all")
-    option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
-    option(
-        "--rounds",
-        type=_count,
-        help="default: 31 for snapshot, startup, workspace and scrape, 3 for replay, 7 for the others",
-    )
-    option(
-        "--files", type=_count, default=200_000, help="for events, three events each; default: %(default)s"
-    )
-    option(
-        "--tree",
-        type=_count,
-        default=workspace.TARGET_FILES,
-        help="files for workspace; default: %(default)s",
-    )
-    option("--sessions", type=_count, default=10_000, help="ended, for ls and scrape; default: %(default)s")
-    option("--live", type=_count, default=100, help="live sessions for scrape; default: %(default)s")
-    option("--events", type=_count, default=replay.TARGET_EVENTS, help="for replay; default: %(default)s")
-    options = parser.parse_intermixed_args()
-    for name in options.names:
-        if name not in _BENCHMARKS:
-            parser.error(f"no benchmark is called '{name}'. Choose from: {names}")
-    if os.geteuid() != 0 or not FUMEHOOD.exists():
-        parser.error("this needs root, and fumehood installed beside this Python. Run `make bench`.")
-    return options
+_GROUPS = {"jobs": list(JOBS), "all": list(_BENCHMARKS)}
 
 
 def _describe_fumehood(backend: str) -> str:
@@ -70,12 +52,12 @@ def _describe_fumehood(backend: str) -> str:
     return f"fumehood {receipt['version']}, {receipt['backend']} back end"
 
 
-def _report(name: str, options: argparse.Namespace) -> bool:
+def _report(name: str, chosen: Namespace) -> bool:
     try:
-        with workbench(options.backend) as bench:
-            results = _BENCHMARKS[name](bench, options)
-            for result in results if isinstance(results, list) else [results]:
-                print(f"\n{result.text()}", flush=True)
+        with workbench(chosen.backend) as bench:
+            results = _BENCHMARKS[name](bench, chosen)
+            for result in [results] if isinstance(results, Result | str) else results:
+                print(f"\n{result}", flush=True)
     except (BenchmarkError, OSError) as error:
         print(f"\n{name}: no figure, since {error}", file=sys.stderr)
         return False
@@ -83,11 +65,12 @@ def _report(name: str, options: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    options = _parse_arguments()
+    chosen = options.parse(_BENCHMARKS, _GROUPS)
+    names = [name for given in chosen.names or ["all"] for name in _GROUPS.get(given, [given])]
     try:
-        print(hardware.describe(), _describe_fumehood(options.backend), sep="\n")
+        print(hardware.describe(), _describe_fumehood(chosen.backend), sep="\n")
         print("Medians of interleaved rounds, with the lowest and the highest.", flush=True)
-        outcomes = [_report(name, options) for name in options.names or _BENCHMARKS]
+        outcomes = [_report(name, chosen) for name in names]
     except (BenchmarkError, OSError) as error:
         print(f"benchmarks: {error}", file=sys.stderr)
         return 1

@@ -1,50 +1,51 @@
-"""How many events a second reach the effect log. A round that lost any gives no figure."""
+"""How many events a second reach the effect log. A run that lost any gives no figure."""
 
-import json
-import shutil
-from collections import Counter
-from pathlib import Path
+import time
+from collections import defaultdict
+from collections.abc import Iterator
 
-from benchmarks.rounds import EVENTS_A_SECOND, Result, interleaved
-from benchmarks.workbench import BenchmarkError, Workbench
+from benchmarks.record_check import recorded, take_record
+from benchmarks.rounds import EVENTS_A_SECOND, Result, turns
+from benchmarks.workbench import BenchmarkError, Command, Workbench
 
-TARGET_RATE = 150_000
+TARGET_RATE, SECONDS = 150_000, 20
 _KINDS = ("create", "rename", "delete")
+# With a margin, so that the rate over the whole command can meet the target too.
+_PACE = TARGET_RATE * 104 // 100
+_OWN, _WHOLE, _UNGUARDED = "the program's own rate", "over the whole command", "unguarded"
 
 
-def _check_complete(log: Path, files: int) -> None:
-    """By counting, as well as by the log's own word."""
-    counts: Counter[str] = Counter()
-    lost = None
-    with log.open("rb") as lines:
-        for event in map(json.loads, lines):
-            counts[event["kind"]] += 1
-            if event["kind"] == "end":
-                lost = event["lost_events"]
-    if lost != 0 or any(counts[kind] != files for kind in _KINDS):
-        found = ", ".join(f"{counts[kind]:,} {kind}" for kind in _KINDS)
-        raise BenchmarkError(
-            f"the record is not complete: of {files:,} events of each kind it has {found}, "
-            f"and gives lost_events as {lost}"
-        )
+def _burst(bench: Workbench, command: Command) -> tuple[int, dict[str, float]]:
+    """The number of files, and the rates."""
+    start = time.perf_counter()
+    files, own_seconds = bench.call(command).split()
+    seconds = time.perf_counter() - start
+    bench.wait_for_supervisors()
+    events = int(files) * len(_KINDS)
+    return int(files), {_OWN: events / float(own_seconds), _WHOLE: events / seconds}
 
 
-def measure(bench: Workbench, rounds: int, files: int) -> Result:
-    burst = [str(bench.compile("burst")), str(files)]
-    events = files * len(_KINDS)
+def _rates(bench: Workbench, burst: Command, rounds: int, *, with_unguarded: bool) -> dict[str, list[float]]:
+    samples = defaultdict(list)
+    for _, is_guarded in turns([True, False] if with_unguarded else [True], rounds):
+        files, rates = _burst(bench, recorded(bench, burst) if is_guarded else burst)
+        if is_guarded:
+            take_record(bench, dict.fromkeys(_KINDS, files), changed=0)
+        for name, rate in (rates if is_guarded else {_UNGUARDED: rates[_OWN]}).items():
+            samples[name].append(rate)
+    return samples
 
-    def in_session(*flags: str) -> float:
-        seconds = bench.time(bench.session(burst, *flags))
-        record = bench.only_record()
-        _check_complete(record / "effects.jsonl", files)
-        shutil.rmtree(record)
-        return events / seconds
 
-    trials = {
-        "run -- burst": in_session,
-        "run --quiet -- burst": lambda: in_session("--quiet"),
-        "burst, unguarded": lambda: events / bench.time(burst),
-    }
-    title = f"events: {events:,} on tmpfs, over the whole command; every record was complete"
-    targets = {"run -- burst": float(TARGET_RATE), "run --quiet -- burst": TARGET_RATE}
-    return Result(title, EVENTS_A_SECOND, interleaved(trials, rounds), targets)
+def measure(bench: Workbench, rounds: int, scale: float) -> Iterator[Result]:
+    seconds = f"{SECONDS * scale:g}"
+    burst = [str(bench.compile("burst")), seconds]
+    targets = dict.fromkeys((_OWN, _WHOLE), float(TARGET_RATE))
+    title = f"events: a burst of {seconds} s on tmpfs, {{}}; every record was complete"
+    try:
+        rates = _rates(bench, burst, rounds, with_unguarded=True)
+    except BenchmarkError:
+        # A program that can outrun the supervisor says nothing of whether the target's rate is kept up.
+        rates = _rates(bench, [*burst, str(_PACE)], rounds, with_unguarded=False)
+        yield Result(title.format(f"held to {_PACE:,} events/s"), EVENTS_A_SECOND, rates, targets)
+        raise
+    yield Result(title.format("at full speed"), EVENTS_A_SECOND, rates, targets)

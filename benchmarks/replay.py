@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.rounds import SECONDS, Result, Unit, interleaved
+from benchmarks.rounds import MEBIBYTES, SECONDS, Result, interleaved
 from benchmarks.workbench import BenchmarkError, Command, Workbench
 from fumehood.base.text import Json
 from fumehood.base.times import timestamp
 from fumehood.observer.log_writer import LogWriter
 
 TARGET_EVENTS, TARGET_SECONDS, TARGET_MEBIBYTES = 1_000_000, 15.0, 300.0
-MEBIBYTES = Unit("MiB", 0, more_is_better=False)
 _POLICY = """\
 [files]
 deny_write = [":roots/**/*.lock", ":roots/build/7"]

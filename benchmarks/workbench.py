@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 FUMEHOOD = Path(sys.executable).with_name("fumehood")
 _SECONDS_TO_CLEAR_UP = 60
@@ -22,11 +23,17 @@ class BenchmarkError(Exception):
     """No figure can be given. The message says why."""
 
 
+def require_success(command: Command, status: int, errors: str) -> None:
+    if status != 0:
+        raise BenchmarkError(f"`{shlex.join(map(str, command))}` exited with {status}:\n{errors.rstrip()}")
+
+
 @dataclass(frozen=True)
 class Workbench:
     backend: str
     folder: Path  # on disk, as records usually are
     workspace: Path  # on tmpfs, so that no disk sets the pace
+    environment: Mapping[str, str] | None = None  # None: this process's
 
     @property
     def state(self) -> Path:
@@ -42,12 +49,26 @@ class Workbench:
 
     def call(self, command: Command) -> str:
         done = subprocess.run(
-            command, cwd=self.workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True
+            command,
+            cwd=self.workspace,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
         )
-        if done.returncode != 0:
-            line = shlex.join(map(str, command))
-            raise BenchmarkError(f"`{line}` exited with {done.returncode}:\n{done.stderr.rstrip()}")
+        require_success(command, done.returncode, done.stderr)
         return done.stdout
+
+    def start(self, command: Command, errors: IO[str] | None = None) -> subprocess.Popen[str]:
+        return subprocess.Popen(
+            command,
+            cwd=self.workspace,
+            env=self.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+        )
 
     def time(self, command: Command) -> float:
         """Seconds from its start to its exit."""
@@ -71,6 +92,10 @@ class Workbench:
         program = self.folder / name
         self.call(["cc", "-O2", "-Wall", "-o", program, Path(__file__).resolve().with_name(f"{name}.c")])
         return program
+
+    def folder_named(self, name: str) -> Path:
+        (self.folder / name).mkdir(exist_ok=True)
+        return self.folder / name
 
     def only_record(self) -> Path:
         (record,) = (self.state / "sessions").iterdir()

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: install.sh checkout | install.sh tools PACKAGE... | install.sh agents PACKAGE@VERSION...
+# Usage: install.sh checkout | install.sh tools PACKAGE... | install.sh agents|rivals PACKAGE@VERSION...
 # Fills $FUMEHOOD_DEV_DIR, as root.
 set -eu
 # Tests run it as an ordinary user too. So does Debian's Python, unlike one in root's home folder.
@@ -7,6 +7,7 @@ umask 022
 venv=$FUMEHOOD_DEV_DIR/venv
 copy=$FUMEHOOD_DEV_DIR/copy-of-checkout
 agents=$FUMEHOOD_DEV_DIR/agents
+rivals=$FUMEHOOD_DEV_DIR/rivals
 
 pip() {
     "$venv/bin/python" -I -m pip --quiet --disable-pip-version-check --no-input "$@" >&2
@@ -48,15 +49,30 @@ for extra in tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"].
     print(*extra, sep="\n")' <"$copy/pyproject.toml"
 }
 
+# Usage: npm_install FOLDER PACKAGE...
+npm_install() {
+    folder=$1
+    shift
+    echo "Installing with npm: $*" >&2
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    # No package's script runs as root.
+    npm install --prefix "$folder" --cache "$folder/cache" --ignore-scripts --no-audit --no-fund \
+        --no-update-notifier --loglevel error "$@" >&2
+    rm -rf "$folder/cache"
+}
+
+install_rivals() {
+    [ "$(cat "$rivals/installed" 2>/dev/null)" != "$*" ] || return 0
+    npm_install "$rivals" "$@"
+    echo "$*" >"$rivals/installed"
+}
+
 install_agents() {
     [ "$(cat "$agents/installed" 2>/dev/null)" != "$*" ] || return 0
-    echo "Installing with npm: $*" >&2
-    rm -rf "$agents"
-    mkdir -p "$agents/bin"
-    # No package's script runs as root. Claude Code's would only put its program in place, as the link does.
-    npm install --prefix "$agents" --cache "$agents/cache" --ignore-scripts --no-audit --no-fund \
-        --no-update-notifier --loglevel error "$@" >&2
-    rm -rf "$agents/cache"
+    npm_install "$agents" "$@"
+    mkdir "$agents/bin"
+    # Claude Code's install script would only put its program in place, as the link does.
     ln -s ../node_modules/@anthropic-ai/claude-code-linux-x64/claude "$agents/bin/claude"
     ln -s ../node_modules/.bin/codex "$agents/bin/codex"
     # An ordinary user may not be able to reach the one on PATH.
@@ -83,5 +99,9 @@ tools)
 agents)
     shift
     install_agents "$@"
+    ;;
+rivals)
+    shift
+    install_rivals "$@"
     ;;
 esac
