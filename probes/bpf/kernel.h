@@ -270,7 +270,13 @@ struct sock_common {
 	u16 skc_family;
 };
 
+struct sock_reuseport {
+	u16 num_socks;
+	struct sock *socks[];
+};
+
 struct sock {
+	struct sock_reuseport *sk_reuseport_cb;
 	struct sock_common __sk_common;
 	u16 sk_type;
 	struct sock_cgroup_data sk_cgrp_data;

@@ -92,11 +92,14 @@ INLINE int send_to(struct member *member, struct bpf_sock_addr *context, struct 
 	return PERMIT;
 }
 
-// 0.0.0.0 stands for whichever address the socket is bound to. It is made the one that is judged.
+// Where 0.0.0.0 and :: lead depends on the socket's own address. They are made the one that is judged.
 #define SETTLE_IPV4(context)                                                 \
 	if (member.session->limits_network && !FIELD(context, user_ip4)) \
 	FIELD(context, user_ip4) = IPV4_LOOPBACK
-#define SETTLE_IPV6(context)
+#define SETTLE_IPV6(context)                                                                                  \
+	if (member.session->limits_network && !FIELD(context, user_ip6[0]) && !FIELD(context, user_ip6[1]) && \
+	    !FIELD(context, user_ip6[3]))                                                                     \
+	FIELD(context, user_ip6[3]) = FIELD(context, user_ip6[2]) == IPV4_MAPPED ? IPV4_LOOPBACK : IPV6_LOOPBACK_END
 
 #define DESTINATION_HOOK(name, ADDRESS, field, handle)                                                      \
 	SEC("cgroup/" #name)                                                                                \

@@ -9,6 +9,7 @@
 #define IPV4_LOOPBACK 0x0100007f
 #define IPV6_LOOPBACK_END 0x01000000
 #define CURRENT_NAMESPACE -1
+#define MAX_SHARING_A_PORT 257
 
 struct endpoint {
 	u32 address[4];
@@ -38,7 +39,6 @@ INLINE bool is_ipv4(const u32 *address)
 	return !address[0] && !address[1] && address[2] == IPV4_MAPPED;
 }
 
-// A connect to "::" goes to "::1".
 INLINE bool is_loopback(const u32 *address)
 {
 	if (is_ipv4(address))
@@ -46,18 +46,19 @@ INLINE bool is_loopback(const u32 *address)
 	return !address[0] && !address[1] && !address[2] && !(address[3] & ~IPV6_LOOPBACK_END);
 }
 
-// The socket that the packets would arrive at. "source_port" finds a UDP socket that is connected to the sender.
-INLINE void *socket_at(void *context, struct endpoint *to, u16 source_port)
+// The socket that the packets would arrive at. A UDP socket may be connected to their source.
+INLINE void *socket_at(void *context, struct endpoint *from, struct endpoint *to)
 {
-	u16 port = __builtin_bswap16(to->port), from = to->protocol == IPPROTO_UDP ? __builtin_bswap16(source_port) : 0;
+	u16 port = __builtin_bswap16(to->port), source_port = __builtin_bswap16(from->port);
 	struct {
 		u32 source, destination;
 		u16 source_port, port;
-	} v4 = { IPV4_LOOPBACK, to->address[3], from, port };
+	} v4 = { from->address[3], to->address[3], source_port, port };
 	struct {
 		u32 source[4], destination[4];
 		u16 source_port, port;
-	} v6 = { { 0, 0, 0, IPV6_LOOPBACK_END }, { 0, 0, 0, IPV6_LOOPBACK_END }, from, port };
+	} v6 = { { from->address[0], from->address[1], from->address[2], from->address[3] },
+		 { 0, 0, 0, IPV6_LOOPBACK_END }, source_port, port };
 
 	if (to->protocol == IPPROTO_TCP)
 		return is_ipv4(to->address) ? bpf_sk_lookup_tcp(context, &v4, sizeof(v4), CURRENT_NAMESPACE, 0) :
@@ -66,18 +67,36 @@ INLINE void *socket_at(void *context, struct endpoint *to, u16 source_port)
 				      bpf_sk_lookup_udp(context, &v6, sizeof(v6), CURRENT_NAMESPACE, 0);
 }
 
-// Only on loopback: a listener on all addresses would seem to answer for every host.
-INLINE enum reach reach_on_loopback(struct member *member, void *context, struct endpoint *to, u16 source_port)
+// With SO_REUSEPORT the packets may go to any socket of a group, so each must be the session's.
+GLOBAL int is_own_socket(u64 address, u64 session)
 {
-	void *found = socket_at(context, to, source_port);
+	struct sock *socket = (void *)address;
+	struct sock_reuseport *group = READ(socket, sk_reuseport_cb);
+	struct sock **members = (void *)group + FIELD_OFFSET(struct sock_reuseport, socks);
+	u32 count = group ? READ(group, num_socks) : 0;
+
+	for (u32 index = 0; index < MAX_SHARING_A_PORT; index++) {
+		if (cgroup_id(READ(socket, sk_cgrp_data.cgroup)) != session)
+			return false;
+		OPAQUE(count);
+		if (index >= count)
+			return true;
+		socket = LOAD(struct sock *, members + index);
+	}
+	return false;
+}
+
+// Only on loopback: a listener on all addresses would seem to answer for every host.
+INLINE enum reach reach_on_loopback(u64 session, void *context, struct endpoint *from, struct endpoint *to)
+{
+	void *found = socket_at(context, from, to);
 
 	if (!found)
-		return to->protocol == IPPROTO_TCP ? REACH_NOBODY : REACH_REFUSED;
+		return REACH_NOBODY;
 
 	// Read so, it is a number, which may be followed.
 	void *spilled = found;
-	struct sock *socket = LOAD(struct sock *, &spilled);
-	bool is_own = cgroup_id(READ(socket, sk_cgrp_data.cgroup)) == member->id;
+	bool is_own = is_own_socket(LOAD(u64, &spilled), session);
 
 	bpf_sk_release(found);
 	return is_own ? REACH_DIRECT : REACH_REFUSED;
@@ -93,5 +112,13 @@ INLINE enum reach reach_of(struct member *member, void *context, struct endpoint
 		return listed;
 	if (!member->session->limits_network || listed_as(member->id, to->address, PORT_ANY))
 		return REACH_DIRECT;
-	return is_loopback(to->address) ? reach_on_loopback(member, context, to, source_port) : REACH_REFUSED;
+	if (!is_loopback(to->address))
+		return REACH_REFUSED;
+
+	bool is_stream = to->protocol == IPPROTO_TCP;
+	struct endpoint from = { { 0, 0, 0, is_ipv4(to->address) ? IPV4_LOOPBACK : IPV6_LOOPBACK_END },
+				 is_stream ? 0 : source_port };
+	enum reach reach = reach_on_loopback(member->id, context, &from, to);
+
+	return reach == REACH_NOBODY && !is_stream ? REACH_REFUSED : reach;
 }

@@ -1,6 +1,8 @@
 """--only-host and --no-network refuse direct IP traffic. All of it happens in a network namespace."""
 
 import ctypes
+import os
+import select
 import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -77,6 +79,7 @@ SPELLINGS = {
     "mapped": reach(f"::ffff:{FAR}", 80, TCP),
     "unspecified": reach("0.0.0.0", 6000, TCP),
     "unspecified, v6": reach("::", 6000, TCP),
+    "unspecified, mapped": reach("::ffff:0.0.0.0", 6000, TCP),
     "connected datagrams": f"connect(('{FAR}', 80), socket.AF_INET, socket.SOCK_DGRAM).send(b'x')",
     "fast open": f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('{FAR}', 80))",
     "ping": "socket.socket(socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_ICMP)",
@@ -102,12 +105,46 @@ def test_only_listed_addresses_and_its_own_listeners_are_reached(lab):
         assert {name for name, outcome in outcomes.items() if outcome != "EPERM"} == {*map(str, listed), *OWN}
         assert all(outcomes[name] == "ok" for name in OWN)
         assert {target for _, target in run.denials} == {
-            *(f"{FAR}:80", f"[{FAR6}]:80", "127.0.0.1:6000", "[::1]:6000", "[::]:6000", f"{FAR}:7000", "ICMP")
+            *(f"{FAR}:80", f"[{FAR6}]:80", "127.0.0.1:6000", "[::1]:6000", f"{FAR}:7000", "ICMP")
         }
         outcomes, run = attempt(lab, snippets)
         assert reached() == set(PLACES)
         assert {outcomes[name] for name in SPELLINGS} == {"ok"}
         assert not run.denials
+
+
+def test_a_listener_of_its_own_is_no_way_to_a_strangers(lab):
+    def share(port):
+        own = f"own = [socket.create_server(('127.0.0.1', {port}), reuse_port=True) for _ in range(2)]"
+        return f"{own}\nfor _ in range(60): {reach('127.0.0.1', port, TCP)}"
+
+    snippets = {
+        "mapped source": "own = socket.create_server(('::1', 6000), family=socket.AF_INET6);"
+        "s = socket.socket(socket.AF_INET6); s.bind(('::ffff:127.0.0.1', 0)); s.connect(('::', 6000))",
+        "port given up": "own = socket.socket(type=socket.SOCK_DGRAM);"
+        "own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1);"
+        "own.bind(('127.0.0.1', 6001)); s = connect(('127.0.0.1', 6001), socket.AF_INET, socket.SOCK_DGRAM);"
+        "own.close(); s.send(b'x')",
+        "shared port": share(6002),
+        "shared among its own": share(6003),
+    }
+    # Only sockets of one user may share a port.
+    os.seteuid(lab.uid)
+    try:
+        strangers = [
+            socket.create_server(("127.0.0.1", 6000)),
+            socket.socket(type=UDP),
+            socket.create_server(("127.0.0.1", 6002), reuse_port=True),
+        ]
+    finally:
+        os.seteuid(0)
+    with strangers[0], strangers[1], strangers[2]:
+        strangers[1].setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        strangers[1].bind(("", 6001))
+        for flags, is_open in ((("--no-network",), False), ((), True)):
+            outcomes, _ = attempt(lab, snippets, *flags)
+            assert len(select.select(strangers, [], [], 0)[0]) == 3 * is_open
+            assert [outcome == "ok" for outcome in outcomes.values()] == [is_open] * 3 + [True]
 
 
 def test_no_answer_leaves_for_a_host_that_calls_in(lab):
