@@ -39,13 +39,13 @@ def main(parser: Parser, invocation: Invocation) -> int:
     # Before a port is taken, so that a folder that cannot be read is an error at the start.
     series = _series(state)
     # No error: a host that has never run a session is scraped too.
-    if not os.path.lexists(state.path):
-        note = f"{printable(state.path)} does not exist, so all is zero until a session runs there"
-        print(f"fumehood: {note}", file=sys.stderr)
+    note = f"fumehood: {printable(state.path)} does not exist, so all is zero until a session runs there\n"
+    note *= not os.path.lexists(state.path)
     if options.listen:
         from fumehood.cli.metrics_server import serve
 
-        serve(options.listen, lambda: _series(state))
+        serve(options.listen, lambda: _series(state), note)
     else:
+        sys.stderr.write(note)
         sys.stdout.buffer.write(generate_latest(series))
     return YES

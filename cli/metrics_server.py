@@ -177,13 +177,13 @@ def _bind(address: Address, scrapes: _Scrapes) -> _Server:
     raise FumehoodError(f"cannot listen on {address}: {cause}", f"Give --listen {fix}.")
 
 
-def serve(address: Address, read: Callable[[], Collector]) -> None:
-    """Returns on SIGTERM or SIGINT."""
+def serve(address: Address, read: Callable[[], Collector], note: str) -> None:
+    """Returns on SIGTERM or SIGINT. `note` is printed once the port is taken."""
     endings = {signal.SIGTERM, signal.SIGINT}
     signal.pthread_sigmask(signal.SIG_BLOCK, endings)
     with _bind(address, _Scrapes(read)) as server:
         threading.Thread(target=server.serve_forever, args=[_POLL_SECONDS], daemon=True).start()
         bound = Address(*server.socket.getsockname()[:2])
-        print(f"fumehood: serving http://{bound}/metrics", file=sys.stderr, flush=True)
+        print(f"{note}fumehood: serving http://{bound}/metrics", file=sys.stderr, flush=True)
         signal.sigwait(endings)
         server.shutdown()

@@ -68,9 +68,8 @@ def test_no_session_reaches_another_even_as_uid_0(lab):
     pids = held.work()
     assert json.loads(lab.run(intruder(held)).stdout) == []
 
-    # Nothing tells a session that some other folder holds records, so there the user's own rights apply.
     elsewhere = ("--state-dir", lab.top / "other-state", "--allow-socket", lab.state / "live")
-    assert json.loads(lab.run(intruder(held), *elsewhere).stdout) == ["read"]
+    assert json.loads(lab.run(intruder(held), *elsewhere).stdout) == []
     assert held.work() == pids
 
 

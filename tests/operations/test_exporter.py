@@ -32,6 +32,8 @@ def exporter(lab, address=":0", ending=signal.SIGTERM):
         command, env=lab.environment, cwd="/", stderr=subprocess.PIPE, **STRANGER
     ) as process:
         try:
+            if not lab.state.exists():
+                assert "does not exist" in read_line(process.stderr)
             url = urlsplit(read_line(process.stderr).split()[-1])
             process.address = url.hostname, url.port
             yield process
