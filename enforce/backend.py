@@ -15,6 +15,7 @@ from fumehood.enforce.policy.rules import Action, Rules
 from fumehood.linux.identity import Identity
 from fumehood.linux.mount_table import MountTable
 
+GRANT_FAILED = "grant-failed"
 # Their mounts do not show where they lie in their filesystem, so the probes cannot name their files.
 _NETWORK_FILESYSTEMS = frozenset({"nfs", "nfs4", "cifs", "smb3", "ceph"})
 _USER_NAMESPACE_SWITCHES = (

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fumehood.enforce.policy.commands import CommandMatch
 
 _MAX_INTERPRETERS = 5
-_COMMAND_WIDTH = 500
+_COMMAND_WIDTH, _REDACTED_WIDTH = 500, 8192
 _DISK = HostDisk()
 # No hint suggests one of these as a whole: they hold keys, start-up files or folders on PATH.
 _SHARED_BY_MANY_TOOLS = (".cache", ".cargo", ".config", ".local", ".local/share", ".local/state", "go")
@@ -53,7 +53,10 @@ def too_many_execs(policy: Policy, program: str) -> Denial:
 
 def refused_command(match: "CommandMatch", argv: list[str]) -> Denial:
     hint = "it would wait for a person" if match.asks else lifting_hint(match.rule, match.source)
-    return Denial("exec", command_line(redact(argv), _COMMAND_WIDTH), match.rule, hint)
+    # Only the start is shown, and redacting megabytes would hold the supervisor up.
+    line = "\0".join(argv)
+    start = redact(line[:_REDACTED_WIDTH].split("\0"), is_cut=len(line) > _REDACTED_WIDTH)
+    return Denial("exec", command_line(start, _COMMAND_WIDTH), match.rule, hint)
 
 
 DOCKER_PORTS = (2375, 2376)
@@ -109,9 +112,8 @@ class Denials:
 
     def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
         if rule.name == NO_ENGINE and rule.rank != Rank.OWN:
-            return Denial(
-                "connect", path, rule.name, f"{rule.hint(path)}, which is as good as root on this host"
-            )
+            hint = f"use --docker for a gateway, or {rule.hint(path)}, which is as good as root on this host"
+            return Denial("connect", path, rule.name, hint)
         if rule.action != "write":
             return Denial(rule.action, path, rule.name, rule.hint(path))
         if rule.is_explicit_deny:

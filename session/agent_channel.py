@@ -1,6 +1,7 @@
 """The supervisor's side of the one socket that a session may reach it by. Nothing here waits for a caller."""
 
 import json
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -34,6 +35,11 @@ class Call:
             data = json.dumps(fields).encode()
         with suppress(OSError), self.connection:
             self.connection.send(data)
+
+    def is_awaited(self) -> bool:
+        poll = select.poll()
+        poll.register(self.connection, 0)  # a hang-up is always told
+        return not poll.poll(0)
 
     def refuse(self, error: FumehoodError) -> None:
         self.answer(error=[error.cause, error.fix])

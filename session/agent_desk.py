@@ -91,7 +91,8 @@ class AgentDesk:
             call.answer(decision=decision.decision, answer=decision.answer, text=decision.words())
 
         process = processes.asker(call.pid, self._actor(call) or None)
-        self._session.asks.put(Ask("question", question, redact([question])[0], None, process, on_decision))
+        logged = redact([question])[0]
+        self._session.asks.put(Ask("question", question, logged, None, process, on_decision, call.is_awaited))
 
     def _receipt(self, call: Call) -> None:
         """A fork reads the log, which may be long, so that the events do not wait."""

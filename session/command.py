@@ -86,7 +86,7 @@ def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodEr
             if not failure and (is_there or is_out_of_reach):
                 failure = FumehoodError(
                     f"{path} cannot run: {error.strerror}",
-                    "If a rule refused it, the receipt names the rule. Else check its mode and its #! line.",
+                    "If a rule refused it, `fumehood show` says which. Else check its mode and #! line.",
                 )
     if failure:
         return EXIT_CANNOT_RUN, failure

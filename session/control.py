@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -22,7 +23,7 @@ _ANSWER_SECONDS = 30
 
 
 class NoAnswerError(FumehoodError):
-    pass
+    has_timed_out = False  # else the supervisor has gone
 
 
 def _refusal() -> FumehoodError:
@@ -113,7 +114,7 @@ def connect(state: StateFolder, session: str) -> Channel | None:
 
 
 def request(state: StateFolder, session: str, kind: str, **fields: object) -> Json:
-    message = None
+    message, deadline = None, time.monotonic() + _ANSWER_SECONDS
     if supervisor := connect(state, session):
         supervisor.socket.settimeout(_ANSWER_SECONDS)
         supervisor.send(kind, **fields)
@@ -122,8 +123,10 @@ def request(state: StateFolder, session: str, kind: str, **fields: object) -> Js
     if message and message.kind == "error":
         raise FumehoodError(message.fields["cause"], message.fields["fix"])
     if not message or message.kind != kind:
-        raise NoAnswerError(
+        error = NoAnswerError(
             f"the supervisor of session {session} does not answer",
-            "See `fumehood ls`: the session may have ended, or be of an earlier version.",
+            "See `fumehood ls`: the session may have ended, or its supervisor may be stopped or busy.",
         )
+        error.has_timed_out = time.monotonic() >= deadline
+        raise error
     return message.fields

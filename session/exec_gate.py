@@ -1,7 +1,9 @@
 """With command rules or --max-execs, each exec waits here until the supervisor has judged it."""
 
 import errno
+import hashlib
 import os
+import time
 from collections import deque
 from contextlib import suppress
 
@@ -18,11 +20,19 @@ from fumehood.session import processes
 from fumehood.session.asks import Ask, Asks, Decision
 from fumehood.session.cgroup import wait_until
 from fumehood.session.exec_limit import ExecLimit
-from fumehood.session.held_exec import HeldExec
+from fumehood.session.held_exec import MAX_ARGUMENTS, HeldExec, Target
 
 # After this long, an exec whose outcome cannot be told is taken to have succeeded.
 _PATIENCE_SECONDS = 2.0
-_MOST_AT_ONCE, _REMEMBERED = 256, 4096
+_TURN_SECONDS = 0.05  # then events, clients and the timeout have theirs
+_SEARCH_SECONDS = 1.0  # a refusal stands for this long, for the rest of a search of PATH
+_REMEMBERED = 4096
+MAX_SHOWN = 16 << 10
+_TOO_LONG_TO_SHOW = f"it has more than {MAX_SHOWN:,} characters, which no person would read; split it"
+_TOO_MANY = f"it has more than {MAX_ARGUMENTS:,} arguments", "split it"
+_UNREADABLE = "its arguments cannot be read", "try again"
+
+_Key = tuple[int, str, bytes]
 
 
 class ExecGate:
@@ -43,7 +53,8 @@ class ExecGate:
         self._limit = ExecLimit(self._policy.max_execs, enrolment) if self._policy.max_execs else None
         self._cleared: deque[HeldExec] = deque()
         # One command is often several execs of one process: a search of PATH, `env`, an interpreter.
-        self._decided: dict[tuple[object, ...], bool] = {}
+        self._approved: set[_Key] = set()
+        self._refused_at: dict[_Key, float] = {}
 
     def fileno(self) -> int:
         return self._calls.fileno()
@@ -54,9 +65,8 @@ class ExecGate:
                 self._refuse_for_limit(self._cleared.popleft())
 
     def _answer_all(self) -> bool:
-        for _ in range(_MOST_AT_ONCE):
-            if not (call := self._calls.take()):
-                break
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        while time.monotonic() < turn_ends and (call := self._calls.take()):
             if call.thread == self._init_pid:
                 self._calls.answer(call)  # the canary
                 continue
@@ -74,6 +84,7 @@ class ExecGate:
         return True
 
     def _judge(self, held: HeldExec) -> None:
+        """No fault here may end the supervisor, or let the exec through."""
         try:
             found = self._match(self._commands, held) if self._commands else None
             if found is None:
@@ -82,23 +93,24 @@ class ExecGate:
                 self._calls.answer(held.call, errno.ENOENT)
             else:
                 self._apply(held, *found)
-        except OSError:
-            denial = Denial(
-                "exec", f"pid {held.pid}", "command rules: its arguments cannot be read", "try again"
-            )
+        except Exception as error:
+            number = error.errno if isinstance(error, OSError) else None
+            if number == errno.ENAMETOOLONG:
+                self._calls.answer(held.call, number)
+                return
+            reason, hint = _TOO_MANY if number == errno.E2BIG else _UNREADABLE
+            denial = Denial("exec", f"pid {held.pid}", f"command rules: {reason}", hint)
             self._refuse(held, denial if self._calls.is_waiting(held.call) else None)
 
-    def _match(self, commands: CommandRules, held: HeldExec) -> tuple[CommandMatch, list[str]] | None:
-        program = held.program
-        own_files = f"/proc/{held.call.thread}/"
-        names = {os.path.basename(each) for each in (program, *held.argv(1))}
+    def _target(self, held: HeldExec) -> Target | None:
+        _ = held.program  # read as root
         with file_rights_of(self._owner):
-            for spelling in ("/proc/self/", "/proc/thread-self/"):
-                program = (
-                    own_files + program.removeprefix(spelling) if program.startswith(spelling) else program
-                )
-            names.add(os.path.basename(os.path.realpath(program)))
-        if not commands.concerns(names):
+            return held.target()
+
+    def _match(self, commands: CommandRules, held: HeldExec) -> tuple[CommandMatch, list[str]] | None:
+        target = self._target(held)
+        spellings = (held.program, *held.argv(1), *([target.path] if target else ()))
+        if not commands.concerns(names := set(map(os.path.basename, spellings))):
             return None
         match = commands.match(names, argv := held.argv())
         return (match, argv) if match else None
@@ -111,47 +123,51 @@ class ExecGate:
         return False
 
     def _apply(self, held: HeldExec, match: CommandMatch, argv: list[str]) -> None:
-        key = (held.identity(), match.rule, match.words)
-        if len(self._decided) > _REMEMBERED:
-            self._decided.clear()
-        if self._decided.get(key):
+        # A digest, since the words may fill megabytes.
+        words = hashlib.sha256(os.fsencode("\0".join((held.cwd, match.rule, *match.words)))).digest()
+        key = (*held.identity(), words)
+        if len(self._approved) + len(self._refused_at) > _REMEMBERED:
+            self._approved.clear()
+            self._refused_at.clear()
+        if key in self._approved:
             self._cleared.append(held)
-        elif key in self._decided:
+        elif key in self._refused_at and time.monotonic() < self._refused_at[key] + _SEARCH_SECONDS:
             self._refuse(held, None)
-        elif not match.asks:
-            self._decided[key] = False
-            self._refuse(held, refused_command(match, argv))
-        else:
+        elif match.asks and sum(map(len, argv)) + len(argv) <= MAX_SHOWN:
             self._ask(held, match, argv, key)
+        else:
+            denial = refused_command(match, argv)
+            self._refuse(held, denial._replace(hint=_TOO_LONG_TO_SHOW) if match.asks else denial)
+            self._refused_at[key] = time.monotonic()
 
-    def _ask(self, held: HeldExec, match: CommandMatch, argv: list[str], key: tuple[object, ...]) -> None:
-        def on_decision(decision: Decision) -> None:
-            # The person saw these words, and the wait was long enough for another thread to change them.
-            is_unchanged = False
+    def _ask(self, held: HeldExec, match: CommandMatch, argv: list[str], key: _Key) -> None:
+        target = self._target(held)
+
+        def is_as_shown() -> bool:
+            """The wait was long enough for another thread to change any of it."""
+            now = HeldExec(held.call)
             with suppress(OSError):
-                is_unchanged = (HeldExec(held.call).program, held.argv()) == (held.program, argv)
-            self._decided[key] = decision.is_approval and is_unchanged
-            if self._decided[key]:
+                return (self._target(now), now.cwd, now.argv()) == (target, held.cwd, argv)
+            return False
+
+        def on_decision(decision: Decision) -> None:
+            if decision.is_approval and is_as_shown():
+                self._approved.add(key)
                 self._cleared.append(held)
                 self.serve()
-            else:
-                why = "its arguments changed while it waited" if decision.is_approval else decision.words()
-                denial = refused_command(match, argv)._replace(hint=why)
-                self._refuse(held, None if decision.decision == "withdrawn" else denial)
+                return
+            why = "it was changed while it waited" if decision.is_approval else decision.words()
+            denial = refused_command(match, argv)._replace(hint=why)
+            self._refuse(held, None if decision.decision == "withdrawn" else denial)
+            self._refused_at[key] = time.monotonic()
 
-        process = processes.asker(held.pid, self._enrolment.exec_id(held.pid)) | {"program": held.program}
+        def is_wanted() -> bool:
+            return self._calls.is_waiting(held.call) and not held.is_told_to_end()
+
+        process = processes.asker(held.pid, self._enrolment.exec_id(held.pid))
+        process["program"] = target.path if target else held.program
         what, logged = command_line(argv), command_line(redact(argv))
-        self._asks.put(
-            Ask(
-                "command",
-                what,
-                logged,
-                match.rule,
-                process,
-                on_decision,
-                lambda: self._calls.is_waiting(held.call),
-            )
-        )
+        self._asks.put(Ask("command", what, logged, match.rule, process, on_decision, is_wanted))
 
     def _refuse_for_limit(self, held: HeldExec) -> None:
         if self._is_absent(held):

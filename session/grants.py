@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
+from fumehood.enforce.backend import GRANT_FAILED
 from fumehood.enforce.glob_walk import find_matches
 from fumehood.enforce.link_targets import with_link_targets
 from fumehood.enforce.policy.model import GRANT, MAX_RULES, Policy
@@ -82,4 +83,8 @@ def grant(session: "Session", wanted: Json, by: str) -> list[str]:
     gaps = session.backend.apply_grant(widened, granted, session.init_pid)
     session.recorder.note_gaps(gaps)
     session.brief()
+    if failed := [gap.text for gap in gaps if gap.code == GRANT_FAILED]:
+        raise FumehoodError(
+            "; ".join(failed), "Any other grant holds. Give this rule to a new `fumehood run`."
+        )
     return [*notes, *(gap.text for gap in gaps)]

@@ -1,7 +1,6 @@
 """Runs the caller's command for each new ask."""
 
 import os
-import signal
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -24,8 +23,9 @@ class Notifier(NamedTuple):
         environment = {**self.environment, **variables, "FUMEHOOD_STATE_DIR": state_folder}
 
         def become_command() -> None:
-            signal.alarm(_MOST_SECONDS)
-            os.execve("/bin/sh", ["sh", "-c", self.command], environment)
+            # It ends the whole process group.
+            limit = ("/usr/bin/timeout", "-s", "KILL", str(_MOST_SECONDS))
+            os.execve(limit[0], [*limit, "/bin/sh", "-c", self.command], environment)
 
         with suppress(OSError):
             run_detached(self.user, cgroup, become_command)

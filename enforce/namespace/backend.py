@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.enforce import syscall_filter
-from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.backend import GRANT_FAILED, Backend, Setting
 from fumehood.enforce.glob_walk import Matches
 from fumehood.enforce.namespace import gaps, landlock_rules, widening
 from fumehood.enforce.namespace.held import held_policy
@@ -66,7 +66,7 @@ class Namespace(Backend):
         self.gaps += found
         for _, path in granted:
             if not lay_over(self._plan, [self._plan.layer_at(path)], self._plan.pins, init_pid):
-                return [*found, Gap("grant-partial", f"{path} could NOT be mounted, so it is still refused")]
+                found.append(Gap(GRANT_FAILED, f"{path} could not be mounted, so it is still refused"))
         text = "a grant does not reach an inner sandbox that runs already, or a process's current folder"
         return [*found, Gap("grant-partial", text)]
 

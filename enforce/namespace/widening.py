@@ -5,7 +5,7 @@ import os
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import is_within
 from fumehood.enforce.backend import Setting
-from fumehood.enforce.policy.rules import Action
+from fumehood.enforce.policy.rules import Action, Rank
 from fumehood.enforce.policy.views import stand_ins
 
 
@@ -19,6 +19,10 @@ def _obstacle_to(setting: Setting, action: Action, path: str) -> str | None:
         return "a mount there would cover the session's own files"
     if not os.path.exists(path):
         return "there is nothing to mount; create it first"
+    for rule in setting.rules.all if action == "write" else ():
+        is_deny_beneath = rule.rank == Rank.DENY and rule.action == "write" and is_within(rule.path, path)
+        if is_deny_beneath and not rule.glob and not os.path.lexists(rule.path):
+            return f"that would open {rule.path}, which is denied and absent; create it first"
     return None
 
 

@@ -93,6 +93,7 @@ LAUNCHERS: Mapping[str, Launcher] = {
     "ruby": _launcher("-I -r", "-w", "-e"),
     "perl": _launcher("-I", "-w -T", "-e -E"),
     "busybox": _launcher(),
+    "ld.so": _launcher("--library-path --preload --audit --argv0", "--inhibit-cache", "--list --verify"),
     **dict.fromkeys(("sh", "bash", "dash", "zsh"), _SHELL),
 }
 
@@ -105,5 +106,6 @@ OTHER_NAMES: Mapping[str, tuple[str, ...]] = {
     "pnpm.cjs": ("pnpm",),
     "pnpm.js": ("pnpm",),
     "nodejs": ("node",),
+    **dict.fromkeys(("ld-linux-x86-64.so.2", "ld-musl-x86_64.so.1"), ("ld.so",)),
     "docker-compose": ("docker", "compose"),
 }

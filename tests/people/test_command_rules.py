@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -129,4 +130,55 @@ def test_an_ask_goes_with_its_process_and_stays_open_at_the_end(lab):
     lab.fumehood("stop", "last")
     assert [each["decision"] for each in receipt_of(lab, client)["asks"]] == ["withdrawn", None]
     assert "asks      OPEN: touch second" in lab.fumehood("show", "last").stdout
+    assert os.listdir(lab.root) == []
+
+
+@pytest.mark.native
+def test_no_size_or_spelling_of_a_command_gets_past_the_gate_or_ends_it(lab):
+    victims = [lab.file(f"app/{name}/file") for name in ("many", "too-many", "linked", "loaded")]
+    allowed = lab.file("app/allowed/file")
+    chain = (
+        "import os; [os.symlink(f'l{i + 1}', f'l{i}') for i in range(1500)]; os.execv('a/' * 200000, ['a'])"
+    )
+    script = f"""rm $(seq 30000) many -rf; rm $(seq 100001) too-many -rf
+        ln -s /bin/rm /tmp/r; /tmp/r -rf linked; /lib64/ld-linux-x86-64.so.2 /bin/rm -rf loaded
+        python3 -c "{chain}"; ./l0; touch $(seq 9000); rm -f $(seq 30000) allowed/file"""
+    run = lab.run(script, "--deny-command", "rm -rf", "--ask-command", "touch", "--private-tmp")
+    assert all(each.exists() for each in victims)
+    assert not allowed.exists()
+    assert "File name too long" in run.stderr
+    assert (run.receipt["state"], run.receipt["asks"], len(run.receipt["denied"])) == ("exited", [], 5)
+
+
+@pytest.mark.native
+def test_an_approval_is_for_that_program_in_that_folder(lab):
+    lab.folder("app/other")
+    lab.file("app/touch", '#!/bin/sh\ncd other; exec /usr/bin/touch "$@"\n').chmod(0o755)
+    (lab.root / "link").symlink_to("/usr/bin/touch")
+    client = lab.start("./touch x; ./link y", "--ask-command", "touch")
+    settle(lab, "approve", waiting(lab)[0]["id"])
+    wait_for(lambda: waiting(lab)[0]["process"]["cwd"] == f"{lab.root}/other", "the second ask")
+    settle(lab, "refuse", waiting(lab)[0]["id"], "use", "--dry-run")
+    wait_for(lambda: waiting(lab)[0]["what"] == "./link y", "the third ask")
+    assert waiting(lab)[0]["process"]["program"] == "/usr/bin/touch"
+    (lab.root / "link").unlink()
+    (lab.root / "link").symlink_to("/usr/bin/mkdir")
+    settle(lab, "approve", waiting(lab)[0]["id"])
+    assert [each["hint"] for each in receipt_of(lab, client)["denied"]] == [
+        "refused by nobody: use --dry-run",
+        "it was changed while it waited",
+    ]
+    assert sorted(each.name for each in lab.root.rglob("*")) == ["link", "other", "touch"]
+
+
+@pytest.mark.native
+def test_an_ask_goes_with_ctrl_c_and_a_question_with_its_asker(lab):
+    asker = (
+        f"{sys.executable} -Bc \"from fumehood.session.agent_calls import call; call('ask', question='?')\""
+    )
+    client = lab.start(f"{asker}; touch made; touch next", "--ask-command", "touch")
+    os.kill(waiting(lab)[0]["process"]["pid"], signal.SIGKILL)
+    wait_for(lambda: [ask["what"] for ask in lab.json("asks", "list")] == ["touch made"], "the second ask")
+    client.send_signal(signal.SIGINT)
+    assert [each["decision"] for each in receipt_of(lab, client)["asks"]] == ["withdrawn"] * 2
     assert os.listdir(lab.root) == []

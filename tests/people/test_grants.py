@@ -78,3 +78,13 @@ def test_no_grant_comes_from_inside_or_through_the_agents_link(lab):
     assert lab.fumehood("grant", "last", "--allow-write", lab.outside).status == 0
     assert lab.fumehood("exec", "last", "--", "touch", "door/x").status == 0
     assert str(lab.outside) in lab.fumehood("exec", "last", "--", program, "context").stdout
+
+
+@pytest.mark.user("nobody")
+def test_no_grant_opens_a_denied_path_that_is_absent(lab):
+    with agent_in(lab, "--deny-write", lab.outside / "absent") as agent:
+        done = lab.fumehood("grant", "last", "--allow-write", lab.outside)
+        assert agent.one(f"put('{lab.outside}/absent')") in REFUSED
+        assert (agent.one(f"put('{lab.outside}/new')") == "ok") == (done.status == 0)
+    assert (done.status == 0) == (lab.backend == "bpf-lsm")
+    assert not (lab.outside / "absent").exists()
