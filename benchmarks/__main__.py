@@ -6,17 +6,24 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 
 from benchmarks import (
+    bcc,
+    denials,
     events,
+    growth,
+    guest,
     hardware,
     listing,
     options,
+    outside,
     overhead,
+    programs,
     replay,
     report,
     rules,
     scrape,
     snapshot,
     startup,
+    supervisor,
     workspace,
 )
 from benchmarks.jobs import JOBS
@@ -34,6 +41,13 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "startup": lambda bench, o: startup.measure(bench, o.tools, o.rounds or 31, o.workspace),
     **{name: _job(name) for name in JOBS},
     "events": lambda bench, o: events.measure(bench, o.rounds or 1, o.scale),
+    "denials": lambda bench, o: denials.measure(bench, o.rounds or 3, o.scale),
+    "supervisor": lambda bench, o: supervisor.measure(bench, o.scale),
+    "outside": lambda bench, o: outside.measure(bench, o.rounds or 3, o.scale, o.workspace),
+    "programs": lambda bench, o: programs.measure(bench, o.scale, o.workspace),
+    "growth": lambda bench, o: growth.measure(bench, o.rounds or 1, o.scale, o.workspace),
+    "guest": lambda _bench, o: guest.measure(o.rounds or 3, o.scale),
+    "bcc": lambda bench, o: bcc.measure(bench, o.rounds or 3, o.scale),
     "workspace": lambda bench, o: workspace.measure(bench, o.rounds or 31, o.tree),
     "ls": lambda bench, o: listing.measure(bench, o.rounds or 7, o.sessions),
     "scrape": lambda bench, o: scrape.measure(bench, o.rounds or 31, o.sessions, o.live),
@@ -42,14 +56,15 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "replay": lambda bench, o: replay.measure(bench, o.rounds or 3, o.events),
     "report": lambda bench, o: report.measure(bench, o.rounds or 7),
 }
-_GROUPS = {"jobs": list(JOBS), "all": list(_BENCHMARKS)}
+# `bcc` is what `guest` runs inside.
+_GROUPS = {"jobs": list(JOBS), "all": [name for name in _BENCHMARKS if name != "bcc"]}
 
 
-def _describe_fumehood(backend: str) -> str:
+def _version_and_backend(backend: str) -> tuple[str, str]:
     with workbench(backend) as bench:
         bench.call(bench.session(["true"]))
         receipt = json.loads(bench.call(bench.fumehood("show", bench.only_record().name, "--json")))
-    return f"fumehood {receipt['version']}, {receipt['backend']} back end"
+    return receipt["version"], receipt["backend"]
 
 
 def _report(name: str, chosen: Namespace) -> bool:
@@ -68,7 +83,10 @@ def main() -> int:
     chosen = options.parse(_BENCHMARKS, _GROUPS)
     names = [name for given in chosen.names or ["all"] for name in _GROUPS.get(given, [given])]
     try:
-        print(hardware.describe(), _describe_fumehood(chosen.backend), sep="\n")
+        machine = hardware.describe()
+        version, backend = _version_and_backend(chosen.backend)
+        print(f"{machine}\nfumehood {version}, {backend} back end")
+        chosen.backend = backend
         print("Medians of interleaved rounds, with the lowest and the highest.", flush=True)
         outcomes = [_report(name, chosen) for name in names]
     except (BenchmarkError, OSError) as error:

@@ -35,8 +35,9 @@ def _repeat(times: int, commands: str) -> str:
 
 
 def _passes(files: int, times: int, scale: float) -> tuple[int, int]:
-    """The number of passes scales first. The tree shrinks only once a single pass is too much."""
-    return min(files, scaled(files * times, scale)), scaled(times, scale)
+    """The number of passes scales, and the size of the tree makes up for its rounding."""
+    passes = scaled(times, scale)
+    return scaled(files * times, scale / passes), passes
 
 
 def build(bench: Workbench, scale: float) -> Job:

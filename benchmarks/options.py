@@ -47,7 +47,7 @@ def parse(benchmarks: Collection[str], groups: Collection[str]) -> argparse.Name
         "--scale",
         type=_factor,
         default=1.0,
-        help="multiplies the size of the jobs, events, supervisor and denials",
+        help="multiplies the work of each job, wherever it runs, and of events, denials and supervisor",
     )
     option(
         "--workspace", choices=PLACES, default="disk", help="for startup and the jobs; default: %(default)s"

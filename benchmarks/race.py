@@ -43,8 +43,8 @@ def run(bench: Workbench, tool: Tool, job: Job) -> Timing:
     os.sync()
     with tool.around(bench):
         timing = _time(bench, tool, job)
-    bench.wait_for_supervisors()
     if tool is FUMEHOOD:
+        bench.wait_for_supervisors()
         take_record(bench, job.events, job.changed)
     return timing
 
