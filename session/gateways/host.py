@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import time
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _KINDS = ("docker", "container", "fetch")
 _MAX_MESSAGE, _MOST_AT_ONCE, _TEXT_WIDTH = 96 << 10, 64, 500
 _CLEARING_SECONDS = 30
+_TURN_SECONDS = 0.02  # redacting a long text takes milliseconds, and the supervisor has other work
 
 
 def _on_loopback() -> socket.socket:
@@ -58,7 +60,7 @@ class Gateways:
         if key_ports and not proxy_port:
             self.variables |= without_proxy_for_loopback(setting.environment)
         self._link: socket.socket | None = None
-        self._withdrawn: set[int] = set()
+        self._wanted: set[int] = set()  # the tickets of open asks
         self._is_ending = False
 
     def start(self, session: "Session") -> None:
@@ -109,6 +111,7 @@ class Gateways:
         return [self._link.fileno()] if self._link else []
 
     def serve(self) -> None:
+        deadline = time.monotonic() + _TURN_SECONDS
         for _ in range(_MOST_AT_ONCE):
             try:
                 data = self._link.recv(_MAX_MESSAGE) if self._link else None
@@ -121,6 +124,8 @@ class Gateways:
                 return
             with suppress(ValueError, KeyError, TypeError):
                 self._handle(json.loads(data))
+            if time.monotonic() > deadline:
+                return
 
     def _lose_link(self) -> None:
         if self._link:
@@ -140,7 +145,7 @@ class Gateways:
     def _handle(self, message: Json) -> None:
         session, ticket = self._session, message["ticket"]
         if message["call"] == "withdraw":
-            self._withdrawn.add(ticket)
+            self._wanted.discard(ticket)
             return
         session.recorder.drain()
         pid, cookie = message["peer"]
@@ -160,13 +165,14 @@ class Gateways:
 
     def _ask(self, ticket: int, message: Json, process: Json) -> None:
         def on_decision(decision: Decision) -> None:
-            self._withdrawn.discard(ticket)
+            self._wanted.discard(ticket)
             self._reply(ticket=ticket, decision=decision)
 
         def is_wanted() -> bool:
-            return self._link is not None and ticket not in self._withdrawn
+            return self._link is not None and ticket in self._wanted
 
         what = message["what"]
+        self._wanted.add(ticket)
         self._session.asks.put(
             Ask("docker", what, str(_for_the_log(what)), message["rule"], process, on_decision, is_wanted)
         )

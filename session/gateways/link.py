@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from fumehood.base.text import Json
 from fumehood.enforce.policy.model import Policy
 from fumehood.linux.peers import tcp_peer
+from fumehood.linux.port_holders import cgroups_on_port
 from fumehood.session.asks import Decision
 from fumehood.session.cgroup import cgroup_of
 from fumehood.session.control import peer_of
 
 MAX_MESSAGE = 96 << 10
+# So few that their answers always fit in the socket, and a busy gateway never blocks its supervisor.
+MAX_UNANSWERED = 64
 
 
 class Peer(NamedTuple):
@@ -40,6 +43,7 @@ class Link:
         self._answers: dict[int, asyncio.Future[Json | None]] = {}
         self._is_lost = False
         self._sending = asyncio.Lock()
+        self._turns = asyncio.Semaphore(MAX_UNANSWERED)
         # Set when the session's processes have ended, or its supervisor has died.
         self.ending = asyncio.Event()
 
@@ -54,6 +58,9 @@ class Link:
         except OSError:
             return None
         return Peer(cookie=far.cookie) if far.cgroup_id == self._cgroup_id else None
+
+    def is_sessions_port(self, port: int) -> bool:
+        return self._cgroup_id in cgroups_on_port(port)
 
     async def log(self, kind: str, peer: Peer | None, **fields: object) -> bool:
         """False if it is not in the log. Then the use must not go ahead."""
@@ -78,8 +85,9 @@ class Link:
     async def _request(self, ticket: int, call: str, peer: Peer | None, **fields: object) -> Json | None:
         answer = self._answers[ticket] = asyncio.get_running_loop().create_future()
         try:
-            is_sent = await self._send({"call": call, "ticket": ticket, "peer": peer or Peer(), **fields})
-            return await answer if is_sent else None
+            async with self._turns:
+                message = {"call": call, "ticket": ticket, "peer": peer or Peer(), **fields}
+                return await answer if await self._send(message) else None
         finally:
             del self._answers[ticket]
 

@@ -126,6 +126,40 @@ def test_the_gateways_serve_no_one_outside_the_session(lab, world):
     assert session.communicate(timeout=PATIENCE)[0] == "hello\n" * 2
 
 
+# Listens where the gateway is about to send a secret, and prints what arrives and what curl was told.
+SQUATTER = """
+import os, socket, subprocess, sys
+address, url = sys.argv[1], os.path.expandvars(sys.argv[2])
+listener = socket.create_server((address, 8123), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+curl = subprocess.Popen(["curl", "-s", url])
+print(listener.accept()[0].recv(4096), flush=True)
+curl.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("address", "name", "url"),
+    [
+        ("127.0.0.1", "localhost", "$ANTHROPIC_BASE_URL"),
+        ("::1", "[::1]", "$ANTHROPIC_BASE_URL"),
+        ("127.0.0.1", "localhost", "http://site.test"),
+    ],
+)
+def test_a_session_that_takes_the_servers_port_gets_no_secret(lab, world, address, name, url):
+    flags = ("--only-host", "site.test", "--policy", credential(lab, f"http://{name}:8123"))
+    environment = {"ANTHROPIC_API_KEY": "made-up", "http_proxy": f"http://user:made-up@{name}:8123"}
+    run = lab.python(SQUATTER, address, url, flags=flags, env=environment)
+    assert "b''" in run.stdout and "the session itself listens on port 8123" in run.stdout
+
+
+def test_a_server_outside_the_session_gets_its_secret_on_loopback(lab, world):
+    flags = ("--only-host", "site.test", "--policy", credential(lab, "http://localhost"))
+    environment = {"ANTHROPIC_API_KEY": "made-up", "http_proxy": "http://user:made-up@localhost:3128"}
+    lab.run("curl -s $ANTHROPIC_BASE_URL/echo site.test/echo", *flags, env=environment)
+    upstream, proxy = (each.headers for each in world.requests)
+    assert upstream["x-api-key"] == "made-up" and proxy["Proxy-Authorization"]
+
+
 def memory_of(pid):
     """Its environment, and each mapping that can differ from a file's content and has pages."""
     yield Path(f"/proc/{pid}/environ").read_bytes()

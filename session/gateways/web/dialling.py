@@ -10,7 +10,9 @@ from contextlib import suppress
 
 import h11
 
+from fumehood.enforce.policy.credentials import is_loopback
 from fumehood.enforce.policy.hosts import Address, Host, address_of
+from fumehood.session.gateways.link import Link
 from fumehood.session.gateways.web.outer_proxy import OuterProxy, has_tls_proxy
 from fumehood.session.gateways.web.wire import Failure, Wire, reason_of
 
@@ -19,7 +21,8 @@ _HEAD_START = 0.25  # of one address over the next, so that a dead IPv6 route co
 
 
 class Dialler:
-    def __init__(self, environment: Mapping[str, str], *, needs_tls: bool = False) -> None:
+    def __init__(self, link: Link, *, needs_tls: bool = False) -> None:
+        self._link, environment = link, link.environment
         # Read at the start and never again, since the session may be able to write those files.
         self._trust = _read_trust(environment) if needs_tls or has_tls_proxy(environment) else None
         # Not the loop's own threads: it would wait for a stuck look-up at the session's end.
@@ -45,6 +48,20 @@ class Dialler:
         except OSError as error:
             raise Failure(504 if isinstance(error, TimeoutError) else 502, reason_of(error)) from None
 
+    def keep_from_session(self, wire: Wire, port: int) -> None:
+        """Before a secret goes out in the clear. The session can take a port that its server has left."""
+        near, far = (wire.writer.get_extra_info(end) for end in ("sockname", "peername"))
+        if near and far and near[0] != far[0] and not is_loopback(far[0]):
+            return
+        try:
+            if not self._link.is_sessions_port(port):
+                return
+            reason = f"the session itself listens on port {port}"
+        except OSError:
+            reason = f"cannot tell who listens on port {port}"
+        wire.writer.close()
+        raise Failure(502, reason)
+
     async def secure(self, wire: Wire, name: str) -> None:
         try:
             if self._trust is None:
@@ -61,6 +78,8 @@ class Dialler:
             wire = await self.connect(await self.resolve(proxy.name), proxy.port)
             if proxy.is_tls:
                 await self.secure(wire, proxy.name)
+            elif proxy.headers:
+                self.keep_from_session(wire, proxy.port)
         except Failure as failure:
             raise Failure(failure.status, f"the caller's proxy: {failure.reason}") from None
         return wire

@@ -42,7 +42,7 @@ class _KeyGateway:
         self._upstream = parse_upstream(credential.upstream)
         self._rule = f"credential {credential.variable}"
         self._key = link.environment.get(credential.variable, "").strip()
-        self._dialler = Dialler(link.environment, needs_tls=self._upstream.is_tls)
+        self._dialler = Dialler(link, needs_tls=self._upstream.is_tls)
 
     async def handle(self, client: Wire, request: h11.Request, peer: Peer) -> None:
         _, name, port, prefix = self._upstream
@@ -80,4 +80,6 @@ class _KeyGateway:
             far = await self._dialler.connect(await self._dialler.resolve(name), port)
         if is_tls:
             await self._dialler.secure(far, name)
+        else:
+            self._dialler.keep_from_session(far, port)
         return far

@@ -30,7 +30,7 @@ class _Proxy:
     def __init__(self, link: Link) -> None:
         self._link, self._policy = link, link.policy
         self._rules = HostRules(link.policy)
-        self._dialler = Dialler(link.environment)
+        self._dialler = Dialler(link)
         self._unresolved: set[str] = set()
 
     async def handle(self, client: Wire, request: h11.Request, peer: Peer) -> None:
