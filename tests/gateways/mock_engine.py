@@ -58,7 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", len(body))
             self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else body)
+            if body and self.command != "HEAD":
+                self.wfile.write(body)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _serve
 

@@ -81,7 +81,7 @@ def filled(settings, place):
         "GET /networks/",
         "POST /containers/web/wait",
         "POST /images/create?fromImage=alpine&tag=3",
-        "POST /build?t=app&networkmode=default&cgroupparent=&cachefrom=%5B%5D",
+        "POST /build?t=app&networkmode=default&isolation=default&cgroupparent=&cachefrom=%5B%5D",
     ],
 )
 def test_reading_and_ordinary_work_pass(caller, engine, line):
@@ -131,6 +131,7 @@ def test_a_verb_asks_unless_the_session_made_the_container(caller, engine, line)
         "GET /containers/safe/archive?path=/keys",
         "POST /build?networkmode=host",
         "POST /build?cgroupparent=system.slice",
+        "POST /build?cgroupparent=default",
     ],
 )
 def test_these_ask(caller, engine, line):
@@ -153,6 +154,7 @@ def test_these_ask(caller, engine, line):
         ({"Binds": ["ROOT/globbed:/x"]}, {"Binds": ["ROOT/globbed:/x:ro", "ROOT/globbed/a.txt:/y"]}),
         ({"Binds": ["ROOT/service.sock:/x:ro"]}, {"Binds": ["ROOT/src/main.c:/x"]}),
         ({"Binds": ["ROOT/src:/x:rshared"]}, {"Binds": ["ROOT/src:/x:rslave"]}),
+        ({"Binds": ["/a/.." * 200 + "ROOT/src:/x"]}, {"Binds": ["/a/.." * 50 + "ROOT/src:/x"]}),
         ({"Binds": ["disguised:/x"]}, {"Binds": ["plain:/x", "fresh:/y"]}),
         (bind("ROOT/docs"), bind("ROOT/docs", ReadOnly=True)),
         (bind("ROOT/docs/frozen/absent", ReadOnly=True), bind("ROOT/docs/frozen", ReadOnly=True)),
@@ -274,6 +276,28 @@ def test_volumes_and_networks_are_its_own_only_if_it_made_them(place, caller, en
 def test_what_could_be_read_in_two_ways_is_refused(caller, engine, line, body, status):
     assert caller.status(line, body) == status
     assert engine.seen == []
+
+
+@pytest.mark.parametrize(
+    ("query", "body", "headers"),
+    [
+        ("", {"Env": [{}] * 50_000}, ()),
+        ("", {"Env": ["\\"] * 200_000}, ()),
+        ("", {"HostConfig": {"VolumesFrom": ["own"] * 1001}}, ()),
+        ("", {"NetworkingConfig": {"EndpointsConfig": dict.fromkeys(range(1001))}}, ()),
+        ("a&" * 1001, {}, ()),
+        ("", {}, ("A: b",) * 1001),
+    ],
+    ids=("values", "texts", "donors", "networks", "parameters", "headers"),
+)
+def test_a_call_of_too_many_parts_costs_the_engine_nothing(caller, engine, query, body, headers):
+    reply = caller.send(request(f"POST /containers/create?{query}", body, *headers))
+    assert statuses(reply) == [400] and "has over" in reply
+    assert engine.seen == []
+
+
+def test_json_within_a_text_is_one_value(caller):
+    assert caller.status("POST /containers/create", {"Env": ["\\", json.dumps([{"a": "b"}] * 60_000)]}) == 201
 
 
 def test_a_body_never_becomes_parameters(caller, engine):

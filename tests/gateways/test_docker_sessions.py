@@ -7,7 +7,10 @@ import socket
 
 import pytest
 
+from fumehood.enforce.policy.model import Policy
+from fumehood.session.gateways.docker import server
 from tests.gateways.mock_engine import Caller, MockEngine, request, statuses
+from tests.gateways.web_bench import Bench, status_of
 from tests.lab import SYSTEM_PATH, wait_for
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
@@ -108,6 +111,41 @@ def test_a_limited_network_limits_the_engines(lab, engine):
     assert caller.status("POST /networks/bridge/connect", {"Container": "offline"}) == 403
     assert caller.status("POST /images/create?fromSrc=-") == 200
     caller.end()
+
+
+def test_a_network_is_judged_again_at_each_start(lab, engine):
+    caller = Caller(lab, engine, "--no-network", *UNATTENDED)
+    name = engine.find(engine.networks, "none")["Id"][:8]
+    assert statuses(caller.make("late", NetworkMode=name)) == [201]
+    assert caller.status("POST /containers/late/start") == 204
+    assert caller.status("POST /networks/create", {"Name": name}) == 201
+    engine.seen.clear()
+    assert [caller.status(f"POST /containers/late/{verb}") for verb in ("start", "restart")] == [403, 403]
+    assert engine.changes == []
+    caller.end()
+
+
+def test_a_call_that_the_gateway_answers_itself_is_logged_once(lab, engine):
+    caller = Caller(lab, engine, *UNATTENDED)
+    lines = ("POST /containers/nowhere/stop", "POST /a/../b", "POST /containers/web/stop")
+    assert [caller.status(line) for line in lines] == [404, 400, 403]
+    engine.socket.unlink()
+    assert caller.status("GET /_ping") == 502
+    assert outcomes(caller.end()) == {
+        ("docker stop nowhere", "unsent"),
+        ("docker (unreadable)", "unsent"),
+        ("docker ping", "passed"),
+    }
+
+
+def test_a_call_that_cannot_be_logged_is_not_made(engine):
+    with Bench(server.serve, Policy(docker_socket=str(engine.socket))) as bench:
+        bench.can_log = False
+        answer = bench.ask("POST /images/a/tag")
+        assert status_of(answer) == 503 and "could not be logged" in answer and engine.seen == []
+        bench.can_log = True
+        assert status_of(bench.ask("POST /images/a/tag")) == 200
+    assert engine.changes == [("POST", "/images/a/tag")]
 
 
 def test_a_private_tmp_is_not_the_engines(lab, engine):

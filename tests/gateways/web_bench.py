@@ -1,4 +1,4 @@
-"""A web gateway in a thread, with the test as its supervisor and as its session."""
+"""A gateway in a thread, with the test as its supervisor and as its session."""
 
 import asyncio
 import http.client

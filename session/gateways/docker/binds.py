@@ -10,6 +10,7 @@ from fumehood.base.paths import is_within, parent
 from fumehood.enforce.policy.rules import NO_ENGINE, Rank, Rule, Rules
 
 _MAX_LINKS = 40
+_MAX_STEPS = 256  # the gateway serves nobody else while it follows a path
 OUTSIDE = "docker: no mounts from outside the roots"
 
 
@@ -31,8 +32,10 @@ class _UnsureError(Exception):
 
 def _resolve(path: str, rules: Rules) -> str:
     """As the kernel will for the engine, which is another process, with other rights."""
-    here, links, pending = "/", 0, path.split("/")[::-1]
+    here, links, steps, pending = "/", 0, 0, path.split("/")[::-1]
     while pending:
+        if (steps := steps + 1) + len(pending) > _MAX_STEPS:
+            raise _UnsureError(f"which has over {_MAX_STEPS} parts")
         name = pending.pop()
         if name in ("", ".", ".."):
             here = parent(here) if name == ".." else here

@@ -12,6 +12,7 @@ from fumehood.session.gateways.docker.documents import malformed
 Headers = list[tuple[bytes, bytes]]
 
 MAX_PATH = 2048
+MAX_FIELDS = 1000
 _VERSION = re.compile(r"/v[0-9.]+(?=/)")
 _AUTHORITY = re.compile(r"\Ahttps?://[^/?]*")
 _FALSE = ("", "0", "no", "false", "none")
@@ -58,6 +59,8 @@ def is_clean(path: str) -> bool:
 
 def parse(request: h11.Request) -> Call:
     spelt, _, query = _AUTHORITY.sub("", request.target.decode("latin-1")).partition("?")
+    if max(query.count("&") + 1, len(request.headers)) > MAX_FIELDS:
+        raise malformed(f"it has over {MAX_FIELDS:,} parameters or headers")
     try:
         path = unquote(spelt, errors="strict")
         parameters = parse_qsl(query, keep_blank_values=True, errors="strict")

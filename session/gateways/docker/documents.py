@@ -12,6 +12,7 @@ from fumehood.base.text import Json
 from fumehood.session.gateways.docker.wire import CallError
 
 MAX_DOCUMENT = 4 << 20
+MAX_VALUES = 50_000  # a value of three bytes takes some eighty in memory
 
 Value = TypeVar("Value")
 
@@ -26,6 +27,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return members
 
 
+def _has_too_many_values(body: bytes) -> bool:
+    """Without building them. Every other piece between quotes is text, such as a script."""
+    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_VALUES)
+    marks = b"".join(pieces[::2])
+    return len(pieces) > 4 * MAX_VALUES or sum(map(marks.count, (b",", b"[", b"{"))) > MAX_VALUES
+
+
 def encode(document: object) -> bytes:
     try:
         return json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
@@ -34,6 +42,8 @@ def encode(document: object) -> bytes:
 
 
 def decode(body: bytes) -> Json:
+    if _has_too_many_values(body):
+        raise malformed(f"its body has over {MAX_VALUES:,} values")
     try:
         document = json.loads(body.decode().strip() or "null", object_pairs_hook=_without_repeats)
         encode(document)  # fails on half a surrogate pair, which Go would read as another character

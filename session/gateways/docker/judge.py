@@ -26,7 +26,7 @@ NOT_ITS_OWN = "docker: not made by this session"
 LIMITED_NETWORK = "docker: the session's network is limited"
 UNKNOWN_ENDPOINT = "docker: unknown endpoint"
 OPAQUE = "docker: BuildKit's tunnels cannot be read"
-MAX_MOUNTS = 1000
+MAX_MOUNTS = MAX_NETWORKS = 1000
 _MAX_SHOWN = 2000
 
 _EXEC = field_names("""
@@ -43,6 +43,11 @@ _BUILD = field_names("""
 """)
 
 
+def _limit_mounts(count: int) -> None:
+    if count > MAX_MOUNTS:
+        raise malformed(f"it has over {MAX_MOUNTS:,} mounts")
+
+
 class Hearing:
     """One call. `judge` may be repeated, since the disk can change while a person thinks."""
 
@@ -57,6 +62,7 @@ class Hearing:
         self._particulars = ""
         self._concerns: list[Concern] = []
         self.settled: set[Concern] = set()
+        self.is_logged = False
         self._new_volumes: set[str] = set()
         # What to note of the engine's answer, if it is a success.
         self.on_success: Callable[[Json], Awaitable[None]] | None = None
@@ -129,11 +135,14 @@ class Hearing:
         self._subject = self.call.value("t")
         await self._fetch()
         for name, value in self.call.query:
-            if name not in _BUILD and value not in ("", "null", "[]", "default"):
+            if (
+                name not in _BUILD
+                and value not in ("", "null", "[]")
+                and (name, value) != ("isolation", "default")
+            ):
                 self._concerns.append(setting(name, value))
-        for mode in self.call.values("networkmode"):
-            if mode not in ("", "default"):
-                await self._weigh_network(mode)
+        modes = [mode for mode in self.call.values("networkmode") if mode not in ("", "default")]
+        await self._weigh_networks(Reach(networks=modes))
 
     # Containers.
 
@@ -165,19 +174,25 @@ class Hearing:
         self.on_success = note
 
     async def _start(self) -> None:
+        """The engine looks a network's name up anew at each start."""
+        if own := await self._mount():
+            await self._weigh_networks(own.reach)
+
+    async def _mount(self) -> Container | None:
         """The engine follows a mount's source anew each time it mounts it."""
         if own := await self._control():
             self.settled = own.settled
             await self._weigh_mounts(own.reach)
+        return own
 
     async def _copy_in(self) -> None:
         self._particulars = self.call.value("path")
-        await self._start()
+        await self._mount()
 
     async def _copy_out(self) -> None:
         found = await self._look_up()
         if self._target in self._holdings.containers:
-            await self._start()
+            await self._mount()
             return
         self._particulars = self.call.value("path")
         reach = Reach()
@@ -238,8 +253,7 @@ class Hearing:
         for host in (body.struct("HostConfig"), body):
             await self._weigh_sharing(host, reach)
         await self._weigh_mounts(reach)
-        for network in dict.fromkeys(reach.networks):
-            await self._weigh_network(network)
+        await self._weigh_networks(reach)
         self._label()
 
         async def note(answer: Json) -> None:
@@ -256,7 +270,9 @@ class Hearing:
             if kind == "container" and is_joined:
                 host[field] = f"container:{await self._share(name, f'shares the {field} of')}"
         pinned = []
-        for spelling in host.texts("VolumesFrom"):
+        donors = host.texts("VolumesFrom")
+        for spelling in donors:
+            _limit_mounts(max(len(donors), len(reach.binds) + len(reach.volumes)))
             name, colon, mode = spelling.partition(":")
             identity = await self._share(name, "mounts the volumes of")
             pinned.append(identity + colon + mode)
@@ -277,8 +293,7 @@ class Hearing:
         return [concern for bind in dict.fromkeys(reach.binds) if (concern := judge_bind(bind, self._rules))]
 
     async def _weigh_mounts(self, reach: Reach) -> None:
-        if len(reach.binds) + len(reach.volumes) > MAX_MOUNTS:
-            raise malformed(f"it has over {MAX_MOUNTS:,} mounts")
+        _limit_mounts(len(reach.binds) + len(reach.volumes))
         has_binds = bool(reach.binds)
         self._concerns += self._judge_binds(reach)
         for name, is_read_only in dict.fromkeys(reach.volumes):
@@ -325,6 +340,12 @@ class Hearing:
         self.on_success = note
 
     # Networks.
+
+    async def _weigh_networks(self, reach: Reach) -> None:
+        if len(names := dict.fromkeys(reach.networks)) > MAX_NETWORKS:
+            raise malformed(f"it has over {MAX_NETWORKS:,} networks")
+        for name in names:
+            await self._weigh_network(name)
 
     async def _weigh_network(self, name: str) -> None:
         if name == "none":
@@ -387,5 +408,4 @@ class Hearing:
         await self._disconnect()
         reach = Reach(networks=[self._target])
         reach.add_endpoint(self._body.struct("EndpointConfig"))
-        for network in reach.networks:
-            await self._weigh_network(network)
+        await self._weigh_networks(reach)

@@ -64,6 +64,7 @@ class _Gateway:
             task = asyncio.create_task(self._converse(connection, peer))
             self._connections.add(task)
             task.add_done_callback(self._connections.discard)
+            await asyncio.sleep(0)  # a flood of connections must not starve those that are open
 
     async def close(self) -> None:
         for task in self._connections:
@@ -85,7 +86,7 @@ class _Gateway:
 
     async def _serve_one(self, client: Wire, peer: Peer) -> bool:
         """Whether another request may follow."""
-        is_head = False
+        is_head, hearing = False, None
         try:
             try:
                 if not isinstance(request := await client.receive(), h11.Request):
@@ -106,6 +107,9 @@ class _Gateway:
             if await self._forward(client, hearing):
                 return False
         except CallError as error:
+            if not (hearing and hearing.is_logged):
+                what, line = (hearing.summary, hearing.request) if hearing else ("docker (unreadable)", "")
+                await self._link.log("docker", peer, what=what, request=line, outcome="unsent")
             await _send_error(client, error, is_head=is_head)
         return client.http.our_state is h11.DONE and client.http.their_state is h11.DONE
 
@@ -123,11 +127,13 @@ class _Gateway:
                 outcome = "approved"
             else:
                 await link.deny(peer, "docker", what, rule, decision.words())
+                hearing.is_logged = True
                 raise CallError(403, f"fumehood: {what} needs approval ({rule}): {decision.words()}")
             hearing.settled.update(concerns)
         outcome = "opaque" if hearing.route.kind == "tunnel" else outcome
         if not await link.log("docker", peer, what=hearing.summary, request=hearing.request, outcome=outcome):
             raise CallError(503, "fumehood: the call could not be logged, so it was not made")
+        hearing.is_logged = True
 
     async def _forward(self, client: Wire, hearing: Hearing) -> bool:
         """True if the connection holds no more HTTP."""
