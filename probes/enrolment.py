@@ -54,10 +54,11 @@ class Enrolment:
 
     def set_rules(self, table: bytes) -> None:
         """In one step: each walk sees the old table or the new."""
-        cells = len(table) // layout.CELL.size
-        rules = libbpf.create_map(libbpf.MAP_ARRAY, 4, layout.CELL.size, cells, libbpf.INNER_MAP)
+        page_size = layout.TABLE_PAGE_CELLS * layout.CELL.size
+        pages = -(-len(table) // page_size)
+        rules = libbpf.create_map(libbpf.MAP_ARRAY, 4, page_size, pages, libbpf.INNER_MAP)
         try:
-            libbpf.fill_array(rules, table, cells)
+            libbpf.fill_array(rules, table.ljust(pages * page_size, b"\0"), pages)
             self._set_inner_map("rules", rules)
         finally:
             os.close(rules)

@@ -71,13 +71,30 @@ HELPER(187, long, bpf_set_retval, int value);
 #define ENUM_VALUE(type, name) __builtin_preserve_enum_value(*(type *)name, 1)
 #define CONTAINER(pointer, type, field) ((type *)((char *)(pointer) - FIELD_OFFSET(type, field)))
 
-// Kernel memory at an address, or zero if it cannot be read.
-#define LOAD(type, address)                                                 \
+// Kernel memory at an address, or zero if it cannot be read. The verifier takes the result for a number.
+#define COPY(type, address)                                                 \
 	({                                                                  \
 		const void *from_ = (const void *)(address);                \
 		type value_;                                                \
 		bpf_probe_read_kernel(&value_, sizeof(value_), from_);      \
 		value_;                                                     \
+	})
+
+// From Linux 6.2 on, the verifier turns this call and a read into one guarded load, many times quicker than the
+// helper. Any type that begins with eight plain bytes serves for the cast.
+extern void *bpf_rdonly_cast(const void *address, u32 type) __attribute__((section(".ksyms"), weak));
+enum special_kfunc_type { KF_bpf_rdonly_cast };
+struct __attribute__((preserve_access_index)) timespec64 {
+	s64 tv_sec;
+	long tv_nsec;
+};
+
+#define LOAD(type, address)                                                                                     \
+	({                                                                                                      \
+		const void *at_ = (const void *)(address);                                                      \
+		ENUM_EXISTS(enum special_kfunc_type, KF_bpf_rdonly_cast) ?                                      \
+			*(type *)bpf_rdonly_cast(at_, __builtin_btf_type_id(*(struct timespec64 *)0, 1)) :      \
+			COPY(type, at_);                                                                        \
 	})
 #define READ(pointer, field) LOAD(typeof((pointer)->field), &(pointer)->field)
 

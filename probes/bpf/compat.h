@@ -5,11 +5,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct timespec64 {
-	s64 tv_sec;
-	long tv_nsec;
-};
-
 struct inode___oldest {
 	struct timespec64 i_mtime, i_ctime;
 };

@@ -97,6 +97,13 @@ struct cell {
 
 enum state { STATE_START = 1 };
 
+// The table is an array of these, so that a walk seldom needs another lookup.
+enum table { TABLE_PAGE_CELLS = 1024 };
+
+struct table_page {
+	struct cell cells[TABLE_PAGE_CELLS];
+};
+
 struct session {
 	u64 lost;
 	u32 last_exec;

@@ -40,22 +40,28 @@ INLINE u64 *hint_for(u64 hash)
 }
 
 // A name's two ends are enough for a hint, and take no loop.
-INLINE u64 child_hash(struct dentry *folder, const void *name, u64 length)
+INLINE u64 child_hash(struct dentry *folder, u64 length, u64 start, u64 end)
 {
-	u64 start = 0, end = 0, size = length;
-
-	OPAQUE(size);
-	if (size > sizeof(u64))
-		size = sizeof(u64);
-	bpf_probe_read_kernel(&start, size, name);
-	bpf_probe_read_kernel(&end, size, name + length - size);
+	if (length < sizeof(u64))
+		start = end = start & ((1ULL << 8 * length) - 1);
 	return mix(mix(mix(length, start), end), (u64)folder);
+}
+
+INLINE u64 last_word_at(u64 length)
+{
+	u64 offset = length < sizeof(u64) ? 0 : length - sizeof(u64);
+
+	OPAQUE(offset);
+	return offset & MAX_NAME;
 }
 
 // A program opens a file before it saves over it. This finds it then, however crowded its folder.
 INLINE void remember_child(struct dentry *dentry)
 {
-	u64 *hint = hint_for(child_hash(READ(dentry, d_parent), READ(dentry, d_name.name), READ(dentry, d_name.len)));
+	const unsigned char *name = READ(dentry, d_name.name);
+	u64 length = READ(dentry, d_name.len);
+	u64 start = LOAD(u64, name), end = LOAD(u64, name + last_word_at(length));
+	u64 *hint = hint_for(child_hash(READ(dentry, d_parent), length, start, end));
 
 	if (hint)
 		*hint = (u64)dentry;
@@ -118,7 +124,8 @@ GLOBAL int find_child(struct work *w, u32 limit)
 		return 0;
 	struct lookup *l = &w->lookup;
 	struct loop loop = { w };
-	u64 hash = child_hash(l->at.dentry, l->name, name_length(l));
+	u64 length = name_length(l);
+	u64 hash = child_hash(l->at.dentry, length, *(u64 *)l->name, *(u64 *)(l->name + last_word_at(length)));
 	u64 *hint = hint_for(hash);
 	// A scan that gave up is not repeated in full: for a leaf, not anywhere in that folder.
 	u64 hopeless = mix(limit == SCAN_FOR_LEAF ? 0 : hash, (u64)l->at.dentry);
@@ -286,7 +293,18 @@ GLOBAL int step(struct work *w, u32 last)
 	return enter_mounts(w), true;
 }
 
-static long read_byte(u32 round, struct loop *loop)
+// How many of a word's bytes come before a slash or a NUL.
+INLINE u32 bytes_of_name(u64 word)
+{
+	const u64 ones = 0x0101010101010101, tops = ones << 7;
+	u64 slashes = word ^ ones * '/';
+	u64 ends = (((word - ones) & ~word) | ((slashes - ones) & ~slashes)) & tops;
+	u64 before_first = ~ends & (ends - 1) & tops;
+
+	return (before_first >> 7) * ones >> 56;
+}
+
+static long read_text(u32 round, struct loop *loop)
 {
 	struct lookup *l = &loop->w->lookup;
 	char byte = *text_at(l, l->position);
@@ -301,6 +319,13 @@ static long read_byte(u32 round, struct loop *loop)
 			return LOOP_DONE;
 		l->name_length = l->name_closed = 0;
 		return LOOP_ON;
+	} else if (l->name_length < MAX_NAME - sizeof(u64)) {
+		u64 word = *(u64 *)text_at(l, l->position);
+		u32 taken = bytes_of_name(word);
+
+		*(u64 *)(l->name + name_length(l)) = word;
+		l->name_length += taken;
+		l->position += taken - 1;
 	} else if (l->name_length < MAX_NAME) {
 		l->name[name_length(l)] = byte;
 		l->name_length++;
@@ -338,7 +363,7 @@ GLOBAL int look_up(struct work *w, int descriptor, u64 string, u32 size, u32 mod
 		l->at = place_of(descriptor == AT_FDCWD ? &fs->pwd : &file->f_path);
 	}
 	l->result = LOOKUP_UNFINISHED;
-	bpf_loop(4 * TEXT_END, read_byte, &loop, 0);
+	bpf_loop(4 * TEXT_END, read_text, &loop, 0);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #define ARGUMENT(type, index) ((type *)context[index])
 // Newer verifiers take a hook's pointer for never NULL, and cut out a test of it. Read so, it is a number.
-#define OPTIONAL_ARGUMENT(type, index) LOAD(type *, &context[index])
+#define OPTIONAL_ARGUMENT(type, index) COPY(type *, &context[index])
 
 // The verifier must see that a hook returns zero or an errno.
 INLINE int refusal(long error)

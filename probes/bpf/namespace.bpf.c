@@ -30,11 +30,12 @@ int call_enter(u64 *context)
 		return 0;
 
 	struct work *w = begin(&member);
-	if (!w)
-		return 0;
+	if (!w) {
+		u32 thread = READ(bpf_get_current_task(), pid);
 
-	u32 thread = w->event.thread;
-	bpf_map_delete_elem(&before, &thread);
+		bpf_map_delete_elem(&before, &thread);
+		return 0;
+	}
 	take_arguments(w, (struct pt_regs *)context[0]);
 	if (call->operation == OP_EXEC)
 		audit_program(w, call);

@@ -7,6 +7,8 @@
 // A longer path keeps its top, which is all that a rule without a glob can match.
 #define MAX_PATH 16000
 #define MAX_DEPTH (1 << 16)
+// A call costs more than a step, most of all where the CPU's returns are guarded.
+#define BYTES_A_ROUND 8
 
 // Callbacks get the workspace by way of the stack, as bpf_loop requires.
 struct loop {
@@ -53,31 +55,60 @@ INLINE void climb_to_top(struct work *w, struct loop *loop, u32 skip)
 	bpf_loop(MAX_DEPTH, climb, loop, 0);
 }
 
-static long match_byte(u32 offset, struct loop *loop)
+struct open_page {
+	u32 number;
+	struct table_page *page;
+};
+
+INLINE struct cell *cell_at(void *table, struct open_page *open, u32 index)
+{
+	if (index / TABLE_PAGE_CELLS != open->number) {
+		u32 number = open->number = index / TABLE_PAGE_CELLS;
+
+		open->page = bpf_map_lookup_elem(table, &number);
+	}
+	if (!open->page)
+		return NULL;
+
+	u64 place = index;
+	OPAQUE(place);
+	return &open->page->cells[place % TABLE_PAGE_CELLS];
+}
+
+INLINE struct cell *one_cell(void *table, u32 index)
+{
+	struct open_page open = { -1 };
+
+	return cell_at(table, &open, index);
+}
+
+static long match_bytes(u32 round, struct loop *loop)
 {
 	struct work *w = loop->w;
-	u64 position = w->cursor + offset;
+	struct open_page open = { -1 };
 
-	OPAQUE(position);
-	// A rule ends in a slash, so that "app" does not cover "app-old".
-	u8 byte = offset < w->length ? w->buffer[position & (EVENT_TOP - 1)] : '/';
-	u32 index = w->state + byte;
-	struct cell *cell = bpf_map_lookup_elem(loop->table, &index);
-	u32 next = 0;
+	for (u32 step = 0; step < BYTES_A_ROUND; step++) {
+		u32 offset = round * BYTES_A_ROUND + step, state = *(volatile u32 *)&w->state, next = 0;
+		u32 length = *(volatile u32 *)&w->length;
+		u64 position = w->cursor + offset;
 
-	if (cell && cell->owner == w->state) {
-		next = cell->next;
-	} else {
-		index = w->state;
-		cell = bpf_map_lookup_elem(loop->table, &index);
-		if (cell)
+		if (offset > length)
+			return LOOP_DONE;
+		OPAQUE(position);
+		// A rule ends in a slash, so that "app" does not cover "app-old".
+		u8 byte = offset < length ? w->buffer[position & (EVENT_TOP - 1)] : '/';
+		struct cell *cell = cell_at(loop->table, &open, state + byte);
+
+		if (cell && cell->owner == state)
+			next = cell->next;
+		else if ((cell = cell_at(loop->table, &open, state)))
 			next = cell->otherwise;
+		if (!next) {
+			w->off_rules = true;
+			return LOOP_DONE;
+		}
+		w->state = next;
 	}
-	if (!next) {
-		w->off_rules = true;
-		return LOOP_DONE;
-	}
-	w->state = next;
 	return LOOP_ON;
 }
 
@@ -87,9 +118,8 @@ INLINE struct cell *walk_from(struct loop *loop, u32 state)
 
 	w->state = state;
 	w->off_rules = false;
-	bpf_loop(w->length + 1, match_byte, loop, 0);
-	state = w->state;
-	return bpf_map_lookup_elem(loop->table, &state);
+	bpf_loop(w->length / BYTES_A_ROUND + 1, match_bytes, loop, 0);
+	return one_cell(loop->table, w->state);
 }
 
 // Lets the globs of deny-read (0) or of deny-write (1) override the verdicts in hand.
@@ -98,12 +128,11 @@ GLOBAL int apply_globs(struct work *w, u32 set)
 	if (!w)
 		return 0;
 	u64 id = w->session;
-	u32 zero = 0;
 	struct loop loop = { w, bpf_map_lookup_elem(&rules, &id) };
 
 	if (!loop.table)
 		return 0;
-	struct cell *cell = bpf_map_lookup_elem(loop.table, &zero);
+	struct cell *cell = one_cell(loop.table, 0);
 	if (!cell)
 		return 0;
 	cell = walk_from(&loop, set ? cell->verdicts[1] : cell->verdicts[0]);
@@ -131,19 +160,18 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 	u64 id = w->session;
 	struct loop loop = { w, bpf_map_lookup_elem(&rules, &id) };
 
-	bpf_probe_read_kernel(prepend(w, sizeof(device)), sizeof(device), &device);
+	*(u32 *)prepend(w, sizeof(device)) = device;
 	__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
 	w->pinned = w->waypoint = false;
 	w->outlook = 0;
 	if (loop.table) {
-		u32 zero = 0;
 		struct cell *cell = walk_from(&loop, STATE_START);
 
 		if (cell) {
 			__builtin_memcpy(w->verdicts, cell->verdicts, sizeof(w->verdicts));
 			w->pinned = cell->pinned && !w->off_rules;
 		}
-		cell = bpf_map_lookup_elem(loop.table, &zero);
+		cell = one_cell(loop.table, 0);
 		if (cell && cell->verdicts[0])
 			apply_globs(w, 0);
 		if (cell && cell->verdicts[1])

@@ -96,7 +96,7 @@ INLINE enum reach reach_on_loopback(u64 session, void *context, struct endpoint 
 
 	// Read so, it is a number, which may be followed.
 	void *spilled = found;
-	bool is_own = is_own_socket(LOAD(u64, &spilled), session);
+	bool is_own = is_own_socket(COPY(u64, &spilled), session);
 
 	bpf_sk_release(found);
 	return is_own ? REACH_DIRECT : REACH_REFUSED;

@@ -79,7 +79,7 @@ struct rule_table {
 	int (*max_entries)[1];
 	int (*map_flags)[BPF_F_INNER_MAP];
 	int (*key_size)[sizeof(u32)];
-	int (*value_size)[sizeof(struct cell)];
+	int (*value_size)[sizeof(struct table_page)];
 };
 
 #define MAP_PER_SESSION(name, inner)                    \
@@ -109,6 +109,7 @@ struct {
 	enum flag flag;
 	enum verdict verdict;
 	enum state state;
+	enum table table;
 	enum port port;
 	enum reach reach;
 	struct cell cell;
@@ -204,7 +205,7 @@ INLINE bool first_time(u64 session, u32 actor, u64 subject)
 
 static long claim_workspace(u32 attempt, u32 *index)
 {
-	u32 next = attempt ? attempt - 1 : bpf_get_smp_processor_id();
+	u32 next = attempt;
 	struct work *w = bpf_map_lookup_elem(&workspaces, &next);
 
 	if (!w)
@@ -219,10 +220,14 @@ static long claim_workspace(u32 attempt, u32 *index)
 INLINE struct work *begin(struct member *member)
 {
 	struct task_struct *task = bpf_get_current_task();
-	u32 index = -1;
-
-	bpf_loop(1 << 16, claim_workspace, &index, 0);
+	u32 index = bpf_get_smp_processor_id();
 	struct work *w = bpf_map_lookup_elem(&workspaces, &index);
+
+	if (!w || __sync_val_compare_and_swap(&w->busy, 0, 1)) {
+		index = -1;
+		bpf_loop(1 << 16, claim_workspace, &index, 0);
+		w = bpf_map_lookup_elem(&workspaces, &index);
+	}
 	if (!w) {
 		count_loss(member->session);
 		return NULL;
@@ -280,7 +285,7 @@ GLOBAL int emit(struct work *w, u32 kind, u32 detail)
 	char *start = prepend(w, sizeof(w->event));
 	u64 size = EVENT_TOP - w->cursor + w->argv_length;
 
-	bpf_probe_read_kernel(start, sizeof(w->event), &w->event);
+	*(struct event *)start = w->event;
 	OPAQUE(size);
 	if (!ring || bpf_ringbuf_output(ring, start, size & EVENT_MASK, 0)) {
 		struct session *session = bpf_map_lookup_elem(&sessions, &id);

@@ -101,7 +101,13 @@ INLINE void note_before(struct work *w, const struct call *call)
 		w->before.has_value = w->lookup.result == LOOKUP_FOUND;
 		w->before.value = attribute_value(READ(w->lookup.at.dentry, d_inode), call->operation - OP_CHMOD);
 	}
-	bpf_map_update_elem(&before, &thread, &w->before, 0);
+
+	// An update takes the map's locks, so an entry is used again.
+	struct before *kept = bpf_map_lookup_elem(&before, &thread);
+	if (kept)
+		bpf_probe_read_kernel(kept, sizeof(*kept), &w->before);
+	else
+		bpf_map_update_elem(&before, &thread, &w->before, 0);
 }
 
 INLINE void recall_before(struct work *w)

@@ -84,7 +84,7 @@ JOBS = {
         tmux -S "$TMPDIR/tmux" new-session -d 'echo > made; tmux wait-for -S done' \\; wait-for done
     """,
     "processes": """
-        sleep 99 & renice -n 1 $! > /dev/null; kill $!; wait
+        sleep 99 & renice -n 19 $! > /dev/null; kill $!; wait
         timeout 99 nice ps -e > made; id; getent passwd root
     """,
 }
