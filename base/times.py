@@ -5,14 +5,14 @@ from functools import lru_cache
 
 
 @lru_cache(maxsize=4)
-def _whole_second(seconds: str) -> str:
+def whole_second(seconds: str) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(int(seconds)))
 
 
 def timestamp(nanoseconds: int) -> str:
     """RFC 3339 in UTC, at a fixed width so that times sort as text."""
     digits = str(nanoseconds).zfill(10)
-    return f"{_whole_second(digits[:-9])}.{digits[-9:-3]}Z"
+    return f"{whole_second(digits[:-9])}.{digits[-9:-3]}Z"
 
 
 def now() -> str:

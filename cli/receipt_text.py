@@ -88,7 +88,8 @@ class _Text:
         return self._capped(
             [
                 [
-                    f"{denial['kind']} {denial['target']}{_times(denial['count'])}{self._by(denial)}",
+                    f"{denial['kind']} {denial['target']}".replace("docker docker ", "docker ", 1)
+                    + f"{_times(denial['count'])}{self._by(denial)}",
                     f"  rule: {denial['rule']}; {denial['hint']}",
                 ]
                 for denial in self._receipt["denied"]

@@ -8,10 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fumehood.base.sizes import parse_size, spell_size
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.base.text import Json, has_raw_bytes, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.rule_flags import add_rule_flags, gather_rules
+from fumehood.observer.capped_log import DEFAULT_CAP, SMALLEST_CAP
 
 if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile
@@ -48,6 +50,16 @@ def _label(text: str) -> tuple[str, str]:
     return _word(key), value
 
 
+def _log_cap(text: str) -> int:
+    try:
+        size = parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if size < SMALLEST_CAP:
+        raise argparse.ArgumentTypeError(f"it must be at least {spell_size(SMALLEST_CAP)}")
+    return size
+
+
 def _conditions(text: str) -> list[str]:
     conditions = [word.strip() for word in text.split(",")]
     for word in conditions:
@@ -72,6 +84,7 @@ def _add_arguments(parser: Parser) -> None:
     option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
     option("--keep", action="store_true", help="leave background processes running, until `fumehood stop`")
     option("--reuse", action="store_true", help="with --keep and --name: join that session if it is live")
+    option("--max-log", type=_log_cap, default=DEFAULT_CAP, metavar="SIZE", help="the log's cap; default: 1G")
     option("--quiet", action="store_true", help="print no receipt")
     option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON")
     option(
@@ -132,6 +145,7 @@ def _launch(
         rules=requests,
         owner=named_user(options.user) if options.user else caller.user,
         labels=dict(options.label),
+        max_log=options.max_log,
         notify=options.notify or caller.environment.get("FUMEHOOD_NOTIFY"),
         describe=_describe,
         snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
@@ -186,6 +200,7 @@ def _attend(
     attendance = Attendance(admission, invocation.caller, command)
     # Now, while the command starts. Later the installation may be out of the caller's reach, or replaced.
     from fumehood.cli.receipt_text import render
+    from fumehood.observer.abridged_log import abridged
     from fumehood.observer.log_reader import LogReader
     from fumehood.observer.receipt import fold_receipt
 
@@ -196,7 +211,8 @@ def _attend(
     outcome = attendance.attend()
     if receipt_file or options.fail_on or not options.quiet:
         with open(admission.log, "rb") as log:
-            reader = LogReader(log, f"the log of session {admission.session}")
+            name, stretches = f"the log of session {admission.session}", outcome.file_stretches
+            reader = abridged(log.fileno(), stretches, name) if stretches else LogReader(log, name)
             receipt = fold_receipt(reader, is_supervised=outcome.is_supervised)
         if not options.quiet:
             say(render(receipt, brief=True))

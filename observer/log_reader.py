@@ -140,6 +140,7 @@ class LogReader(LogLines):
     def __init__(self, file: BinaryIO, name: str) -> None:
         super().__init__(file, name)
         self.damaged_lines = array("Q")
+        self.is_abridged = False  # its writer had lines skipped, so its seals cannot be checked
         number, line = next(((number, line) for number, line in self.lines if line.strip()), (0, ""))
         header = header_of(line, name)
         if header is None:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 
 from fumehood.base.files import write_all
 from fumehood.base.text import Json, portable
@@ -14,39 +15,43 @@ EVENTS_PER_SEAL = 256
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def _lines(events: list[Json]) -> bytes:
+def open_lines(events: Sequence[Json]) -> list[str]:
+    """Each event's line, as far as its "seq". "kind" must be its first key."""
+    if not events:
+        return []
     text = _encode(events)
     if "\\udc" in text:
         text = _encode(portable(events))
     # One call to the encoder is far quicker than one an event. A string cannot hold these bare quotes.
-    return text[1:-1].replace('},{"kind":', '}\n{"kind":').encode() + b"\n"
+    return text[1:-2].replace('},{"kind":', '\n{"kind":').split("\n")
 
 
 class LogWriter:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._size = 0
+        self.size = 0
         self._next_number = 0
         self._seal = ""
 
-    def append(self, events: list[Json]) -> None:
-        """All or nothing: after an OSError the log is as it was. "kind" must be each event's first key."""
+    def append(self, events: Sequence[Json]) -> None:
+        self.append_lines(open_lines(events))
+
+    def append_lines(self, lines: list[str]) -> None:
+        """All or nothing: after an OSError the log is as it was."""
         number, seal = self._next_number, self._seal
         chunks = []
-        for start in range(0, len(events), EVENTS_PER_SEAL):
-            batch = events[start : start + EVENTS_PER_SEAL]
-            for event in batch:
-                event["seq"] = number
-                number += 1
-            lines = _lines(batch)
-            seal = hashlib.sha256(seal.encode() + lines).hexdigest()
-            chunks += [lines, f'{{"kind":"seal","through":{number - 1},"hash":"{seal}"}}\n'.encode()]
+        for start in range(0, len(lines), EVENTS_PER_SEAL):
+            batch = lines[start : start + EVENTS_PER_SEAL]
+            block = "".join([f'{line},"seq":{each}}}\n' for each, line in enumerate(batch, number)]).encode()
+            number += len(batch)
+            seal = hashlib.sha256(seal.encode() + block).hexdigest()
+            chunks += [block, f'{{"kind":"seal","through":{number - 1},"hash":"{seal}"}}\n'.encode()]
         data = b"".join(chunks)
         try:
             write_all(self._descriptor, data)
         except OSError:
             with contextlib.suppress(OSError):
-                os.ftruncate(self._descriptor, self._size)
+                os.ftruncate(self._descriptor, self.size)
             raise
-        self._size += len(data)
+        self.size += len(data)
         self._next_number, self._seal = number, seal

@@ -305,7 +305,7 @@ def fold_receipt(
             fold.handlers.get(event["kind"], fold.count_unknown)(event)
         except (KeyError, TypeError, ValueError, OverflowError):
             log.damaged_lines.append(line)
-        if event["kind"] == "seal":
+        if event["kind"] == "seal" and not log.is_abridged:
             seals += 1
             missing = max(missing, fold.sealed_through + 1 + seals - line)
     if missing:
@@ -320,7 +320,8 @@ def fold_receipt(
     if is_cut:
         fold.add_gap({"code": "cut", "text": "the log is cut off in the middle of a line"})
     is_whole = not (log.damaged_lines or missing or is_cut)
-    if doubt := log.chain.gap(is_finished=fold.has_ended and not (is_supervised or is_cut)):
+    is_finished = fold.has_ended and not (is_supervised or is_cut)
+    if doubt := None if log.is_abridged else log.chain.gap(is_finished=is_finished):
         fold.add_gap(doubt._asdict())
         is_whole = is_whole and doubt.code != ALTERED
     receipt = fold.receipt(is_supervised=is_supervised, is_whole=is_whole)

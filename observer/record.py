@@ -2,7 +2,21 @@
 
 from typing import NamedTuple
 
+from fumehood.observer.touched import TYPE_NAMES
 from fumehood.probes import layout
+
+FILE_KINDS = {
+    layout.KIND_CREATE: "create",
+    layout.KIND_OPEN: "open",
+    layout.KIND_WRITE: "write",
+    layout.KIND_MAP: "map",
+    layout.KIND_ATTR: "attr",
+    layout.KIND_DELETE: "delete",
+    layout.KIND_RENAME: "rename",
+    layout.KIND_LINK: "link",
+}
+ATTRIBUTES = ("mode", "owner", "times", "extended")
+TYPES = {0: "file", **TYPE_NAMES}  # an unlink does not say what it removed
 
 _HEADER = layout.EVENT.size
 _unpack = layout.EVENT.unpack_from

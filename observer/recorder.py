@@ -2,7 +2,9 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
+from typing import cast
 
 from fumehood.base.errors import explain
 from fumehood.base.gaps import Gap
@@ -10,18 +12,19 @@ from fumehood.base.text import Json, counted
 from fumehood.base.times import now
 from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.identity import Identity, file_rights_of
+from fumehood.observer.capped_log import CappedLog
 from fumehood.observer.counts import count_event, series_key
 from fumehood.observer.denials import Denial
 from fumehood.observer.disk import HostDisk
-from fumehood.observer.log_writer import LogWriter
+from fumehood.observer.log_writer import open_lines
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.other_names import MAX_NAMES, find_other_names
-from fumehood.observer.record import parse_record
-from fumehood.observer.touched import Touched
+from fumehood.observer.repeats import Repeats
 from fumehood.observer.translate import Translator
+from fumehood.probes import layout
 from fumehood.probes.enrolment import Enrolment
+from fumehood.probes.ring import FRAME_BYTES
 
-BATCH_BYTES = 128 << 10
 _CHANGES_PER_WRITE = 2048
 _RECENT_DENIALS = 200
 _COARSEST_FILE_TIME_NS = 10**9
@@ -34,45 +37,53 @@ class Recorder:
         self._rules = rules
         self._owner = owner
         self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
-        self._touched = Touched()
+        self._touched = translator.touched
+        self._repeats = Repeats()
         self._engine_sockets = frozenset(
             filter(None, (*rules.policy.engine_sockets, rules.policy.docker_socket))
         )
         self._worst_lag_ns = 0
-        self._unwritten = 0
         self._losses_logged = 0
         self.counts: Counter[str] = Counter()
         self._recent_denials: deque[Json] = deque(maxlen=_RECENT_DENIALS)
         self.denials_seen = 0
-        self.watch: Callable[[list[Json]], None] | None = None  # sees each batch
         # With a snapshot: corrects the net changes, and gives the "content" events.
         self.compare: Callable[[list[Json]], tuple[list[Json], list[Json]]] | None = None
 
-    def open_log(self, descriptor: int, header: Json) -> None:
+    def open_log(self, descriptor: int, header: Json, cap: int) -> None:
         """Until now only the init has run, and nothing that it does is an event."""
-        self._log = LogWriter(descriptor)
-        self._log.append([header])
+        self.log = CappedLog(descriptor, cap)
+        self.log.begin(header)
 
-    def drain_batch(self) -> bool:
-        """False if the ring had nothing."""
-        records = self._enrolment.ring.take(BATCH_BYTES)
-        if not records:
-            return False
+    def drain_batch(self) -> int:
+        """How many bytes it took from the ring."""
+        ring = self._enrolment.ring
+        if not (batch := ring.peek()):
+            return 0
         with file_rights_of(self._owner):
-            events = self._translator.translate(records)
-        handlers = self._touched.handlers
-        for event in events:
-            if handle := handlers.get(event["kind"]):
-                handle(event)
-            else:
-                self._count(event)
+            events, size = self._translator.translate(batch)
+        ring.release(size)
         if events:
-            self._append(events)
-            if self.watch:
-                self.watch(events)
-        lag_ns = clock_gettime_ns(CLOCK_BOOTTIME) - parse_record(records[0]).time
-        self._worst_lag_ns = max(self._worst_lag_ns, lag_ns)
-        return True
+            self._write(events)
+        if size:
+            first_time = layout.EVENT.unpack_from(batch, FRAME_BYTES)[0]
+            self._worst_lag_ns = max(self._worst_lag_ns, clock_gettime_ns(CLOCK_BOOTTIME) - first_time)
+        return size
+
+    def _write(self, events: list[Json | str]) -> None:
+        lines: list[str] = []
+        are_file_events = True
+        for kind, run in groupby(events, type):
+            if kind is str:
+                lines += cast(Iterable[str], run)
+            else:
+                are_file_events = False
+                lines += open_lines([event for event in cast(Iterable[Json], run) if self._is_news(event)])
+        self.log.add_lines(lines, are_file_events=are_file_events)
+
+    def _is_news(self, event: Json) -> bool:
+        self._count(event)
+        return not self._repeats.holds(event)
 
     def _count(self, event: Json) -> None:
         count_event(self.counts, event, self._engine_sockets)
@@ -91,12 +102,22 @@ class Recorder:
 
     def drain(self) -> None:
         """Takes what is there now, so it ends even if the session goes on at full speed."""
-        for _ in range(self._enrolment.ring.backlog() // BATCH_BYTES + 1):
-            self.drain_batch()
+        waiting = self._enrolment.ring.backlog()
+        while waiting > 0 and (size := self.drain_batch()):
+            waiting -= size
+
+    def write_repeats(self) -> None:
+        if repeats := self._repeats.take():
+            self.log.add(repeats)
+
+    def catch_up(self) -> None:
+        """After this, the log has all that has happened."""
+        self.drain()
+        self.write_repeats()
 
     def note(self, kind: str, **fields: object) -> bool:
         """False if it could not be written."""
-        return self._append([{"kind": kind, "time": now(), **fields}])
+        return self.log.add([{"kind": kind, "time": now(), **fields}])
 
     def note_denial(self, actor: int, denial: Denial) -> None:
         """For a refusal that no probe made."""
@@ -105,41 +126,30 @@ class Recorder:
 
     def note_counted(self, kind: str, **fields: object) -> bool:
         event = {"kind": kind, "time": now(), **fields}
-        self._count(event)
-        return self._append([event])
+        return not self._is_news(event) or self.log.add([event])
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
             self.note("gap", code=gap.code, text=gap.text)
 
-    def _append(self, events: list[Json]) -> bool:
-        """A full disk costs events, never the session."""
-        try:
-            self._log.append(events)
-        except OSError:
-            self._unwritten += len(events)
-            return False
-        return True
-
     def count_losses(self) -> int:
-        lost = self._enrolment.lost_events() + self._translator.unnamed + self._unwritten
+        lost = self._enrolment.lost_events() + self._translator.unnamed + self.log.losses
         self.counts["events_lost"] = lost
-        if lost > self._losses_logged:
-            try:
-                self._log.append([{"kind": "lost", "time": now(), "total": lost}])
-            except OSError:
-                return lost
+        # Near the cap, these lines come ever more rarely.
+        is_news = lost > self._losses_logged * (2 if self.log.is_capped else 1)
+        if is_news and self.log.try_to_add({"kind": "lost", "time": now(), "total": lost}):
             self._losses_logged = lost
         return lost
 
     def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool) -> str:
         """Settles the changes and writes the last event. Returns its time."""
-        self.drain()
+        self.catch_up()
         self._settle()
         if not is_empty:
             self.note_gaps([Gap("stuck-process", "a killed process has not ended; it stays confined")])
+        self.log.tell_what_was_left_out()
         time, lost = now(), self.count_losses()
-        self._append(
+        self.log.add(
             [{"kind": "end", "time": time, "ended_by": ended_by, "exit_code": exit_code, "lost_events": lost}]
         )
         return time
@@ -174,7 +184,7 @@ class Recorder:
         for kind, entries in (("change", changes), ("content", contents)):
             for start in range(0, len(entries), _CHANGES_PER_WRITE):
                 batch = entries[start : start + _CHANGES_PER_WRITE]
-                self._append([{"kind": kind, "time": time, **each} for each in batch])
+                self.log.add([{"kind": kind, "time": time, **each} for each in batch])
         if blind := self._touched.blind_renames:
             text = f"{counted(blind, 'rename')} may have replaced a file that is listed as created"
             self.note_gaps([Gap("replaced-unknown", text)])

@@ -4,7 +4,6 @@ Memory grows with the files that still matter. One that was made and removed aga
 """
 
 import stat
-from collections.abc import Callable
 
 from fumehood.base.text import Json
 
@@ -30,8 +29,8 @@ class Entry:
         self.twins: list[Entry] | None = None  # hard links that the session made
 
     def credit(self, actor: int, rule: str) -> None:
-        if actor and actor not in self.by:
-            self.by = (*self.by[1 - MAX_ACTORS :], actor)
+        if actor and actor not in (by := self.by):
+            self.by = (*by[1 - MAX_ACTORS :], actor) if by else (actor,)
         self.rule = rule
 
     def inherit(self, other: "Entry") -> None:
@@ -47,19 +46,24 @@ class Touched:
         # By inode: files from before the start that were changed in place while they had several names.
         self.shared: dict[int, list[Entry]] = {}
         self._folders: dict[str, Entry] = {}
-        self.handlers: dict[str, Callable[[Json], None]] = {
-            "create": self._create,
-            "write": self._write,
-            "map": self._aim,
-            "attr": self._aim,
-            "delete": self._delete,
-            "rename": self._rename,
-            "link": self._link,
-        }
 
     def add(self, event: Json) -> None:
-        if handle := self.handlers.get(event["kind"]):
-            handle(event)
+        kind, path, by, rule = event["kind"], event["path"], event["by"], event["rule"]
+        if kind == "create":
+            self.create(path, by, rule, event["type"])
+        elif kind == "delete":
+            self.delete(path, by, rule, event["type"])
+        elif kind == "write":
+            self.write(path, by, rule, event.get("inode"))
+        elif kind == "link":
+            self.link(event["old_path"], path, by, rule)
+        elif kind == "rename":
+            self.rename(
+                event["old_path"], path, by, rule, event.get("replaced"), event.get("exchange", False)
+            )
+        elif kind != "open":
+            was = int(event["was"]) if "was" in event else None
+            self.aim(path, by, rule, event.get("what", "content"), was, event.get("inode"))
 
     def child(self, folder: Entry, name: str) -> Entry:
         """A name that the session has not touched yet still holds what it held at the start."""
@@ -85,45 +89,46 @@ class Touched:
         return folder, folder.children, name
 
     def _entry(self, path: str) -> Entry:
-        folder, _, name = self._place(path)
-        return self.child(folder, name)
+        folder, entries, name = self._place(path)
+        return entries.get(name) or self.child(folder, name)
 
     def _take(self, path: str) -> Entry:
         folder, entries, name = self._place(path)
-        entry = self.child(folder, name)
-        del entries[name]
+        if name not in entries:
+            self.child(folder, name)
+        entry = entries.pop(name)
         if entry.children is not None:
             self._folders.clear()
         if entry.origin is not None:
             self.departed[entry.origin] = entry
         return entry
 
-    def _remove(self, path: str, event: Json) -> Entry:
+    def _remove(self, path: str, by: int, rule: str) -> Entry:
         entry = self._take(path)
-        entry.credit(event["by"], event["rule"])
+        entry.credit(by, rule)
         if entry.twins:
             entry.twins.remove(entry)
         if entry.origin is None and path in self.departed:
             self.departed[path].inherit(entry)
         return entry
 
-    def _put(self, entry: Entry, path: str, event: Json) -> None:
+    def _put(self, entry: Entry, path: str, by: int, rule: str) -> None:
         _, entries, name = self._place(path)
         if name in entries:
-            entry.inherit(self._remove(path, event))
-        entry.credit(event["by"], event["rule"])
+            entry.inherit(self._remove(path, by, rule))
+        entry.credit(by, rule)
         entries[name] = entry
 
-    def _create(self, event: Json) -> None:
-        self._put(Entry(None, event["type"]), event["path"], event)
+    def create(self, path: str, by: int, rule: str, entry_type: str) -> None:
+        self._put(Entry(None, entry_type), path, by, rule)
 
-    def _delete(self, event: Json) -> None:
-        self._remove(event["path"], event).type = event["type"]
+    def delete(self, path: str, by: int, rule: str, entry_type: str) -> None:
+        self._remove(path, by, rule).type = entry_type
 
-    def _names_changed_by(self, event: Json) -> list[Entry]:
-        entry = self._entry(event["path"])
-        if "inode" in event and entry.is_old:
-            known = self.shared.setdefault(event["inode"], [])
+    def _names_changed(self, path: str, inode: int | None) -> list[Entry]:
+        entry = self._entry(path)
+        if inode is not None and entry.is_old:
+            known = self.shared.setdefault(inode, [])
             if entry not in known:
                 known.append(entry)
         return entry.twins or [entry]
@@ -138,39 +143,40 @@ class Touched:
                 entry.inherit(changed)
                 entry.rule = rule
 
-    def _write(self, event: Json) -> None:
-        for twin in self._names_changed_by(event):
+    def write(self, path: str, by: int, rule: str, inode: int | None = None) -> None:
+        for twin in self._names_changed(path, inode):
             twin.written = True
-            twin.credit(event["by"], event["rule"])
+            twin.credit(by, rule)
 
-    def _aim(self, event: Json) -> None:
-        for twin in self._names_changed_by(event):
-            twin.credit(event["by"], event["rule"])
+    def aim(
+        self, path: str, by: int, rule: str, what: str, was: int | None, inode: int | None = None
+    ) -> None:
+        for twin in self._names_changed(path, inode):
+            twin.credit(by, rule)
             if twin.is_old:
                 twin.before = twin.before or {}
-                twin.before.setdefault(
-                    event.get("what", "content"), int(event["was"]) if "was" in event else None
-                )
+                twin.before.setdefault(what, was)
 
-    def _link(self, event: Json) -> None:
-        source, entry = self._entry(event["old_path"]), Entry(None)
+    def link(self, old_path: str, path: str, by: int, rule: str) -> None:
+        source, entry = self._entry(old_path), Entry(None)
         entry.is_old = source.is_old
         entry.twins = source.twins = source.twins or [source]
         entry.twins.append(entry)
-        self._put(entry, event["path"], event)
+        self._put(entry, path, by, rule)
 
-    def _rename(self, event: Json) -> None:
-        old_path, path = event["old_path"], event["path"]
+    def rename(
+        self, old_path: str, path: str, by: int, rule: str, replaced: bool | None, is_exchange: bool = False
+    ) -> None:
         if old_path == path:
             return
         entry = self._take(old_path)
-        if event.get("exchange"):
-            self._put(self._take(path), old_path, event)
-        else:
+        if is_exchange:
+            self._put(self._take(path), old_path, by, rule)
+        elif replaced is not False:
             folder, entries, name = self._place(path)
             was_unseen = name not in entries and folder.origin is not None
             if was_unseen and f"{folder.origin}/{name}" not in self.departed:
-                if event.get("replaced"):
+                if replaced:
                     self.child(folder, name)
-                self.blind_renames += "replaced" not in event
-        self._put(entry, path, event)
+                self.blind_renames += replaced is None
+        self._put(entry, path, by, rule)

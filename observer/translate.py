@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
@@ -13,26 +13,17 @@ from fumehood.enforce.policy.model import Scratch
 from fumehood.enforce.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.observer import denials
 from fumehood.observer.denials import Denial, Denials
+from fumehood.observer.log_writer import open_lines
 from fumehood.observer.naming import Namer
 from fumehood.observer.other_names import INODE_MASK
-from fumehood.observer.record import Record, parse_record
+from fumehood.observer.record import ATTRIBUTES, FILE_KINDS, TYPES, Record, parse_record
 from fumehood.observer.redact import redact
-from fumehood.observer.touched import TYPE_NAMES
+from fumehood.observer.shortcuts import Shortcuts, repeat_key
+from fumehood.observer.touched import Touched
 from fumehood.probes import layout
+from fumehood.probes.ring import FRAME_BYTES
 
-_FILE_KINDS = {
-    layout.KIND_CREATE: "create",
-    layout.KIND_OPEN: "open",
-    layout.KIND_WRITE: "write",
-    layout.KIND_MAP: "map",
-    layout.KIND_ATTR: "attr",
-    layout.KIND_DELETE: "delete",
-    layout.KIND_RENAME: "rename",
-    layout.KIND_LINK: "link",
-}
-_ATTRIBUTES = ("mode", "owner", "times", "extended")
-_TYPES = {0: "file", **TYPE_NAMES}  # an unlink does not say what it removed
-_FIRST_FOLDED_FIELD = Record._fields.index("number")
+_FOLDED_KINDS = (layout.KIND_CONNECT_IP, layout.KIND_CONNECT_UNIX, layout.KIND_DENIED, layout.KIND_FAILED)
 _DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
 _REMEMBERED_CALLERS = 4096
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
@@ -74,19 +65,21 @@ class Translator:
         self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
         self._missed: set[Rule] = set()
         self._pending: dict[int, Json] = {}
-        self._events: list[Json] = []
-        self._repeats: dict[tuple[object, ...], Json | None] = {}
+        self._events: list[Json | str] = []
+        self.touched = Touched()
+        self.shortcuts = Shortcuts(namer.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
+        self.last_exec = 0
         self._boot_time = 0
-        self._handlers: dict[int, Callable[[Record], None]] = {
-            **dict.fromkeys(_FILE_KINDS, self._file),
+        self._handlers: dict[int, Callable[[Record], Json | None]] = {
+            **dict.fromkeys(FILE_KINDS, self._file),
             layout.KIND_EXEC: self._exec,
             layout.KIND_EXIT: self._exit,
             layout.KIND_OUTCOME: self._outcome,
             layout.KIND_LISTEN: self._listen,
-            layout.KIND_CONNECT_IP: self._to_gateway_or(self._folding(self._connect_ip)),
-            layout.KIND_CONNECT_UNIX: self._folding(self._connect_unix),
-            layout.KIND_DENIED: self._folding(self._deny),
-            layout.KIND_FAILED: self._folding(self._deny),
+            layout.KIND_CONNECT_IP: self._connect_ip,
+            layout.KIND_CONNECT_UNIX: self._connect_unix,
+            layout.KIND_DENIED: self._deny,
+            layout.KIND_FAILED: self._deny,
         }
         self.unnamed = 0  # changes to files that have no path on the host, or too long a one
         self.refused_to_init: set[str] = set()
@@ -94,6 +87,9 @@ class Translator:
     def name_rules(self) -> None:
         """Again after each grant."""
         self._rule_names = ["", *map(self.authority, self._rules.all)]
+
+    def _rule_name(self, verdict: int) -> str:
+        return self._rule_names[verdict & layout.VERDICT_RULE]
 
     def authority(self, rule: Rule) -> str:
         """What a change is put down to."""
@@ -103,35 +99,47 @@ class Translator:
             return f"audit: against {rule.name}"
         return f"none: against {rule.name}" if rule.is_explicit_deny else _NO_RULE
 
-    def translate(self, records: Iterable[bytes]) -> list[Json]:
+    def translate(self, batch: bytes) -> tuple[list[Json | str], int]:
+        """The events, and how many bytes they took. File events are already lines, and in `touched`."""
         self._boot_time = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        self._events = []
-        self._repeats.clear()
-        for record in map(parse_record, records):
-            if not record.flags & layout.FLAG_FROM_INIT:
-                self._handlers[record.kind](record)
-            elif record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
-                self.refused_to_init.add(denial.target)
-        return self._events
+        events = self._events = []
+        self.shortcuts.repeats.clear()
+        offset = 0
+        while True:
+            offset = self.shortcuts.take(batch, offset, self._boot_time, events.append)
+            length = int.from_bytes(batch[offset : offset + 4], "little")
+            start, following = offset + FRAME_BYTES, offset + (FRAME_BYTES + length + 7 & -8)
+            # So too if it is unfinished, which is the length's top bit.
+            if following > len(batch):
+                return events, offset
+            record = parse_record(batch[start : start + length])
+            if record.flags & layout.FLAG_FROM_INIT:
+                self._note_canary(record)
+            elif record.kind == layout.KIND_CONNECT_IP and record.was:
+                self._note_gateway_caller(record)
+            else:
+                event = self._handlers[record.kind](record)
+                if record.kind in _FOLDED_KINDS:
+                    self.shortcuts.repeats[repeat_key(record.actor, batch, offset, length)] = event
+            offset = following
+
+    def _note_canary(self, record: Record) -> None:
+        if record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
+            self.refused_to_init.add(denial.target)
 
     def _add(self, kind: str, record: Record, **fields: object) -> Json:
         event = {"kind": kind, "time": timestamp(self._boot_time + record.time), **fields}
         self._events.append(event)
         return event
 
-    def _folding(self, handle: Callable[[Record], Json | None]) -> Callable[[Record], None]:
-        """A loop on one connect or denial adds to a count, and not to the log's length."""
-
-        def fold(record: Record) -> None:
-            key = (record.actor, *record[_FIRST_FOLDED_FIELD:])
-            if key not in self._repeats:
-                self._repeats[key] = handle(record)
-            elif event := self._repeats[key]:
-                event["count"] += 1
-
-        return fold
+    def _add_file_event(self, event: Json) -> None:
+        self.touched.add(event)
+        self._events += open_lines([event])
+        if self.shortcuts.watch:
+            self.shortcuts.watch(event["path"], event["by"])
 
     def _exec(self, record: Record) -> None:
+        self.last_exec = max(self.last_exec, record.actor)
         argv = os.fsdecode(record.arguments.removesuffix(b"\0")).split("\0")
         event = self._add(
             "exec",
@@ -182,7 +190,7 @@ class Translator:
         if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
             self.unnamed += 1
             return
-        rule = self._rule_names[record.verdict & layout.VERDICT_RULE]
+        rule = self._rule_name(record.verdict)
         if flags & layout.FLAG_UNRESOLVED or not record.verdict & layout.VERDICT_RECORD:
             decided = self._rules.decide("write", path)
             if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
@@ -192,16 +200,16 @@ class Translator:
         if old_path and (flags & layout.FLAG_PINNED or self._rules.policy.audit):
             self._check_source(old_path, record)
         event = {
-            "kind": _FILE_KINDS[kind],
+            "kind": FILE_KINDS[kind],
             "time": timestamp(self._boot_time + record.time),
             "by": record.actor,
             "path": path,
             "rule": rule,
         }
         if kind == layout.KIND_CREATE or kind == layout.KIND_DELETE:
-            event["type"] = _TYPES.get(record.detail, "other")
+            event["type"] = TYPES.get(record.detail, "other")
         elif kind == layout.KIND_ATTR:
-            event["what"] = _ATTRIBUTES[record.detail]
+            event["what"] = ATTRIBUTES[record.detail]
         if old_path:
             event["old_path"] = old_path
         if flags & _DETAILED:
@@ -209,7 +217,7 @@ class Translator:
         if flags & layout.FLAG_PENDING:
             self._pending[record.thread] = event
         else:
-            self._events.append(event)
+            self._add_file_event(event)
 
     def _note_miss(self, rule: Rule, path: str, record: Record) -> None:
         is_lifted = self._rules.policy.audit and rule.rank != Rank.OWN
@@ -244,7 +252,7 @@ class Translator:
         event = self._pending.pop(record.thread, None)
         if event and record.number == 0:
             self._add_flags(event, record)
-            self._events.append(event)
+            self._add_file_event(event)
 
     def _listen(self, record: Record) -> None:
         address = _address(record.first)
@@ -252,18 +260,11 @@ class Translator:
             "listen", record, by=record.actor, address=address, port=record.number, protocol=_protocol(record)
         )
 
-    def _to_gateway_or(self, handle: Callable[[Record], None]) -> Callable[[Record], None]:
+    def _note_gateway_caller(self, record: Record) -> None:
         """A gateway logs its own uses, and knows its callers only by their sockets."""
-
-        def route(record: Record) -> None:
-            if not record.was:
-                handle(record)
-                return
-            self._gateway_callers[record.was] = record.actor
-            if len(self._gateway_callers) > _REMEMBERED_CALLERS:
-                del self._gateway_callers[next(iter(self._gateway_callers))]
-
-        return route
+        self._gateway_callers[record.was] = record.actor
+        if len(self._gateway_callers) > _REMEMBERED_CALLERS:
+            del self._gateway_callers[next(iter(self._gateway_callers))]
 
     def actor_of_socket(self, cookie: int | None) -> int | None:
         return self._gateway_callers.get(cookie or 0)

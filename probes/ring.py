@@ -2,13 +2,13 @@
 
 import mmap
 import os
-import struct
 
 from fumehood.probes import libbpf
 
-_HEADER = struct.Struct("<I4x")
-_UNFINISHED = 1 << 31
-_DISCARDED = 1 << 30
+# A record is its length, four unused bytes, and its content, padded to eight. The probes discard none.
+# Until it is finished, its length has the top bit set.
+FRAME_BYTES = 8
+BATCH_BYTES = 128 << 10  # more than the longest record
 
 
 class Ring:
@@ -16,8 +16,9 @@ class Ring:
         self._size = size
         self._descriptor = libbpf.create_map(libbpf.MAP_RING, 0, 0, size)
         page = mmap.PAGESIZE
-        # The kernel maps the data twice in a row, so that no record wraps.
-        self._data = mmap.mmap(self._descriptor, page + 2 * size, prot=mmap.PROT_READ, offset=page)
+        # The kernel maps the data twice in a row, so that no batch wraps.
+        length = page + size + min(size, BATCH_BYTES)
+        self._data = mmap.mmap(self._descriptor, length, prot=mmap.PROT_READ, offset=page)
         # Through a typed view, each position is read or written in one access.
         self._consumed = memoryview(mmap.mmap(self._descriptor, page)).cast("Q")
         self._produced = memoryview(self._data).cast("Q")
@@ -28,28 +29,21 @@ class Ring:
     def backlog(self) -> int:
         return self._produced[0] - self._consumed[0]
 
-    def take(self, most_bytes: int) -> list[bytes]:
-        """The oldest finished records, up to about `most_bytes` of them."""
-        position = self._consumed[0]
-        start = mmap.PAGESIZE + position % self._size
-        end = start + min(self._produced[0] - position, most_bytes)
-        records = []
-        data, unpack, offset = self._data, _HEADER.unpack_from, start
-        while offset < end:
-            (length,) = unpack(data, offset)
-            if length & _UNFINISHED:
-                break
-            offset += _HEADER.size
-            if length & _DISCARDED:
-                length ^= _DISCARDED
-            else:
-                records.append(data[offset : offset + length])
-            offset += (length + 7) & ~7
-        self._consumed[0] = position + offset - start
-        return records
+    def peek(self) -> bytes:
+        """A batch of the oldest records. The last may be cut, and any may be marked as unfinished."""
+        start = mmap.PAGESIZE + self._consumed[0] % self._size
+        end = start + min(self.backlog(), BATCH_BYTES)
+        batch = self._data[start:end]
+        # A copy may read a record's content before it is there, and its length once that says it is.
+        while batch != (again := self._data[start:end]):
+            batch = again
+        return batch
+
+    def release(self, size: int) -> None:
+        self._consumed[0] += size
 
 
 def default_size() -> int:
     """The ring is pinned memory, so a small host gets a small one."""
     memory = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-    return 16 << 20 if memory > 6 << 30 else 4 << 20
+    return 8 << 20 if memory > 6 << 30 else 4 << 20

@@ -31,7 +31,7 @@ class AgentDesk:
         self._session, self._recorder = session, session.recorder
         self._rules = session.blueprint.setting.rules
         self._is_coarse = self._rules.policy.coarse_feedback
-        self._marks = Marks(session.recorder)
+        self._marks = Marks(session.recorder, session.translator)
         self._folder_pid = 0
         self._handlers: dict[str, Callable[[Call], None]] = {
             "policy": self._policy,
@@ -51,7 +51,7 @@ class AgentDesk:
         return self._session.enrolment.exec_id(call.pid) or 0
 
     def _note(self, call: Call, **fields: object) -> None:
-        self._recorder.drain()
+        self._recorder.catch_up()
         self._recorder.note("call", call=call.fields["call"], by=self._actor(call), **fields)
 
     def _policy(self, call: Call) -> None:

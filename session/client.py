@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -75,6 +75,7 @@ class Outcome(NamedTuple):
     status: int  # for the client to exit with
     is_supervised: bool  # the session goes on
     interrupted: int | None = None  # as for kill(): who is still to hear of the Ctrl-C that ended the command
+    file_stretches: Sequence[list[int]] = ()  # what a receipt need not read of the log
 
     def leave(self) -> int:
         """A shell ends its loop or script only if the job dies of the Ctrl-C. It reports 130 all the same."""
@@ -155,7 +156,8 @@ class Attendance:
                 "the session's init was killed", "The command's status is unknown; run it again."
             )
             say(lost.lines())
-        return Outcome(status, answer.kind == "finished" and not answer.fields.get("has_ended"), interrupted)
+        is_supervised = answer.kind == "finished" and not answer.fields.get("has_ended")
+        return Outcome(status, is_supervised, interrupted, answer.fields.get("file_stretches", ()))
 
     def _who_is_interrupted(self) -> int | None:
         """Only where a shell may be waiting on the same terminal. All others get the promised status."""

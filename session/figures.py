@@ -55,6 +55,7 @@ class Figures:
     def save(self) -> None:
         """On a full disk the session goes on, and its reserve makes room to tell of the losses."""
         files, recorder = self._session.files, self._session.recorder
+        recorder.write_repeats()
         lost = recorder.count_losses()
         # A line in the log keeps its room, so these come ever more rarely.
         if lost > 2 * self._losses_forced:

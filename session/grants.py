@@ -71,7 +71,7 @@ def grant(session: "Session", wanted: Json, by: str) -> list[str]:
     widened = setting._replace(rules=rules, matches=matches)
     session.backend.check_grant(widened, granted)
     table = compile_rules(rules, setting.mounts)
-    session.recorder.drain()
+    session.recorder.catch_up()
     for action, path in granted:
         rule = rules.decide(action, path).name
         if not session.recorder.note("grant", action=action, path=path, rule=rule, granted_by=by):

@@ -15,6 +15,7 @@ from fumehood.enforce.policy.model import Policy, Request
 from fumehood.enforce.resolve import Resolved, Resolver
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.linux.mount_table import MountTable
+from fumehood.observer.capped_log import DEFAULT_CAP
 from fumehood.observer.log_reader import LogReader
 from fumehood.probes.ring import default_size
 from fumehood.session import state_list
@@ -54,6 +55,7 @@ class Wish(NamedTuple):
     audit: bool = False
     snapshot: "Progress | None" = None  # given, one is taken
     is_trial: bool = False
+    max_log: int = DEFAULT_CAP
     notify: str | None = None
     describe: Callable[[Json], str] = str
 
@@ -146,6 +148,7 @@ def _draw_up(
         caller_uid=caller.user.uid,
         caller_pid=caller.pid,
         ring_size=_ring_size(caller),
+        max_log=wish.max_log,
         is_trial=wish.is_trial,
         notifier=Notifier(wish.notify, caller.user, caller.environment) if wish.notify else None,
         describe=wish.describe,

@@ -71,6 +71,7 @@ class Blueprint(NamedTuple):
     caller_uid: int
     caller_pid: int
     ring_size: int
+    max_log: int
     is_trial: bool  # Fumehood's own, of which nobody need be told
     snapshot: "SessionSnapshot | None" = None
     notifier: Notifier | None = None
@@ -273,6 +274,6 @@ class Session:
             },
             "gaps": [gap._asdict() for gap in gaps],
         }
-        self.recorder.open_log(self.files.create_log(owner.uid), header)
+        self.recorder.open_log(self.files.create_log(owner.uid), header, blueprint.max_log)
         self.summary = Summary.of_header(header)
         self.files.reserve_space()

@@ -15,7 +15,7 @@ from fumehood.enforce.policy.environment import changes, dropped, variable_names
 from fumehood.linux import libc
 from fumehood.observer.counts import ended_key
 from fumehood.observer.log_reader import LogReader
-from fumehood.observer.recorder import BATCH_BYTES
+from fumehood.probes.ring import BATCH_BYTES
 from fumehood.session import processes
 from fumehood.session.channel import Channel
 from fumehood.session.control import ControlSocket
@@ -110,7 +110,7 @@ class _Supervisor:
         is_resting = False
         while not self._is_ending:
             self._handle(self._wait(is_resting))
-            is_resting = self._recorder.drain_batch()
+            is_resting = self._recorder.drain_batch() > 0
             self._keep_time(is_active=is_resting)
         self._end()
 
@@ -241,7 +241,7 @@ class _Supervisor:
         if not self._blueprint.keep or status is None:
             self._begin_ending(cause)
         if not self._is_ending:
-            self._recorder.drain()
+            self._recorder.catch_up()
             with self._session.files.borrowed_space():
                 self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
             self._note_leftovers(killed=False)
@@ -299,8 +299,10 @@ class _Supervisor:
             finally:
                 take_down(session.id, session.manifest)
             session.files.remove_live_files()
+        # On a full disk the log may lack its end, and then a receipt needs the file events.
+        stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
         for client in self._clients.values():
-            client.send("finished", has_ended=True, ended_by=self._ended_by)
+            client.send("finished", has_ended=True, ended_by=self._ended_by, file_stretches=stretches)
         self._reap_others()
 
     def _reap_others(self) -> None:

@@ -27,6 +27,8 @@ typedef _Bool bool;
 #define BPF_MAP_TYPE_HASH_OF_MAPS 13
 #define BPF_MAP_TYPE_RINGBUF 27
 #define BPF_F_INNER_MAP (1 << 12)
+#define BPF_RB_AVAIL_DATA 0
+#define BPF_RB_RING_SIZE 1
 
 #define MAP(name, map_type, key_type, value_type, entries) \
 	struct {                                           \
@@ -56,6 +58,7 @@ HELPER(114, long, bpf_probe_read_user_str, void *to, u32 size, const void *from)
 HELPER(115, long, bpf_probe_read_kernel_str, void *to, u32 size, const void *from);
 HELPER(125, u64, bpf_ktime_get_boot_ns, void);
 HELPER(130, long, bpf_ringbuf_output, void *ring, void *data, u64 size, u64 flags);
+HELPER(134, u64, bpf_ringbuf_query, void *ring, u64 what);
 HELPER(181, long, bpf_loop, u32 count, void *callback, void *context, u64 flags);
 HELPER(184, long, bpf_get_func_ret, void *context, u64 *value);
 HELPER(187, long, bpf_set_retval, int value);

@@ -271,6 +271,21 @@ INLINE void close_subject(struct work *w)
 	w->length = 0;
 }
 
+// The ring's last quarter takes no repeat of a denial or a connect, so that a loop cannot crowd out other events.
+INLINE bool is_crowding(struct work *w, void *ring)
+{
+	struct event *event = &w->event;
+
+	if (event->kind < KIND_CONNECT_UNIX || event->flags & FLAG_FROM_INIT)
+		return false;
+	if (4 * bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < 3 * bpf_ringbuf_query(ring, BPF_RB_RING_SIZE))
+		return false;
+
+	u64 last_bytes = *(u64 *)(w->buffer + EVENT_TOP - sizeof(u64));
+	u64 subject = mix(mix(mix(last_bytes, w->cursor), event->was), (u64)event->verdict << 32 | (u32)event->number);
+	return !first_time(w->session, event->actor, subject);
+}
+
 GLOBAL int emit(struct work *w, u32 kind, u32 detail)
 {
 	if (!w)
@@ -286,8 +301,9 @@ GLOBAL int emit(struct work *w, u32 kind, u32 detail)
 	u64 size = EVENT_TOP - w->cursor + w->argv_length;
 
 	*(struct event *)start = w->event;
+	bool has_room = ring && !is_crowding(w, ring);
 	OPAQUE(size);
-	if (!ring || bpf_ringbuf_output(ring, start, size & EVENT_MASK, 0)) {
+	if (!has_room || bpf_ringbuf_output(ring, start, size & EVENT_MASK, 0)) {
 		struct session *session = bpf_map_lookup_elem(&sessions, &id);
 
 		if (session)

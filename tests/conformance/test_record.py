@@ -268,3 +268,32 @@ def test_a_rename_that_changes_the_meaning_of_its_own_paths(lab):
         f"{lab.root}/link": f"{lab.root}/real/file",
         f"{lab.root}/moved/inner": f"{lab.root}/folder/inner",
     }
+
+
+@pytest.mark.native
+def test_a_loop_on_one_denial_fills_neither_the_log_nor_the_ring(lab):
+    source = """import os, sys
+for number in range(300_000):
+    try: os.mkdir(sys.argv[1])
+    except OSError: pass
+    if number % 3000 == 0: open(f"made-{number}", "w").close()"""
+    for ring in ("8192", "16"):
+        lab.environment["FUMEHOOD_RING_KIB"] = ring
+        receipt = lab.python(source, lab.outside / "new").receipt
+        (denial,) = receipt["denied"]
+        assert (denial["count"] + receipt["lost_events"], len(receipt["changed"])) == (300_000, 100)
+        assert (lab.state / f"sessions/{receipt['session']}/effects.jsonl").stat().st_size < 200_000
+    assert not (lab.outside / "new").exists()
+
+
+@pytest.mark.native
+def test_a_log_stays_under_its_cap_and_the_changes_stay_true(lab):
+    source = """import os
+for number in range(10_000): open("fleeting", "w").close(); os.unlink("fleeting")
+open("last", "w").close(); os.system("touch ../app-old/refused")"""
+    receipt = lab.python(source, flags=("--max-log", "1M")).receipt
+    assert (lab.state / f"sessions/{receipt['session']}/effects.jsonl").stat().st_size <= 1 << 20
+    assert [each["path"] for each in receipt["changed"]] == [f"{lab.root}/last"]
+    assert (receipt["complete"], len(receipt["denied"]), receipt["gaps"][-1]["code"]) == (False, 1, "log-cap")
+    assert lab.python(source).receipt["complete"]
+    assert "at least 1.0 MiB" in lab.run("true", "--max-log", "1K").stderr

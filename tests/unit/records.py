@@ -20,7 +20,7 @@ def written(*batches):
     with tempfile.TemporaryFile() as file:
         writer = LogWriter(file.fileno())
         for batch in batches:
-            writer.append([dict(event) for event in batch])
+            writer.append([{name: event[name] for name in event if name != "seq"} for event in batch])
         file.seek(0)
         return file.read()
 

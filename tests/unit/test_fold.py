@@ -20,6 +20,7 @@ from fumehood.observer.log_writer import LogWriter
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.receipt import fold_receipt
 from fumehood.observer.touched import Touched
+from tests.unit.records import written
 
 FIXTURES = Path(__file__).with_name("fixtures")
 LOG = (FIXTURES / "format-1.jsonl").read_bytes()
@@ -102,9 +103,7 @@ def test_a_damaged_line_is_a_gap_and_an_unknown_kind_is_not(tmp_path):
     assert not damaged["complete"] and "line 2" in damaged["gaps"][-2]["text"]
     events = [{"kind": "from-the-future"}, *map(json.loads, rest.splitlines())]
     with (path := tmp_path / "log").open("wb") as file:
-        LogWriter(file.fileno()).append(
-            [json.loads(header), *(each for each in events if each["kind"] != "seal")]
-        )
+        file.write(written([json.loads(header), *(each for each in events if each["kind"] != "seal")]))
     newer = fold(path.read_bytes())
     assert newer == fold(LOG) | {"unknown_events": {"from-the-future": 1}, "seal": newer["seal"]}
 
@@ -136,8 +135,8 @@ def test_what_is_written_is_read_back_and_chained(batches, padding):
         file.seek(0)
         data = file.read()
     events = [event for _, event in LogReader(io.BytesIO(data), "log").events(skip=("seal",))]
+    assert [event.pop("seq") for event in events] == list(range(1, len(events) + 1))
     assert events == [event for batch in batches for event in batch]
-    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     seal, covered = "", b""
     for line in data.splitlines(keepends=True):
         if (event := json.loads(line))["kind"] == "seal":

@@ -1,0 +1,107 @@
+"""A live session's log. As it nears its cap, the events that matter least are left out first, and counted."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from fumehood.base.gaps import Gap
+from fumehood.base.sizes import spell_size
+from fumehood.base.text import Json
+from fumehood.base.times import now
+from fumehood.observer.log_writer import LogWriter, open_lines
+from fumehood.observer.touched import FILE_EVENTS
+
+DEFAULT_CAP, SMALLEST_CAP = 1 << 30, 1 << 20
+# The share of the cap, in percent, up to which each kind is written.
+_FOR_FILE_EVENTS, _FOR_MOST = 60, 80
+_SHARES = {
+    **dict.fromkeys(FILE_EVENTS, _FOR_FILE_EVENTS),
+    **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), 85),
+    **dict.fromkeys(("leftover", "change", "content"), 98),
+}
+_NEVER_LEFT_OUT = ("lost", "command_end", "end")
+_ROOM_FOR_A_SEAL = 128
+_KIND_AT = len('{"kind":"')
+_SMALLEST_STRETCH, _MOST_STRETCHES = 32 << 10, 4096
+
+
+class CappedLog:
+    def __init__(self, descriptor: int, cap: int) -> None:
+        self._writer, self._cap = LogWriter(descriptor), cap
+        self._left_out: Counter[str] = Counter()
+        self.unwritten = 0
+        # Byte ranges that hold nothing but file events, which the receipt of an ended session does not need.
+        self.file_stretches: list[list[int]] = []
+
+    @property
+    def losses(self) -> int:
+        return self.unwritten + self._left_out.total()
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(self._left_out)
+
+    def begin(self, header: Json) -> None:
+        """Raises OSError."""
+        self._writer.append([header])
+
+    def add(self, events: Sequence[Json]) -> bool:
+        """False unless all were written."""
+        return self.add_lines(open_lines(events))
+
+    def add_lines(self, lines: list[str], *, are_file_events: bool = False) -> bool:
+        start, was_capped, kept = self._writer.size, self.is_capped, lines
+        if start + sum(map(len, lines)) + _ROOM_FOR_A_SEAL * len(lines) > self._cap * _FOR_FILE_EVENTS // 100:
+            kept = self._fitting(lines)
+        is_written = self._write(kept)
+        if are_file_events:
+            self._note_stretch(start, self._writer.size)
+        if self.is_capped and not was_capped:
+            self._write_gap(f"the log is near its cap of {spell_size(self._cap)} (--max-log)")
+        return is_written and len(kept) == len(lines)
+
+    def _fitting(self, lines: list[str]) -> list[str]:
+        kept, size = [], self._writer.size
+        for line in lines:
+            kind = line[_KIND_AT : line.index('"', _KIND_AT)]
+            grown = size + len(line) + _ROOM_FOR_A_SEAL
+            if kind in _NEVER_LEFT_OUT or 100 * grown <= _SHARES.get(kind, _FOR_MOST) * self._cap:
+                kept.append(line)
+                size = grown
+            else:
+                self._left_out[kind] += 1
+        return kept
+
+    def _write(self, lines: list[str]) -> bool:
+        """A full disk costs events, never the session."""
+        try:
+            self._writer.append_lines(lines)
+        except OSError:
+            self.unwritten += len(lines)
+            return False
+        return True
+
+    def _note_stretch(self, start: int, end: int) -> None:
+        stretches = self.file_stretches
+        if stretches and stretches[-1][1] == start:
+            stretches[-1][1] = end
+            return
+        if stretches and stretches[-1][1] - stretches[-1][0] < _SMALLEST_STRETCH:
+            stretches.pop()
+        if len(stretches) < _MOST_STRETCHES:
+            stretches.append([start, end])
+
+    def _write_gap(self, text: str) -> None:
+        self._write(open_lines([{"kind": "gap", "time": now(), **Gap("log-cap", text)._asdict()}]))
+
+    def try_to_add(self, event: Json) -> bool:
+        """For a line whose own loss is no loss."""
+        before = self.unwritten
+        is_written = self.add([event])
+        self.unwritten = before
+        return is_written
+
+    def tell_what_was_left_out(self) -> None:
+        if self._left_out:
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in self._left_out.most_common())
+            rest = "" if "change" in self._left_out else "; `changed` takes in all file events even so"
+            self._write_gap(f"events left out: {kinds}{rest}")
