@@ -14,7 +14,7 @@ from benchmarks.snoops import snooping
 from benchmarks.tools import FUMEHOOD, NONE
 from benchmarks.workbench import BenchmarkError, Workbench
 
-_SCALES = {"build": 0.012, "processes": 0.05, "unpack": 0.02, "grep": 0.01}
+_SCALES = {"build": 0.012, "processes": 0.05, "unpack": 0.12, "grep": 0.07}
 
 
 def _alone(runs: Sequence[Timing]) -> list[float]:

@@ -1,5 +1,6 @@
 """Everyday work, each kind with what it must print and what its record must hold."""
 
+import math
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,8 +36,8 @@ def _repeat(times: int, commands: str) -> str:
 
 
 def _passes(files: int, times: int, scale: float) -> tuple[int, int]:
-    """The number of passes scales, and the size of the tree makes up for its rounding."""
-    passes = scaled(times, scale)
+    """More work is more passes. Less is a smaller tree too, which is quicker to make."""
+    passes = scaled(times, max(scale, math.sqrt(scale)))
     return scaled(files * times, scale / passes), passes
 
 

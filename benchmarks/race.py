@@ -1,6 +1,5 @@
 """Times one job under several tools. Every run must give the job's output, and Fumehood's a whole record."""
 
-import os
 import tempfile
 import time
 from collections.abc import Sequence
@@ -40,7 +39,7 @@ def _time(bench: Workbench, tool: Tool, job: Job) -> Timing:
 def run(bench: Workbench, tool: Tool, job: Job) -> Timing:
     job.clear()
     # Else this run would pay for the last one's writes.
-    os.sync()
+    bench.call(["sync", "--file-system", bench.workspace])
     with tool.around(bench):
         timing = _time(bench, tool, job)
     if tool is FUMEHOOD:
