@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MICROSECONDS_BETWEEN_FILES 200
+#define MICROSECONDS_BETWEEN_FILES 1000
 
 static int be_refused(long count, const char *path)
 {

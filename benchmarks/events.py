@@ -43,9 +43,16 @@ def measure(bench: Workbench, rounds: int, scale: float) -> Iterator[Result]:
     title = f"events: a burst of {seconds} s on tmpfs, {{}}; every record was complete"
     try:
         rates = _rates(bench, burst, rounds, with_unguarded=True)
-    except BenchmarkError:
-        # A program that can outrun the supervisor says nothing of whether the target's rate is kept up.
+    except BenchmarkError as error:
+        faults = [f"at full speed {error}"]
+    else:
+        yield Result(title.format("at full speed"), EVENTS_A_SECOND, rates, targets)
+        return
+    # That a program can outrun the supervisor leaves open whether the target's rate is kept up.
+    pace = f"held to {_PACE:,} events/s"
+    try:
         rates = _rates(bench, [*burst, str(_PACE)], rounds, with_unguarded=False)
-        yield Result(title.format(f"held to {_PACE:,} events/s"), EVENTS_A_SECOND, rates, targets)
-        raise
-    yield Result(title.format("at full speed"), EVENTS_A_SECOND, rates, targets)
+        yield Result(title.format(pace), EVENTS_A_SECOND, rates, targets)
+    except BenchmarkError as error:
+        faults.append(f"{pace}, {error}")
+    raise BenchmarkError("\n  and ".join(faults))

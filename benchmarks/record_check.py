@@ -2,13 +2,11 @@
 
 import json
 import shutil
-import subprocess
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 
-from benchmarks.workbench import FUMEHOOD, BenchmarkError, Command, Workbench
+from benchmarks.workbench import BenchmarkError, Command, Workbench
 from fumehood.base.text import Json
 
 _CHUNK = 16 << 20
@@ -17,13 +15,8 @@ _CHUNK = 16 << 20
 def recorded(bench: Workbench, command: Command, *flags: str) -> Command:
     """A session that leaves its receipt in a file: `show` would read the whole log again."""
     # The largest runs pass the default cap on a log.
-    uncapped = ("--max-log", "1024G") if _has_log_cap() else ()
+    uncapped = ("--max-log", "1024G")
     return bench.session(command, "--receipt", str(bench.folder / "receipt.json"), *uncapped, *flags)
-
-
-@cache
-def _has_log_cap() -> bool:
-    return "--max-log" in subprocess.check_output([FUMEHOOD, "run", "--help"], text=True)
 
 
 def count_events(log: Path, kinds: Iterable[str]) -> Counter[str]:

@@ -1,12 +1,12 @@
 """`replay` of a long log: the time and the peak memory of each form."""
 
 import json
-import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.process_use import peak_until_exit
 from benchmarks.rounds import MEBIBYTES, SECONDS, Result, interleaved
 from benchmarks.workbench import BenchmarkError, Command, Workbench
 from fumehood.base.text import Json
@@ -61,11 +61,10 @@ def _trial(command: Command, status: int, peaks: list[float]) -> Callable[[], fl
     def seconds() -> float:
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, wait_status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(wait_status)
+            # Not ru_maxrss, which starts from this process's own peak.
+            peaks.append(peak_until_exit(process.pid) / 2**20)
         if process.returncode != status:
             raise BenchmarkError(f"`replay` exited with {process.returncode}")
-        peaks.append(usage.ru_maxrss / 1024)
         return time.perf_counter() - start
 
     return seconds
