@@ -14,9 +14,10 @@ def parent(path: str) -> str:
 
 def ancestors(path: str) -> Iterator[str]:
     """The folders above a path, nearest first."""
-    while path != "/" and path.startswith("/"):
-        path = parent(path)
-        yield path
+    if path != "/" and path.startswith("/"):
+        while (path := path.rpartition("/")[0]) not in ("", "/"):
+            yield path
+        yield "/"
 
 
 def lineage(path: str) -> Iterator[str]:

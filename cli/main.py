@@ -1,5 +1,6 @@
 """The entry point. It imports only the module of the command that was asked for."""
 
+import gc
 import importlib
 import os
 import sys
@@ -83,6 +84,8 @@ def _fill_closed_streams() -> None:
 
 
 def main() -> int:
+    # Modules, receipts and the model of touched files live long, so frequent collections find nothing.
+    gc.set_threshold(200_000)
     _fill_closed_streams()
     # Root must leave no files in an installation that the caller owns.
     sys.dont_write_bytecode |= "SUDO_UID" in os.environ

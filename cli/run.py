@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from fumehood.base.sizes import parse_size, spell_size
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MAX_LABEL_VALUE = 1024
-# What reading a log and rendering a receipt import only when they get there.
-_LOADED_LATE = ("datetime", "encodings.utf_8_sig", "zlib")
+_FOR_THE_RECEIPT = (
+    *("fumehood.cli.receipt_text", "fumehood.observer.abridged_log", "fumehood.observer.receipt"),
+    *("datetime", "encodings.utf_8_sig", "zlib"),
+)
 
 
 def _word(text: str) -> str:
@@ -107,24 +109,27 @@ def _conditions_met(receipt: Json) -> set[str]:
     return {condition for condition, is_met in facts.items() if is_met}
 
 
-def main(parser: Parser, invocation: Invocation) -> int:
+def main(parser: Parser, invocation: Invocation) -> NoReturn:
+    """An orderly end of Python would add a tenth to a short run, and nothing here is buffered."""
     _add_arguments(parser)
     options, command = invocation.parse_with_command(parser)
     if options.reuse and not (options.keep and options.name):
         parser.error("--reuse needs --keep and --name")
 
-    from fumehood.cli.receipt_file import ReceiptFile
     from fumehood.session.caller import check_descriptors
 
     is_root = invocation.is_root()
     check_descriptors(invocation.caller)
     if invocation.way_back:
         _launch(options, command, invocation)[0].hand_to(invocation.way_back)
-        # The caller waits for this, and an orderly end of Python takes a while.
         os._exit(0)
-    receipt_file = ReceiptFile(options.receipt, invocation.caller) if options.receipt else None
+    receipt_file = None
+    if options.receipt:
+        from fumehood.cli.receipt_file import ReceiptFile
+
+        receipt_file = ReceiptFile(options.receipt, invocation.caller)
     launched = _launch(options, command, invocation) if is_root else (_launch_through_sudo(invocation), None)
-    return _attend(*launched, options, command, invocation, receipt_file)
+    os._exit(_attend(*launched, options, command, invocation, receipt_file))
 
 
 def _launch(
@@ -148,6 +153,7 @@ def _launch(
         max_log=options.max_log,
         notify=options.notify or caller.environment.get("FUMEHOOD_NOTIFY"),
         describe=_describe,
+        meanwhile=bool if invocation.way_back else _import_for_the_receipt,
         snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
         **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
     )
@@ -160,6 +166,12 @@ def _launch(
         say(f"fumehood: {printable(gap.text)}\n")
     shares &= launched.admission.may_share_terminal
     return launched.admission._replace(may_share_terminal=shares), launched.supervisor_pid
+
+
+def _import_for_the_receipt() -> None:
+    """While the session is built. Later the installation may be out of the caller's reach, or replaced."""
+    for module in _FOR_THE_RECEIPT:
+        importlib.import_module(module)
 
 
 def _describe(receipt: Json) -> str:
@@ -179,6 +191,7 @@ def _launch_through_sudo(invocation: Invocation) -> "Admission":
     sudo = invocation.call_sudo()
     from fumehood.session.client import Admission
 
+    _import_for_the_receipt()
     answer = sudo.channel.receive()
     status = sudo.wait()
     if answer.kind != "admission":
@@ -194,18 +207,15 @@ def _attend(
     invocation: Invocation,
     receipt_file: "ReceiptFile | None",
 ) -> int:
-    from fumehood.linux.identity import become
-    from fumehood.session.client import Attendance, say
-
-    attendance = Attendance(admission, invocation.caller, command)
-    # Now, while the command starts. Later the installation may be out of the caller's reach, or replaced.
     from fumehood.cli.receipt_text import render
+    from fumehood.linux.identity import become
     from fumehood.observer.abridged_log import abridged
     from fumehood.observer.log_reader import LogReader
     from fumehood.observer.receipt import fold_receipt
+    from fumehood.session.client import Attendance, say
 
-    for module in _LOADED_LATE:
-        importlib.import_module(module)
+    _import_for_the_receipt()
+    attendance = Attendance(admission, invocation.caller, command)
     if invocation.is_root():
         become(invocation.caller.user)
     outcome = attendance.attend()

@@ -1,6 +1,7 @@
 """States that read a subject's bytes, and their packing into cells: see `struct cell` in events.h."""
 
 import os
+import struct
 from collections.abc import Sequence
 
 from fumehood.linux.mount_table import Location
@@ -8,6 +9,8 @@ from fumehood.probes import layout
 
 _BYTE_VALUES = 256
 NO_VERDICTS = (0, 0, 0, 0)
+# The two halves of a cell.
+_MOVE, _ANSWERS = struct.Struct("<II"), struct.Struct("<4IIII")
 
 
 class State:
@@ -34,26 +37,20 @@ def pack(states: Sequence[State], glob_starts: Sequence[State | None]) -> bytes:
     number = layout.STATE_START - 1
     for state in states:
         number += 1
-        while not taken.isdisjoint([number + byte for byte in state.moves]):
+        while not taken.isdisjoint(slots := [number + byte for byte in state.moves]):
             number += 1
         state.number = number
-        taken.update(number + byte for byte in state.moves)
+        taken.update(slots)
 
-    def number_of(state: State | None) -> int:
-        return state.number if state else 0
-
-    moves = {
-        state.number + byte: (state.number, number_of(following))
-        for state in states
-        for byte, following in state.moves.items()
-    }
-    answers = {
-        state.number: (*state.verdicts, state.pinned, number_of(state.otherwise), state.outlook)
-        for state in states
-    }
-    no_move, no_answer = (0, 0), (*NO_VERDICTS, 0, 0, 0)
-    answers[0] = (*map(number_of, glob_starts), *no_answer)[: len(no_answer)]
-    return b"".join(
-        layout.CELL.pack(*moves.get(slot, no_move), *answers.get(slot, no_answer))
-        for slot in range(number + _BYTE_VALUES)
-    )
+    table = bytearray((number + _BYTE_VALUES) * layout.CELL.size)
+    size, put_move, put_answers = layout.CELL.size, _MOVE.pack_into, _ANSWERS.pack_into
+    starts = [state.number if state else 0 for state in glob_starts]
+    struct.pack_into(f"<{len(starts)}I", table, _MOVE.size, *starts)
+    for state in states:
+        number, otherwise = state.number, state.otherwise.number if state.otherwise else 0
+        put_answers(
+            table, number * size + _MOVE.size, *state.verdicts, state.pinned, otherwise, state.outlook
+        )
+        for byte, following in state.moves.items():
+            put_move(table, (number + byte) * size, number, following.number if following else 0)
+    return bytes(table)

@@ -100,6 +100,9 @@ class Backend(ABC):
         self.held = widened.rules.policy
         return []
 
+    def end_upkeep(self) -> None:  # noqa: B027
+        """Runs once the session's work has ended."""
+
     def upkeep_descriptor(self) -> int | None:
         """When this turns readable, the supervisor calls `upkeep`."""
         return None

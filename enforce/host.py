@@ -148,6 +148,8 @@ def backend_stages(backend: str, *, trust_refusal: bool = False) -> Iterator[Sta
 
 def choose_backend(wanted: str) -> str:
     """Leaves that back end's programs loaded."""
+    if wanted == "auto" and (pins := pins_of("bpf-lsm")).was_refused() and not pins.is_loaded():
+        wanted = "namespace"
     if wanted == "auto":
         try:
             for stage in backend_stages("bpf-lsm", trust_refusal=True):

@@ -10,14 +10,14 @@ from fumehood.linux.mount_table import Location, MountTable
 from fumehood.probes import layout
 
 
-def _locations(rule: Rule, mounts: MountTable) -> Iterator[Location]:
-    if rule.path.startswith("@"):
-        yield Location(0, rule.path)
+def _locations(path: str, allows_writes: bool, mounts: MountTable) -> Iterator[Location]:
+    if path.startswith("@"):
+        yield Location(0, path)
         return
-    yield mounts.locate(rule.path)
-    for mount in mounts.beneath(rule.path):
+    yield mounts.locate(path)
+    for mount in mounts.beneath(path):
         # A read-only view of a folder, mounted in a root, is no licence to write it by its other names.
-        if not (rule.action == "write" and rule.allows and "ro" in mount.options):
+        if not (allows_writes and "ro" in mount.options):
             yield Location(mount.device, mount.root)
 
 
@@ -55,10 +55,16 @@ class _Compiler:
     def add_paths(self) -> None:
         """A trie, in which each state has the verdicts of the rules that end there or above."""
         ending: dict[State, list[Rule]] = {}
+        found: dict[tuple[str, bool], list[State]] = {
+            ("", False): self.states[:1],
+            ("", True): self.states[:1],
+        }
         for rule in self._rules.all:
             if not rule.glob:
-                states = map(self._descend, _locations(rule, self._mounts)) if rule.path else self.states[:1]
-                for state in states:
+                place = rule.path, rule.action == "write" and rule.allows
+                if place not in found:
+                    found[place] = list(map(self._descend, _locations(*place, self._mounts)))
+                for state in found[place]:
                     ending.setdefault(state, []).append(rule)
         enforced = self._rules.enforced
         for path in enforced.pinned | pins_by_other_names(enforced, self._mounts):
@@ -71,7 +77,9 @@ class _Compiler:
                 deciding = {rule.action: rule for rule in ranked}
                 verdicts = tuple(self._verdicts[deciding[action]] for action in ACTIONS)
             state.verdicts = verdicts
-            pending += ((child, deciding, verdicts) for child in state.moves.values() if child)
+            for child in state.moves.values():
+                if child:
+                    pending.append((child, deciding, verdicts))
 
     def add_globs(self, globs: GlobSet[dict[Action, Rule]]) -> State | None:
         if not globs.values:

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from contextlib import suppress
 
 from fumehood.linux.libc import syscall
 
@@ -21,6 +22,12 @@ class Arrivals:
         mask = _MOVED_TO | _CREATE | _ONLY_FOLDER
         watch = syscall("inotify_add_watch", self._descriptor, folder, mask, subject=folder)
         self._folders.setdefault(watch, set()).add(folder)
+
+    def stop(self) -> None:
+        """The kernel frees the watches in its own time. A close with watches would wait for that."""
+        for watch in self._folders:
+            with suppress(OSError):
+                syscall("inotify_rm_watch", self._descriptor, watch)
 
     def read(self) -> set[str] | None:
         """The paths that appeared, or None if there were too many to keep."""

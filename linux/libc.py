@@ -28,6 +28,7 @@ _NUMBERS = {
     "prctl": 157,
     "mount": 165,
     "inotify_add_watch": 254,
+    "inotify_rm_watch": 255,
     "unshare": 272,
     "inotify_init1": 294,
     "setns": 308,

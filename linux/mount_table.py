@@ -86,7 +86,10 @@ class MountTable:
         )
 
     def beneath(self, folder: str) -> list[Mount]:
-        return [mount for mount in self.mounts if mount.point != folder and is_within(mount.point, folder)]
+        inside = folder.rstrip("/") + "/"
+        return [
+            mount for point, mount in self._by_point.items() if point.startswith(inside) and point != folder
+        ]
 
     def locate(self, path: str) -> Location:
         mount = self.containing(path)

@@ -11,6 +11,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 
 from fumehood.linux import libc, mounts
 from fumehood.probes import libbpf
@@ -83,6 +84,7 @@ class Pins:
         self._folder = f"{PIN_FOLDER}/{name}"
 
     @classmethod
+    @cache
     def of_object(cls, object_name: str) -> "Pins":
         return cls(f"{object_name}-{hashlib.sha256(_object_code(object_name)).hexdigest()[:16]}")
 

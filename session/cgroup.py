@@ -83,8 +83,9 @@ class SessionCgroup:
         write_text(f"{self._supervisor}/cgroup.procs", "0")
         return os.stat(self.agent).st_ino
 
-    def admit(self, pid: int) -> None:
-        write_text(f"{self.agent}/cgroup.procs", str(pid))
+    def open_door(self) -> int:
+        """A process enters by writing "0" to it. To move another, the kernel would wait a grace period."""
+        return os.open(f"{self.agent}/cgroup.procs", os.O_WRONLY)
 
     def open_kill_switch(self) -> int:
         return os.open(f"{self.agent}/cgroup.kill", os.O_WRONLY)

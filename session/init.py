@@ -98,7 +98,9 @@ class _Init:
         self._enter_folder()
         supervisor.send("prepared", gaps=gaps)
 
-        self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
+        door, self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
+        os.write(door, b"0")
+        os.close(door)
         become_powerless(orders.backend.setting.owner)
         orders.backend.confine_init()
         policy = orders.backend.setting.rules.policy

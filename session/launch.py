@@ -58,6 +58,7 @@ class Wish(NamedTuple):
     max_log: int = DEFAULT_CAP
     notify: str | None = None
     describe: Callable[[Json], str] = str
+    meanwhile: Callable[[], object] = bool  # for the client to do while the supervisor builds the session
 
 
 class Launched(NamedTuple):
@@ -90,7 +91,7 @@ def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
                 state.counters.count_start_failure(wish.profile)
             raise
         warnings = _abandoned_namesakes(state, wish)
-        launched = _start(blueprint)
+        launched = _start(blueprint, wish.meanwhile)
         return launched._replace(gaps=[*launched.gaps, *warnings])
 
 
@@ -185,13 +186,14 @@ def _with_snapshot(blueprint: Blueprint, progress: "Progress") -> Blueprint:
     return blueprint._replace(snapshot=snapshot, gaps=[*blueprint.gaps, *snapshot.gaps()])
 
 
-def _start(blueprint: Blueprint) -> Launched:
+def _start(blueprint: Blueprint, meanwhile: Callable[[], object]) -> Launched:
     ours, theirs = Channel.pair()
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     pid = os.fork()
     if pid == 0:
         supervise(blueprint, theirs)
     theirs.close()
+    meanwhile()
     return Launched(Admission.receive(ours), pid, blueprint.gaps)
 
 

@@ -189,8 +189,7 @@ class Session:
 
     def _confine_init(self) -> list[Gap]:
         gaps = [Gap(*gap) for gap in self.init.expect("prepared", "init").fields["gaps"]]
-        self.cgroup.admit(self.init_pid)
-        handed = [self.cgroup.open_kill_switch(), self.files.open_last_word()]
+        handed = [self.cgroup.open_door(), self.cgroup.open_kill_switch(), self.files.open_last_word()]
         self.init.send("admitted", handed)
         for descriptor in handed:
             os.close(descriptor)

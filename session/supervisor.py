@@ -1,6 +1,5 @@
 """The one process that writes a session's record. It answers clients, and ends the session."""
 
-import gc
 import itertools
 import os
 import signal
@@ -105,8 +104,6 @@ class _Supervisor:
     def run(self, first_client: Channel) -> None:
         self._clients[first_client.fileno()] = first_client
         self._admit(first_client, variable_names(self._blueprint.setting.environment))
-        # The model of touched files is large and long-lived; collecting it often would cost the drain.
-        gc.set_threshold(200_000)
         is_resting = False
         while not self._is_ending:
             self._handle(self._wait(is_resting))
@@ -275,6 +272,7 @@ class _Supervisor:
         self._note_leftovers(killed=True)
         self._services.stop_asking()
         session.cgroup.end_work(session.init_pid, session.keep_up)
+        session.backend.end_upkeep()
         session.init.socket.settimeout(_LAST_SYNC_SECONDS)
         session.ask_init("sync")
         self._note_ended_jobs()

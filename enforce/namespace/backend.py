@@ -127,6 +127,10 @@ class Namespace(Backend):
         if self._has_file_rules and self._landlock_abi >= landlock.ABI_REFER:
             landlock_rules.restrict_files(self.setting.rules.enforced, descriptors, writes=self._is_root)
 
+    def end_upkeep(self) -> None:
+        if self._upkeep:
+            self._upkeep.arrivals.stop()
+
     def upkeep_descriptor(self) -> int | None:
         return self._upkeep.arrivals.fileno() if self._upkeep else None
 

@@ -166,8 +166,9 @@ class Rules:
 
     def decide(self, action: Action, path: str) -> Rule:
         """For a path on the host."""
-        covering = (rule for place in ("", *lineage(path)) for rule in self._at.get((action, place), ()))
-        rule = max(covering, key=lambda rule: rule.precedence)
+        at = self._at
+        covering = [rule for place in ("", path, *ancestors(path)) for rule in at.get((action, place), ())]
+        rule = max(covering, key=lambda rule: rule.precedence) if covering[1:] else covering[0]
         if rule.rank < Rank.DENY:
             for patterns in self.globs:
                 if patterns.values and (matched := patterns.match(path)) and action in matched:
