@@ -10,13 +10,12 @@ _RING = "anon_inode:bpf-map"
 
 
 class Memory(NamedTuple):
-    """In bytes. The kernel counts a ring buffer twice, as it is mapped twice; only `ring` has it here."""
+    """In bytes. Only `ring` has the ring buffer."""
 
     anonymous: int
     resident: int  # that, and the pages of files
     proportional: int  # each page divided among the processes that share it
     ring: int
-    ring_as_counted: int
 
 
 def _sum(text: str, field: str) -> int:
@@ -31,7 +30,6 @@ def memory(pid: int) -> Memory:
     others = "".join(each for each in mappings if _RING not in each)
     kibibytes = [
         *(_sum(others, field) for field in ("Anonymous", "Rss", "Pss")),
-        _sum(rings, "Size") // 2,
         _sum(rings, "Rss"),
     ]
     return Memory(*(size << 10 for size in kibibytes))

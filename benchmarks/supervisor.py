@@ -30,7 +30,7 @@ def _memory_line(label: str, memory: Memory) -> str:
 
 def _peak_line(session: LiveSession, memory: Memory, *, has_target: bool) -> str:
     session.end()
-    peak = max(process_use.peak_until_exit(session.supervisor) - memory.ring_as_counted, memory.resident)
+    peak = max(process_use.peak_until_exit(session.supervisor) - memory.ring, memory.resident)
     line = f"{'peak, with the end':28}{_mebibytes(peak):>10} resident"
     return f"{line}  {verdict(_mebibytes(TARGET_BYTES), peak <= TARGET_BYTES)}" if has_target else line
 
@@ -43,12 +43,11 @@ def _idle(bench: Workbench, seconds: float) -> str:
         ticks, wake_ups = process_use.ticks(pid) - ticks, process_use.wake_ups(pid) - wake_ups
         memory = process_use.memory(pid)
         cpu = f"{ticks} ticks of CPU, {wake_ups} wake-ups  {verdict('no CPU', ticks == 0)}"
-        ring, as_counted = _mebibytes(memory.ring), _mebibytes(memory.ring_as_counted)
         lines = [
             f"{f'in {seconds:g} s':28}{cpu}",
             _memory_line("memory", memory),
             _peak_line(session, memory, has_target=True),
-            f"{'ring buffer':28}{ring:>10} besides, which `ps` counts as {as_counted}",
+            f"{'ring buffer':28}{_mebibytes(memory.ring):>10} besides",
         ]
     return section("supervisor: idle. Each figure of memory leaves out the ring buffer", lines)
 

@@ -92,10 +92,11 @@ struct __attribute__((preserve_access_index)) timespec64 {
 	long tv_nsec;
 };
 
+#define HAS_DIRECT_LOADS ENUM_EXISTS(enum special_kfunc_type, KF_bpf_rdonly_cast)
 #define LOAD(type, address)                                                                                     \
 	({                                                                                                      \
 		const void *at_ = (const void *)(address);                                                      \
-		ENUM_EXISTS(enum special_kfunc_type, KF_bpf_rdonly_cast) ?                                      \
+		HAS_DIRECT_LOADS ?                                                                              \
 			*(type *)bpf_rdonly_cast(at_, __builtin_btf_type_id(*(struct timespec64 *)0, 1)) :      \
 			COPY(type, at_);                                                                        \
 	})

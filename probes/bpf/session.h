@@ -129,10 +129,15 @@ INLINE bool join(struct member *member, u64 cgroup)
 	return member->session;
 }
 
+INLINE u64 current_cgroup(void)
+{
+	return HAS_DIRECT_LOADS ? cgroup_of(bpf_get_current_task()) : bpf_get_current_cgroup_id();
+}
+
 // The first line of every program.
 #define MEMBERS_ONLY(member)                             \
 	struct member member;                            \
-	if (!join(&member, bpf_get_current_cgroup_id())) \
+	if (!join(&member, current_cgroup()))            \
 		return 0
 
 INLINE void count_loss(struct session *session)
