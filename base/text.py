@@ -4,9 +4,10 @@ In memory, a byte that is not UTF-8 is a lone surrogate, as `os.fsdecode` makes 
 """
 
 import binascii
+import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Json = dict[str, Any]
@@ -33,6 +34,12 @@ def portable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [portable(item) for item in value]
     return _RAW_BYTE.sub("\ufffd", value) if has_raw_bytes(value) else value
+
+
+def json_text(value: Any, encode: Callable[[Any], str] = json.dumps) -> str:
+    """Of `portable(value)`, which is slow and seldom needed."""
+    text = encode(value)
+    return encode(portable(value)) if "\\udc" in text else text
 
 
 def exact(value: Any) -> Any:

@@ -1,10 +1,11 @@
-// Usage: burst SECONDS [RATE]
-// Makes, renames and removes files in the current folder, as fast as it can or at RATE calls a second.
-// Prints the number of files, and the seconds that they took.
+// Usage: burst SECONDS WRITERS
+// Each writer makes, renames and removes files as fast as it can, in the folder that has its number, from 0.
+// Each prints the number of its files.
 #include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -30,21 +31,37 @@ static void churn(long number)
 		err(1, "%s", made);
 }
 
-int main(int argc, char **argv)
+static void write_for(double seconds, int writer)
 {
-	if (argc != 2 && argc != 3)
-		errx(2, "usage: burst SECONDS [RATE]");
-
-	double seconds = atof(argv[1]), rate = argc == 3 ? atof(argv[2]) : 0, start = now();
+	char folder[16];
 	long files = 0;
 
-	do {
-		double lead = rate > 0 ? 3 * files / rate - (now() - start) : 0;
-		if (lead > 0)
-			usleep(lead * 1e6);
+	snprintf(folder, sizeof(folder), "%d", writer);
+	if (chdir(folder))
+		err(1, "%s", folder);
+	for (double end = now() + seconds; now() < end;)
 		for (int left = FILES_IN_A_BATCH; left > 0; left--)
 			churn(files++);
-	} while (now() - start < seconds);
-	printf("%ld %f\n", files, now() - start);
-	return 0;
+	printf("%ld\n", files);
+}
+
+int main(int argc, char **argv)
+{
+	int status, failures = 0;
+
+	if (argc != 3)
+		errx(2, "usage: burst SECONDS WRITERS");
+	for (int writer = 0; writer < atoi(argv[2]); writer++) {
+		pid_t child = fork();
+
+		if (child < 0)
+			err(1, "fork");
+		if (!child) {
+			write_for(atof(argv[1]), writer);
+			return 0;
+		}
+	}
+	while (wait(&status) > 0)
+		failures += status != 0;
+	return failures != 0;
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from fumehood.base.durations import parse_duration
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import portable
+from fumehood.base.text import json_text
 from fumehood.session.state import StateFolder, Summary
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def duration(text: str) -> float:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(portable(value), indent=2 if sys.stdout.isatty() else None))
+    print(json_text(value, json.JSONEncoder(indent=2 if sys.stdout.isatty() else None).encode))
 
 
 class Invocation:

@@ -1,7 +1,6 @@
 """Where --receipt goes. Its place is fixed before the command runs, since the agent may write there too."""
 
 import errno
-import json
 import os
 import re
 import stat
@@ -10,7 +9,7 @@ from contextlib import nullcontext, suppress
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_all
 from fumehood.base.paths import lineage
-from fumehood.base.text import Json, portable
+from fumehood.base.text import Json, json_text
 from fumehood.linux.identity import file_rights_of
 from fumehood.session.caller import Caller
 
@@ -67,7 +66,7 @@ class ReceiptFile:
         )
 
     def write(self, receipt: Json) -> None:
-        data = json.dumps(portable(receipt)).encode() + b"\n"
+        data = json_text(receipt).encode() + b"\n"
         try:
             if self._stream is not None:
                 write_all(self._stream, data)

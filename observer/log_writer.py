@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from fumehood.base.files import write_all
-from fumehood.base.text import Json, portable
+from fumehood.base.text import Json, json_text
 
 FORMAT = 1
 EVENTS_PER_SEAL = 256
@@ -19,9 +19,7 @@ def open_lines(events: Sequence[Json]) -> list[str]:
     """Each event's line, as far as its "seq". "kind" must be its first key."""
     if not events:
         return []
-    text = _encode(events)
-    if "\\udc" in text:
-        text = _encode(portable(events))
+    text = json_text(events, _encode)
     # One call to the encoder is far quicker than one an event. A string cannot hold these bare quotes.
     return text[1:-2].replace('},{"kind":', '\n{"kind":').split("\n")
 

@@ -9,7 +9,7 @@ from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.mount_table import Location, MountTable
 from fumehood.probes.layout import DEVICE_BYTES
 
-_MAX_REMEMBERED_FOLDERS = 20_000
+_MAX_REMEMBERED_FOLDERS, _MAX_REMEMBERED_LABELS = 20_000, 256
 _ENCODING = sys.getfilesystemencoding()
 
 
@@ -26,23 +26,23 @@ class Namer:
         self._tables = [host, session]
         self._masks = masks
         self._folders: dict[bytes, str] = {}
+        self._labels: dict[bytes, str] = {}
         self._devices_sought: set[int] = {0}
 
     def path(self, subject: bytes) -> str | None:
         """None if the host shows the object nowhere."""
-        cut = subject.rfind(b"/", DEVICE_BYTES)
-        if cut < 0:
-            return self._find(subject)
-        folder = self._folders.get(subject[:cut])
+        holder, _, name = subject.rpartition(b"/")
+        folder = self._folders.get(holder)
         if folder is None:
-            folder = self._find(subject[:cut])
+            # The slash may be a byte of the device's number.
+            folder = self._find(holder) if len(holder) >= DEVICE_BYTES else None
             # Elsewhere the last name matters too: it may be a mask, or a root that is a bind mount.
             if folder is None or not self._rules.allows("write", folder):
                 return self._find(subject)
             if len(self._folders) > _MAX_REMEMBERED_FOLDERS:
                 self._folders.clear()
-            folder = self._folders[subject[:cut]] = folder.rstrip("/")
-        return folder + subject[cut:].decode(_ENCODING, "surrogateescape")
+            folder = self._folders[holder] = folder.rstrip("/") + "/"
+        return folder + name.decode(_ENCODING, "surrogateescape")
 
     def denied_path(self, subject: bytes) -> str | None:
         """As `path`, with no shortcut: a deny may name the file by way of another mount than its folder."""
@@ -50,7 +50,11 @@ class Namer:
 
     def label(self, subject: bytes) -> str:
         """As `path`, but falls back on the object's place in its own filesystem."""
-        return self.path(subject) or location_of(subject).path
+        if (label := self._labels.get(subject)) is None:
+            if len(self._labels) > _MAX_REMEMBERED_LABELS:
+                self._labels.clear()
+            label = self._labels[subject] = self.path(subject) or location_of(subject).path
+        return label
 
     def _weight(self, path: str) -> tuple[bool, bool]:
         """Of an object's names, the one that its rule speaks of."""
