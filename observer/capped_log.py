@@ -19,7 +19,8 @@ _SHARES = {
     **dict.fromkeys(("leftover", "change", "content"), 98),
 }
 _NEVER_LEFT_OUT = ("lost", "command_end", "end")
-_ROOM_FOR_A_SEAL = 128
+_ROOM_FOR_A_SEAL, _ROOM_IN_A_LINE = 128, 20  # the second for its number, and its part of later seals
+NO_ROOM = "Make room in the state folder. If the log is near its cap, start anew with a larger --max-log."
 _KIND_AT = len('{"kind":"')
 _SMALLEST_STRETCH, _MOST_STRETCHES = 32 << 10, 4096
 
@@ -50,20 +51,36 @@ class CappedLog:
 
     def add_lines(self, lines: list[str], *, are_file_events: bool = False) -> bool:
         start, was_capped, kept = self._writer.size, self.is_capped, lines
-        if start + sum(map(len, lines)) + _ROOM_FOR_A_SEAL * len(lines) > self._cap * _FOR_FILE_EVENTS // 100:
+        if 100 * self._size_with(lines) > _FOR_FILE_EVENTS * self._cap:
             kept = self._fitting(lines)
         is_written = self._write(kept)
         if are_file_events:
             self._note_stretch(start, self._writer.size)
         if self.is_capped and not was_capped:
-            self._write_gap(f"the log is near its cap of {spell_size(self._cap)} (--max-log)")
+            self.add_gap(Gap("log-cap", f"the log is near its cap of {spell_size(self._cap)} (--max-log)"))
         return is_written and len(kept) == len(lines)
 
+    def add_all_or_none(self, events: Sequence[Json]) -> bool:
+        """For what is not to happen unless it is logged, so that its absence is no loss."""
+        lines, before = open_lines(events), self.unwritten
+        kinds = {event["kind"] for event in events}.difference(_NEVER_LEFT_OUT)
+        size = self._size_with(lines)
+        fits = all(100 * size <= _SHARES.get(kind, _FOR_MOST) * self._cap for kind in kinds)
+        is_written = fits and self._write(lines)
+        self.unwritten = before
+        return is_written
+
+    def room(self) -> int:
+        return self._cap - self._writer.size
+
+    def _size_with(self, lines: list[str]) -> int:
+        return self._writer.size + _ROOM_FOR_A_SEAL + sum(map(len, lines)) + _ROOM_IN_A_LINE * len(lines)
+
     def _fitting(self, lines: list[str]) -> list[str]:
-        kept, size = [], self._writer.size
+        kept, size = [], self._size_with([])
         for line in lines:
             kind = line[_KIND_AT : line.index('"', _KIND_AT)]
-            grown = size + len(line) + _ROOM_FOR_A_SEAL
+            grown = size + len(line) + _ROOM_IN_A_LINE
             if kind in _NEVER_LEFT_OUT or 100 * grown <= _SHARES.get(kind, _FOR_MOST) * self._cap:
                 kept.append(line)
                 size = grown
@@ -90,18 +107,12 @@ class CappedLog:
         if len(stretches) < _MOST_STRETCHES:
             stretches.append([start, end])
 
-    def _write_gap(self, text: str) -> None:
-        self._write(open_lines([{"kind": "gap", "time": now(), **Gap("log-cap", text)._asdict()}]))
-
-    def try_to_add(self, event: Json) -> bool:
-        """For a line whose own loss is no loss."""
-        before = self.unwritten
-        is_written = self.add([event])
-        self.unwritten = before
-        return is_written
+    def add_gap(self, gap: Gap) -> None:
+        """For the few that come once, and that no cap may hide."""
+        self._write(open_lines([{"kind": "gap", "time": now(), **gap._asdict()}]))
 
     def tell_what_was_left_out(self) -> None:
         if self._left_out:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in self._left_out.most_common())
             rest = "" if "change" in self._left_out else "; `changed` takes in all file events even so"
-            self._write_gap(f"events left out: {kinds}{rest}")
+            self.add_gap(Gap("log-cap", f"events left out: {kinds}{rest}"))

@@ -20,12 +20,13 @@ from fumehood.observer.log_writer import open_lines
 from fumehood.observer.net_changes import net_changes
 from fumehood.observer.other_names import MAX_NAMES, find_other_names
 from fumehood.observer.repeats import Repeats
+from fumehood.observer.runs_later import runs_later
 from fumehood.observer.translate import Translator
 from fumehood.probes import layout
 from fumehood.probes.enrolment import Enrolment
 from fumehood.probes.ring import FRAME_BYTES
 
-_CHANGES_PER_WRITE = 2048
+_CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
 _RECENT_DENIALS = 200
 _COARSEST_FILE_TIME_NS = 10**9
 
@@ -137,7 +138,7 @@ class Recorder:
         self.counts["events_lost"] = lost
         # Near the cap, these lines come ever more rarely.
         is_news = lost > self._losses_logged * (2 if self.log.is_capped else 1)
-        if is_news and self.log.try_to_add({"kind": "lost", "time": now(), "total": lost}):
+        if is_news and self.log.add_all_or_none([{"kind": "lost", "time": now(), "total": lost}]):
             self._losses_logged = lost
         return lost
 
@@ -146,7 +147,7 @@ class Recorder:
         self.catch_up()
         self._settle()
         if not is_empty:
-            self.note_gaps([Gap("stuck-process", "a killed process has not ended; it stays confined")])
+            self.log.add_gap(Gap("stuck-process", "a killed process has not ended; it stays confined"))
         self.log.tell_what_was_left_out()
         time, lost = now(), self.count_losses()
         self.log.add(
@@ -165,26 +166,32 @@ class Recorder:
             )
         return is_whole
 
+    def _note_snapshot_failure(self, cause: str) -> None:
+        self.log.add_gap(Gap("snapshot-failed", f"the changes' content was not kept: {cause}"))
+
     def _settle(self) -> None:
         with file_rights_of(self._owner):
             has_all_names = self._add_other_names()
             changes = net_changes(self._touched, HostDisk())
         if not has_all_names:
             text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
-            self.note_gaps([Gap("other-names", text)])
+            self.log.add_gap(Gap("other-names", text))
         contents: list[Json] = []
         try:
             changes, contents = self.compare(changes) if self.compare else (changes, contents)
         except (OSError, ValueError, AttributeError, StopIteration) as error:
-            self.note_gaps(
-                [Gap("snapshot-failed", f"the changes' content was not kept: {explain(error).cause}")]
-            )
+            self._note_snapshot_failure(explain(error).cause)
         self.counts.update(series_key("file_changes", change["change"]) for change in changes)
-        time = now()
+        if self.log.room() < _AMPLE_FOR_A_CHANGE * len(changes):
+            changes.sort(key=lambda change: not runs_later(change["path"]))
+        time, is_whole = now(), True
         for kind, entries in (("change", changes), ("content", contents)):
             for start in range(0, len(entries), _CHANGES_PER_WRITE):
                 batch = entries[start : start + _CHANGES_PER_WRITE]
-                self.log.add([{"kind": kind, "time": time, **each} for each in batch])
+                is_whole &= self.log.add([{"kind": kind, "time": time, **each} for each in batch])
+        # With half of a rename, `undo` would remove the file and put nothing back.
+        if contents and not is_whole:
+            self._note_snapshot_failure("the log had no room for all of them")
         if blind := self._touched.blind_renames:
             text = f"{counted(blind, 'rename')} may have replaced a file that is listed as created"
-            self.note_gaps([Gap("replaced-unknown", text)])
+            self.log.add_gap(Gap("replaced-unknown", text))

@@ -10,6 +10,7 @@ from fumehood.base.text import Json
 from fumehood.base.times import now, timestamp
 from fumehood.enforce.policy.model import ASK_SECONDS
 from fumehood.enforce.policy.rules import Rules
+from fumehood.observer.capped_log import NO_ROOM
 from fumehood.observer.recorder import Recorder
 from fumehood.observer.redact import redact
 
@@ -71,10 +72,12 @@ class Asks:
             return
         self._count += 1
         name, seconds = os.urandom(4).hex(), self._rules.policy.ask_timeout or ASK_SECONDS
-        self._waiting[name] = _Waiting(ask, now(), time.monotonic() + seconds)
         self._recorder.drain()
         logged = {"id": name, "asks": ask.kind, "what": ask.logged[:_LOGGED_WIDTH], "rule": ask.rule}
-        self._recorder.note("ask", **logged, by=ask.process["id"] or 0)
+        if not self._recorder.note("ask", **logged, by=ask.process["id"] or 0):
+            ask.on_decision(Decision("refused", "a full log"))
+            return
+        self._waiting[name] = _Waiting(ask, now(), time.monotonic() + seconds)
         self._notify({"id": name, "session": self._session, "kind": ask.kind, "what": logged["what"]})
 
     def listing(self) -> list[Json]:
@@ -101,7 +104,7 @@ class Asks:
             raise FumehoodError(f"the answer has more than {MAX_ANSWER:,} characters", "Shorten it.")
         # What the log cannot show must not happen.
         if not self._close(name, decision, must_be_logged=decision.is_approval):
-            raise FumehoodError("the approval cannot be recorded", "Make room in the state folder.")
+            raise FumehoodError("the approval cannot be recorded", NO_ROOM)
 
     def _close(self, name: str, decision: Decision, *, must_be_logged: bool = False) -> bool:
         answer = decision.answer and redact([decision.answer])[0]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
+from fumehood.base.times import now
 from fumehood.enforce.backend import GRANT_FAILED
 from fumehood.enforce.glob_walk import find_matches
 from fumehood.enforce.link_targets import with_link_targets
@@ -13,6 +14,7 @@ from fumehood.enforce.policy.rules import Action, Rank, Rules
 from fumehood.enforce.resolve import check_links
 from fumehood.enforce.rule_table import compile_rules
 from fumehood.linux.identity import file_rights_of
+from fumehood.observer.capped_log import NO_ROOM
 
 if TYPE_CHECKING:
     from fumehood.session.start import Session
@@ -72,13 +74,14 @@ def grant(session: "Session", wanted: Json, by: str) -> list[str]:
     session.backend.check_grant(widened, granted)
     table = compile_rules(rules, setting.mounts)
     session.recorder.catch_up()
-    for action, path in granted:
-        rule = rules.decide(action, path).name
-        if not session.recorder.note("grant", action=action, path=path, rule=rule, granted_by=by):
-            raise FumehoodError(
-                "the grant cannot be recorded, so it was not made", "Make room in the state folder."
-            )
-        notes.append(f"granted: {action} {path}")
+    common = {"kind": "grant", "time": now(), "granted_by": by}
+    events = [
+        {**common, "action": action, "path": path, "rule": rules.decide(action, path).name}
+        for action, path in granted
+    ]
+    if not session.recorder.log.add_all_or_none(events):
+        raise FumehoodError("the grant cannot be recorded, so it was not made", NO_ROOM)
+    notes += (f"granted: {action} {path}" for action, path in granted)
     session.adopt(rules, table)
     gaps = session.backend.apply_grant(widened, granted, session.init_pid)
     session.recorder.note_gaps(gaps)

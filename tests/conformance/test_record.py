@@ -297,3 +297,29 @@ open("last", "w").close(); os.system("touch ../app-old/refused")"""
     assert (receipt["complete"], len(receipt["denied"]), receipt["gaps"][-1]["code"]) == (False, 1, "log-cap")
     assert lab.python(source).receipt["complete"]
     assert "at least 1.0 MiB" in lab.run("true", "--max-log", "1K").stderr
+
+
+@pytest.mark.native
+def test_a_full_log_keeps_what_is_flagged_and_undoes_nothing_by_halves(lab):
+    lab.file("app/z", "precious")
+    source = """import os
+os.rename("z", "a"); os.mkdir("zz"); open("zz/.envrc", "w").close()
+for number in range(4000): open(f"f{number}", "w").close()"""
+    receipt = lab.python(source, flags=("--max-log", "1M", "--snapshot")).receipt
+    assert len(receipt["changed"]) < 4000 and receipt["changed"][0]["path"] == f"{lab.root}/zz/.envrc"
+    done = lab.fumehood("undo", "last")
+    assert (done.status, "no room" in done.stderr, (lab.root / "a").read_text()) == (2, True, "precious")
+
+
+@pytest.mark.native
+def test_what_a_full_log_cannot_show_is_neither_asked_nor_granted(lab):
+    flood = "for number in range(4000):\n try: os.mkdir(f'../app-old/{number}')\n except OSError: pass"
+    with agent_in(lab, "--max-log", "1M", "--ask-command", "touch") as agent:
+        assert agent.one("pass") == "ok"
+        assert lab.fumehood("grant", "last", "--allow-write", lab.folder("early")).status == 0
+        assert agent.one(flood) == "ok"
+        assert agent.one("become('/usr/bin/touch', 'x' * 200, 'y' * 200)") == "EACCES"
+        late = [word for number in range(9) for word in ("--allow-write", lab.folder(f"late-{number}"))]
+        assert "--max-log" in lab.fumehood("grant", "last", *late).stderr
+    assert (agent.run.receipt["asks"], len(agent.run.receipt["grants"])) == ([], 1)
+    assert os.listdir(lab.root) == []

@@ -94,7 +94,8 @@ def test_the_timeline_says_when_who_what_and_why(play):
     assert "12:59:57.805 rm#4 delete /srv/app/c [root /srv/app]" in lines
     assert "12:59:57.807 sh#1 DENIED exec /usr/bin/od [deny-exec /usr/bin/od]" in lines
     assert r"12:59:57.806 sh#1 create /srv/app/caf\xe9 [root /srv/app]" in lines
-    assert (play.status, lines[-1]) == (0, "12:59:57.857 - end exited with status 3")
+    assert (play.status, lines[-2]) == (0, "12:59:57.857 - end exited with status 3")
+    assert lines[-1].startswith("note: the log is not verifiable: it has no seals")
 
 
 @pytest.mark.parametrize(
