@@ -83,6 +83,7 @@ def test_no_grant_comes_from_inside_or_through_the_agents_link(lab):
 @pytest.mark.user("nobody")
 def test_no_grant_opens_a_denied_path_that_is_absent(lab):
     with agent_in(lab, "--deny-write", lab.outside / "absent") as agent:
+        assert agent.one(f"put('{lab.outside}/new')") in REFUSED
         done = lab.fumehood("grant", "last", "--allow-write", lab.outside)
         assert agent.one(f"put('{lab.outside}/absent')") in REFUSED
         assert (agent.one(f"put('{lab.outside}/new')") == "ok") == (done.status == 0)
