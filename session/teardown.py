@@ -1,5 +1,7 @@
 """Takes down what a manifest lists. A supervisor does this at its end, and the reaper for one that died."""
 
+from contextlib import ExitStack
+
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.probes.pins import Pins, locked
@@ -20,13 +22,15 @@ def cgroup_in(manifest: Manifest | None) -> SessionCgroup | None:
 
 
 def take_down(session: str, manifest: Manifest) -> None:
-    """Safe to repeat."""
-    if cgroup := cgroup_in(manifest):
-        # The rules stay for as long as anything is left to obey them.
-        if cgroup.is_populated():
-            raise FumehoodError(f"session {session} still has processes", f"Run `fumehood stop {session}`.")
-        if manifest.pins and manifest.cgroup_id:
-            with locked():
-                Pins(manifest.pins).forget_session(manifest.cgroup_id)
-        cgroup.remove()
-    remove_scratch(manifest.scratch, session)
+    """Safe to repeat. A step that fails does not keep the others from being tried."""
+    cgroup = cgroup_in(manifest)
+    # The rules stay for as long as anything is left to obey them.
+    if cgroup and cgroup.is_populated():
+        raise FumehoodError(f"session {session} still has processes", f"Run `fumehood stop {session}`.")
+    with ExitStack() as last_first:
+        last_first.callback(remove_scratch, manifest.scratch, session)
+        if cgroup:
+            last_first.callback(cgroup.remove)
+            if manifest.pins and manifest.cgroup_id:
+                with locked():
+                    Pins(manifest.pins).forget_session(manifest.cgroup_id)

@@ -165,6 +165,7 @@ def test_a_failed_canary_shows_and_does_not_stop_the_pruning(lab, stopped_agent)
     # An oversight that is easy to make: a sandbox on the unit, which keeps the canary from the kernel.
     drop_in = INSTALLED / f"{UPKEEP}.d/sandbox.conf"
     drop_in.parent.mkdir()
+    scratch_before = set(Path("/tmp").glob("fumehood-*"))
     drop_in.write_text("[Service]\nSystemCallFilter=~bpf\nSystemCallErrorNumber=EPERM\n")
     try:
         systemctl(lab, "daemon-reload")
@@ -172,4 +173,5 @@ def test_a_failed_canary_shows_and_does_not_stop_the_pruning(lab, stopped_agent)
     finally:
         shutil.rmtree(drop_in.parent)
     assert scrape()['fumehood_enforcement_up{backend="bpf-lsm"}'] == 0
+    assert set(Path("/tmp").glob("fumehood-*")) <= scratch_before
     assert show(lab, UPKEEP, "ExecStopPost").endswith("code=exited ; status=0 }")
