@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.c_project import write_project
 from benchmarks.rounds import scaled
 from benchmarks.source_tree import NEEDLE, write_tree
-from benchmarks.workbench import Workbench
+from benchmarks.workbench import Workbench, shared
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Job:
     def clear(self) -> None:
         shutil.rmtree(self.folder / "out", ignore_errors=True)
         (self.folder / "out").mkdir(parents=True)
+        shared(self.folder / "out")
 
 
 def _folder(bench: Workbench, name: str, scale: float) -> Path:

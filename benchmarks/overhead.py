@@ -7,7 +7,7 @@ from benchmarks.jobs import JOBS
 from benchmarks.race import race, run
 from benchmarks.ratios import table
 from benchmarks.rounds import section
-from benchmarks.tools import FUMEHOOD, NONE, Tool
+from benchmarks.tools import NONE, OURS, Tool
 from benchmarks.workbench import Workbench
 
 
@@ -17,6 +17,5 @@ def measure(bench: Workbench, name: str, tools: Sequence[Tool], rounds: int, sca
         admitted, left_out = admit(bench, tools)
         run(bench, NONE, job)  # to fill the caches
         timings, failed = race(bench, admitted, job, rounds)
-    return section(
-        f"{job.title}, on {place}", [*table(timings, {FUMEHOOD.name: job.target}), *left_out, *failed]
-    )
+    targets = {tool.name: job.target for tool in OURS}
+    return section(f"{job.title}, on {place}", [*table(timings, targets), *left_out, *failed])

@@ -9,7 +9,7 @@ from benchmarks.arena import excuse
 from benchmarks.jobs import Job
 from benchmarks.record_check import take_record
 from benchmarks.rounds import turns
-from benchmarks.tools import FUMEHOOD, Tool
+from benchmarks.tools import OURS, Tool
 from benchmarks.workbench import BenchmarkError, Workbench, require_success
 
 _ROUNDS_FOR_EACH_SLOW_RUN = 5
@@ -42,7 +42,7 @@ def run(bench: Workbench, tool: Tool, job: Job) -> Timing:
     bench.call(["sync", "--file-system", bench.workspace])
     with tool.around(bench):
         timing = _time(bench, tool, job)
-    if tool is FUMEHOOD:
+    if tool in OURS:
         bench.wait_for_supervisors()
         take_record(bench, job.events, job.changed)
     return timing

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from benchmarks.race import Timing
 from benchmarks.rounds import verdict
-from benchmarks.tools import FUMEHOOD, NONE
+from benchmarks.tools import NONE, OURS
 
 
 def ratio_text(times: Sequence[float], baseline: Sequence[float], target: float | None = None) -> str:
@@ -29,7 +29,7 @@ def table(timings: Mapping[str, Sequence[Timing]], targets: Mapping[str, float])
         if baseline and name != NONE.name:
             line += ratio_text(times, [run.whole for run in baseline], targets.get(name))
         lines.append(line.rstrip())
-        if baseline and name == FUMEHOOD.name:
+        if baseline and any(name == tool.name for tool in OURS):
             alone = [run.alone for run in runs]
             ratio = ratio_text(alone, [run.alone for run in baseline])
             lines.append(f"{'  less start and end':24}{_seconds_text(alone):32}{ratio}")

@@ -9,8 +9,8 @@ from benchmarks.arena import admit, arena
 from benchmarks.ratios import ratio_text
 from benchmarks.record_check import take_record
 from benchmarks.rounds import SECONDS, Result, interleaved
-from benchmarks.tools import CODEX, FUMEHOOD, SANDBOX_RUNTIME, Tool
-from benchmarks.workbench import Workbench
+from benchmarks.tools import CODEX, FUMEHOOD, FUMEHOOD_AS_USER, SANDBOX_RUNTIME, Tool
+from benchmarks.workbench import ORDINARY_USER, Workbench
 
 
 def _rival(bench: Workbench, tool: Tool) -> float:
@@ -29,7 +29,8 @@ def measure(bench: Workbench, tools: Sequence[Tool], rounds: int, place: str) ->
         trials = {tool.name: partial(_rival, bench, tool) for tool in admitted}
         if FUMEHOOD in admitted:
             trials[FUMEHOOD.name] = partial(_session, bench)
-            trials["fumehood --quiet"] = partial(_session, bench, "--quiet")
+        if FUMEHOOD_AS_USER in admitted:
+            trials[FUMEHOOD_AS_USER.name] = partial(_session, bench, "--user", ORDINARY_USER)
         trials["Python alone"] = partial(bench.time, [sys.executable, "-c", ""])
         samples = interleaved(trials, rounds)
     targets = {}

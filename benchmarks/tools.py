@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.record_check import recorded
-from benchmarks.workbench import BenchmarkError, Command, Workbench
+from benchmarks.workbench import ORDINARY_USER, BenchmarkError, Command, Workbench
 
 _INSTALLED = Path(os.environ.get("FUMEHOOD_DEV_DIR", "/opt/fumehood-dev"))
 _CODEX = _INSTALLED / "agents/node_modules/.bin/codex"
@@ -80,11 +80,16 @@ def _strace(bench: Workbench, command: Command) -> Command:
 
 NONE = Tool("none")
 FUMEHOOD = Tool("fumehood", recorded, confines=True)
+# A session of uid 0 has Landlock rules too, on `namespace`.
+FUMEHOOD_AS_USER = Tool(
+    "fumehood-user", lambda bench, command: recorded(bench, command, "--user", ORDINARY_USER), confines=True
+)
+OURS = (FUMEHOOD, FUMEHOOD_AS_USER)
 CODEX = Tool("codex", _codex, confines=True, is_rival=True)
 SANDBOX_RUNTIME = Tool("sandbox-runtime", _sandbox_runtime, confines=True, is_rival=True)
 TOOLS = (
     NONE,
-    FUMEHOOD,
+    *OURS,
     Tool("bubblewrap", _bubblewrap, confines=True, is_rival=True),
     CODEX,
     SANDBOX_RUNTIME,

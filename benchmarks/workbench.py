@@ -1,6 +1,7 @@
 """A throwaway workspace and state folder, and a way to time commands in them."""
 
 import os
+import pwd
 import shlex
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 FUMEHOOD = Path(sys.executable).with_name("fumehood")
+ORDINARY_USER = "nobody"
 _SECONDS_TO_CLEAR_UP = 60
 
 Command = Sequence[str | Path]
@@ -26,6 +28,13 @@ class BenchmarkError(Exception):
 def require_success(command: Command, status: int, errors: str) -> None:
     if status != 0:
         raise BenchmarkError(f"`{shlex.join(map(str, command))}` exited with {status}:\n{errors.rstrip()}")
+
+
+def shared(folder: Path) -> Path:
+    """Lets the ordinary user write there too."""
+    os.chown(folder, -1, pwd.getpwnam(ORDINARY_USER).pw_gid)
+    folder.chmod(0o770)
+    return folder
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,7 @@ class Workbench:
 
     def folder_named(self, name: str) -> Path:
         (self.folder / name).mkdir(exist_ok=True)
-        return self.folder / name
+        return shared(self.folder / name)
 
     def only_record(self) -> Path:
         (record,) = (self.state / "sessions").iterdir()
@@ -108,7 +117,8 @@ def workbench(backend: str) -> Iterator[Workbench]:
         tempfile.TemporaryDirectory(prefix="fumehood-bench-", dir="/var/tmp") as folder,
         tempfile.TemporaryDirectory(prefix="fumehood-bench-", dir="/dev/shm") as workspace,
     ):
-        bench = Workbench(backend, Path(os.path.realpath(folder)), Path(os.path.realpath(workspace)))
+        bench = Workbench(backend, Path(folder).resolve(), shared(Path(workspace).resolve()))
+        bench.folder.chmod(0o755)
         try:
             yield bench
         finally:
