@@ -29,6 +29,8 @@ class CappedLog:
     def __init__(self, descriptor: int, cap: int) -> None:
         self._writer, self._cap = LogWriter(descriptor), cap
         self._left_out: Counter[str] = Counter()
+        # A share that has left a line out takes no more, however short: the record stops, and has no holes.
+        self._spent_shares: set[int] = set()
         self.unwritten = 0
         # Byte ranges that hold nothing but file events, which the receipt of an ended session does not need.
         self.file_stretches: list[list[int]] = []
@@ -51,7 +53,7 @@ class CappedLog:
 
     def add_lines(self, lines: list[str], *, are_file_events: bool = False) -> bool:
         start, was_capped, kept = self._writer.size, self.is_capped, lines
-        if 100 * self._size_with(lines) > _FOR_FILE_EVENTS * self._cap:
+        if was_capped or 100 * self._size_with(lines) > _FOR_FILE_EVENTS * self._cap:
             kept = self._fitting(lines)
         is_written = self._write(kept)
         if are_file_events:
@@ -63,10 +65,8 @@ class CappedLog:
     def add_all_or_none(self, events: Sequence[Json]) -> bool:
         """For what is not to happen unless it is logged, so that its absence is no loss."""
         lines, before = open_lines(events), self.unwritten
-        kinds = {event["kind"] for event in events}.difference(_NEVER_LEFT_OUT)
         size = self._size_with(lines)
-        fits = all(100 * size <= _SHARES.get(kind, _FOR_MOST) * self._cap for kind in kinds)
-        is_written = fits and self._write(lines)
+        is_written = all(self._fits(event["kind"], size) for event in events) and self._write(lines)
         self.unwritten = before
         return is_written
 
@@ -76,16 +76,22 @@ class CappedLog:
     def _size_with(self, lines: list[str]) -> int:
         return self._writer.size + _ROOM_FOR_A_SEAL + sum(map(len, lines)) + _ROOM_IN_A_LINE * len(lines)
 
+    def _fits(self, kind: str, size: int) -> bool:
+        share = _SHARES.get(kind, _FOR_MOST)
+        is_open = share not in self._spent_shares and 100 * size <= share * self._cap
+        return is_open or kind in _NEVER_LEFT_OUT
+
     def _fitting(self, lines: list[str]) -> list[str]:
         kept, size = [], self._size_with([])
         for line in lines:
             kind = line[_KIND_AT : line.index('"', _KIND_AT)]
             grown = size + len(line) + _ROOM_IN_A_LINE
-            if kind in _NEVER_LEFT_OUT or 100 * grown <= _SHARES.get(kind, _FOR_MOST) * self._cap:
+            if self._fits(kind, grown):
                 kept.append(line)
                 size = grown
             else:
                 self._left_out[kind] += 1
+                self._spent_shares.add(_SHARES.get(kind, _FOR_MOST))
         return kept
 
     def _write(self, lines: list[str]) -> bool:

@@ -313,8 +313,8 @@ for number in range(4000): open(f"f{number}", "w").close()"""
 
 @pytest.mark.native
 def test_what_a_full_log_cannot_show_is_neither_asked_nor_granted(lab):
-    flood = "for number in range(4000):\n try: os.mkdir(f'../app-old/{number}')\n except OSError: pass"
-    with agent_in(lab, "--max-log", "1M", "--ask-command", "touch") as agent:
+    flood = "for number in range(8000):\n try: os.mkdir(f'../app-old/{number}')\n except OSError: pass"
+    with agent_in(lab, "--max-log", "1M", "--ask-command", "touch", "--ask-timeout", "1") as agent:
         assert agent.one("pass") == "ok"
         assert lab.fumehood("grant", "last", "--allow-write", lab.folder("early")).status == 0
         assert agent.one(flood) == "ok"

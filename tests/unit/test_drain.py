@@ -7,6 +7,7 @@ import struct
 import tempfile
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -131,6 +132,18 @@ def test_near_its_cap_a_log_leaves_out_file_events_first_and_says_so():
     opens = 10_000 + sum(event["kind"] == "open" for event in EVENTS) - data.count(b'{"kind":"open"')
     assert f"events left out: {opens:,} open" in capped["gaps"][-1]["text"]
     assert all(capped[key] == whole[key] for key in ("ran", "changed", "denied", "leftovers"))
+
+
+@pytest.mark.parametrize("batch", [1, 7, 4000])
+def test_once_denials_are_left_out_no_shorter_line_of_their_share_gets_in(batch):
+    with tempfile.TemporaryFile() as file:
+        log = CappedLog(file.fileno(), 1 << 20)
+        assert not log.add_all_or_none([{"kind": "grant", "path": "x" * (1 << 20)}])
+        assert log.add([{"kind": "ask"}]) and log.add_all_or_none([{"kind": "grant"}])
+        while log.add([{"kind": "deny", "path": "x" * 4000}] * batch):
+            pass
+        assert not log.add([{"kind": "ask"}]) and not log.add_all_or_none([{"kind": "grant"}])
+        assert log.add([{"kind": "change"}])
 
 
 def test_skipping_the_stretches_of_file_events_gives_the_same_receipt():
