@@ -1,6 +1,7 @@
 """What a supervisor keeps current beside the log: the summary for `ls`, and the counters for `metrics`."""
 
 from contextlib import suppress
+from functools import partial
 
 from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.counter_files import Published
@@ -9,12 +10,16 @@ from fumehood.session.enforcement import is_enforced
 from fumehood.session.start import Session
 from fumehood.session.state import Summary
 
+_Both = tuple[Summary, Published]
+
 
 class Figures:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._counters = session.blueprint.state.counters
-        self._written: tuple[Summary, Published] | None = None
+        self._written: _Both | None = None
+        self._writer: int | None = None
+        self._has_writer_failed = False
         self._losses_forced = 0
 
     def _current(self) -> Published:
@@ -43,16 +48,41 @@ class Figures:
             is_enforced(session.manifest, self._written[1].attached if self._written else True),
         )
 
-    def write(self) -> None:
-        session, figures = self._session, self._current()
-        summary = session.summary.with_counts(figures.counts)
+    def _news(self) -> _Both | None:
+        figures = self._current()
+        both = self._session.summary.with_counts(figures.counts), figures
         # A file that was damaged or removed is written again.
-        if (summary, figures) != self._written or not self._counters.published(session.id):
-            self._counters.publish(session.id, figures)
-            session.files.write_summary(summary)
-            self._written = summary, figures
+        is_stored = both == self._written and self._counters.published(self._session.id)
+        return None if is_stored and not self._has_writer_failed else both
 
-    def save(self) -> None:
+    def _store(self, summary: Summary, figures: Published) -> None:
+        self._counters.publish(self._session.id, figures)
+        self._session.files.write_summary(summary)
+
+    def _collect_writer(self, *, wait: bool) -> None:
+        if self._writer and (outcome := self._session.helpers.outcome(self._writer, wait=wait)) is not None:
+            self._writer, self._has_writer_failed = None, not outcome
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writer is not None
+
+    def write(self) -> None:
+        self._collect_writer(wait=True)
+        if news := self._news():
+            self._store(*news)
+            self._written, self._has_writer_failed = news, False
+
+    def _start_writer(self) -> None:
+        """On a busy disk, replacing a file can take over a second, and the ring would overflow meanwhile."""
+        self._collect_writer(wait=False)
+        if self._has_writer_failed:
+            self.write()
+        elif not self.is_writing and (news := self._news()):
+            self._writer = self._session.helpers.fork([], partial(self._store, *news))
+            self._written = news
+
+    def save(self, *, in_background: bool = False) -> None:
         """On a full disk the session goes on, and its reserve makes room to tell of the losses."""
         files, recorder = self._session.files, self._session.recorder
         recorder.write_repeats()
@@ -63,7 +93,10 @@ class Figures:
             with files.borrowed_space():
                 recorder.count_losses()
         try:
-            self.write()
+            if in_background:
+                self._start_writer()
+            else:
+                self.write()
         except OSError:
             with suppress(OSError), files.borrowed_space():
                 self.write()

@@ -48,6 +48,7 @@ class Helpers:
     def fork(self, keep: list[int], work: Callable[[], object], *, dies_with_us: bool = True) -> int:
         """It ends with the session at the latest."""
         if (pid := os.fork()) == 0:
+            status = 1
             try:
                 libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL * dies_with_us)
                 shed_supervisor(keep)
@@ -55,15 +56,24 @@ class Helpers:
                 for number in (signal.SIGPIPE, signal.SIGTERM, signal.SIGHUP):
                     signal.signal(number, signal.SIG_IGN)
                 work()
+                status = 0
             finally:
-                os._exit(0)
+                os._exit(status)
         self._pids.add(pid)
         return pid
 
     def has_ended(self, helper: int) -> bool:
-        if helper in self._pids and os.waitpid(helper, os.WNOHANG)[0]:
-            self._pids.remove(helper)
-        return helper not in self._pids
+        return self.outcome(helper, wait=False) is not None
+
+    def outcome(self, helper: int, *, wait: bool) -> bool | None:
+        """Whether it did its work, or None while it runs. Only the first answer can be True."""
+        if helper not in self._pids:
+            return False
+        ended, status = os.waitpid(helper, 0 if wait else os.WNOHANG)
+        if not ended:
+            return None
+        self._pids.remove(helper)
+        return status == 0
 
     def end(self) -> None:
         while self._pids:

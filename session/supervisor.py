@@ -156,9 +156,9 @@ class _Supervisor:
             self._begin_ending("timeout")
         if moment >= self._save_at:
             self._save_at = moment + _HEARTBEAT_SECONDS
-            self._figures.save()
+            self._figures.save(in_background=True)
             self._session.files.show_life()
-        if is_active:
+        if is_active or self._figures.is_writing:
             self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
 
     def _begin_ending(self, cause: str | None) -> None:
