@@ -12,11 +12,12 @@ from fumehood.observer.touched import FILE_EVENTS
 
 DEFAULT_CAP, SMALLEST_CAP = 1 << 30, 1 << 20
 # The share of the cap, in percent, up to which each kind is written.
-_FOR_FILE_EVENTS, _FOR_MOST = 60, 80
+_FOR_FILE_EVENTS, _FOR_MOST, _FOR_DECISIONS = 60, 80, 85
 _SHARES = {
     **dict.fromkeys(FILE_EVENTS, _FOR_FILE_EVENTS),
-    **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), 85),
-    **dict.fromkeys(("leftover", "change", "content"), 98),
+    **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), _FOR_DECISIONS),
+    "leftover": 90,
+    **dict.fromkeys(("change", "content"), 98),
 }
 _NEVER_LEFT_OUT = ("lost", "command_end", "end")
 _ROOM_FOR_A_SEAL, _ROOM_IN_A_LINE = 128, 20  # the second for its number, and its part of later seals
@@ -29,7 +30,8 @@ class CappedLog:
     def __init__(self, descriptor: int, cap: int) -> None:
         self._writer, self._cap = LogWriter(descriptor), cap
         self._left_out: Counter[str] = Counter()
-        # A share that has left a line out takes no more, however short: the record stops, and has no holes.
+        # A stream of events that has left a line out takes no more, however short: it stops, with no holes.
+        # The shares above those hold lists, where one long entry must not cost the rest.
         self._spent_shares: set[int] = set()
         self.unwritten = 0
         # Byte ranges that hold nothing but file events, which the receipt of an ended session does not need.
@@ -91,7 +93,8 @@ class CappedLog:
                 size = grown
             else:
                 self._left_out[kind] += 1
-                self._spent_shares.add(_SHARES.get(kind, _FOR_MOST))
+                if (share := _SHARES.get(kind, _FOR_MOST)) <= _FOR_DECISIONS:
+                    self._spent_shares.add(share)
         return kept
 
     def _write(self, lines: list[str]) -> bool:

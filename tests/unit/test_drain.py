@@ -146,6 +146,20 @@ def test_once_denials_are_left_out_no_shorter_line_of_their_share_gets_in(batch)
         assert log.add([{"kind": "change"}])
 
 
+@pytest.mark.parametrize("size", [100, 10_000, 200_000])
+def test_leftovers_crowd_out_no_change_and_one_long_entry_costs_only_itself(size):
+    with tempfile.TemporaryFile() as file:
+        log = CappedLog(file.fileno(), 1 << 20)
+        while log.add([{"kind": "deny", "path": "x" * 4000}]):
+            pass
+        assert not log.add([{"kind": "leftover", "argv": ["x" * 200_000]}])
+        assert log.add([{"kind": "leftover", "argv": ["x"]}])
+        while log.add([{"kind": "leftover", "argv": ["x" * size]}]):
+            pass
+        assert not log.add([{"kind": "change", "path": "x" * 200_000}])
+        assert log.add([{"kind": "change", "path": "x" * 100}] * 500)
+
+
 def test_skipping_the_stretches_of_file_events_gives_the_same_receipt():
     with tempfile.TemporaryFile() as file:
         log, data, whole = logged(file, 1 << 24, 2_000)
