@@ -47,7 +47,7 @@ def peak_until_exit(pid: int) -> int:
 
 def ticks(pid: int) -> int:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return int(fields[11]) + int(fields[12])  # utime and stime
+    return sum(map(int, fields[11:15]))  # utime and stime, and those of the children that it has reaped
 
 
 def wake_ups(pid: int) -> int:

@@ -1,5 +1,6 @@
 """What a supervisor keeps current beside the log: the summary for `ls`, and the counters for `metrics`."""
 
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -7,10 +8,12 @@ from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.counter_files import Published
 from fumehood.observer.counts import duration_counts
 from fumehood.session.enforcement import is_enforced
+from fumehood.session.record_files import clearing_lock
 from fumehood.session.start import Session
 from fumehood.session.state import Summary
 
 _Both = tuple[Summary, Published]
+_POLL_SECONDS = 0.001
 
 
 class Figures:
@@ -59,13 +62,33 @@ class Figures:
         self._counters.publish(self._session.id, figures)
         self._session.files.write_summary(summary)
 
-    def _collect_writer(self, *, wait: bool) -> None:
-        if self._writer and (outcome := self._session.helpers.outcome(self._writer, wait=wait)) is not None:
-            self._writer, self._has_writer_failed = None, not outcome
+    def _store_from_a_fork(self, summary: Summary, figures: Published) -> None:
+        # Should the supervisor die, no reaper merges the counters while this write can still land.
+        with clearing_lock(self._session.blueprint.state, self._session.id):
+            self._store(summary, figures)
 
     @property
     def is_writing(self) -> bool:
         return self._writer is not None
+
+    def _collect_writer(self, *, wait: bool) -> None:
+        if self._writer and (outcome := self._session.helpers.outcome(self._writer, wait=wait)) is not None:
+            self._writer, self._has_writer_failed = None, not outcome
+
+    def _drain_until_written(self) -> None:
+        while self.is_writing:
+            if not self._session.recorder.drain_batch():
+                time.sleep(_POLL_SECONDS)
+            self._collect_writer(wait=False)
+
+    def _start_writer(self) -> None:
+        """On a busy disk, replacing a file can take over a second, and the ring would overflow meanwhile."""
+        if not self.is_writing and not self._has_writer_failed and (news := self._news()):
+            try:
+                self._writer = self._session.helpers.fork([], partial(self._store_from_a_fork, *news))
+                self._written = news
+            except OSError:
+                self._has_writer_failed = True
 
     def write(self) -> None:
         self._collect_writer(wait=True)
@@ -73,14 +96,14 @@ class Figures:
             self._store(*news)
             self._written, self._has_writer_failed = news, False
 
-    def _start_writer(self) -> None:
-        """On a busy disk, replacing a file can take over a second, and the ring would overflow meanwhile."""
-        self._collect_writer(wait=False)
-        if self._has_writer_failed:
+    def _write_in_the_writers_place(self) -> None:
+        try:
             self.write()
-        elif not self.is_writing and (news := self._news()):
-            self._writer = self._session.helpers.fork([], partial(self._store, *news))
-            self._written = news
+        except OSError:
+            with suppress(OSError), self._session.files.borrowed_space():
+                self.write()
+            # The next fork would fail too, and the figures would come a second late.
+            self._has_writer_failed = True
 
     def save(self, *, in_background: bool = False) -> None:
         """On a full disk the session goes on, and its reserve makes room to tell of the losses."""
@@ -92,14 +115,15 @@ class Figures:
             self._losses_forced = lost
             with files.borrowed_space():
                 recorder.count_losses()
-        try:
-            if in_background:
-                self._start_writer()
-            else:
-                self.write()
-        except OSError:
-            with suppress(OSError), files.borrowed_space():
-                self.write()
+        if in_background:
+            self._collect_writer(wait=False)
+            self._start_writer()
+        else:
+            self._drain_until_written()
+            self._start_writer()
+            self._drain_until_written()
+        if self._has_writer_failed:
+            self._write_in_the_writers_place()
 
     def close(self) -> None:
         self.write()

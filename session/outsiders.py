@@ -47,10 +47,14 @@ class Helpers:
 
     def fork(self, keep: list[int], work: Callable[[], object], *, dies_with_us: bool = True) -> int:
         """It ends with the session at the latest."""
+        supervisor = os.getpid()
         if (pid := os.fork()) == 0:
             status = 1
             try:
                 libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL * dies_with_us)
+                # No signal comes for a death that has already happened.
+                if dies_with_us and os.getppid() != supervisor:
+                    os._exit(status)
                 shed_supervisor(keep)
                 # systemd sends its SIGTERM to all, and the supervisor must end things in order.
                 for number in (signal.SIGPIPE, signal.SIGTERM, signal.SIGHUP):

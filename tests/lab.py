@@ -154,10 +154,13 @@ class Lab:
     def python(self, source, *arguments, flags=(), **options):
         return self.run([*PYTHON, "-c", source, *arguments], *flags, **options)
 
+    def launch(self, argv, **options):
+        self._clients.append(subprocess.Popen(argv, **self._options(**options)))
+        return self._clients[-1]
+
     def start(self, command, *flags, **options):
         """As `run`, but returns the client's Popen at once."""
-        self._clients.append(subprocess.Popen(self.run_line(command, *flags), **self._options(**options)))
-        return self._clients[-1]
+        return self.launch(self.run_line(command, *flags), **options)
 
     def close(self):
         """Ends what a test left live, so that its failure is not the next test's too."""

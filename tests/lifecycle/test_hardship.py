@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from fumehood.session.record_files import clearing_lock
+from fumehood.session.state import StateFolder
 from tests.lab import wait_for
 from tests.lifecycle.trial import Trial
 from tests.lifecycle.watch import Held, Metrics, abandon, assert_explained, keep, kill, succeed
@@ -107,6 +109,21 @@ def test_on_a_full_disk_the_session_goes_on_confined_and_counts_its_losses(lab, 
     assert Metrics(lab)("events_lost_total") == receipt["lost_events"] >= 3000
     assert lab.json("ls")[0]["state"] == "exited"
     held.assert_gone()
+
+
+@pytest.mark.native
+def test_on_a_full_disk_the_figures_are_not_left_to_a_fork_that_would_fail(lab, disk):
+    held = keep(lab, "true")
+    # A log that needed a new page would draw on the reserve, and leave the disk less than full.
+    while (lab.state / f"sessions/{held.id}/effects.jsonl").stat().st_size % 4096 > 1024:
+        succeed(lab, "exec", held.id, "--", "true")
+    before = Metrics(lab)("execs_total")
+    disk.fill()
+    succeed(lab, "exec", held.id, "--", "true")
+    # A fork would wait for this lock.
+    with clearing_lock(StateFolder(str(lab.state)), held.id):
+        succeed(lab, "exec", held.id, "--", "true")
+        assert Metrics(lab)("execs_total") == before + 2
 
 
 @pytest.mark.native

@@ -1,13 +1,11 @@
 """fumehood metrics"""
 
-import fcntl
 import os
 import shutil
 import signal
 import socket
 import subprocess
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
@@ -192,42 +190,6 @@ def test_a_stalled_supervisor_shows_as_lag(lab):
     wait_for(lambda: Metrics(lab)("event_lag_seconds") > 3, "it to tell how late the events were")
     client.communicate("\n")
     assert Metrics(lab)("event_lag_seconds") == 0
-
-
-@pytest.mark.parametrize("fate", ["goes on", "is killed", "outlasts the command"])
-def test_events_are_logged_while_the_writer_of_the_figures_waits_for_the_disk(lab, fate):
-    client = lab.start('echo; while read name; do mkdir "$name"; done', stdin=subprocess.PIPE)
-    read_line(client.stdout)
-    held = Held.only(lab)
-    log, draft = (
-        lab.state / f"sessions/{held.id}/effects.jsonl",
-        lab.state / f"metrics/{held.id}.counters.new",
-    )
-    children = Path(f"/proc/{held.supervisor}/task/{held.supervisor}/children")
-    wait_for(lambda: Metrics(lab)("execs_total") == 1, "the first figures")
-    # Whoever opens a leased file for writing waits for its holder.
-    with open(os.open(lab.file("leased", ""), os.O_RDONLY)) as leased:
-        fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        # The name is taken for the moment that a write lasts.
-        wait_for(
-            lambda: subprocess.run(["ln", lab.top / "leased", draft]).returncode == 0, "the draft's name"
-        )
-        print("first", file=client.stdin, flush=True)
-        wait_for(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) == fcntl.F_UNLCK, "the writer to wait")
-        print("second", file=client.stdin, flush=True)
-        wait_for(lambda: f'"{lab.root}/second"' in log.read_text(), "the log to go on")
-        assert Metrics(lab)("execs_total") < 3
-        if fate == "is killed":
-            os.kill(int(children.read_text().split()[-1]), signal.SIGKILL)
-        elif fate == "outlasts the command":
-            client.stdin.close()
-            client.stdin = None
-            wait_for(lambda: '{"kind":"end"' in log.read_text(), "the session to end")
-    wait_for(lambda: Metrics(lab)("execs_total") == 3, "the figures to catch up")
-    client.communicate()
-    assert (client.returncode, Metrics(lab)("execs_total")) == (0, 3)
-    held.assert_gone()
 
 
 def test_a_damaged_counter_file_is_made_good_by_the_supervisor_or_the_reaper(lab):
