@@ -40,7 +40,7 @@ def _job(name: str) -> _Benchmark:
 _BENCHMARKS: dict[str, _Benchmark] = {
     "startup": lambda bench, o: startup.measure(bench, o.tools, o.rounds or 31, o.workspace),
     **{name: _job(name) for name in JOBS},
-    "events": lambda bench, o: events.measure(bench, o.rounds or 1, o.scale),
+    "events": lambda bench, o: events.measure(bench, o.rounds or 3, o.scale),
     "denials": lambda bench, o: denials.measure(bench, o.rounds or 3, o.scale),
     "supervisor": lambda bench, o: supervisor.measure(bench, o.scale),
     "outside": lambda bench, o: outside.measure(bench, o.rounds or 3, o.scale, o.workspace),
