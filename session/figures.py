@@ -1,19 +1,19 @@
 """What a supervisor keeps current beside the log: the summary for `ls`, and the counters for `metrics`."""
 
-import time
+import math
 from contextlib import suppress
 from functools import partial
 
 from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.counter_files import Published
 from fumehood.observer.counts import duration_counts
+from fumehood.session.cgroup import wait_until
 from fumehood.session.enforcement import is_enforced
 from fumehood.session.record_files import clearing_lock
 from fumehood.session.start import Session
 from fumehood.session.state import Summary
 
 _Both = tuple[Summary, Published]
-_POLL_SECONDS = 0.001
 
 
 class Figures:
@@ -71,15 +71,14 @@ class Figures:
     def is_writing(self) -> bool:
         return self._writer is not None
 
-    def _collect_writer(self, *, wait: bool) -> None:
+    def _collect_writer(self, *, wait: bool) -> bool:
+        """False while one still runs."""
         if self._writer and (outcome := self._session.helpers.outcome(self._writer, wait=wait)) is not None:
             self._writer, self._has_writer_failed = None, not outcome
+        return not self.is_writing
 
     def _drain_until_written(self) -> None:
-        while self.is_writing:
-            if not self._session.recorder.drain_batch():
-                time.sleep(_POLL_SECONDS)
-            self._collect_writer(wait=False)
+        wait_until(partial(self._collect_writer, wait=False), math.inf, self._session.recorder.drain)
 
     def _start_writer(self) -> None:
         """On a busy disk, replacing a file can take over a second, and the ring would overflow meanwhile."""
