@@ -17,6 +17,8 @@ GRACE_SECONDS = 2.0
 _KILL_SECONDS = 10.0
 _EXIT_SECONDS = 5.0
 _SCOPE_SECONDS = 20.0
+# The kernel removes a cgroup's files before its folder, and one that is open then answers ENODEV.
+_REMOVED = (errno.ENOENT, errno.ENODEV)
 _AGENT_LEAF = re.compile(r"/fumehood-\w+/agent( \(deleted\))?$")
 
 
@@ -90,12 +92,15 @@ class SessionCgroup:
     def open_kill_switch(self) -> int:
         return os.open(f"{self.agent}/cgroup.kill", os.O_WRONLY)
 
+    def _is_a_fault(self, error: OSError) -> bool:
+        """systemd, or another reaper, removes an empty cgroup at any moment."""
+        return error.errno not in _REMOVED and os.path.isdir(self.agent)
+
     def _read(self, name: str) -> str:
-        """systemd removes an empty scope at any moment."""
         try:
             return read_text(f"{self.agent}/{name}")
-        except OSError:
-            if os.path.isdir(self.agent):
+        except OSError as error:
+            if self._is_a_fault(error):
                 raise
             return ""
 
@@ -126,8 +131,11 @@ class SessionCgroup:
 
     def kill(self, meanwhile: Callable[[], object] = bool) -> bool:
         """False if a process is stuck in the kernel and stays."""
-        with suppress(FileNotFoundError):
+        try:
             write_text(f"{self.agent}/cgroup.kill", "1")
+        except OSError as error:
+            if self._is_a_fault(error):
+                raise
         return wait_until(lambda: not self.is_populated(), _KILL_SECONDS, meanwhile)
 
     def remove(self) -> None:
@@ -143,7 +151,7 @@ def _remove_if_empty(folder: str) -> bool:
     try:
         os.rmdir(folder)
     except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENODEV, errno.EBUSY):
+        if error.errno not in (*_REMOVED, errno.EBUSY):
             raise
         return error.errno != errno.EBUSY
     return True
