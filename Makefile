@@ -1,6 +1,6 @@
 # For Debian and Ubuntu, as root or as a user with sudo. Each target installs what it needs.
 
-SESSION_PACKAGES := libbpf1 python3-venv
+SESSION_PACKAGES := libbpf1 python3-venv rsync
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
 BENCH_PACKAGES := gcc git libc6-dev $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
@@ -8,7 +8,7 @@ TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	socat sqlite3 sudo systemd tmux util-linux \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
-PYTHON_TOOLS := playwright pytest hypothesis ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
+PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 # What the benchmarks compare with, besides Codex. sandbox-runtime needs ripgrep and socat.
 RIVAL_PACKAGES := bpfcc-tools bubblewrap ripgrep socat strace \
@@ -30,11 +30,12 @@ PYTHON := "$(FUMEHOOD_DEV_DIR)/venv/bin/python"
 IN_COPY := cd "$(FUMEHOOD_DEV_DIR)/copy-of-checkout" &&
 RUN_TESTS := $(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.run_all
 
-.PHONY: help demo test lint test-host test-guest test-long bench clean venv tools test-packages
+.PHONY: help demo check test lint test-host test-guest test-long bench clean venv tools test-packages
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo [BACKEND=bpf-lsm]      one forbidden write in four forms, ending on a receipt'
+	@echo 'make check [ARGS=...]            the linters, the unit tests and a cut through every area, on this host'
 	@echo 'make test                        the linters, then the tests on this host and in three guests'
 	@echo 'make lint                        ruff, mypy and import-linter'
 	@echo 'make test-host [ARGS=...]        the tests on this host; ARGS go to pytest'
@@ -53,6 +54,9 @@ demo: venv
 	else \
 		$(PYTHON) -m demo --backend "$(BACKEND)" $(ARGS); \
 	fi
+
+check: test-packages
+	@$(RUN_TESTS) lint quick -- $(ARGS)
 
 test: test-packages
 	@$(RUN_TESTS) $(TEST_RUNS) -- $(ARGS)

@@ -22,6 +22,16 @@ make_venv() {
     "$venv/bin/python" -I -c 'import pip' 2>/dev/null || /usr/bin/python3 -m venv --clear "$venv"
 }
 
+# Usage: mirror FROM TO [RSYNC-OPTION...]
+# What is excluded or compiled stays in TO, unless its folder has gone. A changed file gets a new time,
+# which is how Python and the linters tell that their caches are stale.
+mirror() {
+    from=$1 to=$2
+    shift 2
+    rsync --recursive --links --perms --chmod=a+rX,go-w --checksum --delete \
+        --filter='-p __pycache__' --filter='-p *.bpf.o' "$@" "$from/" "$to/"
+}
+
 # The copy has no stale build products, any user can read it, root's caches stay out of the checkout,
 # and editing the checkout does not disturb a run.
 copy_checkout() {
@@ -30,16 +40,44 @@ copy_checkout() {
         echo "FUMEHOOD_DEV_DIR and the checkout overlap. Set it to a folder elsewhere." >&2
         exit 1
     esac
-    rm -rf "$copy"
-    mkdir "$copy"
-    tar -C "$checkout" -c --mode=a+rX,go-w \
-        --exclude=./.git --exclude=./.venv --exclude=./build --exclude=./dist \
-        --exclude='.*_cache' --exclude=.hypothesis --exclude=__pycache__ --exclude='*.egg-info' \
-        --exclude='*.bpf.o' --exclude=.vagrant --exclude='./vagrant/incidents/*' . |
-        tar -C "$copy" -x --no-same-owner
-    # A reviewer's own bundles lie beside these, and are not for every user to read.
-    install -m 644 "$checkout"/vagrant/incidents/sample.zip "$checkout"/vagrant/incidents/no-hooks.toml \
-        "$copy/vagrant/incidents/"
+    # A reviewer's own bundles lie beside the sample, and are not for every user to read.
+    mirror "$checkout" "$copy" --exclude=/.git --exclude=/.venv --exclude=/build --exclude=/dist \
+        --exclude='.*_cache' --exclude=.hypothesis --exclude='*.egg-info' --exclude=.vagrant \
+        --include=/vagrant/incidents/sample.zip --include=/vagrant/incidents/no-hooks.toml \
+        --exclude='/vagrant/incidents/*'
+}
+
+# All that pip reads besides the files that it only copies.
+build_inputs() {
+    (cd "$copy" && find pyproject.toml setup.py probes/build.py probes/bpf -type f | sort | xargs sha256sum)
+}
+
+install_checkout() {
+    package=$("$venv/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/fumehood
+    if [ -d "$package" ] && [ "$(cat "$venv/built-from" 2>/dev/null)" = "$(build_inputs)" ]; then
+        for folder in "$package"/*/; do
+            name=$(basename "$folder")
+            [ "$name" = __pycache__ ] || mirror "$copy/$name" "$package/$name" --exclude=/bpf
+        done
+        # An ordinary user and a guest cannot keep what they compile.
+        "$venv/bin/python" -I -m compileall -q "$package" >&2
+        return
+    fi
+    echo "Installing this checkout into $venv" >&2
+    # pip would leave the modules that were mirrored since it last ran.
+    rm -rf "$venv/built-from" "$package" "$copy/build"
+    # pip replaces a project that is given as a folder, even at the same version.
+    pip install "$copy"
+    rm -rf "$copy/build" "$copy"/*.egg-info
+    build_inputs >"$venv/built-from"
+}
+
+install_tools() {
+    wanted=$(list_extras && printf '%s\n' "$@")
+    [ "$(cat "$venv/tools.txt" 2>/dev/null)" != "$wanted" ] || return 0
+    echo "$wanted" >"$venv/tools.new"
+    pip install -r "$venv/tools.new"
+    mv "$venv/tools.new" "$venv/tools.txt"
 }
 
 # Asking pip for the project with its extras would compile the probes a second time.
@@ -84,17 +122,13 @@ install_agents() {
 
 case $1 in
 checkout)
-    echo "Installing this checkout into $venv" >&2
     make_venv
     copy_checkout
-    # pip replaces a project that is given as a folder, even at the same version.
-    pip install "$copy"
-    rm -rf "$copy/build" "$copy"/*.egg-info
+    install_checkout
     ;;
 tools)
     shift
-    list_extras >"$venv/extras.txt"
-    pip install -r "$venv/extras.txt" "$@"
+    install_tools "$@"
     ;;
 agents)
     shift

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from tests import machine
+from tests import machine, quick
 from tests.footprint import footprint
 from tests.lab import Lab
 
@@ -35,6 +35,7 @@ _LEFT_OUT = pytest.StashKey[Counter]()
 
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run the tests that tests/quick.py lists")
     parser.addoption("--long", action="store_true", help="run the long tests, and only those")
     parser.addoption("--every-setup", action="store_true", help="in a guest, each test as each user")
 
@@ -43,6 +44,12 @@ def pytest_configure(config):
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
     config.stash[_LEFT_OUT] = Counter()
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path.match("test_*.py"):
+        return not quick.has_file(collection_path) or None
+    return None
 
 
 def pytest_generate_tests(metafunc):
@@ -110,6 +117,8 @@ def _reason_to_leave_out(item):
 def pytest_collection_modifyitems(config, items):
     if machine.STRICT and not machine.backends():
         raise pytest.UsageError("no session can run here: see `fumehood doctor`")
+    if config.getoption("quick"):
+        items[:] = [item for item in items if quick.has_test(item.path, item.originalname)]
     reasons = {item: _reason_to_leave_out(item) for item in items if _is_meant(item)}
     config.stash[_LEFT_OUT].update(filter(None, reasons.values()))
     items[:] = [item for item, reason in reasons.items() if reason is None]
@@ -128,15 +137,20 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.write_line(f"left out: {count} tests that {reason}")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def nothing_is_left():
-    """Only under `make test`, which has the machine to itself."""
-    if not machine.STRICT or os.geteuid() != 0:
-        yield
-        return
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session):
+    """Fails a run that leaves anything behind. Only under `make`, which has the machine to itself.
+
+    Not a fixture: each worker would run that, and see the others' sessions.
+    """
+    if not machine.STRICT or os.geteuid() != 0 or hasattr(session.config, "workerinput"):
+        return (yield)
     before = footprint()
-    yield
+    result = yield
     deadline = time.monotonic() + 10
     while (left := footprint() - before) and time.monotonic() < deadline:
         time.sleep(0.1)
-    assert not left
+    if left:
+        session.shouldfail = f"the tests left behind: {', '.join(sorted(left))}"
+        raise session.Failed(session.shouldfail)
+    return result

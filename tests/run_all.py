@@ -30,8 +30,11 @@ GUEST_PYTEST = (
 )
 STRICT = ("env", "FUMEHOOD_TEST_STRICT=1")
 REPORTING = ("--durations=10", "--tb=short", "--color=no")
+CORES = len(os.sched_getaffinity(0))
+# A test spends part of its time waiting, hence one more. A file stays whole, to share its fixtures.
+SIDE_BY_SIDE = (f"--numprocesses={min(CORES + 1, 8)}", "--dist=loadfile")
 # Emulated CPUs that share a core wait for each other's locks.
-GUEST_CPUS = "2" if len(os.sched_getaffinity(0)) >= 6 else "1"
+GUEST_CPUS = "2" if CORES >= 6 else "1"
 NO_TESTS_RAN = 5
 SUMMARY = re.compile(r"^(?:=+ )?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.MULTILINE)
 
@@ -39,6 +42,8 @@ SUMMARY = re.compile(r"^(?:=+ )?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.MULTILIN
 def command_of(name, arguments):
     if name == "lint":
         return ["sh", "scripts/lint.sh", str(Path(sys.executable).parent)]
+    if name == "quick":
+        return [*STRICT, *PYTEST, *REPORTING, *SIDE_BY_SIDE, "--quick", *arguments]
     if name == "host":
         return [*STRICT, *PYTEST, *REPORTING, *arguments]
     guest = (sys.executable, "-m", "tests.guests", "run", name, "--cpus", GUEST_CPUS, "--")
@@ -133,7 +138,7 @@ def report(runs):
 
 
 def main(words):
-    names = ["lint", "host", *(name for name, guest in GUESTS.items() if guest.series)]
+    names = ["lint", "quick", "host", *(name for name, guest in GUESTS.items() if guest.series)]
     parser = argparse.ArgumentParser(
         prog="python -m tests.run_all", usage="%(prog)s RUN... [-- PYTEST-ARGUMENT...]"
     )
@@ -152,7 +157,7 @@ def main(words):
     runs = [Run(name, words[cut + 1 :], logs) for name in dict.fromkeys(options.runs)]
     if any(run.name in GUESTS for run in runs):
         compile_tests()
-    run_side_by_side(runs, lanes=len(os.sched_getaffinity(0)))
+    run_side_by_side(runs, lanes=CORES)
     return report(runs)
 
 

@@ -1,0 +1,63 @@
+"""What `make check` runs: the main job of every area, in about two minutes on two cores.
+
+An entry is a folder, a file or FILE::TEST. tests/unit/test_quick.py fails if one names nothing, or if a
+folder of tests has none.
+"""
+
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+ENTRIES = (
+    "unit",
+    "agents/test_hook.py::test_bad_input_gives_status_0_and_no_answer",
+    "agents/test_mcp.py::test_the_tools_tell_of_the_session",
+    "benchmarks/test_benchmarks.py::test_a_ratio_pairs_each_time_with_its_own_round",
+    "conformance/test_audit.py",
+    "conformance/test_denies.py::test_each_is_refused",
+    "conformance/test_denies.py::test_each_denial_names_its_rule",
+    "conformance/test_lab.py",
+    "conformance/test_network.py::test_only_listed_addresses_and_its_own_listeners_are_reached",
+    "conformance/test_record.py::test_changes_are_net_changes",
+    "conformance/test_sockets.py::test_only_allowed_sockets_are_reached",
+    "conformance/test_spawns.py::test_a_denied_program_does_not_run",
+    "conformance/test_writes.py",
+    "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
+    "gateways/test_keys.py::test_the_upstream_gets_the_key_and_cannot_hand_it_back",
+    "gateways/test_proxy.py::test_a_host_is_reached_only_when_it_is_listed",
+    "host/test_choice.py::test_doctor_and_auto_agree",
+    "install/test_demo.py::test_it_ends_on_a_receipt_and_leaves_nothing",
+    "lifecycle/test_floor_plan.py::test_the_owner_sees_the_tree_its_figures_and_who_holds_the_port",
+    "lifecycle/test_keep.py::test_the_owner_joins_and_stops_a_kept_session_without_root",
+    "lifecycle/test_metrics.py::test_the_sums_equal_the_receipts_and_anyone_may_read_them",
+    "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
+    "operations/test_exporter.py::test_it_serves_on_loopback_what_the_command_prints_also_after_a_restart",
+    "operations/test_otlp.py::test_a_real_session_arrives_as_its_receipt_tells_it",
+    "operations/test_prune.py::test_the_oldest_ended_records_go_and_no_live_one",
+    "people/test_channel.py::test_the_agent_hears_of_its_denials_and_the_receipt_groups_by_call",
+    "people/test_command_rules.py::test_a_person_decides_before_it_runs",
+    "people/test_grants.py::test_a_grant_is_the_authority_for_what_follows",
+    "policy/test_commands.py",
+    "policy/test_learn_from_audit.py::test_a_learnt_policy_lets_the_run_through_and_little_else",
+    "records/test_evidence.py::test_a_record_travels_and_tampering_shows",
+    "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
+    "report/test_session.py::test_the_summary_leads_with_what_needs_attention",
+    "wrapper/test_statuses.py",
+    "wrapper/test_sudo.py::test_the_command_is_the_callers",
+    "wrapper/test_terminal.py::test_keys_resize_and_job_control",
+)
+# These need a virtual machine.
+FOLDERS_LEFT_OUT = ("vagrant", "witness")
+
+
+def _tests_listed(path):
+    """The names listed for this file; "" stands for all of its tests."""
+    parts = (entry.partition("::") for entry in ENTRIES)
+    return {name for place, _, name in parts if path.resolve().is_relative_to(TESTS / place)}
+
+
+def has_file(path):
+    return bool(_tests_listed(path))
+
+
+def has_test(path, name):
+    return not _tests_listed(path).isdisjoint(("", name))
