@@ -3,7 +3,7 @@
 import json
 import socket
 
-from fumehood.base.errors import FumehoodError
+from fumehood.base.errors import FumehoodError, from_supervisor
 from fumehood.base.text import Json
 from fumehood.enforce.policy.model import Scratch
 from fumehood.session.briefing import own_scratch
@@ -26,11 +26,18 @@ def call(name: str, **fields: object) -> Json:
             supervisor.settimeout(None if name == "ask" else _PATIENCE_SECONDS)
             supervisor.connect(Scratch(folder).agent_socket)
             supervisor.send(request)
-            answer: Json = json.loads(supervisor.recv(MAX_ANSWER))
+            data = supervisor.recv(MAX_ANSWER)
+        if name == "receipt" and not data:
+            # A fork of the supervisor answers this call, and in the first release it can die of an upgrade.
+            raise FumehoodError(
+                "the supervisor gave no receipt, as happens in a session started by an earlier version",
+                "Its rules and its record still hold. If Fumehood was upgraded, restart the session.",
+            )
+        answer: Json = json.loads(data)
     except (OSError, ValueError):
         raise FumehoodError(
             "the session's supervisor does not answer", "Its rules hold all the same."
         ) from None
     if "error" in answer:
-        raise FumehoodError(*answer["error"])
+        raise from_supervisor(*answer["error"])
     return answer

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from fumehood.base.errors import FumehoodError
+from fumehood.base.errors import FumehoodError, from_supervisor
 from fumehood.base.text import Json
 from fumehood.session.caller import user_name
 from fumehood.session.cgroup import is_in_a_session
@@ -121,7 +121,7 @@ def request(state: StateFolder, session: str, kind: str, **fields: object) -> Js
         message = supervisor.receive()
         supervisor.close()
     if message and message.kind == "error":
-        raise FumehoodError(message.fields["cause"], message.fields["fix"])
+        raise from_supervisor(message.fields["cause"], message.fields["fix"])
     if not message or message.kind != kind:
         error = NoAnswerError(
             f"the supervisor of session {session} does not answer",
