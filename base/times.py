@@ -1,6 +1,7 @@
 """Times as records spell them."""
 
 import time
+from datetime import datetime
 from functools import lru_cache
 
 
@@ -20,6 +21,4 @@ def now() -> str:
 
 
 def seconds_since_epoch(text: str) -> float:
-    from datetime import datetime
-
     return datetime.fromisoformat(text).timestamp()

@@ -24,8 +24,9 @@ _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MAX_LABEL_VALUE = 1024
 _FOR_THE_RECEIPT = (
-    *("fumehood.cli.receipt_text", "fumehood.observer.abridged_log", "fumehood.observer.receipt"),
-    *("datetime", "encodings.utf_8_sig", "zlib"),
+    "fumehood.cli.receipt_text",
+    "fumehood.observer.abridged_log",
+    "fumehood.observer.receipt",
 )
 
 
@@ -136,6 +137,7 @@ def _launch(
     options: argparse.Namespace, command: list[str], invocation: Invocation
 ) -> tuple["Admission", int | None]:
     """All that needs root. Returns the supervisor's pid too, if it started one."""
+    from fumehood.cli.receipt_text import render
     from fumehood.session.caller import lift_own_limits, named_user
     from fumehood.session.client import say
     from fumehood.session.launch import Wish, launch
@@ -152,7 +154,7 @@ def _launch(
         labels=dict(options.label),
         max_log=options.max_log,
         notify=options.notify or caller.environment.get("FUMEHOOD_NOTIFY"),
-        describe=_describe,
+        describe=partial(render, brief=False),
         meanwhile=bool if invocation.way_back else _import_for_the_receipt,
         snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
         **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
@@ -172,12 +174,6 @@ def _import_for_the_receipt() -> None:
     """While the session is built. Later the installation may be out of the caller's reach, or replaced."""
     for module in _FOR_THE_RECEIPT:
         importlib.import_module(module)
-
-
-def _describe(receipt: Json) -> str:
-    from fumehood.cli.receipt_text import render
-
-    return render(receipt, brief=False)
 
 
 def _progress(*, quiet: bool) -> "Progress":

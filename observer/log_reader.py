@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+import zlib
 from array import array
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
@@ -16,6 +17,8 @@ from fumehood.observer.log_writer import FORMAT
 
 MAX_LINE = 64 << 20
 _TAIL = 4096
+# Looking a codec up imports it, which a long-lived process must not leave for later.
+_UTF_8 = codecs.lookup("utf-8-sig").name
 _TAR_MARK, _TAR_MARK_END = (b"ustar\0", b"ustar "), 263
 
 
@@ -55,7 +58,7 @@ def _as_text(file: BinaryIO, name: str) -> io.TextIOWrapper:
             f"{name} is a tar archive", "Unpack it, and give the path of the log or the bundle."
         )
     is_wide = first_bytes(file) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", "replace")
+    return io.TextIOWrapper(file, "utf-16" if is_wide else _UTF_8, "replace")
 
 
 def _parse(line: str) -> Json | None:
@@ -88,8 +91,6 @@ class LogLines:
         self.lines = enumerate(self._read_lines(file), 1)
 
     def _read_lines(self, file: BinaryIO) -> Iterator[str]:
-        import zlib
-
         try:
             if file.seekable():
                 file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))

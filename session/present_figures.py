@@ -9,6 +9,11 @@ from fumehood.observer.counter_files import Published
 from fumehood.observer.counters import Reading
 from fumehood.session.state import StateFolder
 
+# The counters are also read on other systems.
+if sys.platform == "linux":
+    from fumehood.session.enforcement import is_enforced
+    from fumehood.session.teardown import cgroup_in
+
 # A supervisor shows life every five seconds.
 _LONGEST_SILENCE_SECONDS = 6
 
@@ -26,17 +31,12 @@ def _supervised(state: StateFolder, session: str, figures: Published) -> Publish
     figures = figures._replace(gauges={**figures.gauges, "event_lag_ms": lag})
     if sys.platform != "linux" or os.geteuid() != 0:
         return figures
-    from fumehood.session.enforcement import is_enforced
-
     return figures._replace(attached=is_enforced(state.manifest(session), figures.attached))
 
 
 def _abandoned(state: StateFolder, session: str, figures: Published) -> Published:
     gauges, attached = {"record_bytes": figures.gauges.get("record_bytes", 0)}, figures.attached
     if sys.platform == "linux" and (manifest := state.manifest(session)):
-        from fumehood.session.enforcement import is_enforced
-        from fumehood.session.teardown import cgroup_in
-
         attached = is_enforced(manifest, attached)
         if figures.state == "kept" and (cgroup := cgroup_in(manifest)):
             gauges["leftover_processes"] = len(cgroup.pids(but=manifest.init_pid))

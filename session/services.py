@@ -1,28 +1,22 @@
 """What a supervisor does for people and for the agent while a session runs: asks, grants, the gate."""
 
-from typing import TYPE_CHECKING
-
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.text import Json
-from fumehood.session.agent_channel import AgentChannel, Call
+from fumehood.session.agent_channel import AgentChannel
+from fumehood.session.agent_desk import AgentDesk
 from fumehood.session.asks import Decision
 from fumehood.session.channel import Channel, Message
 from fumehood.session.control import signer
+from fumehood.session.grants import grant
 from fumehood.session.start import Session
-
-if TYPE_CHECKING:
-    from fumehood.session.agent_desk import AgentDesk
 
 REQUESTS = ("asks", "settle", "grant")
 
 
 class Services:
-    """What few sessions use is imported at its first use."""
-
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._channel = AgentChannel(session.agent_listener, session.id, self._on_call)
-        self._desk: AgentDesk | None = None
+        self._channel = AgentChannel(session.agent_listener, session.id, AgentDesk(session).handle)
 
     def descriptors(self) -> list[int]:
         gate, gateways = self._session.gate, self._session.gateways
@@ -47,13 +41,6 @@ class Services:
         session.asks.keep_time()
         return (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
 
-    def _on_call(self, call: Call) -> None:
-        if self._desk is None:
-            from fumehood.session.agent_desk import AgentDesk
-
-            self._desk = AgentDesk(self._session)
-        self._desk.handle(call)
-
     def answer(self, client: Channel, request: Message) -> None:
         """For the owner or root, from outside any session. No fault here may end this one."""
         try:
@@ -66,8 +53,6 @@ class Services:
         if request.kind == "asks":
             return {"asks": session.asks.listing()}
         if request.kind == "grant":
-            from fumehood.session.grants import grant
-
             return {"notes": grant(session, fields["rules"], signer(client, fields))}
         if fields["decision"] not in ("approved", "refused", "answered"):
             raise FumehoodError("there is no such decision", "Approve, refuse or answer.")

@@ -20,6 +20,7 @@ from fumehood.session.channel import Channel
 from fumehood.session.control import ControlSocket
 from fumehood.session.figures import Figures
 from fumehood.session.journal import announce_end
+from fumehood.session.reaper import reap
 from fumehood.session.record_files import DISK_FULL
 from fumehood.session.services import REQUESTS, Services
 from fumehood.session.signals import JOB_SIGNALS, SignalQueue, wait_for
@@ -304,14 +305,12 @@ class _Supervisor:
         self._reap_others()
 
     def _reap_others(self) -> None:
-        """No fault here may cost this session, not even that of an installation which has gone."""
+        """No fault here may cost this session."""
         own, state = self._session.id, self._state
         with suppress(Exception):
             dead = [each for each in state.uncleared() if each != own and not state.is_supervised(each)]
             if not dead:
                 return
-            from fumehood.session.reaper import reap
-
             # Each run begins at its own id, so that a few which always fail do not shield the rest.
             verdicts = reap(state, among=sorted(dead, key=lambda each: each < own))
             attempts = (each for each in verdicts if each.outcome != "spared")
