@@ -1,12 +1,10 @@
 """A new version is installed while sessions run."""
 
-import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,10 +12,10 @@ from tests.footprint import PINS
 from tests.lifecycle.trial import Trial, denials_in
 from tests.lifecycle.watch import Held, Metrics, read_line, server, succeed
 from tests.machine import FUMEHOOD, PATIENCE
+from tests.upgrades.installation import CURRENT, copy_package
 
 pytestmark = pytest.mark.user("nobody")
 
-PACKAGES = ("base", "cli", "enforce", "linux", "observer", "probes", "session")
 START = "import sys; sys.path.insert(0, {!r}); from fumehood.cli.main import main; sys.exit(main())"
 # The supervisor makes its scratch folder after it has loaded the programs, and before it enters them.
 REAP_MEANWHILE = f"""
@@ -32,10 +30,8 @@ sys.addaudithook(on_event)
 def install_other_version(lab, prelude=""):
     """Bytes after an object's end change its hash and nothing else. It has no third-party library."""
     site = lab.top / "old-version"
-    for package in PACKAGES:
-        source = Path(importlib.util.find_spec(f"fumehood.{package}").origin).parent
-        shutil.copytree(source, site / "fumehood" / package)
-    for compiled in site.glob("fumehood/probes/*.bpf.o"):
+    copy_package(CURRENT, site)
+    for compiled in site.rglob("*.bpf.o"):
         compiled.write_bytes(compiled.read_bytes() + os.urandom(16))
     return site, [sys.executable, "-I", "-S", "-c", prelude + START.format(str(site))]
 
