@@ -84,7 +84,7 @@ bench: tools
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
 	find . -name __pycache__ -prune -exec rm -rf {} +
-	$(AS_ROOT) rm -rf $(foreach part,venv agents rivals copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+	$(AS_ROOT) rm -rf $(foreach part,venv agents rivals releases copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
 
 venv:
 	@$(APT_INSTALL) $(SESSION_PACKAGES)
@@ -96,5 +96,6 @@ tools: venv
 test-packages: tools
 	@$(APT_INSTALL) $(TEST_PACKAGES)
 	@$(AS_ROOT) sh scripts/install.sh agents $(AGENTS)
+	-@$(AS_ROOT) sh scripts/install-release.sh
 
 include vagrant/vagrant.mk
