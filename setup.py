@@ -1,10 +1,10 @@
-"""Adds the compiled probes to the package. All else is in pyproject.toml."""
+"""Finds the packages, and adds the compiled probes to them. All else is in pyproject.toml."""
 
 import runpy
 import shutil
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
 PROBES = Path(__file__).resolve().parent / "probes"
@@ -20,4 +20,5 @@ class BuildWithProbes(build_py):
         runpy.run_path(str(PROBES / "build.py"))["compile_probes"](target)
 
 
-setup(cmdclass={"build_py": BuildWithProbes})
+packages = find_packages(PROBES.parent, exclude=("benchmarks*", "demo*", "tests*"))
+setup(packages=[f"fumehood.{name}" for name in packages], cmdclass={"build_py": BuildWithProbes})

@@ -83,3 +83,16 @@ def command_line(argv: Iterable[str], width: int | None = None) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """What a misspelt word was meant to be."""
+    import difflib
+
+    by_letters = {_letters(each): each for each in known}
+    matches = difflib.get_close_matches(_letters(word[:80]), by_letters, n=1, cutoff=0.65)
+    return by_letters[matches[0]] if matches else None
+
+
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, word.lower()))

@@ -12,7 +12,7 @@ from benchmarks.record_check import recorded, take_record
 from benchmarks.tools import Tool
 from benchmarks.workbench import BenchmarkError, Workbench
 from fumehood.probes.pins import Pins
-from fumehood.session.state import StateFolder
+from fumehood.state.folder import StateFolder
 
 _SECONDS_TO_CATCH_UP = 120
 _TAIL = 16 << 10

@@ -11,7 +11,7 @@ from benchmarks.rounds import MEBIBYTES, SECONDS, Result, interleaved
 from benchmarks.workbench import BenchmarkError, Command, Workbench
 from fumehood.base.text import Json
 from fumehood.base.times import timestamp
-from fumehood.observer.log_writer import LogWriter
+from fumehood.observer.log.writer import LogWriter
 
 TARGET_EVENTS, TARGET_SECONDS, TARGET_MEBIBYTES = 1_000_000, 15.0, 300.0
 _POLICY = """\

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 
 from benchmarks.rounds import SECONDS, Result, interleaved
 from benchmarks.workbench import BenchmarkError, Workbench
-from fumehood.observer.counter_files import MAX_PROFILES, Published
-from fumehood.session.state import StateFolder
+from fumehood.observer.metrics.counter_files import MAX_PROFILES, Published
+from fumehood.state.folder import StateFolder
 
 TARGET_SECONDS = 0.1
 # More than have a label, so that there are as many series as there can be.

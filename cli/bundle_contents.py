@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
 from fumehood.base.text import Json
-from fumehood.cli.work import Work, member_for
-from fumehood.observer.snapshot.edits import edits_of
+from fumehood.cli.record_contents import Work, member_for
+from fumehood.snapshot.edits import edits_of
 
 # The manifest lists each, and has a size limit of its own.
 MAX_CONTENTS = 100_000

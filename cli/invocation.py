@@ -7,15 +7,15 @@ import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
-from fumehood.base.durations import parse_duration
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import json_text
-from fumehood.session.state import StateFolder, Summary
+from fumehood.base.units import parse_duration
+from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
-    from fumehood.session.caller import Caller
-    from fumehood.session.channel import Channel
-    from fumehood.session.sudo import Sudo
+    from fumehood.protocol.channel import Channel
+    from fumehood.session.client.caller import Caller
+    from fumehood.session.client.sudo import Sudo
 
 HANDOFF_FLAG = "--for-caller"
 
@@ -77,7 +77,7 @@ class Invocation:
 
     @classmethod
     def taken_over(cls, reference: str) -> "Invocation":
-        from fumehood.session.sudo import take_over
+        from fumehood.session.client.sudo import take_over
 
         arguments, caller, way_back = take_over(reference)
         invocation = cls(arguments)
@@ -87,7 +87,7 @@ class Invocation:
     @cached_property
     def caller(self) -> "Caller":
         """Needs Linux."""
-        from fumehood.session.caller import find_caller
+        from fumehood.session.client.caller import find_caller
 
         return find_caller()
 
@@ -144,7 +144,7 @@ class Invocation:
         return os.geteuid() == 0
 
     def call_sudo(self) -> "Sudo":
-        from fumehood.session.sudo import Sudo
+        from fumehood.session.client.sudo import Sudo
 
         return Sudo(self.arguments, HANDOFF_FLAG, self.caller)
 

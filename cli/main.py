@@ -68,7 +68,7 @@ def _dispatch(arguments: list[str]) -> int:
     is_handed_off = len(arguments) == 3 and arguments[1] == HANDOFF_FLAG
     invocation = Invocation.taken_over(arguments[2]) if is_handed_off else Invocation(arguments)
     parser = Parser(name, COMMANDS[name])
-    status: int = importlib.import_module(f"fumehood.cli.{name}").main(parser, invocation)
+    status: int = importlib.import_module(f"fumehood.cli.commands.{name}").main(parser, invocation)
     sys.stdout.flush()
     return status
 

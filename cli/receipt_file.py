@@ -11,7 +11,7 @@ from fumehood.base.files import write_all
 from fumehood.base.paths import lineage
 from fumehood.base.text import Json, json_text
 from fumehood.linux.identity import file_rights_of
-from fumehood.session.caller import Caller
+from fumehood.session.client.caller import Caller
 
 _STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
 _FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.cli.invocation import Invocation, Parser, not_empty
-from fumehood.observer.log_packing import check_growth
-from fumehood.observer.log_reader import LogReader, first_bytes, unreadable
-from fumehood.session.state import LOG_NAME, StateFolder
+from fumehood.observer.log.packing import check_growth
+from fumehood.observer.log.reader import LogReader, first_bytes, unreadable
+from fumehood.state.folder import LOG_NAME, StateFolder
 
 if TYPE_CHECKING:
-    from fumehood.observer.bundle_reader import Bundle
+    from fumehood.observer.log.bundle_reader import Bundle
 
 _ZIP = b"PK"
 
@@ -91,7 +91,7 @@ def open_source(path: str) -> Iterator[Source]:
         if not is_bundle:
             yield Source(file, was_supervised, is_supervised, None, summary.state if summary else None)
             return
-        from fumehood.observer.bundle_reader import Bundle
+        from fumehood.observer.log.bundle_reader import Bundle
 
         bundle = Bundle(file if file.seekable() else stack.enter_context(_spooled(file, path)), path)
         stated = (bundle.manifest or {}).get("state")

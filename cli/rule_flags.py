@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.text import Json
 from fumehood.cli.invocation import Parser, duration, not_empty
-from fumehood.enforce.policy.model import Request
+from fumehood.policy.model import Request
 
 if TYPE_CHECKING:
-    from fumehood.enforce.sources.gather import Gathered
-    from fumehood.session.caller import Caller
+    from fumehood.policy.sources.gather import Gathered
+    from fumehood.session.client.caller import Caller
 
 _LISTS = (
     ("--preset", "presets", "NAME", "dev, secrets, claude or codex; a command of that name gets its own"),
@@ -82,8 +82,8 @@ def has_rule_flags(options: argparse.Namespace) -> bool:
 
 def gather_rules(options: argparse.Namespace, caller: "Caller", command: list[str]) -> "Gathered":
     """Root opens a policy file with the rights of whoever named it."""
-    from fumehood.enforce.sources.gather import gather
     from fumehood.linux.identity import file_rights_of
+    from fumehood.policy.sources.gather import gather
 
     rights = partial(file_rights_of, caller.user) if os.geteuid() != caller.user.uid else nullcontext
     return gather(_request(options), options.policy, command, descriptors=caller.descriptors, rights=rights)

@@ -1,1 +1,1 @@
-"""The policy, and the two back ends that hold it. Internal."""
+"""The two back ends, which hold a session to its policy. Internal."""

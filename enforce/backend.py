@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
-from fumehood.enforce.aliases import pins_by_other_names
-from fumehood.enforce.glob_walk import Matches
-from fumehood.enforce.host_defaults import CACHING_RESOLVER
-from fumehood.enforce.policy.model import Policy
-from fumehood.enforce.policy.rules import Action, Rules
+from fumehood.enforce.resolve.aliases import pins_by_other_names
+from fumehood.enforce.resolve.glob_walk import Matches
+from fumehood.enforce.resolve.host_defaults import CACHING_RESOLVER
 from fumehood.linux.identity import Identity
 from fumehood.linux.mount_table import MountTable
+from fumehood.policy.model import Policy
+from fumehood.policy.rules import Action, Rules
 
 GRANT_FAILED = "grant-failed"
 # Their mounts do not show where they lie in their filesystem, so the probes cannot name their files.

@@ -4,9 +4,9 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, Setting
-from fumehood.enforce.policy.rules import Action
 from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.linux import mounts
+from fumehood.policy.rules import Action
 
 
 class BpfLsm(Backend):

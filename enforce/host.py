@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.linux import mounts
+from fumehood.linux.arch import MACHINE
 from fumehood.linux.mount_table import Mount, MountTable
 from fumehood.probes import libbpf
 from fumehood.probes.pins import Pins, locked
@@ -33,7 +34,7 @@ def _kernel_version() -> tuple[int, ...]:
 
 def _check_kernel() -> None:
     system = os.uname()
-    if system.machine != "x86_64":
+    if system.machine != MACHINE:
         raise FumehoodError(
             f"sessions run on x86-64 only, and this host is {system.machine}",
             "Run the session on an x86-64 host. Records open anywhere.",

@@ -3,10 +3,10 @@
 import os
 
 from fumehood.base.paths import is_within, parent, rebase
-from fumehood.enforce.policy.model import Policy
-from fumehood.enforce.policy.views import shown_through, stand_ins
 from fumehood.linux import mounts
 from fumehood.linux.identity import Identity, file_rights_of
+from fumehood.policy.model import Policy
+from fumehood.policy.views import shown_through, stand_ins
 
 
 def mount_private_folders(policy: Policy, owner: Identity) -> None:

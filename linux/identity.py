@@ -1,13 +1,15 @@
-"""Acting as a user: for a moment, or for good."""
+"""Users, and acting as one: for a moment, or for good."""
 
 import ctypes
 import errno
 import os
+import pwd
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from fumehood.base.errors import FumehoodError
 from fumehood.linux import libc
 
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
@@ -66,3 +68,24 @@ def become_powerless(user: Identity) -> None:
     libc.syscall("capset", _CAPABILITY_HEADER, bytes(_CAPABILITY_SETS.size))
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     libc.prctl(libc.PR_SET_DUMPABLE, 0)
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def named_user(name: str) -> Identity:
+    try:
+        entry = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
+    except (KeyError, OverflowError):
+        if name.isdecimal() and int(name) < 2**32 - 1:
+            return Identity(name, int(name), int(name), ())
+        raise FumehoodError(
+            f"there is no user {name}", "Give --user a login name or a numeric uid."
+        ) from None
+    return Identity(
+        entry.pw_name, entry.pw_uid, entry.pw_gid, (*os.getgrouplist(entry.pw_name, entry.pw_gid),)
+    )

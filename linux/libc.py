@@ -1,9 +1,11 @@
-"""System calls that Python does not wrap. The numbers are x86-64's."""
+"""System calls that Python does not wrap."""
 
 import ctypes
 import os
 import struct
 from collections.abc import Iterable
+
+from fumehood.linux.arch import CALLS
 
 CLONE_NEWNS = 0x00020000
 CLONE_NEWIPC = 0x08000000
@@ -19,32 +21,6 @@ PR_SET_SECUREBITS = 28
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 
-_NUMBERS = {
-    "setfsuid": 122,
-    "setfsgid": 123,
-    "capget": 125,
-    "capset": 126,
-    "statfs": 137,
-    "prctl": 157,
-    "mount": 165,
-    "inotify_add_watch": 254,
-    "inotify_rm_watch": 255,
-    "unshare": 272,
-    "inotify_init1": 294,
-    "setns": 308,
-    "seccomp": 317,
-    "open_tree": 428,
-    "move_mount": 429,
-    "fsopen": 430,
-    "fsconfig": 431,
-    "fsmount": 432,
-    "openat2": 437,
-    "pidfd_getfd": 438,
-    "mount_setattr": 442,
-    "landlock_create_ruleset": 444,
-    "landlock_add_rule": 445,
-    "landlock_restrict_self": 446,
-}
 _RESOLVE_NO_SYMLINKS, _RESOLVE_IN_ROOT = 0x4, 0x10
 
 Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
@@ -54,7 +30,7 @@ _syscall.restype = ctypes.c_long
 
 
 def syscall(name: str, *arguments: Argument, subject: str | None = None) -> int:
-    result: int = _syscall(ctypes.c_long(_NUMBERS[name]), *map(_convert, arguments))
+    result: int = _syscall(ctypes.c_long(CALLS[name]), *map(_convert, arguments))
     if result == -1:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number), f"{name} {subject}" if subject else name)

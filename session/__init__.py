@@ -1,1 +1,1 @@
-"""One session's life: launch, supervisor, init and state folder. Internal."""
+"""The processes of a session: its client, its supervisor and its init. Internal."""

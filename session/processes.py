@@ -11,9 +11,10 @@ from contextlib import suppress
 
 from fumehood.base.files import read_text
 from fumehood.base.text import Json
-from fumehood.observer.redact import redact
-from fumehood.session.state import StateFolder
-from fumehood.session.teardown import cgroup_in
+from fumehood.linux.procfs import stat_of
+from fumehood.observer.log.redact import redact
+from fumehood.service.teardown import cgroup_in
+from fumehood.state.folder import StateFolder
 
 # Each table of /proc/net, with the state of a socket that waits for anyone.
 _TABLES = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
@@ -59,15 +60,15 @@ def describe(pids: Iterable[int]) -> list[Json]:
     by_namespace: dict[str, dict[str, _Listener]] = {}
     for pid in pids:
         try:
-            head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(")")
+            stat = stat_of(pid)
             line = read_text(f"/proc/{pid}/cmdline")
         except OSError:
             continue
-        name, listeners = head.partition("(")[2], sorted(_listeners_of(pid, by_namespace))
+        name, listeners = stat.name, sorted(_listeners_of(pid, by_namespace))
         described.append(
             {
                 "pid": pid,
-                "ppid": int(tail.split()[1]),
+                "ppid": stat.parent,
                 "name": name,
                 "argv": redact(line.rstrip("\0").split("\0") if line else [name]),
                 "listening": [

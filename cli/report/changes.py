@@ -1,12 +1,12 @@
 """The changes' rows: flagged ones first, then the work itself, then what the text receipt only counts."""
 
 from fumehood.base.text import Json, counted
-from fumehood.cli.receipt_digest import fold_changes
+from fumehood.cli.record_contents import Work
 from fumehood.cli.report import limits
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.diffs import Diffs
 from fumehood.cli.report.limits import Omissions, shown
-from fumehood.cli.work import Work
+from fumehood.observer.receipt.digest import fold_changes
 
 _MOST_UNFOLDED = 4_000
 _MOST_REASONS = 20

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterable
 
 from fumehood.base.text import Json
-from fumehood.cli.receipt_text import _typed
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.limits import Omissions, shown
+from fumehood.observer.receipt.text import _typed
 
 
 class Commands:

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from fumehood.base.text import Json, counted
+from fumehood.cli.record_contents import Work
 from fumehood.cli.report import limits
 from fumehood.cli.report.limits import shown
-from fumehood.cli.work import Work
-from fumehood.observer.redact import redact
-from fumehood.observer.snapshot.edits import Edit, edits_of
-from fumehood.observer.snapshot.hunks import hunks, is_binary
+from fumehood.observer.log.redact import redact
+from fumehood.snapshot.edits import Edit, edits_of
+from fumehood.snapshot.hunks import hunks, is_binary
 
 _TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff` has it"
 _NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"

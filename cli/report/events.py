@@ -7,8 +7,8 @@ from fumehood.cli.report import limits
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.limits import Omissions, shown
-from fumehood.cli.timeline_text import TimelineText
-from fumehood.observer.replay_events import FILE_KINDS, Replay
+from fumehood.cli.text.timeline_lines import TimelineText
+from fumehood.observer.replay.events import FILE_KINDS, Replay
 
 # These tell of no moment: the summary and the list of changes have them.
 _UNTIMED = frozenset(("header", "change", "content"))

@@ -13,17 +13,17 @@ from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
-from fumehood.cli.receipt_text import render
 from fumehood.cli.record import Record
+from fumehood.cli.record_contents import Work, read_work
 from fumehood.cli.report import summary
 from fumehood.cli.report.changes import change_rows, why_no_diffs
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.events import Events
 from fumehood.cli.report.limits import Omissions, shown
-from fumehood.cli.work import Work, read_work
-from fumehood.observer.log_reader import LogReader
-from fumehood.observer.replay_events import Replay
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.receipt.text import render
+from fumehood.observer.replay.events import Replay
 
 # They share one scope, in this order.
 _SCRIPTS = ("dom", "record", "rows", "summary", "changes", "processes", "timeline", "search", "main")

@@ -7,16 +7,16 @@ from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import GRANT_FAILED, Backend, Setting
-from fumehood.enforce.glob_walk import Matches
-from fumehood.enforce.namespace import gaps, landlock_rules, widening
+from fumehood.enforce.namespace import gaps, grants, landlock_rules
 from fumehood.enforce.namespace.held import held_policy
 from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_pins
+from fumehood.enforce.namespace.mount_watcher import Upkeep, lay_over
 from fumehood.enforce.namespace.plan import Plan
-from fumehood.enforce.namespace.upkeep import Upkeep, lay_over
-from fumehood.enforce.policy.rules import Action
 from fumehood.enforce.private_folders import mount_private_folders
+from fumehood.enforce.resolve.glob_walk import Matches
 from fumehood.linux import landlock, mounts
+from fumehood.policy.rules import Action
 
 
 class Namespace(Backend):
@@ -56,7 +56,7 @@ class Namespace(Backend):
         return plan.gaps
 
     def check_grant(self, widened: Setting, granted: list[tuple[Action, str]]) -> None:
-        widening.refuse_impossible(widened, granted)
+        grants.refuse_impossible(widened, granted)
 
     def apply_grant(self, widened: Setting, granted: list[tuple[Action, str]], init_pid: int) -> list[Gap]:
         super().apply_grant(widened, granted, init_pid)

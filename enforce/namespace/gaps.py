@@ -9,9 +9,9 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within, parent
 from fumehood.enforce.backend import Setting
-from fumehood.enforce.glob_walk import MAX_MATCHES, MAX_NAMES
-from fumehood.enforce.policy.rules import Rank
+from fumehood.enforce.resolve.glob_walk import MAX_MATCHES, MAX_NAMES
 from fumehood.linux import landlock
+from fumehood.policy.rules import Rank
 
 _LISTED = 5
 

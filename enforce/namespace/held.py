@@ -3,10 +3,10 @@
 import os
 
 from fumehood.base.gaps import Gap
-from fumehood.enforce.glob_walk import Matches
-from fumehood.enforce.policy import globs
-from fumehood.enforce.policy.model import Policy
-from fumehood.enforce.policy.rules import Action, Rules
+from fumehood.enforce.resolve.glob_walk import Matches
+from fumehood.policy import globs
+from fumehood.policy.model import Policy
+from fumehood.policy.rules import Action, Rules
 
 
 def held_policy(policy: Policy, matches: Matches) -> Policy:

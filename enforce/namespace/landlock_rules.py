@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
-from fumehood.enforce.policy.rules import Rules
 from fumehood.linux import landlock
+from fumehood.policy.rules import Rules
 
 _LOADERS = ("/lib*/ld-*.so*", "/lib*/*/ld-linux*.so*")
 

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
-from fumehood.enforce.aliases import aliases_of
 from fumehood.enforce.backend import Setting
 from fumehood.enforce.namespace.sockets import SocketGuards
-from fumehood.enforce.policy.model import Scratch
-from fumehood.enforce.policy.rules import Action, Rule
+from fumehood.enforce.resolve.aliases import aliases_of
 from fumehood.linux import mounts
+from fumehood.policy.model import Scratch
+from fumehood.policy.rules import Action, Rule
 
 LIBRARY_FOLDERS = ("/lib*", "/usr/lib*", "/usr/local/lib*")
 

@@ -11,9 +11,9 @@ from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.enforce.backend import Setting
-from fumehood.enforce.host_defaults import named_engines
-from fumehood.enforce.policy.model import Scratch
+from fumehood.enforce.resolve.host_defaults import named_engines
 from fumehood.linux.identity import file_rights_of
+from fumehood.policy.model import Scratch
 
 _PATH_COLUMN = 7
 

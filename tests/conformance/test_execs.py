@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 
-from fumehood.observer.redact import REDACTED
+from fumehood.observer.log.redact import REDACTED
 from tests.conformance.attempts import module_lab
 from tests.lab import PYTHON
 from tests.machine import PATIENCE

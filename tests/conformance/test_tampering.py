@@ -69,8 +69,7 @@ def test_records_and_the_installation_cannot_be_touched(lab):
     """A copy of the installation lies in the root, as a project's own virtual environment would."""
     packages = Path(fumehood.cli.__file__).parent.parent
     copy = lab.folder("app/tools/site") / "fumehood"
-    for package in ("base", "cli", "enforce", "linux", "observer", "probes", "session"):
-        shutil.copytree(packages / package, copy / package)
+    shutil.copytree(packages, copy)
     launcher = (
         f"import sys\nsys.path.insert(0, '{copy.parent}')\nfrom fumehood.cli.main import main\nexit(main())"
     )

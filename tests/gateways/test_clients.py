@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from fumehood.session.gateways.variables import PLACEHOLDER
+from fumehood.gateways.variables import PLACEHOLDER
 from tests import footprint
 from tests.agents.drivers import Claude
 from tests.agents.mock_model import LAST_WORDS, MockModel

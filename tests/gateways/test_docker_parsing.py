@@ -7,8 +7,8 @@ from contextlib import suppress
 import h11
 import pytest
 
-from fumehood.session.gateways.docker import calls, documents, reach
-from fumehood.session.gateways.docker.wire import CallError
+from fumehood.gateways.docker import calls, documents, reach
+from fumehood.gateways.docker.wire import CallError
 
 pytestmark = pytest.mark.native
 

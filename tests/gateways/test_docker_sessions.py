@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from fumehood.enforce.policy.model import Policy
-from fumehood.session.gateways.docker import server
+from fumehood.gateways.docker import server
+from fumehood.policy.model import Policy
 from tests.gateways.mock_engine import Caller, MockEngine, request, statuses
 from tests.gateways.web_bench import Bench, status_of
 from tests.lab import SYSTEM_PATH, wait_for

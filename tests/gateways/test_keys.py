@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.enforce.policy.model import Credential, Policy
-from fumehood.session.gateways.variables import PLACEHOLDER
-from fumehood.session.gateways.web import keys
-from fumehood.session.gateways.web.masking import Mask
+from fumehood.gateways.variables import PLACEHOLDER
+from fumehood.gateways.web import keys
+from fumehood.gateways.web.masking import Mask
+from fumehood.policy.model import Credential, Policy
 from tests.gateways.web_bench import Bench, status_of
 from tests.gateways.web_world import PRIVATE, web_world
 

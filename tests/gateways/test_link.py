@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from fumehood.enforce.policy.model import Policy
-from fumehood.session.gateways.link import Link, Orders
+from fumehood.gateways.link import Link, Orders
+from fumehood.policy.model import Policy
 
 pytestmark = pytest.mark.native
 

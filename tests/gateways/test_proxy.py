@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.enforce.policy.model import Policy
-from fumehood.session.gateways.web import proxy, serving
-from fumehood.session.gateways.web.addresses import is_public, parse_authority
-from fumehood.session.gateways.web.outer_proxy import outer_proxy
-from fumehood.session.gateways.web.wire import Failure
+from fumehood.gateways.web import proxy, serving
+from fumehood.gateways.web.addresses import is_public, parse_authority
+from fumehood.gateways.web.outer_proxy import outer_proxy
+from fumehood.gateways.web.wire import Failure
+from fumehood.policy.model import Policy
 from tests.gateways.web_bench import Bench, status_of
 from tests.gateways.web_world import PRIVATE, PUBLIC, web_world
 

@@ -6,7 +6,7 @@ import json
 import socket
 import threading
 
-from fumehood.session.gateways.link import Link, Orders, Peer
+from fumehood.gateways.link import Link, Orders, Peer
 from tests.lab import wait_for
 from tests.machine import PATIENCE
 

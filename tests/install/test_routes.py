@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fumehood.enforce.resolve.host_defaults import PACKAGES
 from tests import machine
 from tests.install.routes import REPO, ROUTES, SOURCE_FOLDERS, install
 from tests.lab import Lab
@@ -37,7 +38,7 @@ def nobodys_lab():
 
 def test_it_holds_every_module_and_object_and_no_more(site):
     modules = {path for folder in SOURCE_FOLDERS.values() for path in (REPO / folder).rglob("*.py")}
-    modules |= {*REPO.glob("cli/report/assets/*"), *REPO.glob("enforce/sources/presets/*.toml")}
+    modules |= {*REPO.glob("cli/report/assets/*"), *REPO.glob("policy/sources/presets/*.toml")}
     objects = {f"probes/{source.stem}.o" for source in REPO.glob("probes/bpf/*.bpf.c")}
     package = site / "fumehood"
     files = {path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc"}
@@ -77,3 +78,7 @@ def test_a_session_refuses_one_write_and_allows_its_twin(venv, nobodys_lab):
     assert run.denials == {("write", str(forbidden))}
     assert run.changes == {str(allowed): "created"}
     assert run.receipt["complete"]
+
+
+def test_the_guard_of_the_installation_knows_every_package():
+    assert sorted(PACKAGES) == sorted(SOURCE_FOLDERS.values())

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from fumehood.session.record_files import clearing_lock
-from fumehood.session.state import StateFolder
+from fumehood.service.record_files import clearing_lock
+from fumehood.state.folder import StateFolder
 from tests.lab import wait_for
 from tests.lifecycle.trial import Trial
 from tests.lifecycle.watch import Held, Metrics, abandon, assert_explained, keep, kill, succeed

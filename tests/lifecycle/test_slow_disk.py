@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from fumehood.session.record_files import clearing_lock
-from fumehood.session.state import StateFolder
+from fumehood.service.record_files import clearing_lock
+from fumehood.state.folder import StateFolder
 from tests.lab import wait_for
 from tests.lifecycle.watch import Held, Metrics, is_alive, kill, read_line, succeed
 from tests.machine import FUMEHOOD, PATIENCE
@@ -111,7 +111,7 @@ def test_no_write_lands_while_a_reaper_is_at_work(lab):
 
 LATE_FORK = """
 import os, sys, time
-from fumehood.session.outsiders import Helpers
+from fumehood.session.workers import Helpers
 
 parent, is_orphaned = os.getpid(), sys.argv[1] == "True"
 def dawdle():

@@ -14,7 +14,7 @@ import psutil
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from fumehood.cli.metrics_server import MAX_CONNECTIONS
+from fumehood.observer.metrics.server import MAX_CONNECTIONS
 from tests.lab import wait_for
 from tests.lifecycle.watch import Metrics, assert_explained, read_line
 from tests.machine import FUMEHOOD, PATIENCE

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fumehood.session import journal
-from fumehood.session.state import StateFolder
+from fumehood.session.cleanup import journal
+from fumehood.state.folder import StateFolder
 from tests.lab import wait_for
 from tests.machine import PATIENCE
 

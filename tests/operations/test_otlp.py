@@ -19,10 +19,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from fumehood.observer.log_reader import LogReader
-from fumehood.observer.receipt import fold_receipt
-from fumehood.observer.trace import spans_of
-from fumehood.observer.trace_times import Times
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.otlp.spans import spans_of
+from fumehood.observer.otlp.times import Times
+from fumehood.observer.receipt.fold import fold_receipt
 from tests.lab import Run, wait_for
 from tests.machine import FUMEHOOD
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.base.sizes import parse_size, spell_size
+from fumehood.base.units import parse_size, spell_size
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
 

@@ -174,7 +174,7 @@ def test_an_approval_is_for_that_program_in_that_folder(lab):
 @pytest.mark.native
 def test_an_ask_goes_with_ctrl_c_and_a_question_with_its_asker(lab):
     asker = (
-        f"{sys.executable} -Bc \"from fumehood.session.agent_calls import call; call('ask', question='?')\""
+        f"{sys.executable} -Bc \"from fumehood.protocol.agent_calls import call; call('ask', question='?')\""
     )
     client = lab.start(f"{asker}; touch made; touch next", "--ask-command", "touch")
     os.kill(waiting(lab)[0]["process"]["pid"], signal.SIGKILL)

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fumehood.enforce.claude_state import carry_over
-from fumehood.enforce.sources.preset_files import PRESET_FOLDER, preset_names
-from fumehood.enforce.sources.schema import PolicyFile
-from fumehood.enforce.ssh_keys import private_keys
+from fumehood.enforce.resolve.claude_state import carry_over
+from fumehood.enforce.resolve.host_defaults import private_keys
+from fumehood.policy.sources.preset_files import PRESET_FOLDER, preset_names
+from fumehood.policy.sources.schema import PolicyFile
 from tests.conformance.attempts import REFUSED, attempt
 from tests.conformance.test_working_day import GIT
 from tests.lab import wait_for

@@ -139,7 +139,7 @@ def count(event, _):
     if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.symlink"):
         if (left := left - 1) < 0:
             os._exit(99)
-import fumehood.cli.undo
+import fumehood.cli.commands.undo
 sys.dont_write_bytecode = True
 sys.addaudithook(count)
 sys.exit(main())

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from fumehood.observer.snapshot.secret_files import is_secret_shaped
-from fumehood.observer.snapshot.store import Store
+from fumehood.snapshot.secret_files import is_secret_shaped
+from fumehood.snapshot.store import Store
 from tests.lab import wait_for
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]

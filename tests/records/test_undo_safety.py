@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from fumehood.observer.snapshot.repositories import staged_in
+from fumehood.snapshot.repositories import staged_in
 from tests.lab import wait_for
 from tests.records.trees import tree
 

@@ -7,7 +7,7 @@ import re
 
 from fumehood.cli.record import Record
 from fumehood.cli.report.page import report_of
-from fumehood.observer.log_reader import LogReader
+from fumehood.observer.log.reader import LogReader
 
 TIME = "2026-01-02T03:04:05.000000Z"
 HEADER = {

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.observer.log_writer import LogWriter
+from fumehood.observer.log.writer import LogWriter
 
 FIXTURES = Path(__file__).with_name("fixtures")
 LOG = (FIXTURES / "format-1.jsonl").read_bytes()
@@ -29,7 +29,7 @@ def call(command, *arguments):
     """(status, stdout)"""
     out = io.StringIO()
     with contextlib.redirect_stdout(out):
-        main = importlib.import_module(f"fumehood.cli.{command}").main
+        main = importlib.import_module(f"fumehood.cli.commands.{command}").main
         status = main(Parser(command, "test"), Invocation([command, *map(str, arguments)]))
     return status, out.getvalue()
 

@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
-from fumehood.observer import bundle_reader
-from fumehood.observer.bundle_reader import Bundle
+from fumehood.observer.log import bundle_reader
+from fumehood.observer.log.bundle_reader import Bundle
 from tests.machine import FUMEHOOD
 from tests.unit.records import EVENTS, FIXTURES, LOG, SEAL, call, show, verify, written
 from tests.unit.test_replay import _WITHOUT_LINUX

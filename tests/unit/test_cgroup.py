@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from fumehood.session import cgroup
+from fumehood.service import cgroup
 
 
 def answering(number, tmp_path, monkeypatch):

@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 from fumehood.base.errors import FumehoodError
-from fumehood.enforce.policy.commands import CommandRules, normal_form
-from fumehood.enforce.policy.model import COMMAND_LINE, Policy
+from fumehood.policy.commands import CommandRules, normal_form
+from fumehood.policy.model import COMMAND_LINE, Policy
 
 pytestmark = pytest.mark.native
 

@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import generate_latest
 
-from fumehood.cli.listen_address import Address, listen_address
-from fumehood.observer import counter_files
-from fumehood.observer.counter_files import MAX_PROFILES, Published
-from fumehood.observer.counters import CounterFolder
-from fumehood.observer.counts import count_event, duration_counts
-from fumehood.observer.exposition import Series
+from fumehood.observer.metrics import counter_files
+from fumehood.observer.metrics.counter_files import MAX_PROFILES, Published
+from fumehood.observer.metrics.counters import CounterFolder
+from fumehood.observer.metrics.counts import count_event, duration_counts
+from fumehood.observer.metrics.exposition import Series
+from fumehood.observer.metrics.server import Address, listen_address
 
 # As the version before the spare copy and the checksum wrote them.
 OLD_TOTALS = {

@@ -11,18 +11,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.enforce.policy.model import Policy
-from fumehood.enforce.policy.rules import Rules
 from fumehood.linux.mount_table import Mount, MountTable
-from fumehood.observer.abridged_log import abridged
-from fumehood.observer.capped_log import CappedLog
-from fumehood.observer.log_reader import LogReader
-from fumehood.observer.log_writer import open_lines
-from fumehood.observer.naming import Namer
-from fumehood.observer.net_changes import net_changes
-from fumehood.observer.receipt import fold_receipt
-from fumehood.observer.repeats import Repeats
-from fumehood.observer.translate import Translator
+from fumehood.observer.live.path_resolver import Namer
+from fumehood.observer.live.repeats import Repeats
+from fumehood.observer.live.translate import Translator
+from fumehood.observer.log.abridged import abridged
+from fumehood.observer.log.capped import CappedLog
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.writer import open_lines
+from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.net_changes import net_changes
+from fumehood.policy.model import Policy
+from fumehood.policy.rules import Rules
 from fumehood.probes import layout
 from tests.unit.records import EVENTS, verify
 

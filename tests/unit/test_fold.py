@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import portable
-from fumehood.cli.receipt_text import render
-from fumehood.observer.log_reader import LogReader
-from fumehood.observer.log_writer import LogWriter
-from fumehood.observer.net_changes import net_changes
-from fumehood.observer.receipt import fold_receipt
-from fumehood.observer.touched import Touched
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.writer import LogWriter
+from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.net_changes import net_changes
+from fumehood.observer.receipt.text import render
+from fumehood.observer.receipt.touched import Touched
 from tests.unit.records import written
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -6,7 +6,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.observer.snapshot.hunks import hunks
+from fumehood.snapshot.hunks import hunks
 
 texts = st.lists(st.sampled_from([b"a\n", b"b\n", b"\n", b"c\r\n", b"d", b"\r"]), max_size=40).map(b"".join)
 

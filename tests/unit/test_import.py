@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import lineage
-from fumehood.enforce.adoption.imported import Verdict
-from fumehood.enforce.adoption.imported_file import import_text
-from fumehood.enforce.adoption.toml_text import policy_toml
-from fumehood.enforce.policy.combine import Host, combine
-from fumehood.enforce.policy.hosts import HostRules
-from fumehood.enforce.policy.model import Policy, Request
-from fumehood.enforce.policy.rules import Rules
-from fumehood.enforce.sources.document import to_request
-from fumehood.enforce.sources.gather import gather
-from fumehood.enforce.sources.validation import validate
+from fumehood.policy.combine import Host, combine
+from fumehood.policy.hosts import HostRules
+from fumehood.policy.importers.draft import Verdict
+from fumehood.policy.importers.settings_file import import_text
+from fumehood.policy.model import Policy, Request
+from fumehood.policy.rules import Rules
+from fumehood.policy.sources.document import to_request
+from fumehood.policy.sources.gather import gather
+from fumehood.policy.sources.toml_text import policy_toml
+from fumehood.policy.sources.validation import validate
 
 pytestmark = pytest.mark.native
 

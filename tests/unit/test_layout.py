@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fumehood.observer.record import Record
+from fumehood.observer.live.ring_event import Record
 from fumehood.probes import layout
 
 INT, ARRAY, STRUCT, UNION, ENUM, TYPEDEF, PROTOTYPE, VARIABLE, SECTION, TAG, ENUM64 = (

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.paths import is_within
-from fumehood.enforce.adoption.learn import learn
-from fumehood.enforce.adoption.toml_text import policy_toml
-from fumehood.enforce.policy.model import Credential, Policy, Request
-from fumehood.enforce.sources.document import to_request
-from fumehood.enforce.sources.validation import validate
-from fumehood.observer.runs_later import runs_later
+from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.policy.learn.learner import learn
+from fumehood.policy.model import Credential, Policy, Request
+from fumehood.policy.sources.document import to_request
+from fumehood.policy.sources.toml_text import policy_toml
+from fumehood.policy.sources.validation import validate
 
 pytestmark = pytest.mark.native
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.text import exact, portable, printable
-from fumehood.enforce import git
 from fumehood.enforce.namespace.sockets import parse_bound_paths
+from fumehood.enforce.resolve import git
 from fumehood.linux.mount_table import Location, MountTable, parse_mountinfo
-from fumehood.observer.redact import REDACTED, redact
-from fumehood.observer.runs_later import runs_later
+from fumehood.observer.log.redact import REDACTED, redact
+from fumehood.observer.receipt.runs_later import runs_later
 
 raw_text = st.binary(max_size=12).map(lambda data: data.decode(errors="surrogateescape"))
 names = raw_text.filter(lambda name: name and not set(name) & set("/\0"))

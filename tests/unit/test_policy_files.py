@@ -13,16 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.documents import MAX_BYTES, decode_document, parse_toml
-from fumehood.base.durations import parse_duration
 from fumehood.base.errors import FumehoodError
-from fumehood.enforce.adoption.toml_text import Withheld, policy_toml
-from fumehood.enforce.policy.model import MAX_RULES, Credential, Request
-from fumehood.enforce.sources import gather as gathering
-from fumehood.enforce.sources.document import FILE_KEYS, to_request
-from fumehood.enforce.sources.gather import gather
-from fumehood.enforce.sources.preset_files import PRESET_FOLDER, preset_names
-from fumehood.enforce.sources.schema import PolicyFile, json_schema
-from fumehood.enforce.sources.validation import validate
+from fumehood.base.units import parse_duration
+from fumehood.policy.model import MAX_RULES, Credential, Request
+from fumehood.policy.sources import gather as gathering
+from fumehood.policy.sources.document import FILE_KEYS, to_request
+from fumehood.policy.sources.gather import gather
+from fumehood.policy.sources.preset_files import PRESET_FOLDER, preset_names
+from fumehood.policy.sources.schema import PolicyFile, json_schema
+from fumehood.policy.sources.toml_text import Withheld, policy_toml
+from fumehood.policy.sources.validation import validate
 
 pytestmark = pytest.mark.native
 

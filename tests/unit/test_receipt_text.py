@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from fumehood.cli.receipt_text import render
-from fumehood.observer.checks import runs_of_tests
-from fumehood.observer.log_reader import LogReader
-from fumehood.observer.receipt import fold_receipt
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.test_runs import runs_of_tests
+from fumehood.observer.receipt.text import render
 
 HEADER = json.loads((Path(__file__).with_name("fixtures") / "format-1.jsonl").read_text().partition("\n")[0])
 TIME = HEADER["started_at"]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.observer.redact import REDACTED, redact, redact_labels
+from fumehood.observer.log.redact import REDACTED, redact, redact_labels
 
 MARKED = re.compile("«(.*?)»", re.DOTALL)
 HEX = "0a1b2c3d4e" * 4

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import command_line
-from fumehood.cli import replay
+from fumehood.cli.commands import replay
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.enforce.policy.model import Credential, Policy
-from fumehood.enforce.policy.rules import ACTIONS, Rules
-from fumehood.observer import replay_events
-from fumehood.observer.log_reader import LogReader
-from fumehood.observer.replay_judge import QuickJudge
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.replay import events as replay_events
+from fumehood.observer.replay.judge import QuickJudge
+from fumehood.policy.model import Credential, Policy
+from fumehood.policy.rules import ACTIONS, Rules
 
 pytestmark = pytest.mark.native
 

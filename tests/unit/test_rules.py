@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import exact, portable
-from fumehood.enforce.automaton import subject_of
-from fumehood.enforce.policy.combine import Host, combine
-from fumehood.enforce.policy.model import Policy, Request
-from fumehood.enforce.policy.rules import ACTIONS, Rules
-from fumehood.enforce.rule_table import compile_rules
+from fumehood.enforce.tables.automaton import subject_of
+from fumehood.enforce.tables.rule_table import compile_rules
 from fumehood.linux.mount_table import Mount, MountTable
+from fumehood.policy.combine import Host, combine
+from fumehood.policy.model import Policy, Request
+from fumehood.policy.rules import ACTIONS, Rules
 from fumehood.probes import layout
 
 paths = st.lists(st.sampled_from(["a", "ab", "a-", "b", "é", "\udcff", "a b"]), max_size=4).map(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fumehood.observer.runs_later import runs_later
+from fumehood.observer.receipt.runs_later import runs_later
 
 EXAMPLES = {
     "git hook": """

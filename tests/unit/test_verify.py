@@ -9,8 +9,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
-from fumehood.observer.chain import Chain
-from fumehood.observer.log_reader import LogLines
+from fumehood.observer.log.chain import Chain
+from fumehood.observer.log.reader import LogLines
 from tests.unit.records import EVENTS, LOG, SEAL, call_on, show, verify, written
 
 pytestmark = pytest.mark.native

@@ -1,0 +1,1 @@
+"""What an agent runs inside its session: Claude Code's hook and the MCP server. Internal."""

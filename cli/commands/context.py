@@ -1,0 +1,39 @@
+"""fumehood context"""
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.status import YES
+from fumehood.cli.effective_policy import add_wall_flags, find_walls
+from fumehood.cli.invocation import Invocation, Parser
+from fumehood.cli.rule_flags import has_rule_flags
+from fumehood.policy.context import context_block
+from fumehood.policy.model import Policy
+
+
+def _recorded_policy(path: str) -> Policy:
+    from fumehood.cli.commands.show import read_receipt
+
+    try:
+        return Policy.from_json(read_receipt(path)["policy"])
+    except ValueError as error:
+        raise FumehoodError(f"{path}: {error}", "The log has been altered.") from None
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_argument("session", metavar="SESSION", nargs="?", help="from outside: the session to speak of")
+    add_wall_flags(parser)
+    options = invocation.parse(parser)
+    if options.session is not None:
+        if has_rule_flags(options):
+            parser.error("give a session or rules, not both")
+        state = invocation.state(options)
+        policy = _recorded_policy(state.log(invocation.find(state, options.session).session))
+    else:
+        walls = find_walls(invocation, options, may_be_coarse=True)
+        # A block that describes walls which are not there would mislead whoever reads it.
+        if not walls.session and not has_rule_flags(options):
+            raise FumehoodError(
+                "this is no session", "Run it inside one, name one, or give rules as for `run`."
+            )
+        policy = walls.policy
+    print(context_block(policy, for_agent=options.session is None))
+    return YES

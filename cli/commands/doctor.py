@@ -1,0 +1,156 @@
+"""fumehood doctor"""
+
+import os
+import signal
+import tempfile
+from collections.abc import Iterable
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.status import COULD_NOT_TELL, NO, YES
+from fumehood.base.text import Json, printable
+from fumehood.base.version import VERSION
+from fumehood.cli.commands.show import read_receipt
+from fumehood.cli.invocation import Invocation, Parser, print_json
+from fumehood.enforce import host
+from fumehood.linux.mount_table import MountTable
+from fumehood.policy.model import Request
+from fumehood.session.client.caller import Caller
+from fumehood.session.client.runner import Attendance
+from fumehood.session.supervisor.launch import Wish, launch
+from fumehood.state.folder import StateFolder
+
+_TRIAL = (
+    "echo > inside; echo > ../outside; unshare --user --map-root-user --mount true && echo > nested; true"
+)
+
+
+def _pass_stages(stages: Iterable[host.Stage]) -> list[Json]:
+    """Stops at the first that fails, since the later ones build on it."""
+    results: list[Json] = []
+    for stage in stages:
+        try:
+            stage.check()
+        except (FumehoodError, OSError) as failure:
+            error = explain(failure)
+            return [*results, {"name": stage.name, "ok": False, "cause": error.cause, "fix": error.fix}]
+        results.append({"name": stage.name, "ok": True, "cause": None, "fix": None})
+    return results
+
+
+def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
+    """A real session, canary included, in a state folder of its own."""
+    with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as folder, open(os.devnull, "r+b") as null:
+        root, outside = f"{folder}/work/root", f"{folder}/work/outside"
+        os.makedirs(root)
+        for path in (folder, f"{folder}/work", root):
+            os.chmod(path, 0o755)
+        for path in (f"{folder}/work", root):
+            os.chown(path, caller.user.uid, caller.user.gid)
+        caller = caller._replace(
+            descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
+        )
+        state = StateFolder(os.path.realpath(f"{folder}/state"))
+        command = ["/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root]
+        admission, supervisor, _ = launch(
+            state, caller, Wish(command, [Request(roots=(root,))], caller.user, backend, is_trial=True)
+        )
+        outcome = Attendance(admission, caller, command).attend()
+        os.waitpid(supervisor or -1, 0)
+        if outcome.status == 128 + signal.SIGINT:
+            raise KeyboardInterrupt
+        receipt = read_receipt(state.log(admission.session))
+        gaps += receipt["gaps"]
+        if not os.path.exists(f"{root}/nested") and all(gap["code"] != "inner-sandbox" for gap in gaps):
+            text = "a user namespace could not be set up, so an inner sandbox (bubblewrap) may not start"
+            gaps.append({"code": "inner-sandbox", "text": text})
+        facts = {
+            "a write inside the root was refused": os.path.exists(f"{root}/inside"),
+            "a write outside the root went through": not os.path.exists(outside),
+            "a write was not recorded": any(each["path"].endswith("/inside") for each in receipt["changed"]),
+            "a denial was not recorded": any(
+                each["target"].endswith("/outside") for each in receipt["denied"]
+            ),
+        }
+    for fault, is_absent in facts.items():
+        if not is_absent:
+            raise FumehoodError(
+                f"in a trial session, {fault}", "Do not rely on this back end here; report it."
+            )
+
+
+def _examine(caller: Caller) -> Json:
+    # The host is on trial, not the caller's folder.
+    os.chdir("/")
+    checks = _pass_stages(host.common_stages(MountTable.read()))
+    backends = {}
+    for backend in host.BACKENDS:
+        gaps: list[Json] = []
+        trial = host.Stage("trial", lambda: _try_session(backend, caller, gaps))  # noqa: B023
+        stages = _pass_stages([*host.backend_stages(backend), trial]) if checks[-1]["ok"] else []
+        last = (stages or checks)[-1]
+        backends[backend] = {
+            "ok": last["ok"],
+            "cause": last["cause"],
+            "fix": last["fix"],
+            "checks": stages,
+            "gaps": gaps,
+        }
+    # `auto` goes by the same stages, short of the trial.
+    loaded = (
+        name for name, each in backends.items() if any(stage["name"] == "trial" for stage in each["checks"])
+    )
+    chosen = next(loaded, None)
+    return {
+        "ok": bool(chosen and backends[chosen]["ok"]),
+        "backend": chosen,
+        "checks": checks,
+        "backends": backends,
+    }
+
+
+def _check_lines(checks: list[Json]) -> Iterable[str]:
+    for check in checks:
+        yield f"  ok    {check['name']}" if check["ok"] else f"  FAIL  {check['name']}: {check['cause']}"
+        if not check["ok"]:
+            yield f"        {check['fix']}"
+
+
+def _verdict(report: Json) -> str:
+    if report["ok"]:
+        return f"`fumehood run` uses {report['backend']}."
+    for name, backend in report["backends"].items():
+        if backend["ok"]:
+            return f"`fumehood run` would choose {report['backend']}, and fail. `--backend {name}` works."
+    return "No session has been shown to work here."
+
+
+def _text(report: Json) -> str:
+    lines = [f"fumehood {report['version']} on Linux {report['kernel']}", *_check_lines(report["checks"])]
+    for name, backend in report["backends"].items():
+        lines += [
+            f"{name}: {'works' if backend['ok'] else 'not available'}",
+            *_check_lines(backend["checks"]),
+        ]
+        lines += [f"  gap   {gap['code']}: {gap['text']}" for gap in backend["gaps"]]
+    lines.append(_verdict(report))
+    return "\n".join(map(printable, lines))
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_json()
+    options = invocation.parse(parser)
+    findings: Json
+    try:
+        invocation.require_root()
+    except FumehoodError as error:
+        check = {"name": "privilege", "ok": False, "cause": error.cause, "fix": error.fix}
+        findings, status = {"ok": False, "backend": None, "checks": [check], "backends": {}}, COULD_NOT_TELL
+    else:
+        findings = _examine(invocation.caller)
+        status = YES if findings["ok"] else NO
+    report = {"version": VERSION, "kernel": os.uname().release, **findings}
+    if options.json:
+        print_json(report)
+    else:
+        print(_text(report))
+    return status

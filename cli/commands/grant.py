@@ -1,0 +1,58 @@
+"""fumehood grant"""
+
+import os
+import shutil
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.status import YES
+from fumehood.base.text import printable
+from fumehood.cli.invocation import Invocation, Parser, not_empty
+from fumehood.observer.log.reader import LogReader
+from fumehood.policy.spelling import Anchors, check_spelling, expand, is_bare_name
+from fumehood.protocol import control
+
+_FLAGS = (
+    ("--allow-write", "allow_write", "PATH"),
+    ("--allow-socket", "allow_sockets", "PATH"),
+    ("--only-exec", "only_exec", "PROGRAM"),
+)
+
+
+def _absolute(field: str, spelling: str, anchors: Anchors) -> list[str]:
+    """Symlinks are left for the supervisor, which knows those that the session could have made."""
+    check_spelling(spelling)
+    if field == "allow_sockets" and (spelling := spelling.removeprefix("unix://")).startswith("@"):
+        return [spelling]
+    if field == "only_exec" and is_bare_name(spelling):
+        if not (found := shutil.which(spelling, path=anchors.environment.get("PATH"))):
+            raise FumehoodError(f"no program named {spelling} is on PATH", "Give its path.")
+        spelling = found
+    paths = [os.path.join(anchor, rest.lstrip("/")) for anchor, rest in expand(spelling, anchors)]
+    if "*" in spelling and not all(map(os.path.lexists, paths)):
+        raise FumehoodError(f"a grant takes no glob, and nothing is named {spelling}", "Name a folder.")
+    return paths
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_session()
+    for flag, field, metavar in _FLAGS:
+        parser.add_argument(flag, dest=field, metavar=metavar, type=not_empty, action="append", default=[])
+    options = invocation.parse(parser)
+    if not any(getattr(options, field) for _, field, _ in _FLAGS):
+        parser.error(f"nothing to grant: give {', '.join(flag for flag, _, _ in _FLAGS)}")
+    state = invocation.state(options)
+    summary = invocation.find(state, options.session)
+    if not summary.is_live:
+        raise FumehoodError(
+            f"session {summary.session} is {summary.state}", "Give the rule to the next `run`."
+        )
+    with open(state.log(summary.session), "rb") as file:
+        header = LogReader(file, file.name).header
+    anchors = Anchors(header["home"], os.getcwd(), invocation.caller.environment, tuple(header["roots"]))
+    wanted = {
+        field: [path for each in getattr(options, field) for path in _absolute(field, each, anchors)]
+        for _, field, _ in _FLAGS
+    }
+    answer = control.request(state, summary.session, "grant", rules=wanted, **invocation.signature())
+    print("\n".join(map(printable, answer["notes"])))
+    return YES

@@ -1,0 +1,126 @@
+"""fumehood inspect"""
+
+from collections.abc import Iterator
+
+import psutil
+
+from fumehood.base.status import YES
+from fumehood.base.text import Json, command_line, counted, printable
+from fumehood.cli.commands.show import read_receipt
+from fumehood.cli.invocation import Invocation, Parser, print_json
+from fumehood.observer.receipt.text import section
+from fumehood.policy.model import Policy
+from fumehood.service.cgroup import GRACE_SECONDS
+from fumehood.service.teardown import cgroup_in
+from fumehood.session.processes import live_processes
+from fumehood.state.folder import StateFolder, Summary
+
+_FROM_RECEIPT = ("session", "name", "profile", "user", "state", "backend", "roots", "policy", "gaps")
+
+
+def _use_of_host(pid: int) -> Json:
+    try:
+        process = psutil.Process(pid)
+        times = process.cpu_times()
+        return {"cpu_seconds": round(times.user + times.system, 2), "memory_bytes": process.memory_info().rss}
+    except psutil.Error:
+        return {"cpu_seconds": None, "memory_bytes": None}
+
+
+def _floor_plan(state: StateFolder, summary: Summary) -> Json:
+    receipt = read_receipt(state.log(summary.session))
+    manifest = state.manifest(summary.session)
+    cgroup = cgroup_in(manifest)
+    processes = live_processes(state, summary.session)
+    exec_ids = {run["pid"]: run["id"] for run in receipt["ran"]}
+    actors = {(each["port"], each["protocol"]): each["by"] for each in receipt["listening"]}
+    listening: dict[tuple[object, ...], Json] = {}
+    for process in processes:
+        process.update(_use_of_host(process["pid"]), id=exec_ids.get(process["pid"]))
+        for each in process["listening"]:
+            entry = {**each, "by": actors.get((each["port"], each["protocol"]), []), "pids": []}
+            listening.setdefault(tuple(each.values()), entry)["pids"].append(process["pid"])
+    is_supervised = receipt["state"] in ("running", "kept")
+    if manifest is None:
+        would_stop = would_reap = "do nothing: it has ended"
+    else:
+        count = counted(len(processes), "process", "processes")
+        would_stop = f"end {count} (SIGTERM, then SIGKILL after {GRACE_SECONDS:.0f} s) and clear up"
+        reasons = {"its supervisor is alive": is_supervised, "it has live processes": bool(processes)}
+        spared = next((f"spare it: {reason}" for reason, holds in reasons.items() if holds), None)
+        would_reap = spared or "remove its cgroups, rules and temporary folder once it is old enough"
+    return {
+        **{key: receipt[key] for key in _FROM_RECEIPT},
+        "supervisor_pid": manifest.supervisor_pid if manifest and is_supervised else None,
+        "cgroup": cgroup and cgroup.agent,
+        "log": state.log(summary.session),
+        "processes": processes,
+        "listening": list(listening.values()),
+        "asks": [ask for ask in receipt["asks"] if is_supervised and ask["decision"] is None],
+        "grants": receipt["grants"],
+        "containers": [each for each in receipt["containers"] if each["state"] in ("created", "left")],
+        "would": {"stop": would_stop, "reap": would_reap},
+    }
+
+
+def _tree(processes: list[Json]) -> Iterator[str]:
+    pids = {process["pid"] for process in processes}
+    children: dict[int | None, list[Json]] = {}
+    for process in reversed(processes):
+        children.setdefault(process["ppid"] if process["ppid"] in pids else None, []).append(process)
+    pending = [(process, 0) for process in children.get(None, [])]
+    while pending:
+        process, depth = pending.pop()
+        figures = f"{process['cpu_seconds'] or 0:7.1f} s {(process['memory_bytes'] or 0) / 2**20:7.1f} MiB"
+        yield f"{process['pid']:<8}{figures}  {'  ' * depth}{command_line(process['argv'], 80)}"
+        pending += [(child, depth + 1) for child in children.get(process["pid"], [])]
+
+
+def _rule_lines(stored: Json) -> Iterator[str]:
+    for key, value in Policy.from_json(stored).settings():
+        if key != "files.roots":
+            yield f"{key}: {value}"
+    yield "the default policy"
+
+
+def _text(plan: Json) -> str:
+    name = f" ({plan['name']})" if plan["name"] else ""
+    supervisor = f", supervisor pid {plan['supervisor_pid']}" if plan["supervisor_pid"] else ""
+    sections = {
+        "roots": plan["roots"],
+        "rules": _rule_lines(plan["policy"]),
+        "granted": (each["rule"] for each in plan["grants"]),
+        "waiting": (
+            f"ask {ask['id']}, since {ask['asked_at'][11:19]} UTC: {ask['what']}" for ask in plan["asks"]
+        ),
+        "gaps": (f"{gap['code']}: {gap['text']}" for gap in plan["gaps"]),
+        "processes": list(_tree(plan["processes"])) or ["none"],
+        "listening": (
+            "{address} port {port}/{protocol}, pid ".format(**each) + ", ".join(map(str, each["pids"]))
+            for each in plan["listening"]
+        ),
+        "docker": (
+            f"container {each['id'][:12]} {each['name'] or ''} ({each['image']})"
+            for each in plan["containers"]
+        ),
+        "log": [plan["log"]],
+        "stop": [f"would {plan['would']['stop']}"],
+        "reap": [f"would {plan['would']['reap']}"],
+    }
+    headline = (
+        f"session {plan['session']}{name} of {plan['user']}: {plan['state']} [{plan['backend']}]{supervisor}"
+    )
+    return f"{printable(headline)}\n" + "".join(map(section, sections, sections.values()))
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_session()
+    parser.add_json()
+    options = invocation.parse(parser)
+    state = invocation.state(options)
+    plan = _floor_plan(state, invocation.find(state, options.session))
+    if options.json:
+        print_json(plan)
+    else:
+        print(_text(plan), end="")
+    return YES

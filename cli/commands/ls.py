@@ -1,0 +1,101 @@
+"""fumehood ls"""
+
+import argparse
+import os
+import time
+from contextlib import suppress
+
+from fumehood.base.status import YES
+from fumehood.base.text import Json, command_line, printable
+from fumehood.base.times import timestamp
+from fumehood.cli.invocation import Invocation, Parser, duration, print_json
+from fumehood.state.folder import StateFolder, Summary
+
+_HEADINGS = (
+    "SESSION",
+    "NAME",
+    "USER",
+    "STATE",
+    "STARTED (UTC)",
+    "EXIT",
+    "RAN",
+    "CHANGED",
+    "DENIED",
+    "COMMAND",
+)
+
+
+def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
+    if summary.state != "abandoned":
+        return summary
+    from fumehood.session.cleanup.salvage import with_true_counts
+
+    return with_true_counts(state, summary)
+
+
+def _processes(state: StateFolder, summary: Summary) -> list[Json]:
+    if summary.state == "exited":
+        return []
+    from fumehood.session.processes import live_processes
+
+    return live_processes(state, summary.session)
+
+
+def _holds_port(state: StateFolder, summary: Summary, port: int) -> bool:
+    return any(
+        each["port"] == port for process in _processes(state, summary) for each in process["listening"]
+    )
+
+
+def _was_live_since(state: StateFolder, summary: Summary, cutoff: str) -> bool:
+    if summary.state != "abandoned":
+        return summary.is_live or (summary.ended_at or "") >= cutoff
+    with suppress(OSError):
+        if timestamp(os.stat(state.log(summary.session)).st_mtime_ns) >= cutoff:
+            return True
+    return bool(_processes(state, summary))
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 1 << 16):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a port from 1 to 65535")
+    return int(text)
+
+
+def _row(summary: Summary) -> tuple[str, ...]:
+    changes = summary.changes if summary.state == "exited" else None
+    cells = (
+        *(
+            summary.session,
+            summary.name,
+            summary.user,
+            summary.state,
+            summary.started_at[:19].replace("T", " "),
+        ),
+        *(summary.exit_code, summary.execs, changes, summary.denials, command_line(summary.command, 50)),
+    )
+    return tuple("-" if cell is None else printable(str(cell)) for cell in cells)
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_json()
+    parser.add_argument("--since", type=duration, metavar="D", help="only those that were live in the last D")
+    parser.add_argument("--denied", action="store_true", help="only those with a denial")
+    parser.add_argument("--port", type=_port, metavar="N", help="only those that listen on that port now")
+    options = invocation.parse(parser)
+    state = invocation.state(options)
+    summaries = [_up_to_date(state, summary) for summary in state.summaries()]
+    if options.since is not None:
+        cutoff = timestamp(max(0, time.time_ns() - int(options.since * 1e9)))
+        summaries = [each for each in summaries if _was_live_since(state, each, cutoff)]
+    if options.denied:
+        summaries = [each for each in summaries if each.denials]
+    if options.port is not None:
+        summaries = [each for each in summaries if _holds_port(state, each, options.port)]
+    if options.json:
+        print_json([summary._asdict() for summary in summaries])
+        return YES
+    rows = [_HEADINGS, *map(_row, summaries)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    return YES

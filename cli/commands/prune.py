@@ -1,0 +1,82 @@
+"""fumehood prune"""
+
+import argparse
+import sys
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.status import NO, YES
+from fumehood.base.text import counted
+from fumehood.base.units import parse_size, spell_size
+from fumehood.cli.invocation import Invocation, Parser, duration, print_json
+from fumehood.service.record_files import RecordFiles
+from fumehood.service.snapshots import sweep_stores
+from fumehood.session.cleanup.pruner import choose
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _in_words(seconds: float) -> str:
+    """A bare 30 is seconds, which may not be what was meant."""
+    units = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+    unit, length = next((each for each in units if seconds and not seconds % each[1]), ("second", 1))
+    return f"{seconds / length:,.10g} {unit}{'s' * (seconds != length)}"
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    parser.add_argument(
+        "--older-than",
+        type=duration,
+        metavar="D",
+        help="those that ended longer ago: 30d, 12h; 30 is seconds",
+    )
+    parser.add_argument("--max-size", type=_size, metavar="N", help="the oldest, until all fit in 500M or 2G")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="say what would be deleted, and delete nothing"
+    )
+    parser.add_json()
+    options = invocation.parse(parser)
+    if options.older_than is None and options.max_size is None:
+        raise FumehoodError("nothing says which records to delete", "Give --older-than, --max-size or both.")
+    invocation.require_root()
+    state = invocation.state(options)
+    chosen, left, unclaimed = choose(state, options.older_than, options.max_size)
+    pruned, failed = [], []
+    for record in chosen:
+        try:
+            if not options.dry_run:
+                RecordFiles(state, record.session).remove_record()
+            pruned.append(record)
+        except OSError as error:
+            sys.stderr.write(explain(error).lines())
+            failed.append(record.session)
+            left += record.size
+    swept = set(unclaimed) if options.dry_run else sweep_stores(state, {each.session for each in pruned})
+    loose = sum(unclaimed.get(folder, 0) for folder in swept)
+    left += sum(unclaimed.values()) - loose
+    if options.json:
+        records = [{"session": each.session, "bytes": each.size} for each in pruned]
+        print_json(
+            {
+                "dry_run": options.dry_run,
+                "pruned": records,
+                "failed": failed,
+                "bytes_unclaimed": loose,
+                "bytes_left": left,
+            }
+        )
+    else:
+        verb, freed = "would prune" if options.dry_run else "pruned", sum(each.size for each in pruned)
+        print("".join(f"{verb} {each.session} ({spell_size(each.size)})\n" for each in pruned), end="")
+        if loose:
+            print(f"{verb} snapshot contents that no record needs ({spell_size(loose)})")
+        age = "" if options.older_than is None else f" (age limit: {_in_words(options.older_than)})"
+        sizes = f"{spell_size(freed + loose)}; {spell_size(left)} left"
+        print(f"{verb} {counted(len(pruned), 'record')}, {sizes}{age}")
+    if options.max_size is not None and left > options.max_size and not failed:
+        print("fumehood: sessions that are live or not yet reaped take more than --max-size", file=sys.stderr)
+    return NO if failed else YES

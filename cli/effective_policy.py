@@ -1,0 +1,50 @@
+"""The policy that `policy` and `context` speak of: the caller's own session's, or what `run` would use."""
+
+import argparse
+import os
+import sys
+from contextlib import nullcontext
+
+from fumehood.base.errors import FumehoodError
+from fumehood.cli.invocation import Invocation, Parser
+from fumehood.cli.rule_flags import add_rule_flags, gather_rules, has_rule_flags
+from fumehood.state.folder_list import record_folders
+from fumehood.state.policy_info import Briefing, own_briefing
+
+
+def add_wall_flags(parser: Parser) -> None:
+    add_rule_flags(parser)
+    parser.add_argument("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
+
+
+def find_walls(
+    invocation: Invocation, options: argparse.Namespace, *, may_be_coarse: bool = False
+) -> Briefing:
+    if not has_rule_flags(options) and (briefing := own_briefing()):
+        if briefing.policy.coarse_feedback and not may_be_coarse:
+            raise FumehoodError("this session's policy does not show its rules", "Ask the user.")
+        return briefing
+    if sys.platform != "linux":
+        raise FumehoodError("rules are worked out on Linux", "To try one on a record, use `replay --policy`.")
+    from fumehood.enforce.namespace.held import held_policy
+    from fumehood.enforce.resolve.resolver import Resolver
+    from fumehood.linux.identity import file_rights_of
+    from fumehood.linux.mount_table import MountTable
+    from fumehood.service.scratch import choose_scratch
+    from fumehood.session.client.caller import home_of
+    from fumehood.session.client.runner import current_folder
+
+    caller = invocation.caller
+    current_folder()
+    requests, _ = gather_rules(options, caller, [])
+    home = home_of(caller.user, caller.environment)
+    resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
+    records = record_folders(invocation.state(options))
+    try:
+        scratch = choose_scratch("ID")
+    except FumehoodError:
+        scratch = "/tmp/fumehood-ID"
+    with file_rights_of(caller.user) if os.geteuid() != caller.user.uid else nullcontext():
+        rules, matches, gaps = resolver.resolve(requests, records, scratch)
+        held = held_policy(rules.policy, matches)
+    return Briefing(None, None if options.backend == "auto" else options.backend, rules.policy, held, gaps)

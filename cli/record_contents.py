@@ -1,0 +1,76 @@
+"""A record together with the contents that its snapshot kept."""
+
+import os
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import Json
+from fumehood.cli.record import Record
+from fumehood.observer.receipt.file_states import Transition
+from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.snapshot.edits import Contents, Reader
+from fumehood.snapshot.store import MAX_FILE, Store, digest_of
+from fumehood.state.folder import StateFolder
+
+
+class Work(NamedTuple):
+    receipt: Json
+    transitions: list[Transition]
+    contents: Contents
+
+    def reader(self, *, withholds: bool) -> Reader:
+        return Reader.of(self.receipt, self.transitions, self.contents, withholds=withholds)
+
+    def require_snapshot(self) -> None:
+        session, state = self.receipt["session"], self.receipt["state"]
+        if not self.receipt["snapshot"]:
+            raise FumehoodError(
+                f"session {session} ran without --snapshot, so no content was kept",
+                "`fumehood show` lists what it changed. Add --snapshot to the next run.",
+            )
+        if state == "abandoned":
+            raise FumehoodError(
+                f"the record of session {session} stops before its end, so its changes were never settled",
+                "`fumehood show` lists what is known of them.",
+            )
+        for gap in self.receipt["gaps"]:
+            if gap["code"] == "snapshot-failed":
+                raise FumehoodError(gap["text"], "`fumehood show` lists what it changed.")
+        if not self.receipt["settled"]:
+            raise FumehoodError(
+                f"session {session} is still {state}", f"End it with `fumehood stop {session}`."
+            )
+
+
+def member_for(digest: str) -> str:
+    return f"content/{digest}"
+
+
+def contents_of(record: Record) -> Contents:
+    """From its bundle, from the folder that one was unpacked to, or from the store beside its log."""
+    folder = os.path.dirname(os.path.realpath(record.log.name))
+    uid = record.log.header.get("uid")
+    state = StateFolder(os.path.dirname(os.path.dirname(folder)))
+    store = Store(state.store(uid if isinstance(uid, int) else 0))
+
+    def read(digest: str) -> bytes | None:
+        member = member_for(digest)
+        if record.bundle:
+            file = record.bundle.open(member) if member in record.bundle else None
+        elif os.path.isfile(unpacked := os.path.join(folder, member)) and not os.path.islink(unpacked):
+            file = open(unpacked, "rb")  # noqa: SIM115 - closed below
+        else:
+            return store.read(digest)
+        if file is None:
+            return None
+        with file:
+            content = file.read(MAX_FILE)
+        return content if digest_of(content) == digest else None
+
+    return read
+
+
+def read_work(record: Record) -> Work:
+    transitions: list[Transition] = []
+    receipt = fold_receipt(record.log, is_supervised=record.is_supervised, transitions=transitions)
+    return Work(receipt, transitions, contents_of(record))

@@ -1,0 +1,1 @@
+"""A record's timeline, for a terminal. Internal."""

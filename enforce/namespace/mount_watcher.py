@@ -1,0 +1,107 @@
+"""A mount falls off when what it covers is replaced from outside. This puts it back."""
+
+import os
+
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import ancestors, is_within, lineage, parent
+from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_pins
+from fumehood.enforce.namespace.plan import Layer, Plan
+from fumehood.linux import libc, mounts
+from fumehood.linux.inotify import Arrivals
+from fumehood.linux.mount_table import MountTable
+from fumehood.policy.views import View
+
+
+class Upkeep:
+    def __init__(self, plan: Plan, view: View) -> None:
+        self._plan = plan
+        self._layers = [
+            layer for layer in plan.layers if not is_within(view.host_path(layer.path), plan.scratch.folder)
+        ]
+        self._paths = {*(layer.path for layer in self._layers), *plan.pins}
+        self._names = {name for path in self._paths for name in lineage(path)}
+        self.arrivals = Arrivals()
+        self._watch()
+
+    def _watch(self) -> None:
+        for folder in {folder for path in self._paths for folder in ancestors(path)}:
+            try:
+                self.arrivals.watch(folder)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                continue
+
+    def mend(self, init_pid: int) -> list[Gap]:
+        arrived = self.arrivals.read()
+        if arrived is not None and arrived.isdisjoint(self._names):
+            return []
+        self._watch()
+        attached = {mount.point for mount in MountTable.read(init_pid).mounts}
+        fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
+        pins = [pin for pin in self._plan.pins if arrived is None or not arrived.isdisjoint(lineage(pin))]
+        # A grant that a link has replaced only leads nowhere.
+        redirected = [
+            Gap(
+                "mount-lapsed",
+                f"{layer.path} now passes through a symlink, and what that leads to is NOT covered",
+            )
+            for layer in self._layers
+            if (arrived is None or not arrived.isdisjoint(lineage(layer.path)))
+            and os.path.realpath(layer.path) != layer.path
+            and layer.seal == "none"
+            and not _only_grants(layer, self._plan)
+        ]
+        if not fallen and not pins:
+            return redirected
+        outcome = "was put back" if lay_over(self._plan, fallen, pins, init_pid) else "could NOT be put back"
+        return redirected + [
+            Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
+            for layer in fallen
+            if not _only_grants(layer, self._plan)
+        ]
+
+
+def lay_over(plan: Plan, tops: list[Layer], pins: list[str], init_pid: int) -> bool:
+    """Each of `tops` arrives in one step with the layers beneath it, so that none lies open meanwhile."""
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
+            mounts.enter_private_namespace()
+            builder, paths = LayerBuilder(plan.scratch.masks), {top.path for top in tops}
+            tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]
+            beneath = [layer for layer in plan.layers if not paths.isdisjoint(ancestors(layer.path))]
+            built_pins = builder.build_pins(filter(_is_reached, pins))
+            attach_layers(built := builder.build([*tops, *beneath]))
+            stacks = [
+                (layer, mounts.clone(layer.path, recursive=True)) for layer, _ in built if layer in tops
+            ]
+            libc.setns(session, libc.CLONE_NEWNS)
+            attach_pins(built_pins)
+            attach_layers(stacks)
+            status = 0
+        finally:
+            os._exit(status)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def _is_reached(path: str) -> bool:
+    return _is_there(parent(path))
+
+
+def _is_there(path: str) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) == path
+
+
+def _only_grants(layer: Layer, plan: Plan) -> bool:
+    """While such a layer is off, more is refused and nothing more is allowed."""
+    under = max(
+        (
+            each
+            for each in (plan.base, *plan.layers)
+            if each.path != layer.path and is_within(layer.path, each.path)
+        ),
+        key=lambda each: len(each.path),
+    )
+    newly_sealed = layer.seal != "none" and under.seal == "none"
+    return not (layer.mask or newly_sealed or layer.attributes & ~under.attributes)

@@ -1,0 +1,1 @@
+"""Works out what the rules mean on this host's disk. Internal."""

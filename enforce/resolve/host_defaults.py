@@ -1,0 +1,117 @@
+"""The places that the default policy and the presets name."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from fumehood.base.paths import is_within, parent
+from fumehood.linux.mount_table import MountTable
+
+HARMLESS_DEVICES = tuple(
+    f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx")
+)
+SERVICE_SOCKETS = (
+    "/dev/log",
+    "/run/avahi-daemon/socket",
+    "/run/samba/winbindd",
+    "/run/systemd/journal/dev-log",
+    "/run/systemd/journal/socket",
+    "/run/systemd/journal/stdout",
+    "/run/systemd/resolve",
+    "/run/systemd/userdb",
+    "/var/lib/sss/pipes/nss",
+    "/var/run/nscd",
+)
+
+# Each sends a query for any name out of the host. The others may too, if they are set up to.
+RESOLVER_SOCKETS = ("/run/avahi-daemon/socket", "/run/systemd/resolve")
+CACHING_RESOLVER = "/var/run/nscd/socket"
+
+_RUNTIME_ENGINES = (
+    "docker.sock",
+    "podman/podman.sock",
+    "containerd/containerd.sock",
+    "buildkit/buildkitd.sock",
+)
+_HOME_ENGINES = (".docker/run/docker.sock", ".docker/desktop/docker.sock", ".rd/docker.sock")
+_KERNEL_FILESYSTEMS = frozenset(
+    {"bpf", "cgroup", "cgroup2", "configfs", "debugfs", "proc", "securityfs", "sysfs", "tracefs"}
+)
+# An editable install leaves these in a checkout, the rest of which a session may write.
+PACKAGES = (
+    *("base", "cli", "enforce", "gateways", "linux", "observer", "policy"),
+    *("probes", "protocol", "service", "session", "snapshot", "state"),
+)
+_MAX_KEY_FOLDERS = 200
+_KEY_HEADERS = (b"PRIVATE KEY", b"PuTTY-User-Key-File")
+
+
+def engine_sockets(environment: Mapping[str, str], home: str, uid: int) -> Iterator[str]:
+    """Where Docker, Podman and their kin listen, whether or not one runs now."""
+    runtime_folders = ["/run", "/var/run", f"/run/user/{uid}", environment.get("XDG_RUNTIME_DIR") or "/run"]
+    yield from (f"{folder}/{name}" for folder in runtime_folders for name in _RUNTIME_ENGINES)
+    yield from (f"{home}/{name}" for name in _HOME_ENGINES)
+    yield from named_engines(environment)
+
+
+def named_engines(environment: Mapping[str, str]) -> Iterator[str]:
+    for variable in ("DOCKER_HOST", "CONTAINER_HOST"):
+        if (address := environment.get(variable, "")).startswith("unix://"):
+            yield address.removeprefix("unix://")
+
+
+def temporary_folders(environment: Mapping[str, str], uid: int) -> Iterator[str]:
+    """A variable cannot make a folder private that is not the user's own runtime folder."""
+    yield "/tmp"
+    runtime = environment.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}"
+    if os.path.isdir(runtime) and os.stat(runtime).st_uid == uid and runtime.count("/") > 1:
+        yield runtime
+
+
+def kernel_folders(mounts: MountTable) -> tuple[str, ...]:
+    usual = ("/proc", "/sys")
+    elsewhere = (
+        mount.point
+        for mount in mounts.mounts
+        if mount.kind in _KERNEL_FILESYSTEMS and not any(is_within(mount.point, top) for top in usual)
+    )
+    return (*usual, *elsewhere)
+
+
+def installation(script: str) -> Iterator[str]:
+    """All that root runs at the next `fumehood run`."""
+    top = parent(parent(parent(os.path.realpath(__file__))))
+    places = [
+        # Python looks for modules in the script's folder first.
+        *((script, parent(os.path.realpath(script))) if os.path.isfile(script) and "/" in script else ()),
+        sys.executable,
+        sys.prefix if sys.prefix != sys.base_prefix else "",
+        parent(os.__file__),
+        *(folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))),
+        *(f"{top}/{package}" for package in PACKAGES),
+    ]
+    return filter(os.path.exists, places)
+
+
+def private_keys(home: str) -> list[str]:
+    """SSH keys, whatever their names. Call it with the file rights of their owner."""
+    folders = islice(os.walk(os.path.join(home, ".ssh"), followlinks=True), _MAX_KEY_FOLDERS)
+    return sorted(
+        filter(_is_key, (os.path.join(folder, name) for folder, _, names in folders for name in names))
+    )
+
+
+def _is_key(path: str) -> bool:
+    if path.endswith(".pub") or not os.path.isfile(path):
+        return False
+    if os.path.basename(path).startswith("id_") or os.path.exists(f"{path}.pub"):
+        return True
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            lines = file.read(4096).splitlines()
+    except OSError:
+        return False
+    return any(
+        header in line for line in lines if not line.lstrip().startswith(b"#") for header in _KEY_HEADERS
+    )

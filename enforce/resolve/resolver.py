@@ -1,0 +1,176 @@
+"""Works out what the rules mean on this host. Call it with the file rights of the session's owner."""
+
+import os
+import pwd
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import is_within, parent
+from fumehood.enforce.resolve import git, host_defaults
+from fumehood.enforce.resolve.glob_walk import Matches, find_matches
+from fumehood.enforce.resolve.host_defaults import private_keys
+from fumehood.enforce.resolve.link_targets import links_on, with_link_targets
+from fumehood.linux.mount_table import MountTable
+from fumehood.policy.combine import Host, combine
+from fumehood.policy.model import Policy, Request
+from fumehood.policy.rules import Rank, Rules
+from fumehood.policy.sources.gather import HOST_POLICY
+
+_SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+
+
+class Resolved(NamedTuple):
+    rules: Rules
+    matches: Matches
+    gaps: list[Gap]  # in the rules as they were given
+
+
+def _real(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(os.path.realpath, paths)))
+
+
+class Resolver(Host):
+    def __init__(self, environment: Mapping[str, str], home: str, uid: int, mounts: MountTable) -> None:
+        self.environment = environment
+        self._home = home
+        self._uid = uid
+        self._mounts = mounts
+        self._allows: list[str] = []
+
+    def resolve(
+        self, requests: Sequence[Request], records: Iterable[str], scratch: str, *, audit: bool = False
+    ) -> Resolved:
+        files = [parent(HOST_POLICY), *(each.file for each in requests if each.file)]
+        defaults = Policy(
+            audit=audit,
+            shared_memory=_real(filter(os.path.isdir, ["/dev/shm"])),
+            service_sockets=_real(host_defaults.SERVICE_SOCKETS),
+            engine_sockets=_real(host_defaults.engine_sockets(self.environment, self._home, self._uid)),
+            kernel_folders=host_defaults.kernel_folders(self._mounts),
+            installation=_real(host_defaults.installation(sys.argv[0])),
+            policy_files=(*_real(files), *(link for file in files for link in self.links_on(file))),
+            records=_real(records),
+            temporary_folders=_real(host_defaults.temporary_folders(self.environment, self._uid)),
+            scratch=scratch,
+            home=os.path.realpath(self._home),
+            cwd=os.getcwd(),
+        )
+        policy, gaps = combine(requests, self, defaults)
+        if policy.limits_network:
+            resolvers = _real(host_defaults.RESOLVER_SOCKETS)
+            policy = policy._replace(
+                service_sockets=tuple(each for each in policy.service_sockets if each not in resolvers)
+            )
+        rules = Rules(policy)
+        matches = find_matches(rules)
+        widened, unfollowed = with_link_targets(rules, matches)
+        if widened != policy:
+            rules = Rules(widened)
+        _check_allows(rules)
+        for path in self._allows:
+            check_links(path, rules)
+        return Resolved(rules, matches, [*gaps, *unfollowed, *_tracked_by_git(rules, matches)])
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+    def links_on(self, path: str) -> Iterator[str]:
+        return links_on(path)
+
+    def programs_named(self, name: str) -> list[str]:
+        folders = (*self.environment.get("PATH", "").split(":"), *_SYSTEM_PATH)
+        return [path for folder in folders if os.path.isfile(path := os.path.join(folder, name))]
+
+    def ssh_keys(self) -> list[str]:
+        return private_keys(self._home)
+
+    def roots(self, named: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
+        roots = named or (self._default_root(),)
+        for root in roots:
+            _check_root(root)
+        return roots
+
+    def git_folders(self, roots: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
+        return _real(folder for root in roots for folder in git.outside_folders(root))
+
+    def enclosing_git_folders(self, roots: tuple[str, ...]) -> tuple[str, ...]:
+        tops = {top for root in roots if (top := git.top_level(root)) and top != root}
+        return _real(each for top in sorted(tops) for each in git.outside_folders(top) or [f"{top}/.git"])
+
+    def note_allow(self, path: str) -> None:
+        self._allows.append(path)
+
+    def _default_root(self) -> str:
+        here = os.getcwd()
+        homes = [self._home]
+        with suppress(KeyError):
+            homes.append(pwd.getpwuid(self._uid).pw_dir or "/")
+        too_wide = _real(homes)
+        for root in (git.top_level(here), here):
+            if root and not any(is_within(folder, root) for folder in too_wide):
+                return root
+        raise FumehoodError(
+            f"{here} is too wide to become the workspace unasked",
+            "Change to the project's folder, or name the workspace with --root.",
+        )
+
+
+def check_links(path: str, rules: Rules) -> None:
+    target = os.path.realpath(path)
+    for link in links_on(path):
+        rule = rules.decide("write", link)
+        if rule.allows and rule.rank != Rank.DEFAULT and not is_within(target, rule.path):
+            raise FumehoodError(
+                f"an allow leads out of {rule.path} through the link {link}, which a session could have made",
+                f"If you mean {target}, name that path.",
+            )
+
+
+def _tracked_by_git(rules: Rules, matches: Matches) -> Iterator[Gap]:
+    exact = (rule.path for rule in rules.all if rule.rank == Rank.DENY and rule.hides and not rule.glob)
+    hidden = {*exact, *(path for path, rule in matches.paths.items() if rule.hides)}
+    for root in rules.policy.roots:
+        if tracked := git.tracked(root, sorted(path for path in hidden if is_within(path, root))):
+            text = f"git tracks the hidden {tracked[0]}: its history shows it, and git may fail on it"
+            yield Gap("hidden-but-tracked", text)
+
+
+def _check_root(root: str) -> None:
+    try:
+        mode = os.stat(root).st_mode
+    except OSError as error:
+        raise FumehoodError(
+            f"the root {root} cannot be used: {error.strerror}",
+            "Give --root a folder that exists and that the session's user can reach.",
+        ) from None
+    if not stat.S_ISDIR(mode):
+        raise FumehoodError(f"the root {root} is not a folder", "For one file, use --allow-write.")
+
+
+def _check_allows(rules: Rules) -> None:
+    for path in (*rules.policy.roots, *rules.policy.allow_write):
+        if (rule := rules.decide("write", path)).rank == Rank.OWN:
+            raise FumehoodError(
+                f"{path} cannot be made writable: it is part of {rule.name} ({rule.path})",
+                "Choose another path: no rule can allow this one.",
+            )
+    for path in host_defaults.HARMLESS_DEVICES:
+        if (rule := rules.decide("write", path)).rank == Rank.DENY and is_within(rule.path, "/dev"):
+            raise FumehoodError(
+                f"{rule.name} cannot hold for {path}, which every session may use",
+                "Drop the rule: all but the harmless devices are refused already.",
+            )
+    for path in (*rules.policy.roots, rules.policy.scratch or "/"):
+        if (rule := rules.decide("read", path)).rank == Rank.DENY:
+            raise FumehoodError(
+                f"{rule.name} would hide {path}, which the session needs, and no allow lifts a deny",
+                "Name the files or folders to hide, and none above it.",
+            )

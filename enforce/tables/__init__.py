@@ -1,0 +1,1 @@
+"""Compiles a policy into the tables that the probes walk. Internal."""

@@ -1,0 +1,85 @@
+"""The real engine. Each call has a connection to itself, so none can spill into another."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import quote
+
+import h11
+
+from fumehood.base.text import Json
+from fumehood.gateways.docker.calls import is_clean
+from fumehood.gateways.docker.documents import malformed
+from fumehood.gateways.docker.wire import CallError, Wire
+
+MAX_ANSWER = 16 << 20
+_PATIENCE = 60
+
+
+async def response_on(wire: Wire) -> h11.Response | h11.InformationalResponse:
+    while isinstance(event := await wire.receive(), h11.Response | h11.InformationalResponse):
+        if event.status_code == 101 or isinstance(event, h11.Response):
+            return event
+    raise ConnectionResetError
+
+
+def object_in(body: bytes) -> Json:
+    try:
+        document = json.loads(body)
+    except ValueError:
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+class Engine:
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def failure(self, error: Exception) -> CallError:
+        cause = getattr(error, "strerror", None) or "it gave no proper answer"
+        return CallError(502, f"fumehood: cannot use the engine at {self._address}: {cause}")
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Wire]:
+        with socket.socket(socket.AF_UNIX) as connection:
+            wire = Wire(connection, h11.CLIENT)
+            try:
+                await asyncio.get_running_loop().sock_connect(connection, self._address)
+            except OSError as error:
+                raise self.failure(error) from None
+            yield wire
+
+    async def call(self, method: str, target: str) -> tuple[int, Json]:
+        """For the gateway's own needs."""
+        headers = [("host", "docker"), ("connection", "close")]
+        headers += [("content-length", "0")] if method == "POST" else []
+        try:
+            async with asyncio.timeout(_PATIENCE), self.connect() as wire:
+                await wire.send(
+                    h11.Request(method=method, target=target, headers=headers), h11.EndOfMessage()
+                )
+                response = await response_on(wire)
+                return response.status_code, object_in(await wire.read_body(MAX_ANSWER))
+        except (OSError, h11.ProtocolError) as error:
+            raise self.failure(error) from None
+
+    async def _inspect(self, path: str) -> Json | None:
+        if not is_clean(path):
+            raise malformed("it holds a name that the engine cannot look up")
+        status, answer = await self.call("GET", quote(path))
+        if status == 404:
+            return None
+        if status != 200 or not answer:
+            raise CallError(status if status >= 400 else 502, str(answer.get("message", "no answer")))
+        return answer
+
+    async def container(self, name: str) -> Json | None:
+        return await self._inspect(f"/containers/{name.removeprefix('/')}/json")
+
+    async def volume(self, name: str) -> Json | None:
+        return await self._inspect(f"/volumes/{name}")
+
+    async def network(self, name: str) -> Json | None:
+        return await self._inspect(f"/networks/{name}")

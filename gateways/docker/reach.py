@@ -1,0 +1,169 @@
+"""What a container's settings reach for, read from the request alone. A field that is not known asks."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fumehood.base.text import Json
+from fumehood.gateways.docker.binds import Bind, Concern
+from fumehood.gateways.docker.documents import Struct, field_names
+
+PAST_THE_POLICY = "docker: no reach past the policy"
+NAMESPACES = ("NetworkMode", "PidMode", "IpcMode")  # those that can be another container's
+
+_CONFIG = field_names("""
+    Hostname Domainname User AttachStdin AttachStdout AttachStderr ExposedPorts Tty OpenStdin StdinOnce Env
+    Cmd Healthcheck ArgsEscaped Image Volumes WorkingDir Entrypoint NetworkDisabled MacAddress OnBuild Labels
+    StopSignal StopTimeout Shell HostConfig NetworkingConfig Name
+""")
+_HARMLESS = field_names("""
+    AutoRemove CapDrop ConsoleSize ContainerIDFile Dns DnsOptions DnsSearch ExtraHosts GroupAdd Init Links
+    PortBindings PublishAllPorts ReadonlyRootfs ShmSize Tmpfs Ulimits PidsLimit NanoCpus CpuShares CpuPeriod
+    CpuQuota CpusetCpus CpusetMems CpuCount CpuPercent Memory MemoryReservation MemorySwap MemorySwappiness
+    KernelMemory KernelMemoryTCP BlkioWeight BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps
+    BlkioDeviceReadIOps BlkioDeviceWriteIOps IOMaximumIOps IOMaximumBandwidth
+""")
+_SAFE_VALUES = {
+    "PidMode": (),
+    "UTSMode": (),
+    "UsernsMode": (),
+    "IpcMode": ("none", "private", "shareable"),
+    "CgroupnsMode": ("private",),
+    "Runtime": ("runc",),
+    "Isolation": ("default",),
+    "VolumeDriver": ("local",),
+}
+_JUDGED = field_names("""
+    Binds Mounts VolumesFrom NetworkMode Privileged SecurityOpt MaskedPaths ReadonlyPaths LogConfig
+    RestartPolicy Sysctls OomScoreAdj
+""") | {name.lower() for name in _SAFE_VALUES}
+_MOUNT = field_names(
+    "Type Source Target ReadOnly Consistency BindOptions VolumeOptions TmpfsOptions ImageOptions"
+)
+_BIND_OPTIONS = field_names(
+    "Propagation NonRecursive CreateMountpoint ReadOnlyNonRecursive ReadOnlyForceRecursive"
+)
+_NO_NEW_PRIVILEGES = ("no-new-privileges", "no-new-privileges:true", "no-new-privileges=true")
+_LOCAL_LOGS = ("", "json-file", "local", "none")
+_SHARING = frozenset(("shared", "rshared"))
+
+
+class Volume(NamedTuple):
+    name: str
+    is_read_only: bool = False
+
+
+def setting(name: str, value: object) -> Concern:
+    shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Concern(PAST_THE_POLICY, f"sets {name}={shown}")
+
+
+def unknown_settings(fields: Struct, known: frozenset[str]) -> Iterator[Concern]:
+    return (setting(name, fields[name]) for name in fields.set_beyond(known))
+
+
+@dataclass
+class Reach:
+    """`concerns` stand as they are. The rest is judged against the disk and the engine."""
+
+    concerns: list[Concern] = field(default_factory=list)
+    binds: list[Bind] = field(default_factory=list)
+    volumes: list[Volume] = field(default_factory=list)
+    networks: list[str] = field(default_factory=list)
+    restarts_on_failure: bool = False
+
+    def add_container(self, body: Struct) -> None:
+        host = body.struct("HostConfig")
+        self.add_host_config(host)
+        # Older engines also take the host's settings from the top level.
+        self.add_host_config(body, besides=_CONFIG)
+        modes = (host.text("NetworkMode") or "default", body.text("NetworkMode"))
+        self.networks += [mode for mode in modes if mode and not mode.startswith("container:")]
+        for name, endpoint in body.struct("NetworkingConfig").mapping("EndpointsConfig").items():
+            if name not in modes:
+                self.networks.append(name or "default")
+            self.add_endpoint(Struct(endpoint))
+
+    def add_endpoint(self, endpoint: Struct) -> None:
+        if network := endpoint.text("NetworkID"):
+            self.networks.append(network)
+
+    def add_host_config(self, host: Struct, besides: frozenset[str] = frozenset()) -> None:
+        self.concerns += unknown_settings(host, _HARMLESS | _JUDGED | besides)
+        self.concerns += _privileges(host)
+        restart = host.struct("RestartPolicy").text("Name")
+        if restart == "on-failure":
+            self.restarts_on_failure = True
+        elif restart not in ("", "no"):
+            self.concerns.append(Concern(PAST_THE_POLICY, f"restarts {restart}, even after a reboot"))
+        for spelling in host.texts("Binds"):
+            self._add_bind(spelling)
+        for mount in host.structs("Mounts"):
+            self._add_mount(mount)
+
+    def _add_bind(self, spelling: str) -> None:
+        source, *rest = spelling.split(":")
+        if not rest:
+            return  # an anonymous volume
+        options = set(",".join(rest[1:]).split(","))
+        is_read_only = "ro" in options and options.isdisjoint(("rw", "z", "Z"))  # z relabels the source
+        if options & _SHARING:
+            self.concerns.append(setting("Binds", spelling))
+        if "/" in source or source in ("", ".", ".."):
+            self.binds.append(Bind(source, is_read_only))
+        else:
+            self.volumes.append(Volume(source, is_read_only))
+
+    def _add_mount(self, mount: Struct) -> None:
+        kind, source, is_read_only = mount.text("Type"), mount.text("Source"), mount.flag("ReadOnly")
+        self.concerns += unknown_settings(mount, _MOUNT)
+        if kind == "bind":
+            options = mount.struct("BindOptions")
+            self.concerns += unknown_settings(options, _BIND_OPTIONS)
+            if options.text("Propagation") in _SHARING:
+                self.concerns.append(setting("Propagation", options["Propagation"]))
+            self.binds.append(Bind(source, is_read_only and not options.flag("ReadOnlyNonRecursive")))
+        elif kind == "volume":
+            driver = mount.struct("VolumeOptions").struct("DriverConfig")
+            self.add_volume_driver(driver.text("Name"), driver.mapping("Options"), is_read_only)
+            if source:
+                self.volumes.append(Volume(source, is_read_only))
+        elif kind not in ("tmpfs", "image"):
+            self.concerns.append(setting("a mount's Type", kind))
+
+    def add_volume_driver(self, driver: str, options: Json, is_read_only: bool = False) -> None:
+        """The local driver hands its options to mount(2), so a volume can be any mount at all."""
+        flags = set(str(options.get("o", "")).split(","))
+        if driver not in ("", "local"):
+            self.concerns.append(Concern(PAST_THE_POLICY, f"uses the volume driver {driver}"))
+        elif options.keys() <= {"size"}:
+            return
+        elif flags & {"bind", "rbind"} and flags <= {"bind", "rbind", "ro", "rw"}:
+            self.binds.append(Bind(str(options.get("device", "")), is_read_only))
+        elif options.get("type") != "tmpfs" or flags & {"bind", "rbind", "remount"}:
+            # Not `o`, which may hold a password.
+            mount = f"{options.get('device')} of type {options.get('type')}"
+            self.concerns.append(Concern(PAST_THE_POLICY, f"mounts {mount} as a volume"))
+
+
+def _privileges(host: Struct) -> Iterator[Concern]:
+    if host.flag("Privileged"):
+        yield Concern(PAST_THE_POLICY, "is privileged")
+    for name, safe in _SAFE_VALUES.items():
+        value = host.text(name)
+        if value and value not in safe and not (name in NAMESPACES and value.startswith("container:")):
+            yield setting(name, value)
+    for option in host.texts("SecurityOpt"):
+        if option not in _NO_NEW_PRIVILEGES:
+            yield setting("SecurityOpt", "seccomp=(a profile)" if option.startswith("seccomp={") else option)
+    for name in ("MaskedPaths", "ReadonlyPaths"):
+        if host[name] is not None:  # an empty list lifts the defaults
+            yield setting(name, host[name])
+    if (driver := host.struct("LogConfig").text("Type")) not in _LOCAL_LOGS:
+        yield Concern(PAST_THE_POLICY, f"uses the log driver {driver}")
+    for name in host.mapping("Sysctls"):
+        if not name.startswith("net."):
+            yield setting("Sysctls", name)
+    if (score := host["OomScoreAdj"]) and not (isinstance(score, int) and score > 0):
+        yield setting("OomScoreAdj", score)

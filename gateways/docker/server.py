@@ -1,0 +1,167 @@
+"""The session's Docker socket. Each call is read, judged, perhaps asked about, logged, and then sent on."""
+
+import asyncio
+import encodings.unicode_escape  # noqa: F401 (`printable` needs it, when Python's files may be out of reach)
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import h11
+
+from fumehood.base.text import Json, printable
+from fumehood.gateways.docker import calls, relay
+from fumehood.gateways.docker.documents import encode, malformed
+from fumehood.gateways.docker.engine import Engine
+from fumehood.gateways.docker.owned_resources import Holdings
+from fumehood.gateways.docker.review import Hearing
+from fumehood.gateways.docker.wire import CallError, Wire, alongside
+from fumehood.gateways.link import Link, Peer
+from fumehood.policy.rules import Rules
+
+MAX_CONNECTIONS = 256
+MAX_QUESTION = 7_000
+_LINGER_SECONDS = 2
+_IN_FLIGHT_SECONDS = 4
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+async def _send_error(client: Wire, error: CallError, *, is_head: bool = False) -> None:
+    body = b"" if error.status == 204 else encode({"message": printable(str(error))}) + b"\n"
+    headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
+    if client.http.their_state in (h11.IDLE, h11.SEND_BODY, h11.ERROR):
+        headers.append(("Connection", "close"))
+    head = h11.Response(status_code=error.status, reason=_PHRASES.get(error.status, ""), headers=headers)
+    await client.send(head, h11.Data(data=b"" if is_head else body), h11.EndOfMessage())
+
+
+async def _linger(client: Wire) -> None:
+    """A client that is still sending would see a broken pipe, and not the answer."""
+    client.socket.shutdown(socket.SHUT_WR)
+    async with asyncio.timeout(_LINGER_SECONDS):
+        await client.discard()
+
+
+class _Gateway:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._rules = Rules(link.policy)
+        self._engine = Engine(link.policy.docker_socket or "")
+        self._holdings = Holdings(self._engine, link)
+        self._connections: set[asyncio.Task[None]] = set()
+        self._in_flight: set[asyncio.Task[list[h11.Event]]] = set()
+
+    async def accept(self, listener: socket.socket) -> None:
+        while True:
+            try:
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError:
+                await asyncio.sleep(0.1)  # out of descriptors
+                continue
+            if not (peer := self._link.admit(connection)):
+                connection.close()
+                continue
+            task = asyncio.create_task(self._converse(connection, peer))
+            self._connections.add(task)
+            task.add_done_callback(self._connections.discard)
+            await asyncio.sleep(0)  # a flood of connections must not starve those that are open
+
+    async def close(self) -> None:
+        for task in self._connections:
+            task.cancel()
+        # A container that is being made must be known before it can be ended.
+        if pending := {*self._connections, *self._in_flight}:
+            await asyncio.wait(pending, timeout=_IN_FLIGHT_SECONDS)
+        await self._holdings.clear_up()
+
+    async def _converse(self, connection: socket.socket, peer: Peer) -> None:
+        with connection, suppress(OSError, h11.ProtocolError):
+            client = Wire(connection, h11.SERVER)
+            if len(self._connections) > MAX_CONNECTIONS:
+                await _send_error(client, CallError(503, f"fumehood: over {MAX_CONNECTIONS} connections"))
+            else:
+                while await self._serve_one(client, peer):
+                    client.http.start_next_cycle()
+            await _linger(client)
+
+    async def _serve_one(self, client: Wire, peer: Peer) -> bool:
+        """Whether another request may follow."""
+        is_head, hearing = False, None
+        try:
+            try:
+                if not isinstance(request := await client.receive(), h11.Request):
+                    return False
+                is_head = request.method == b"HEAD"
+                hearing = Hearing(
+                    calls.parse(request),
+                    peer,
+                    session=self._link.session,
+                    rules=self._rules,
+                    engine=self._engine,
+                    holdings=self._holdings,
+                )
+                await relay.take_body(client, hearing.call, hearing.route)
+            except h11.RemoteProtocolError:
+                raise malformed("it is not well-formed HTTP/1.1") from None
+            await self._clear(client, hearing)
+            if await self._forward(client, hearing):
+                return False
+        except CallError as error:
+            if not (hearing and hearing.is_logged):
+                what, line = (hearing.summary, hearing.request) if hearing else ("docker (unreadable)", "")
+                await self._link.log("docker", peer, what=what, request=line, outcome="unsent")
+            await _send_error(client, error, is_head=is_head)
+        return client.http.our_state is h11.DONE and client.http.their_state is h11.DONE
+
+    async def _clear(self, client: Wire, hearing: Hearing) -> None:
+        """Returns only if the call may go ahead, and is in the log."""
+        link, peer, outcome = self._link, hearing.peer, "passed"
+        while concerns := await hearing.judge():
+            what, rule = printable(hearing.question(concerns)), concerns[0].rule
+            if link.policy.audit:
+                await link.deny(peer, "docker", what[:MAX_QUESTION], rule, "it would ask", enforced=False)
+                outcome = "audited"
+            elif len(what) > MAX_QUESTION:  # never cut: nobody should approve what they cannot see
+                raise malformed(f"the ask would be over {MAX_QUESTION:,} characters")
+            elif (decision := await client.while_connected(link.ask(peer, what, rule))).is_approval:
+                outcome = "approved"
+            else:
+                await link.deny(peer, "docker", what, rule, decision.words())
+                hearing.is_logged = True
+                raise CallError(403, f"fumehood: {what} needs approval ({rule}): {decision.words()}")
+            hearing.settled.update(concerns)
+        outcome = "opaque" if hearing.route.kind == "tunnel" else outcome
+        if not await link.log("docker", peer, what=hearing.summary, request=hearing.request, outcome=outcome):
+            raise CallError(503, "fumehood: the call could not be logged, so it was not made")
+        hearing.is_logged = True
+
+    async def _forward(self, client: Wire, hearing: Hearing) -> bool:
+        """True if the connection holds no more HTTP."""
+        try:
+            if hearing.on_success:
+                task = asyncio.create_task(self._exchange(hearing, hearing.on_success))
+                self._in_flight.add(task)
+                task.add_done_callback(self._in_flight.discard)
+                await client.send(*await asyncio.shield(task))
+                return False
+            async with self._engine.connect() as engine:
+                return await relay.relay(client, engine, hearing.call, hearing.route)
+        except (OSError, h11.ProtocolError) as error:
+            if client.http.our_state is not h11.SEND_RESPONSE:
+                raise
+            raise self._engine.failure(error) from None
+
+    async def _exchange(
+        self, hearing: Hearing, on_success: Callable[[Json], Awaitable[None]]
+    ) -> list[h11.Event]:
+        async with self._engine.connect() as engine:
+            return await relay.exchange(engine, hearing.call, hearing.route, on_success)
+
+
+async def serve(listener: socket.socket, link: Link) -> None:
+    gateway = _Gateway(link)
+    listener.setblocking(False)
+    async with alongside(gateway.accept(listener)):
+        await link.ending.wait()
+    listener.close()
+    await gateway.close()

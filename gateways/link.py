@@ -1,0 +1,133 @@
+"""A gateway's tie to its supervisor, which alone writes the log and puts asks to people."""
+
+import asyncio
+import itertools
+import json
+import socket
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, NamedTuple
+
+from fumehood.base.text import Json
+from fumehood.linux.procfs import cgroup_of
+from fumehood.linux.sock_diag import cgroups_on_port, tcp_peer
+from fumehood.policy.model import Policy
+from fumehood.protocol.messages import Decision
+from fumehood.protocol.peers import peer_of
+
+MAX_MESSAGE = 96 << 10
+# So few that their answers always fit in the socket, and a busy gateway never blocks its supervisor.
+MAX_UNANSWERED = 64
+
+
+class Peer(NamedTuple):
+    """Who is at the far end of a connection, as the supervisor can look it up."""
+
+    pid: int | None = None
+    cookie: int | None = None
+
+
+class Orders(NamedTuple):
+    session: str
+    cgroup_id: int
+    policy: Policy
+    environment: Mapping[str, str]  # the caller's, with its keys and its own proxy
+    uid: int
+
+
+class Link:
+    def __init__(self, supervisor: socket.socket, orders: Orders) -> None:
+        self.session, self._cgroup_id, self.policy, self.environment, self.uid = orders
+        self._supervisor = supervisor
+        self._tickets = itertools.count()
+        self._answers: dict[int, asyncio.Future[Json | None]] = {}
+        self._is_lost = False
+        self._sending = asyncio.Lock()
+        self._turns = asyncio.Semaphore(MAX_UNANSWERED)
+        # Set when the session's processes have ended, or its supervisor has died.
+        self.ending = asyncio.Event()
+
+    def admit(self, connection: Any) -> Peer | None:
+        """None unless it comes from this session. Takes a socket, or a transport's "socket" extra."""
+        try:
+            if connection.family == socket.AF_UNIX:
+                peer = peer_of(connection)
+                is_ours = peer and cgroup_of(peer[0]).endswith(f"/fumehood-{self.session}/agent")
+                return Peer(pid=peer[0]) if peer and is_ours else None
+            far = tcp_peer(connection.getsockname(), connection.getpeername())
+        except OSError:
+            return None
+        return Peer(cookie=far.cookie) if far.cgroup_id == self._cgroup_id else None
+
+    def is_sessions_port(self, port: int) -> bool:
+        return self._cgroup_id in cgroups_on_port(port)
+
+    async def log(self, kind: str, peer: Peer | None, **fields: object) -> bool:
+        """False if it is not in the log. Then the use must not go ahead."""
+        answer = await self._request(next(self._tickets), "log", peer, kind=kind, fields=fields)
+        return bool(answer and answer["is_logged"])
+
+    async def deny(
+        self, peer: Peer, kind: str, target: str, rule: str, hint: str, *, enforced: bool = True
+    ) -> None:
+        await self._request(next(self._tickets), "deny", peer, denial=[kind, target, rule, hint, enforced])
+
+    async def ask(self, peer: Peer, what: str, rule: str) -> Decision:
+        """Cancelling it withdraws the ask."""
+        ticket = next(self._tickets)
+        try:
+            answer = await self._request(ticket, "ask", peer, what=what, rule=rule)
+        except asyncio.CancelledError:
+            await asyncio.shield(self._send({"call": "withdraw", "ticket": ticket}))
+            raise
+        return Decision(*answer["decision"]) if answer else Decision("refused", "the lack of a supervisor")
+
+    async def _request(self, ticket: int, call: str, peer: Peer | None, **fields: object) -> Json | None:
+        answer = self._answers[ticket] = asyncio.get_running_loop().create_future()
+        try:
+            async with self._turns:
+                message = {"call": call, "ticket": ticket, "peer": peer or Peer(), **fields}
+                return await answer if await self._send(message) else None
+        finally:
+            del self._answers[ticket]
+
+    async def _send(self, message: Json) -> bool:
+        data = json.dumps(message).encode()
+        if self._is_lost or len(data) > MAX_MESSAGE:
+            return False
+        try:
+            async with self._sending:
+                await asyncio.get_running_loop().sock_sendall(self._supervisor, data)
+        except OSError:
+            return False
+        return True
+
+    async def listen(self) -> None:
+        try:
+            while data := await asyncio.get_running_loop().sock_recv(self._supervisor, MAX_MESSAGE):
+                message = json.loads(data)
+                if message.get("is_ending"):
+                    self.ending.set()
+                elif (answer := self._answers.get(message["ticket"])) and not answer.done():
+                    answer.set_result(message)
+        except OSError:
+            pass
+        self._is_lost = True
+        self.ending.set()
+        for answer in self._answers.values():
+            if not answer.done():
+                answer.set_result(None)
+
+
+# Serves until `link.ending` is set, then clears up and returns.
+Gateway = Callable[[Link], Coroutine[None, None, None]]
+
+
+def run(gateways: list[Gateway], supervisor: socket.socket, orders: Orders) -> None:
+    async def serve_all() -> None:
+        link = Link(supervisor, orders)
+        listening = asyncio.create_task(link.listen())
+        await asyncio.gather(*(gateway(link) for gateway in gateways))
+        listening.cancel()
+
+    supervisor.setblocking(False)
+    asyncio.run(serve_all())

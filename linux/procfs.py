@@ -1,0 +1,52 @@
+"""What /proc tells of a process. One that has ended gives an OSError."""
+
+import resource
+from typing import NamedTuple
+
+from fumehood.base.files import read_text
+
+_RESOURCES, _LIMIT_NAME_WIDTH = 16, 25
+
+
+class Stat(NamedTuple):
+    name: str
+    parent: int
+    terminal: int  # its device number, or 0
+    started: int  # in clock ticks since the boot
+
+
+def stat_of(pid: int | str) -> Stat:
+    # The name may itself hold brackets and spaces.
+    head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(")")
+    fields = tail.split()
+    return Stat(head.partition("(")[2], int(fields[1]), int(fields[4]), int(fields[19]))
+
+
+def status_of(pid: int | str) -> dict[str, list[str]]:
+    lines = (line.partition(":") for line in read_text(f"/proc/{pid}/status").split("\n"))
+    return {name: value.split() for name, _, value in lines}
+
+
+def environment_of(pid: int | str) -> dict[str, str]:
+    """As it was at the exec. Python and sudo both edit their own copy."""
+    entries = (entry.partition("=") for entry in read_text(f"/proc/{pid}/environ").split("\0"))
+    return {name: value for name, has_value, value in entries if name and has_value}
+
+
+def cgroup_of(pid: int | str) -> str:
+    return next(line[3:] for line in read_text(f"/proc/{pid}/cgroup").split("\n") if line.startswith("0::"))
+
+
+def limits_of(pid: int) -> list[tuple[int, int]]:
+    """From /proc, since prlimit() on another user's process takes a capability that root may lack."""
+    try:
+        lines = read_text(f"/proc/{pid}/limits").split("\n")[1 : 1 + _RESOURCES]
+    except OSError:
+        return []
+
+    def value(word: str) -> int:
+        number = resource.RLIM_INFINITY if word == "unlimited" else int(word)
+        return number - 2**64 if number >= 2**63 else number
+
+    pairs = (line[_LIMIT_NAME_WIDTH:].split() for line in lines if line)
+    return [(value(pair[0]), value(pair[1])) for pair in pairs]

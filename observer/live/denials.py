@@ -1,0 +1,212 @@
+"""Explains refusals, and tells a mount's refusal from an ordinary failure."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from fumehood.base.paths import ancestors, lineage, parent
+from fumehood.base.text import Json, command_line
+from fumehood.observer.live.disk import HostDisk
+from fumehood.observer.log.redact import redact
+from fumehood.policy.model import COMMAND_LINE, Policy
+from fumehood.policy.rules import NO_ENGINE, Action, Rank, Rule, Rules, lifting_hint
+from fumehood.probes import layout
+
+if TYPE_CHECKING:
+    from fumehood.policy.commands import CommandMatch
+
+_MAX_INTERPRETERS = 5
+_COMMAND_WIDTH, _REDACTED_WIDTH = 500, 8192
+_DISK = HostDisk()
+# No hint suggests one of these as a whole: they hold keys, start-up files or folders on PATH.
+_SHARED_BY_MANY_TOOLS = (".cache", ".cargo", ".config", ".local", ".local/share", ".local/state", "go")
+_GIT_OBJECT = re.compile(r"/objects/(?:[0-9a-f]{2}|pack|info)/")
+
+
+class Denial(NamedTuple):
+    kind: str
+    target: str
+    rule: str
+    hint: str
+    enforced: bool = True
+
+    def fields(self) -> Json:
+        kind, target, rule, hint, enforced = self
+        return {
+            "denied": kind,
+            "target": target,
+            "rule": rule,
+            "hint": hint,
+            "count": 1,
+            "enforced": enforced,
+        }
+
+
+def too_many_execs(policy: Policy, program: str) -> Denial:
+    rule = f"max-execs {policy.max_execs}"
+    hint = lifting_hint(rule, policy.sources.get("max-execs", COMMAND_LINE))
+    return Denial("exec", program, rule, hint, enforced=not policy.audit)
+
+
+def refused_command(match: "CommandMatch", argv: list[str]) -> Denial:
+    hint = "it would wait for a person" if match.asks else lifting_hint(match.rule, match.source)
+    # Only the start is shown, and redacting megabytes would hold the supervisor up.
+    line = "\0".join(argv)
+    start = redact(line[:_REDACTED_WIDTH].split("\0"), is_cut=len(line) > _REDACTED_WIDTH)
+    return Denial("exec", command_line(start, _COMMAND_WIDTH), match.rule, hint)
+
+
+DOCKER_PORTS = (2375, 2376)
+
+
+def docker_port(target: str) -> Denial:
+    return Denial("connect", target, "default: no Docker ports (2375, 2376)", "no rule allows these ports")
+
+
+def direct_traffic(policy: Policy, target: str) -> Denial:
+    is_lookup = target.endswith(":53")
+    hint = "names are for the proxy in $HTTPS_PROXY" if is_lookup else f"allow it with --only-host {target}"
+    return Denial("connect", target, policy.network_rule, hint)
+
+
+def other_protocol(number: int) -> Denial:
+    target = {1: "ICMP", 58: "ICMPv6", 132: "SCTP"}.get(number, f"IP protocol {number}")
+    return Denial("connect", target, "a limited network has TCP and UDP alone", "no rule allows it")
+
+
+def device(path: str) -> Denial:
+    return Denial("write", path, "default: no devices", "name its path under /dev in --allow-write")
+
+
+def outside_process(action: int, pid: int) -> Denial:
+    verb = {layout.ACTION_SIGNAL: "signal", layout.ACTION_TRACE: "trace", layout.ACTION_ADJUST: "adjust"}[
+        action
+    ]
+    rule = f"default: may not {verb} a process outside the session"
+    return Denial("tamper", f"pid {pid}", rule, "no rule can allow this: start that process in the session")
+
+
+def is_optional_link(flags: int, paths: list[str]) -> bool:
+    """A local `git clone` tries to link each object, and copies when told EXDEV. Nothing was withheld."""
+    return bool(flags & layout.FLAG_LINK and _GIT_OBJECT.search(paths[0]))
+
+
+def _shedding(rule: Rule, path: str) -> Denial:
+    depending = "that glob" if rule.glob else f"the rule for {rule.path}"
+    hint = f"it cannot be moved, linked or replaced, since {depending} depends on it"
+    return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, hint)
+
+
+class Denials:
+    """Looks at the disk, so it needs the file rights of the session's owner."""
+
+    def __init__(self, rules: Rules, pins: Mapping[str, Rule]) -> None:
+        """`pins` are those that the back end has beside the policy's own."""
+        self._rules = rules
+        self._pins = pins
+        home = rules.policy.home
+        self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
+
+    def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
+        if rule.name == NO_ENGINE and rule.rank != Rank.OWN:
+            hint = f"use --docker for a gateway, or {rule.hint(path)}, which is as good as root on this host"
+            return Denial("connect", path, rule.name, hint)
+        if rule.action != "write":
+            return Denial(rule.action, path, rule.name, rule.hint(path))
+        if rule.is_explicit_deny:
+            return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, rule.hint(path))
+        needed, first = path, ""
+        # A device that the session cannot see is not a new file, and all of /dev is too much to suggest.
+        if (flags & layout.FLAG_ENTRY or not _DISK.mode(path)) and parent(path) != "/dev":
+            needed = next((each for each in ancestors(path) if stat.S_ISDIR(_DISK.mode(each))), path)
+        caveat = "" if _DISK.permits(needed, os.W_OK) else " (the user may not write there either)"
+        if needed in self._too_wide and needed != path:
+            needed = next(each for each in lineage(path) if parent(each) == needed)
+            first = "" if _DISK.mode(needed) else "create it first, then "
+        return Denial("write", path, rule.name, first + rule.hint(needed) + caveat)
+
+    def of_pinned(self, path: str) -> Denial | None:
+        denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
+        rule = (
+            self._rules.pinned.get(path)
+            or self._pins.get(path)
+            or next((rule for rule in denies if rule.is_explicit_deny), None)
+        )
+        return _shedding(rule, path) if rule else None
+
+    def of_shedding(self, paths: list[str]) -> Denial | None:
+        """A rename or a symlink that a probe refused, since it would have led around a rule."""
+        for denial in filter(None, map(self.of_pinned, paths)):
+            return denial
+        if len(paths) == 2 and (rule := self._rules.judge_move(*paths)):
+            hint = "the glob would match other files in the folder's new place; mv copies them one by one"
+            return Denial("write", paths[0], rule.name, hint)
+        return next((_shedding(rule, path) for path in paths if (rule := self._rules.judge_link(path))), None)
+
+    def of_failure(self, action: Action, error: int, flags: int, paths: list[str]) -> Denial | None:
+        """`paths` holds the call's source first, if it has two."""
+        if action == "exec":
+            return self._of_failed_exec(paths[0])
+        may_be_new = flags & layout.FLAG_MAY_CREATE or paths[0].startswith("@")
+        # An editor removes its draft as soon as the save has failed. Only a source that is there gets these.
+        had_source = len(paths) == 2 and error in (errno.EBUSY, errno.EXDEV)
+        if not may_be_new and not had_source and not _DISK.mode(paths[0]):
+            return None
+        # Git removes each folder that it may have emptied. One that is not empty would have stayed anyway.
+        is_removal = error == errno.EBUSY and len(paths) == 1
+        if is_removal and self._rules.allows("write", paths[0]) and _DISK.names(paths[0]):
+            return None
+        for path in paths:
+            rule = self._rules.decide(action, path)
+            if not rule.allows and self._is_ours(action, error, flags, path):
+                return self.by_rule(rule, path, flags)
+            if error in (errno.EBUSY, errno.EXDEV) and (denial := self.of_pinned(path)):
+                return denial
+            # The name is allowed, but it lies in a folder on a read-only mount.
+            if error == errno.EROFS and not (above := self._rules.decide("write", parent(path))).allows:
+                return self.by_rule(above, path, flags)
+            if error == errno.EBUSY and stat.S_ISSOCK(_DISK.mode(path)):
+                return self.by_rule(self._rules.decide("connect", path), path, flags)
+        return None
+
+    def _is_ours(self, action: Action, error: int, flags: int, path: str) -> bool:
+        if path.startswith("@"):
+            return error == errno.EPERM
+        # Nothing can be seen beneath a mask, so any refusal there is the mask's.
+        if self._rules.decide(action, path).hides:
+            return True
+        if action == "connect":
+            if error == errno.ECONNREFUSED and self._rules.allows("write", path):
+                return False
+            return _DISK.permits(path, os.W_OK) and stat.S_ISSOCK(_DISK.mode(path))
+        if error != errno.EACCES:
+            return error in (errno.EROFS, errno.EXDEV, errno.EBUSY)
+        # Masks, seals and Landlock answer as the file's own permissions do.
+        if action == "read":
+            return _DISK.permits(path, os.R_OK)
+        return _DISK.permits(
+            parent(path) if flags & layout.FLAG_ENTRY or not _DISK.mode(path) else path, os.W_OK
+        )
+
+    def _of_failed_exec(self, program: str) -> Denial | None:
+        for _ in range(_MAX_INTERPRETERS):
+            if not stat.S_ISREG(_DISK.mode(program)) or not _DISK.permits(program, os.X_OK):
+                return None
+            if not (rule := self._rules.decide("exec", program)).allows:
+                return self.by_rule(rule, program, 0)
+            program = _interpreter(program)
+        return None
+
+
+def _interpreter(script: str) -> str:
+    try:
+        descriptor = os.open(script, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
+        with open(descriptor, "rb", buffering=0) as file:
+            line = (file.read(256) or b"").partition(b"\n")[0].replace(b"\0", b" ")
+    except OSError:
+        return ""
+    words = line[2:].split() if line.startswith(b"#!") else []
+    return os.path.realpath(os.fsdecode(words[0])) if words else ""

@@ -1,0 +1,77 @@
+"""Turns the probes' subjects into the host's paths."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from fumehood.base.paths import lineage, rebase
+from fumehood.linux.mount_table import Location, MountTable
+from fumehood.policy.rules import Rules
+from fumehood.probes.layout import DEVICE_BYTES
+
+_MAX_REMEMBERED_FOLDERS, _MAX_REMEMBERED_LABELS = 20_000, 256
+_ENCODING = sys.getfilesystemencoding()
+
+
+def location_of(subject: bytes) -> Location:
+    return Location(
+        int.from_bytes(subject[:DEVICE_BYTES], "little"), os.fsdecode(subject[DEVICE_BYTES:]) or "/"
+    )
+
+
+class Namer:
+    def __init__(self, rules: Rules, host: MountTable, session: MountTable, masks: Mapping[str, str]) -> None:
+        """`session` is the session's own view, and `masks` maps each mask to the path that it covers."""
+        self._rules = rules
+        self._tables = [host, session]
+        self._masks = masks
+        self._folders: dict[bytes, str] = {}
+        self._labels: dict[bytes, str] = {}
+        self._devices_sought: set[int] = {0}
+
+    def path(self, subject: bytes) -> str | None:
+        """None if the host shows the object nowhere."""
+        holder, _, name = subject.rpartition(b"/")
+        folder = self._folders.get(holder)
+        if folder is None:
+            # The slash may be a byte of the device's number.
+            folder = self._find(holder) if len(holder) >= DEVICE_BYTES else None
+            # Elsewhere the last name matters too: it may be a mask, or a root that is a bind mount.
+            if folder is None or not self._rules.allows("write", folder):
+                return self._find(subject)
+            if len(self._folders) > _MAX_REMEMBERED_FOLDERS:
+                self._folders.clear()
+            folder = self._folders[holder] = folder.rstrip("/") + "/"
+        return folder + name.decode(_ENCODING, "surrogateescape")
+
+    def denied_path(self, subject: bytes) -> str | None:
+        """As `path`, with no shortcut: a deny may name the file by way of another mount than its folder."""
+        return self._find(subject)
+
+    def label(self, subject: bytes) -> str:
+        """As `path`, but falls back on the object's place in its own filesystem."""
+        if (label := self._labels.get(subject)) is None:
+            if len(self._labels) > _MAX_REMEMBERED_LABELS:
+                self._labels.clear()
+            label = self._labels[subject] = self.path(subject) or location_of(subject).path
+        return label
+
+    def _weight(self, path: str) -> tuple[bool, bool]:
+        """Of an object's names, the one that its rule speaks of."""
+        rule = self._rules.decide("write", path)
+        return rule.is_explicit_deny, rule.allows
+
+    def _find(self, subject: bytes) -> str | None:
+        location = location_of(subject)
+        paths = next(filter(None, (table.paths_to(location) for table in self._tables)), None)
+        if not paths:
+            if location.device in self._devices_sought:
+                return None
+            self._devices_sought.add(location.device)
+            self._tables.append(MountTable.read())
+            return self._find(subject)
+        path = max(paths, key=self._weight) if paths[1:] else paths[0]
+        for mask in lineage(path):
+            if mask in self._masks:
+                return rebase(path, mask, self._masks[mask])
+        return path

@@ -1,0 +1,197 @@
+"""The supervisor's side of the record: ring to log, the live counters, and the settling at the end."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
+from typing import cast
+
+from fumehood.base.errors import explain
+from fumehood.base.gaps import Gap
+from fumehood.base.text import Json, counted
+from fumehood.base.times import now
+from fumehood.linux.identity import Identity, file_rights_of
+from fumehood.observer.live.denials import Denial
+from fumehood.observer.live.disk import HostDisk
+from fumehood.observer.live.other_names import MAX_NAMES, find_other_names
+from fumehood.observer.live.repeats import Repeats
+from fumehood.observer.live.translate import Translator
+from fumehood.observer.log.capped import CappedLog
+from fumehood.observer.log.writer import open_lines
+from fumehood.observer.metrics.counts import count_event, series_key
+from fumehood.observer.receipt.net_changes import net_changes
+from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.policy.rules import Rules
+from fumehood.probes import layout
+from fumehood.probes.registration import Enrolment
+from fumehood.probes.ring import FRAME_BYTES
+
+_CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
+_RECENT_DENIALS = 200
+_COARSEST_FILE_TIME_NS = 10**9
+
+
+class Recorder:
+    def __init__(self, enrolment: Enrolment, translator: Translator, rules: Rules, owner: Identity) -> None:
+        self._enrolment = enrolment
+        self._translator = translator
+        self._rules = rules
+        self._owner = owner
+        self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
+        self._touched = translator.touched
+        self._repeats = Repeats()
+        self._engine_sockets = frozenset(
+            filter(None, (*rules.policy.engine_sockets, rules.policy.docker_socket))
+        )
+        self._worst_lag_ns = 0
+        self._losses_logged = 0
+        self.counts: Counter[str] = Counter()
+        self._recent_denials: deque[Json] = deque(maxlen=_RECENT_DENIALS)
+        self.denials_seen = 0
+        # With a snapshot: corrects the net changes, and gives the "content" events.
+        self.compare: Callable[[list[Json]], tuple[list[Json], list[Json]]] | None = None
+
+    def open_log(self, descriptor: int, header: Json, cap: int) -> None:
+        """Until now only the init has run, and nothing that it does is an event."""
+        self.log = CappedLog(descriptor, cap)
+        self.log.begin(header)
+
+    def drain_batch(self) -> int:
+        """How many bytes it took from the ring."""
+        ring = self._enrolment.ring
+        if not (batch := ring.peek()):
+            return 0
+        with file_rights_of(self._owner):
+            events, size = self._translator.translate(batch)
+        ring.release(size)
+        if events:
+            self._write(events)
+        if size:
+            first_time = layout.EVENT.unpack_from(batch, FRAME_BYTES)[0]
+            self._worst_lag_ns = max(self._worst_lag_ns, clock_gettime_ns(CLOCK_BOOTTIME) - first_time)
+        return size
+
+    def _write(self, events: list[Json | str]) -> None:
+        lines: list[str] = []
+        are_file_events = True
+        for kind, run in groupby(events, type):
+            if kind is str:
+                lines += cast(Iterable[str], run)
+            else:
+                are_file_events = False
+                lines += open_lines([event for event in cast(Iterable[Json], run) if self._is_news(event)])
+        self.log.add_lines(lines, are_file_events=are_file_events)
+
+    def _is_news(self, event: Json) -> bool:
+        self._count(event)
+        return not self._repeats.holds(event)
+
+    def _count(self, event: Json) -> None:
+        count_event(self.counts, event, self._engine_sockets)
+        if event["kind"] == "deny":
+            self._recent_denials.append(event)
+            self.denials_seen += 1
+
+    def denials_since(self, seen: int) -> list[Json]:
+        """The latest of those that came after `denials_seen` had that value."""
+        return list(self._recent_denials)[max(0, len(self._recent_denials) - (self.denials_seen - seen)) :]
+
+    def take_lag_ms(self) -> int:
+        """The longest that an event took from its probe to the log, since the last call."""
+        lag_ns, self._worst_lag_ns = self._worst_lag_ns, 0
+        return lag_ns // 10**6
+
+    def drain(self) -> None:
+        """Takes what is there now, so it ends even if the session goes on at full speed."""
+        waiting = self._enrolment.ring.backlog()
+        while waiting > 0 and (size := self.drain_batch()):
+            waiting -= size
+
+    def write_repeats(self) -> None:
+        if repeats := self._repeats.take():
+            self.log.add(repeats)
+
+    def catch_up(self) -> None:
+        """After this, the log has all that has happened."""
+        self.drain()
+        self.write_repeats()
+
+    def note(self, kind: str, **fields: object) -> bool:
+        """False if it could not be written."""
+        return self.log.add([{"kind": kind, "time": now(), **fields}])
+
+    def note_denial(self, actor: int, denial: Denial) -> None:
+        """For a refusal that no probe made."""
+        self.drain()
+        self.note_counted("deny", by=actor, **denial.fields())
+
+    def note_counted(self, kind: str, **fields: object) -> bool:
+        event = {"kind": kind, "time": now(), **fields}
+        return not self._is_news(event) or self.log.add([event])
+
+    def note_gaps(self, gaps: Iterable[Gap]) -> None:
+        for gap in gaps:
+            self.note("gap", code=gap.code, text=gap.text)
+
+    def count_losses(self) -> int:
+        lost = self._enrolment.lost_events() + self._translator.unnamed + self.log.losses
+        self.counts["events_lost"] = lost
+        # Near the cap, these lines come ever more rarely.
+        is_news = lost > self._losses_logged * (2 if self.log.is_capped else 1)
+        if is_news and self.log.add_all_or_none([{"kind": "lost", "time": now(), "total": lost}]):
+            self._losses_logged = lost
+        return lost
+
+    def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool) -> str:
+        """Settles the changes and writes the last event. Returns its time."""
+        self.catch_up()
+        self._settle()
+        if not is_empty:
+            self.log.add_gap(Gap("stuck-process", "a killed process has not ended; it stays confined"))
+        self.log.tell_what_was_left_out()
+        time, lost = now(), self.count_losses()
+        self.log.add(
+            [{"kind": "end", "time": time, "ended_by": ended_by, "exit_code": exit_code, "lost_events": lost}]
+        )
+        return time
+
+    def _add_other_names(self) -> bool:
+        """False if the search for them was cut short."""
+        if not self._touched.shared:
+            return True
+        found, is_whole = find_other_names(self._rules.policy.roots, self._touched.shared, self._started_ns)
+        for path, inode in found.items():
+            self._touched.add_other_name(
+                path, inode, self._translator.authority(self._rules.decide("write", path))
+            )
+        return is_whole
+
+    def _note_snapshot_failure(self, cause: str) -> None:
+        self.log.add_gap(Gap("snapshot-failed", f"the changes' content was not kept: {cause}"))
+
+    def _settle(self) -> None:
+        with file_rights_of(self._owner):
+            has_all_names = self._add_other_names()
+            changes = net_changes(self._touched, HostDisk())
+        if not has_all_names:
+            text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
+            self.log.add_gap(Gap("other-names", text))
+        contents: list[Json] = []
+        try:
+            changes, contents = self.compare(changes) if self.compare else (changes, contents)
+        except (OSError, ValueError, AttributeError, StopIteration) as error:
+            self._note_snapshot_failure(explain(error).cause)
+        self.counts.update(series_key("file_changes", change["change"]) for change in changes)
+        if self.log.room() < _AMPLE_FOR_A_CHANGE * len(changes):
+            changes.sort(key=lambda change: not runs_later(change["path"]))
+        time, is_whole = now(), True
+        for kind, entries in (("change", changes), ("content", contents)):
+            for start in range(0, len(entries), _CHANGES_PER_WRITE):
+                batch = entries[start : start + _CHANGES_PER_WRITE]
+                is_whole &= self.log.add([{"kind": kind, "time": time, **each} for each in batch])
+        # With half of a rename, `undo` would remove the file and put nothing back.
+        if contents and not is_whole:
+            self._note_snapshot_failure("the log had no room for all of them")
+        if blind := self._touched.blind_renames:
+            text = f"{counted(blind, 'rename')} may have replaced a file that is listed as created"
+            self.log.add_gap(Gap("replaced-unknown", text))

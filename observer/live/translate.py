@@ -1,0 +1,343 @@
+"""Turns the ring's records into the effect log's events. Both back ends pass through here."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Mapping
+
+from fumehood.base.paths import is_within, parent
+from fumehood.base.status import exit_code
+from fumehood.base.text import Json
+from fumehood.base.times import timestamp
+from fumehood.observer.live import denials
+from fumehood.observer.live.denials import Denial, Denials
+from fumehood.observer.live.fast_path import Shortcuts, repeat_key
+from fumehood.observer.live.other_names import INODE_MASK
+from fumehood.observer.live.path_resolver import Namer
+from fumehood.observer.live.ring_event import ATTRIBUTES, FILE_KINDS, TYPES, Record, parse_record
+from fumehood.observer.log.redact import redact
+from fumehood.observer.log.writer import open_lines
+from fumehood.observer.receipt.touched import Touched
+from fumehood.policy.model import Scratch
+from fumehood.policy.rules import ACTIONS, Rank, Rule, Rules
+from fumehood.probes import layout
+from fumehood.probes.ring import FRAME_BYTES
+
+_FOLDED_KINDS = (layout.KIND_CONNECT_IP, layout.KIND_CONNECT_UNIX, layout.KIND_DENIED, layout.KIND_FAILED)
+_DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
+_REMEMBERED_CALLERS = 4096
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
+_NO_RULE = "none: changed through a descriptor that was handed in"
+
+
+def _address(raw: bytes) -> str:
+    if raw.startswith(_IPV4_MAPPED):
+        return socket.inet_ntop(socket.AF_INET, raw[len(_IPV4_MAPPED) :])
+    return socket.inet_ntop(socket.AF_INET6, raw)
+
+
+def _endpoint(record: Record) -> str:
+    address = _address(record.first)
+    return f"[{address}]:{record.number}" if ":" in address else f"{address}:{record.number}"
+
+
+def _protocol(record: Record) -> str:
+    return {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}.get(record.detail, str(record.detail))
+
+
+class Translator:
+    """Looks at the disk, so it needs the file rights of the session's owner."""
+
+    def __init__(self, rules: Rules, namer: Namer, pins: Mapping[str, Rule]) -> None:
+        self._rules = rules
+        self.name_rules()
+        self._namer = namer
+        self._denials = Denials(rules.enforced, pins)
+        self._audited = Denials(rules, {})
+        self._commands = None
+        if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
+            from fumehood.policy.commands import CommandRules
+
+            self._commands = CommandRules(rules.policy)
+        self._last_commands: dict[str, tuple[int, tuple[str, ...]]] = {}
+        self._gateway_callers: dict[int, int] = {}
+        scratch = Scratch(rules.policy.scratch or "")
+        self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
+        self._missed: set[Rule] = set()
+        self._pending: dict[int, Json] = {}
+        self._events: list[Json | str] = []
+        self.touched = Touched()
+        self.shortcuts = Shortcuts(namer.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
+        self.last_exec = 0
+        self._boot_time = 0
+        self._handlers: dict[int, Callable[[Record], Json | None]] = {
+            **dict.fromkeys(FILE_KINDS, self._file),
+            layout.KIND_EXEC: self._exec,
+            layout.KIND_EXIT: self._exit,
+            layout.KIND_OUTCOME: self._outcome,
+            layout.KIND_LISTEN: self._listen,
+            layout.KIND_CONNECT_IP: self._connect_ip,
+            layout.KIND_CONNECT_UNIX: self._connect_unix,
+            layout.KIND_DENIED: self._deny,
+            layout.KIND_FAILED: self._deny,
+        }
+        self.unnamed = 0  # changes to files that have no path on the host, or too long a one
+        self.refused_to_init: set[str] = set()
+
+    def name_rules(self) -> None:
+        """Again after each grant."""
+        self._rule_names = ["", *map(self.authority, self._rules.all)]
+
+    def _rule_name(self, verdict: int) -> str:
+        return self._rule_names[verdict & layout.VERDICT_RULE]
+
+    def authority(self, rule: Rule) -> str:
+        """What a change is put down to."""
+        if rule.allows:
+            return rule.name
+        if self._rules.policy.audit and rule.rank != Rank.OWN:
+            return f"audit: against {rule.name}"
+        return f"none: against {rule.name}" if rule.is_explicit_deny else _NO_RULE
+
+    def translate(self, batch: bytes) -> tuple[list[Json | str], int]:
+        """The events, and how many bytes they took. File events are already lines, and in `touched`."""
+        self._boot_time = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        events = self._events = []
+        self.shortcuts.repeats.clear()
+        offset = 0
+        while True:
+            offset = self.shortcuts.take(batch, offset, self._boot_time, events.append)
+            length = int.from_bytes(batch[offset : offset + 4], "little")
+            start, following = offset + FRAME_BYTES, offset + (FRAME_BYTES + length + 7 & -8)
+            # So too if it is unfinished, which is the length's top bit.
+            if following > len(batch):
+                return events, offset
+            record = parse_record(batch[start : start + length])
+            if record.flags & layout.FLAG_FROM_INIT:
+                self._note_canary(record)
+            elif record.kind == layout.KIND_CONNECT_IP and record.was:
+                self._note_gateway_caller(record)
+            else:
+                event = self._handlers[record.kind](record)
+                if record.kind in _FOLDED_KINDS:
+                    self.shortcuts.repeats[repeat_key(record.actor, batch, offset, length)] = event
+            offset = following
+
+    def _note_canary(self, record: Record) -> None:
+        if record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
+            self.refused_to_init.add(denial.target)
+
+    def _add(self, kind: str, record: Record, **fields: object) -> Json:
+        event = {"kind": kind, "time": timestamp(self._boot_time + record.time), **fields}
+        self._events.append(event)
+        return event
+
+    def _add_file_event(self, event: Json) -> None:
+        self.touched.add(event)
+        self._events += open_lines([event])
+        if self.shortcuts.watch:
+            self.shortcuts.watch(event["path"], event["by"])
+
+    def _exec(self, record: Record) -> None:
+        self.last_exec = max(self.last_exec, record.actor)
+        argv = os.fsdecode(record.arguments.removesuffix(b"\0")).split("\0")
+        event = self._add(
+            "exec",
+            record,
+            id=record.actor,
+            parent=record.number or None,
+            pid=record.pid,
+            argv=redact(argv, is_cut=bool(record.flags & layout.FLAG_ARGV_CUT)),
+            exe=self._namer.label(record.first),
+            cwd=self._namer.label(record.second),
+        )
+        if record.flags & layout.FLAG_ARGV_CUT:
+            event["argv_cut"] = True
+        if self._rules.policy.audit:
+            self._audit_exec(record, event["exe"], argv)
+
+    def _audit_exec(self, record: Record, program: str, argv: list[str]) -> None:
+        """With no gate, the rules that the gate holds are judged afterwards."""
+        policy = self._rules.policy
+        names = {os.path.basename(each) for each in (program, *argv[:1])}
+        match = self._commands.match(names, argv) if self._commands else None
+        # `env` and the interpreter that it starts are one command.
+        if match and self._last_commands.get(match.rule) != (record.pid, match.words):
+            self._last_commands[match.rule] = record.pid, match.words
+            denial = denials.refused_command(match, argv)._replace(enforced=False)
+            self._add("deny", record, by=record.number, **denial.fields())
+        if policy.max_execs and record.actor > policy.max_execs:
+            self._add("deny", record, by=record.number, **denials.too_many_execs(policy, program).fields())
+
+    def _exit(self, record: Record) -> None:
+        self._add("exit", record, id=record.actor, exit_code=exit_code(record.number))
+
+    def _path(self, subject: bytes, flags: int) -> str | None:
+        path = self._namer.path(subject)
+        if path is None or not flags & layout.FLAG_UNRESOLVED:
+            return path
+        if is_within(path, "/proc"):
+            return None
+        if flags & layout.FLAG_FOLLOW:
+            return os.path.realpath(path)
+        path = path.rstrip("/")
+        return os.path.join(os.path.realpath(parent(path)), os.path.basename(path))
+
+    def _file(self, record: Record) -> None:
+        kind, flags = record.kind, record.flags
+        path = self._path(record.first, flags)
+        old_path = self._path(record.second, flags) if record.second else ""
+        if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
+            self.unnamed += 1
+            return
+        rule = self._rule_name(record.verdict)
+        if flags & layout.FLAG_UNRESOLVED or not record.verdict & layout.VERDICT_RECORD:
+            decided = self._rules.decide("write", path)
+            if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
+                return
+            rule = self.authority(decided)
+            self._note_miss(decided, path, record)
+        if old_path and (flags & layout.FLAG_PINNED or self._rules.policy.audit):
+            self._check_source(old_path, record)
+        event = {
+            "kind": FILE_KINDS[kind],
+            "time": timestamp(self._boot_time + record.time),
+            "by": record.actor,
+            "path": path,
+            "rule": rule,
+        }
+        if kind == layout.KIND_CREATE or kind == layout.KIND_DELETE:
+            event["type"] = TYPES.get(record.detail, "other")
+        elif kind == layout.KIND_ATTR:
+            event["what"] = ATTRIBUTES[record.detail]
+        if old_path:
+            event["old_path"] = old_path
+        if flags & _DETAILED:
+            self._add_flags(event, record)
+        if flags & layout.FLAG_PENDING:
+            self._pending[record.thread] = event
+        else:
+            self._add_file_event(event)
+
+    def _note_miss(self, rule: Rule, path: str, record: Record) -> None:
+        is_lifted = self._rules.policy.audit and rule.rank != Rank.OWN
+        if rule.is_explicit_deny and not is_lifted and rule not in self._missed:
+            self._missed.add(rule)
+            self._add("gap", record, code="deny-missed", text=f"{rule.name} did not hold for {path}")
+
+    def _check_source(self, path: str, record: Record) -> None:
+        """Of a rename or a link that went through."""
+        self._note_miss(self._rules.pinned.get(path) or self._rules.decide("write", path), path, record)
+        if (
+            self._rules.policy.audit
+            and path in self._rules.pinned
+            and (denial := self._audited.of_pinned(path))
+        ):
+            self._add("deny", record, by=record.actor, **denial._replace(enforced=False).fields())
+
+    @staticmethod
+    def _add_flags(event: Json, record: Record) -> None:
+        if record.flags & layout.FLAG_WAS_KNOWN:
+            if record.kind == layout.KIND_RENAME:
+                event["replaced"] = bool(record.was)
+            elif not record.flags & layout.FLAG_UNTIMED:
+                # As text, since a time in nanoseconds is more than most JSON readers can hold.
+                event["was"] = str(record.was)
+        if record.flags & layout.FLAG_EXCHANGE:
+            event["exchange"] = True
+        if record.flags & layout.FLAG_SHARED:
+            event["inode"] = record.number & INODE_MASK
+
+    def _outcome(self, record: Record) -> None:
+        event = self._pending.pop(record.thread, None)
+        if event and record.number == 0:
+            self._add_flags(event, record)
+            self._add_file_event(event)
+
+    def _listen(self, record: Record) -> None:
+        address = _address(record.first)
+        self._add(
+            "listen", record, by=record.actor, address=address, port=record.number, protocol=_protocol(record)
+        )
+
+    def _note_gateway_caller(self, record: Record) -> None:
+        """A gateway logs its own uses, and knows its callers only by their sockets."""
+        self._gateway_callers[record.was] = record.actor
+        if len(self._gateway_callers) > _REMEMBERED_CALLERS:
+            del self._gateway_callers[next(iter(self._gateway_callers))]
+
+    def actor_of_socket(self, cookie: int | None) -> int | None:
+        return self._gateway_callers.get(cookie or 0)
+
+    def _connect_ip(self, record: Record) -> Json:
+        target = _endpoint(record)
+        return self._add(
+            "connect", record, by=record.actor, target=target, protocol=_protocol(record), count=1
+        )
+
+    def _connect_unix(self, record: Record) -> Json | None:
+        target = self._path(record.first, record.flags) or self._namer.label(record.first)
+        # The supervisor logs each such call itself.
+        if target in self._own_sockets:
+            return None
+        is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
+        if is_foreign and not (self._rules.policy.audit or self._rules.allows("connect", target)):
+            text = f"the session reached {target}, which no rule allows"
+            self._add("gap", record, code="socket-reached", text=text)
+        return self._add("connect", record, by=record.actor, target=target, protocol="unix", count=1)
+
+    def _deny(self, record: Record) -> Json | None:
+        denial = self._denial(record)
+        return denial and self._add("deny", record, by=record.actor, **denial.fields())
+
+    def _refused_path(self, subject: bytes, flags: int) -> str:
+        is_resolved = not flags & layout.FLAG_UNRESOLVED
+        path = self._namer.denied_path(subject) if is_resolved else self._path(subject, flags)
+        return path or self._namer.label(subject)
+
+    def _would_be_denial(self, record: Record, path: str) -> Denial | None:
+        # An open asks before it knows whether the file is new, and is told of again once it does.
+        if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
+            return None
+        if record.kind == layout.KIND_FAILED:
+            return self._audited.of_failure("exec", 0, 0, [path])
+        if record.flags & layout.FLAG_UNRESOLVED:
+            rule = self._rules.decide(ACTIONS[record.detail], path)
+        else:
+            rule = self._rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
+        return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
+
+    def _denial(self, record: Record) -> Denial | None:
+        is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
+        if record.detail == layout.ACTION_CONNECT_IP:
+            target, policy = _endpoint(record), self._rules.policy
+            is_docker = record.number in denials.DOCKER_PORTS
+            denial: Denial | None = (
+                denials.docker_port(target) if is_docker else denials.direct_traffic(policy, target)
+            )
+            return denial and denial._replace(enforced=not is_audited)
+        if record.detail == layout.ACTION_PROTOCOL:
+            return denials.other_protocol(record.number)
+        if record.detail >= len(ACTIONS):
+            return denials.outside_process(record.detail, record.number)
+        subjects = filter(None, (record.second, record.first))
+        paths = [self._refused_path(subject, record.flags) for subject in subjects]
+        if denials.is_optional_link(record.flags, paths) and not self._rules.allows("write", paths[0]):
+            return None
+        if is_audited:
+            denial = self._would_be_denial(record, paths[-1])
+            return denial and denial._replace(enforced=False)
+        if record.kind == layout.KIND_FAILED:
+            return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
+        if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
+            return None
+        if record.flags & layout.FLAG_PINNED and (denial := self._denials.of_shedding(paths)):
+            return denial
+        number = record.verdict & layout.VERDICT_RULE
+        if number and not record.verdict & layout.VERDICT_ALLOW:
+            return self._denials.by_rule(self._rules.all[number - 1], paths[-1], record.flags)
+        if number:
+            return denials.device(paths[-1])
+        return Denial(
+            ACTIONS[record.detail], paths[-1], "no decision could be reached", "use a shallower path"
+        )

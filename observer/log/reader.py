@@ -1,0 +1,168 @@
+"""Reads an effect log as a stream, including one that a crash cut short or an editor saved."""
+
+import codecs
+import io
+import json
+import os
+import zlib
+from array import array
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import EXACT_SUFFIX, Json, exact
+from fumehood.observer.log.chain_watch import ChainWatch
+from fumehood.observer.log.packing import is_gzip, unzipped
+from fumehood.observer.log.writer import FORMAT
+
+MAX_LINE = 64 << 20
+_TAIL = 4096
+# Looking a codec up imports it, which a long-lived process must not leave for later.
+_UTF_8 = codecs.lookup("utf-8-sig").name
+_TAR_MARK, _TAR_MARK_END = (b"ustar\0", b"ustar "), 263
+
+
+def unreadable(name: str, error: OSError) -> FumehoodError:
+    return FumehoodError(
+        f"{name} cannot be read: {error.strerror or error}",
+        "Give a session (see `fumehood ls`) or the path of an effect log or a bundle that you may read.",
+    )
+
+
+def not_a_log(name: str) -> FumehoodError:
+    return FumehoodError(
+        f"{name} is not an effect log: it does not begin with a header line",
+        "Give a session (see `fumehood ls`), the path of its effects.jsonl, or a bundle.",
+    )
+
+
+def check_format(name: str, found: int, known: int) -> None:
+    if found > known:
+        raise FumehoodError(
+            f"{name} has format {found}, and this version reads up to {known}", "Upgrade Fumehood to open it."
+        )
+
+
+def first_bytes(file: BinaryIO, count: int = 2) -> bytes:
+    # A pipe cannot be wound back, and a file in memory has no peek.
+    if isinstance(file, io.BytesIO):
+        return file.getvalue()[:count]
+    return file.peek(count)[:count]  # type: ignore[attr-defined, no-any-return]
+
+
+def _as_text(file: BinaryIO, name: str) -> io.TextIOWrapper:
+    if is_gzip(first_bytes(file)):
+        file = unzipped(file, name)
+    if b"\0" in (start := first_bytes(file, _TAR_MARK_END)) and start.endswith(_TAR_MARK):
+        raise FumehoodError(
+            f"{name} is a tar archive", "Unpack it, and give the path of the log or the bundle."
+        )
+    is_wide = first_bytes(file) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return io.TextIOWrapper(file, "utf-16" if is_wide else _UTF_8, "replace")
+
+
+def _parse(line: str) -> Json | None:
+    try:
+        event = json.loads(line)
+        if EXACT_SUFFIX in line:
+            event = exact(event)
+    except (ValueError, TypeError, RecursionError):
+        return None
+    return event if isinstance(event, dict) and isinstance(event.get("kind"), str) else None
+
+
+def header_of(line: str, name: str) -> Json | None:
+    header = _parse(line)
+    if not header or header["kind"] != "header" or not isinstance(header.get("format"), int):
+        return None
+    check_format(name, header["format"], FORMAT)
+    return header
+
+
+class LogLines:
+    """The numbered lines, with the packing, encoding and line ends of a copy undone."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self.name = name
+        # Whether it has an "end" event, where that can be told without reading it all.
+        self.has_ended = False
+        self._wait: Callable[[], bool] | None = None
+        self.is_cut = False
+        self.lines = enumerate(self._read_lines(file), 1)
+
+    def _read_lines(self, file: BinaryIO) -> Iterator[str]:
+        try:
+            if file.seekable():
+                file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+                self.has_ended = b'\n{"kind":"end",' in file.read(_TAIL)
+                file.seek(0)
+            text = _as_text(file, self.name)
+            while True:
+                line = text.readline(MAX_LINE)
+                if not line.endswith("\n") and not (line := self._finish(line, text)):
+                    return
+                yield line
+                # In a live log, the rest of that line would come next, as if it were one of its own.
+                if not line.endswith("\n"):
+                    return
+        except (EOFError, zlib.error, UnicodeError):
+            self.is_cut = True
+        except OSError as error:
+            # Without a number it is gzip's: a wrong checksum, or other bytes after the data.
+            if error.errno is not None:
+                raise unreadable(self.name, error) from None
+            self.is_cut = True
+
+    def _finish(self, line: str, text: io.TextIOWrapper) -> str:
+        while self._wait and not line.endswith("\n") and len(line) < MAX_LINE:
+            if not self._wait():
+                self._wait = None
+            line += text.readline(MAX_LINE - len(line))
+        if len(line) == MAX_LINE:
+            raise FumehoodError(
+                f"{self.name} has a line of more than {MAX_LINE >> 20} MiB", "Check that it is an effect log."
+            )
+        return line
+
+    def follow(self, wait: Callable[[], bool]) -> None:
+        """At the end of the file, reading calls `wait`, until that says that no more will be written."""
+        self._wait = wait
+
+
+def last_events(path: str) -> dict[str, Json]:
+    """The latest of each kind among a plain log's last lines."""
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+        events = (_parse(line) for line in file.read().decode(errors="replace").split("\n"))
+        return {event["kind"]: event for event in events if event}
+
+
+class LogReader(LogLines):
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        super().__init__(file, name)
+        self.damaged_lines = array("Q")
+        self.is_abridged = False  # its writer had lines skipped, so its seals cannot be checked
+        number, line = next(((number, line) for number, line in self.lines if line.strip()), (0, ""))
+        header = header_of(line, name)
+        if header is None:
+            raise not_a_log(name)
+        self.header = header
+        self.chain = ChainWatch()
+        self.chain.add(number, line)
+
+    def events(self, *, skip: tuple[str, ...] = ()) -> Iterator[tuple[int, Json]]:
+        """Each event after the header, with its line number. Kinds in `skip` may be left unparsed."""
+        prefixes = tuple(f'{{"kind":"{kind}",' for kind in skip)
+        watch = self.chain.add
+        for number, line in self.lines:
+            if line.isspace():
+                continue
+            watch(number, line)
+            if line.startswith(prefixes):
+                continue
+            if event := _parse(line):
+                yield number, event
+            elif line.endswith("\n"):
+                self.damaged_lines.append(number)
+            else:
+                self.is_cut = True

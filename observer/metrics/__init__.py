@@ -1,0 +1,1 @@
+"""Counters, their files, and the Prometheus series. Internal."""

@@ -1,0 +1,134 @@
+"""The Prometheus series, from the counter files alone."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from fumehood.base.version import VERSION
+from fumehood.observer.metrics.counter_files import OTHER
+from fumehood.observer.metrics.counters import Reading
+from fumehood.observer.metrics.counts import DURATION_BOUNDS, PROTOCOLS, series_key
+
+_LABEL_VALUES = {
+    "outcome": ("ok", "failed", "timeout", "stopped", "abandoned"),
+    "kind": ("write", "read", "connect", "exec", "docker", "tamper"),
+    "enforced": ("true", "false"),
+    "change": ("created", "modified", "deleted", "renamed", "metadata"),
+    "protocol": PROTOCOLS,
+}
+_COUNTERS = (
+    ("sessions_started", "Sessions that started.", ()),
+    ("start_failures", "Sessions that could not start.", ()),
+    ("sessions_ended", "Sessions that ended.", ("outcome",)),
+    ("execs", "Programs run in sessions.", ()),
+    ("events_lost", "Events that are missing from effect logs.", ()),
+    ("denials", "Operations that a rule refused.", ("kind", "enforced")),
+    ("file_changes", "Net changes to files, added when a session settles.", ("change",)),
+    ("connects", "Connects that were let through.", ("protocol",)),
+    ("engine_attempts", "Refused or audited connects to a container engine.", ()),
+)
+_SUMMED_GAUGES = (
+    ("leftover_processes", "Processes that outlived their session's command and still run."),
+    ("asks_pending", "Questions that wait for a person."),
+)
+_STATES = ("running", "kept", "abandoned")
+
+
+def _gauge(name: str, text: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
+    gauge = GaugeMetricFamily(f"fumehood_{name}", text, labels=labels)
+    for label_values, value in values.items():
+        gauge.add_metric(label_values, value)
+    return gauge
+
+
+class Series(Collector):
+    """One reading, for any of prometheus_client's encoders."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        # `other` shows at zero before anything is folded into it.
+        known = {"default", OTHER} if reading.totals.is_full() else {"default"}
+        self._counts = {
+            profile: reading.totals.counts.get(profile, {})
+            for profile in sorted(known.union(reading.totals.counts))
+        }
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._live_gauges()
+        yield from self._counters()
+        yield self._durations()
+        yield from self._enforcement()
+        yield from self._host_gauges()
+
+    def _live_gauges(self) -> Iterator[Metric]:
+        live = self._reading.live
+        states = Counter((each.profile, each.state) for each in live)
+        yield _gauge(
+            "sessions",
+            "Sessions that have not exited.",
+            ["profile", "state"],
+            {labels: states[labels] for labels in itertools.product(self._counts, _STATES)},
+        )
+        gauges = {
+            profile: [each.gauges for each in live if each.profile == profile] for profile in self._counts
+        }
+
+        def values(name: str) -> Iterator[tuple[tuple[str], list[int]]]:
+            return (((profile,), [each.get(name, 0) for each in found]) for profile, found in gauges.items())
+
+        for name, text in _SUMMED_GAUGES:
+            yield _gauge(name, text, ["profile"], {labels: sum(found) for labels, found in values(name)})
+        yield _gauge(
+            "event_lag_seconds",
+            "How long events wait to be logged, in the live session where that is longest.",
+            ["profile"],
+            {labels: max(found, default=0) / 1000 for labels, found in values("event_lag_ms")},
+        )
+
+    def _counters(self) -> Iterator[Metric]:
+        for name, text, labels in _COUNTERS:
+            counter = CounterMetricFamily(f"fumehood_{name}", text, labels=["profile", *labels])
+            combinations = itertools.product(*(_LABEL_VALUES[label] for label in labels))
+            keys = {values: series_key(name, *values) for values in combinations}
+            for profile, counts in self._counts.items():
+                for values, key in keys.items():
+                    counter.add_metric([profile, *values], counts.get(key, 0))
+            yield counter
+
+    def _durations(self) -> Metric:
+        histogram = HistogramMetricFamily(
+            "fumehood_session_duration_seconds", "How long ended sessions lasted.", labels=["profile"]
+        )
+        bounds = (*DURATION_BOUNDS, "+Inf")
+        keys = [series_key("duration_bucket", bound) for bound in bounds]
+        spellings = [floatToGoString(bound) for bound in bounds]  # type: ignore[no-untyped-call]
+        for profile, counts in self._counts.items():
+            buckets = zip(spellings, itertools.accumulate(counts.get(key, 0) for key in keys), strict=True)
+            histogram.add_metric([profile], list(buckets), counts.get("duration_ms", 0) / 1000)
+        return histogram
+
+    def _enforcement(self) -> Iterator[Metric]:
+        canaries = sorted(self._reading.totals.canaries.items())
+        detached = {each.backend for each in self._reading.live if not each.attached}
+        yield _gauge(
+            "enforcement_up",
+            "1 if the last canary passed and each live session's rules are attached.",
+            ["backend"],
+            {(backend,): int(passed and backend not in detached) for backend, (_, passed) in canaries},
+        )
+        yield _gauge(
+            "canary_timestamp_seconds",
+            "When the last canary ran.",
+            ["backend"],
+            {(backend,): time for backend, (time, _) in canaries},
+        )
+
+    def _host_gauges(self) -> Iterator[Metric]:
+        reading = self._reading
+        yield _gauge("build_info", "Always 1; the label tells the version.", ["version"], {(VERSION,): 1})
+        yield _gauge("state_bytes", "The size of all records.", [], {(): reading.record_bytes()})
+        yield _gauge("damaged_files", "Counter files that cannot be read.", [], {(): reading.damaged})

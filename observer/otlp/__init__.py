@@ -1,0 +1,1 @@
+"""Sends a record as an OpenTelemetry trace. Internal."""

@@ -1,0 +1,1 @@
+"""The receipt: a pure fold over an effect log, and its text. Internal."""

@@ -1,0 +1,148 @@
+"""The recording host, as far as a log tells of it. It stands in for the disk when rules are worked out."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import parent
+from fumehood.observer.replay.events import Replay
+from fumehood.observer.replay.judge import MAX_PATH
+from fumehood.policy.combine import Host, combine
+from fumehood.policy.model import MAX_RULES, Policy, Request
+from fumehood.policy.rules import Rules
+
+_SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
+# Most systems link these into /usr, and a record has only the resolved path.
+_MERGED = re.compile(r"/(?:s?bin|lib(?:64)?)(?:/|$)")
+_VERSION = "0123456789."
+_MAX_LESSONS = 256
+_PRESET_RULES = {
+    "allow_write": "allow-write",
+    "allow_sockets": "allow-socket",
+    "deny_write": "deny-write",
+    "deny_read": "deny-read",
+}
+
+
+def recorded_policy(replay: Replay) -> Policy:
+    try:
+        policy = Policy.from_json(replay.header.get("policy", {}))
+        paths = [path for field in policy if isinstance(field, tuple) for path in field]
+        if len(paths) > 2 * MAX_RULES or any(
+            len(path) > MAX_PATH for path in (*paths, replay.home, replay.cwd)
+        ):
+            raise ValueError("its policy is larger than any session's can be")
+    except ValueError as error:
+        raise FumehoodError(
+            f"the record's header cannot be used: {error}",
+            "Get a fresh copy of the log from the host that recorded it.",
+        ) from None
+    return policy._replace(
+        home=replay.home if policy.home == "/" else policy.home,
+        cwd=replay.cwd if policy.cwd == "/" else policy.cwd,
+        temporary_folders=policy.temporary_folders or ("/tmp",),
+    )
+
+
+def _as_it_was_there(preset: Request, recorded: Policy) -> Request:
+    """A preset that the session had also brings what its variables, links and conditions came to."""
+    fields: dict[str, Any] = {
+        field: getattr(preset, field)
+        + tuple(
+            path
+            for path in getattr(recorded, field)
+            if recorded.sources.get(f"{flag} {path}") == preset.source
+        )
+        for field, flag in _PRESET_RULES.items()
+    }
+    return preset._replace(deny_write_existing=(), **fields)
+
+
+def _placed(request: Request, recorded: Policy) -> Request:
+    """Puts a reviewer's policy file where the session had one of that name, else in its first root."""
+    if request.source in (f"preset {name}" for name in recorded.presets):
+        return _as_it_was_there(request, recorded)
+    if request.file is None and request.folder is None:
+        return request
+    name = posixpath.basename((request.file or "").replace("\\", "/"))
+    namesakes = [path for path in recorded.policy_files if posixpath.basename(path) == name]
+    if not namesakes:
+        return request._replace(file=None, folder=next(iter(recorded.roots), recorded.cwd))
+    file = request.file if request.file in namesakes else namesakes[-1]
+    return request._replace(file=file, folder=parent(file))
+
+
+class RecordedHost(Host):
+    """What a program's name meant there shows only as the record goes by, so `rules` may be replaced."""
+
+    def __init__(self, requests: Sequence[Request], recorded: Policy) -> None:
+        self.requests = [_placed(request, recorded) for request in requests]
+        self.guesses: list[tuple[str, str]] = []  # a spelling, and the differently named program behind it
+        files = tuple(request.file for request in self.requests if request.file)
+        self._defaults = recorded._replace(audit=False, policy_files=files)
+        self._recorded_rules = Rules(recorded)
+        self._lessons = 0
+        self._meanings: dict[str, list[str]] = {
+            spelling: [] for request in requests for spelling in (*request.deny_exec, *request.only_exec)
+        }
+        self.rules = self._work_out()
+
+    def programs_named(self, name: str) -> list[str]:
+        return [*(f"{folder}/{name}" for folder in _SYSTEM_FOLDERS), *self._meanings.get(name, ())]
+
+    def exists(self, path: str) -> bool:
+        """A star in an allow is a mistake, unless the session had that very path."""
+        recorded = self._defaults
+        return "*" not in path or path in (*recorded.roots, *recorded.allow_write)
+
+    def _with_meanings(self, spellings: tuple[str, ...]) -> Iterator[str]:
+        for spelling in spellings:
+            yield spelling
+            if "/" in spelling:
+                yield from self._meanings[spelling]
+            if _MERGED.match(spelling):
+                yield f"/usr{spelling}"
+
+    def _work_out(self) -> Rules:
+        requests = [
+            request._replace(
+                deny_exec=tuple(self._with_meanings(request.deny_exec)),
+                only_exec=tuple(self._with_meanings(request.only_exec)),
+            )
+            for request in self.requests
+        ]
+        try:
+            return Rules(combine(requests, self, self._defaults)[0])
+        except FumehoodError as error:
+            if "needs the variable" not in error.cause:
+                raise
+            fix = "A record holds no environment. Write the path as it was on the recording host."
+            raise FumehoodError(error.cause, fix) from None
+
+    def learn(self, exe: str, called: str = "") -> bool:
+        """Takes in that `exe` was started under the name `called`. True if that changed the rules."""
+        if not self._meanings:
+            return False
+        folder, _, name = exe.rpartition("/")
+        spellings = set()
+        if folder.endswith("bin"):
+            spellings |= {name, name.rstrip(_VERSION), name.partition(".")[0]}
+        # A program chooses its own argv[0], so one that the session could have written is not believed.
+        if not self._recorded_rules.allows("write", exe):
+            called_folder, _, called_name = called.rpartition("/")
+            spellings |= {called, called_name} if called_folder.endswith("bin") else {called}
+        news = [each for each in sorted(spellings & self._meanings.keys()) if not self._means(each, exe)]
+        if not news or self._lessons >= _MAX_LESSONS:
+            return False
+        self._lessons += 1
+        for spelling in news:
+            self._meanings[spelling].append(exe)
+            if posixpath.basename(spelling) != name:
+                self.guesses.append((spelling, exe))
+        self.rules = self._work_out()
+        return True
+
+    def _means(self, spelling: str, exe: str) -> bool:
+        return exe in (spelling, f"/usr{spelling}") or exe in self.programs_named(spelling)

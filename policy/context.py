@@ -1,0 +1,79 @@
+"""A policy as a short block for a prompt."""
+
+from collections.abc import Iterable, Iterator
+
+from fumehood.base.text import counted, printable
+from fumehood.policy.model import Policy
+from fumehood.policy.views import stand_ins
+
+# A block for a prompt must stay short, whatever the policy's size.
+_MOST_CHARACTERS = 700
+_COARSE = (
+    "A policy confines every process here. No retry, sudo or chmod gets past it.",
+    "Work in the workspace. If the work needs more, tell the user what, and why.",
+)
+
+
+def _listed(paths: Iterable[str], home: str) -> str:
+    prefix = home.rstrip("/") + "/"
+    names = [
+        f"~/{path.removeprefix(prefix)}" if path.startswith(prefix) and home != "/" else path
+        for path in paths
+    ]
+    names = [f'"{name}"' if "," in name else name for name in names]
+    shown: list[str] = []
+    for name in names:
+        if sum(map(len, shown)) + len(name) > _MOST_CHARACTERS:
+            return ", ".join([*shown, f"and {len(names) - len(shown):,} more (`fumehood policy show`)"])
+        shown.append(name)
+    return ", ".join(shown)
+
+
+def _lines(policy: Policy) -> Iterator[str]:
+    def line(title: str, paths: Iterable[str]) -> Iterator[str]:
+        if text := _listed(paths, policy.home):
+            yield f"{title}: {text}"
+
+    if policy.audit:
+        yield "This session is audited: what breaks these rules is recorded, not refused. Keep to them."
+    else:
+        yield "The kernel holds these rules for every process here. No retry, sudo or chmod gets past one."
+    yield from line("Workspace roots (writable)", policy.roots)
+    yield from line(
+        "Also writable", ["$TMPDIR", *stand_ins(policy), *policy.git_folders, *policy.allow_write]
+    )
+    yield "All else is read-only" + ("." if stand_ins(policy) else ", /tmp included.")
+    yield from line("Unix sockets", ["the session's own", *policy.allow_sockets])
+    yield "Other sockets, Docker's among them, are off limits."
+    if policy.docker_socket:
+        yield "Docker works through $DOCKER_HOST. What touches others' containers or the host asks a person."
+    if policy.limits_network:
+        yield from line(
+            "Network, by way of $HTTPS_PROXY", ["the session's own listeners", *policy.only_hosts]
+        )
+    yield "Other hosts are off limits." if policy.limits_network else "The IP network is open."
+    yield from line("Only these programs run", policy.only_exec)
+    yield from line("These wait until a person approves", policy.ask_commands)
+    yield "Denies that no approval can lift:"
+    yield from line("- no reading or writing", policy.deny_read)
+    yield from line("- no writing", policy.deny_write)
+    yield from line("- no running", [*policy.deny_exec, *policy.deny_commands])
+    yield from line("- no connecting", policy.deny_sockets)
+    yield "- no changing Fumehood, its policy or its records, and no signals to processes outside"
+    if policy.scrub_env:
+        yield "Secret-shaped environment variables have been removed."
+    if policy.max_execs:
+        yield f"At most {counted(policy.max_execs, 'program')} may be started in all."
+    if policy.timeout:
+        yield f"The session ends {policy.timeout:,.15g} s after its start."
+    yield "`fumehood policy check write|read|exec|connect TARGET` answers for one target."
+    yield "If the work needs more, tell the user which path, and why."
+
+
+def context_block(policy: Policy, *, for_agent: bool = True) -> str:
+    # No path may close the block.
+    lines = (
+        printable(line).replace("</", "<\\/")
+        for line in (_COARSE if for_agent and policy.coarse_feedback else _lines(policy))
+    )
+    return "\n".join(["<fumehood>", *lines, "</fumehood>"])

@@ -1,0 +1,1 @@
+"""Writes a first policy from an agent's own settings. Internal."""

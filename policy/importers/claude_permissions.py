@@ -1,0 +1,154 @@
+"""Claude Code's `permissions`: rules of the form Tool or Tool(specifier)."""
+
+import re
+from itertools import takewhile
+from typing import NamedTuple
+
+from fumehood.policy.importers.commands import NEEDED_OR_BUILT_IN, CommandField, add_command, is_needed
+from fumehood.policy.importers.draft import NO_DENIED_HOSTS, NO_EXCEPTIONS, Deny, Draft
+from fumehood.policy.importers.paths import ROOTS, Place
+from fumehood.policy.importers.settings_table import Table
+
+_DENIES: dict[str, Deny] = {
+    **dict.fromkeys(("Read", "Glob", "Grep"), "deny_read"),
+    **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), "deny_write"),
+}
+_CONSULTED_FOR_PATHS = ("Read", "Edit")
+_WHOLE_PROGRAM = re.compile(r"((?:/[\w.+-]+)+|\w[\w.+-]*)(:\*| \*|\*)")
+_PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|(?:--)?[a-z][a-z-]{1,15}|\*)(?::?\*)?")
+_ASKS_BY_DEFAULT = (
+    "A policy asks only about the commands that it names. It lets a session run any other, read whatever you "
+    "may read, reach any host unless it lists some, and write in the root, even to .git, .claude and other "
+    "paths that Claude Code guards."
+)
+
+
+class _Rule(NamedTuple):
+    tool: str
+    specifier: str
+
+    @classmethod
+    def parse(cls, text: str) -> "_Rule":
+        found = re.fullmatch(r"([\w*.-]+)\s*(?:\((.*)\))?", text, re.DOTALL)
+        return cls(found[1], (found[2] or "").strip()) if found else cls("", "")
+
+    @property
+    def names_a_command(self) -> bool:
+        return self.tool == "Bash" and self.specifier not in ("", "*")
+
+    def __str__(self) -> str:
+        """Approved commands are saved whole, tokens and all, so only their first plain words are shown."""
+        if not self.specifier:
+            return self.tool or "(not a rule)"
+        if self.tool in _DENIES or re.fullmatch(r"domain:[\w*.-]+", self.specifier):
+            return f"{self.tool}({self.specifier})"
+        words = self.specifier.split()
+        is_pattern = self.specifier.endswith("*")
+        shown = [*takewhile(_PLAIN_WORD.fullmatch, words[: 4 if is_pattern else 2])]
+        return f"{self.tool}({' '.join(shown if shown == words else [*shown, '...'])})"
+
+
+def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
+    def rules(name: str) -> list[tuple[_Rule, str]]:
+        parsed = enumerate(map(_Rule.parse, permissions.texts(name)))
+        return [(rule, f"{permissions.key_of(name)}[{at}] {rule}") for at, rule in parsed]
+
+    mode = permissions.text("defaultMode")
+    mode_key = [permissions.key_of("defaultMode")] if mode else []
+    if mode == "bypassPermissions":
+        draft.narrower("A session writes only to the roots and to what the policy allows.", *mode_key)
+    else:
+        draft.wider(_ASKS_BY_DEFAULT, *mode_key)
+    for rule, key in rules("deny"):
+        _deny(rule, key, bases, draft)
+    for rule, key in rules("ask"):
+        if rule.names_a_command:
+            _command("ask_commands", rule.specifier, key, draft)
+        else:
+            draft.wider("A policy asks only about commands, so it does not stop these.", key)
+    carried_over = set(fetched_domains(permissions, "allow").values()) if draft.lists_hosts else set()
+    for rule, key in rules("allow"):
+        if key not in carried_over:
+            _allow(rule, key, bases[0], draft)
+    # Not as roots: naming one would turn off the default root.
+    for folder in permissions.texts("additionalDirectories"):
+        key = f"{permissions.key_of('additionalDirectories')} {folder}"
+        draft.allow_write(Place.parse(folder, ROOTS).literal(), key)
+        if mode not in ("acceptEdits", "bypassPermissions"):
+            draft.wider("These become writable, where Claude Code may ask before an edit.", key)
+    draft.unknown(permissions.take_rest(), may_restrict=True)
+
+
+def fetched_domains(permissions: Table, name: str) -> dict[str, str]:
+    """Those of the WebFetch rules in one list, each with its key. The sandbox obeys them too."""
+    return {
+        rule.specifier.removeprefix("domain:"): f"{permissions.key_of(name)}[{at}] {rule}"
+        for at, rule in enumerate(map(_Rule.parse, permissions.texts(name)))
+        if rule.tool == "WebFetch" and rule.specifier.startswith("domain:")
+    }
+
+
+def _place(specifier: str, base: str) -> Place:
+    if specifier.startswith("/") and not specifier.startswith("//"):
+        return Place(base, specifier)
+    return Place.parse(specifier, ROOTS)
+
+
+def _denied_place(specifier: str, base: str) -> Place:
+    """As in a gitignore file, a lone name matches at any depth. In a deny, so does `name/**`."""
+    name = specifier.removeprefix("./").removesuffix("/**").rstrip("/")
+    if specifier.startswith("/") or "/" in name or name in ("", "~", ".", "..", "**"):
+        return _place(specifier, base)
+    return Place(ROOTS) if name == "*" else Place(ROOTS, f"**/{name}")
+
+
+def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
+    if rule.tool in _DENIES and rule.specifier.startswith("!"):
+        draft.narrower(NO_EXCEPTIONS, key)
+    elif rule.tool in _DENIES and rule.specifier:
+        for base in bases:
+            draft.deny(_DENIES[rule.tool], _denied_place(rule.specifier, base), key)
+        if rule.tool not in _CONSULTED_FOR_PATHS:
+            draft.narrower("Claude Code ignores a path on these tools. The policy denies it.", key)
+    elif rule.names_a_command:
+        _deny_command(rule.specifier, key, draft)
+    elif rule.tool in ("WebFetch", "WebSearch"):
+        draft.wider(NO_DENIED_HOSTS, key)
+    else:
+        draft.wider("A policy knows nothing of the agent's tools, so it does not stop these.", key)
+
+
+def _deny_command(specifier: str, key: str, draft: Draft) -> None:
+    found = _WHOLE_PROGRAM.fullmatch(specifier)
+    if not found or len(specifier) > 255:
+        _command("deny_commands", specifier, key, draft)
+    elif is_needed([found[1]]):
+        draft.wider(NEEDED_OR_BUILT_IN, key)
+    else:
+        draft.add("deny_exec", found[1])
+        if found[2] == "*":
+            draft.wider("The program of this name is denied, but not those whose names begin with it.", key)
+
+
+def _command(field: CommandField, specifier: str, key: str, draft: Draft) -> None:
+    ending = next((each for each in (":*", " *", "*") if specifier.endswith(each)), "")
+    words = specifier.removesuffix(ending).split()
+    if not ending and len(words) == 1:
+        draft.wider("Left out: a rule cannot name a program only when it has no arguments.", key)
+    elif add_command(field, words, key, draft):
+        if not ending:
+            draft.narrower("The policy also covers these with further arguments.", key)
+        elif ending == "*":
+            draft.wider(
+                "The last word must match whole: longer ones that begin with it are not covered.", key
+            )
+
+
+def _allow(rule: _Rule, key: str, base: str, draft: Draft) -> None:
+    if rule.tool == "Edit" and rule.specifier:
+        place = _place(rule.specifier, base)
+        # The root is writable already, whatever the pattern.
+        if place.folder != ROOTS or ".." in place.pattern:
+            draft.allow_write(place.subtree(), key)
+    else:
+        draft.left_out("These only spare a prompt. They lift no rule of the policy.", key)

@@ -1,0 +1,1 @@
+"""Writes a first policy from a record. Internal."""

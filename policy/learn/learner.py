@@ -1,0 +1,250 @@
+"""From a receipt to a short policy that would have let the run through. Never looks at the paths it names."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import ancestors, is_within, lineage, parent
+from fumehood.base.text import Json, command_line, counted
+from fumehood.policy.hosts import Host, address_of, parse_host
+from fumehood.policy.learn.folders import SIBLINGS, covering_folders, outermost
+from fumehood.policy.learn.hazards import ON_PATH, Hazards, program_folder
+from fumehood.policy.learn.recorded_rules import from_home, own_rules
+from fumehood.policy.model import MAX_RULES, Policy, Request
+from fumehood.policy.sources.toml_text import Withheld
+
+_MAX_NOTES = 10
+_MAX_PATH = 4096
+_FALLBACK = re.compile(r"^\$\{\w+:-([^}]*)\}")
+
+
+class Lesson(NamedTuple):
+    request: Request
+    comments: list[str]
+    withheld: list[Withheld]
+
+
+def learn(receipt: Json, presets: Mapping[str, Request], runs_later: Callable[[str], str | None]) -> Lesson:
+    """`presets` are all that this version has. Raises ValueError if the receipt's policy is damaged."""
+    return _Learner(receipt, presets, runs_later).lesson()
+
+
+def _is_plain(path: str) -> bool:
+    """A record may come from anywhere, and `..` in it must not lead a rule astray."""
+    is_normal = path == posixpath.normpath(path) and not path.startswith("//")
+    return path.startswith("/") and is_normal and "\0" not in path and len(path) < _MAX_PATH
+
+
+def _saves_another(path: str, written: set[str]) -> bool:
+    """As `config.lock` or `config.tmp.42` does for `config`."""
+    start = len(parent(path)) + 2
+    return any(path[:cut] in written for cut in range(start, len(path)) if path[cut] in ".~")
+
+
+def _refused_host(denial: Json) -> Host | None:
+    if denial["kind"] != "connect" or not denial["rule"].startswith(("only-host:", "no-network")):
+        return None
+    try:
+        host = parse_host(denial["target"])
+    except FumehoodError:
+        return None
+    return host if host.port and "*" not in host.name else None
+
+
+def _hazard_of(host: Host) -> str | None:
+    address = address_of(host.name)
+    if host.port == 53:
+        return "a name server carries data to anyone, and the proxy looks up names itself"
+    if address and not (address.is_global or address.is_loopback):
+        return "it is inside your network, where services may trust this machine"
+    return None
+
+
+def _is_liftable(denial: Json) -> bool:
+    kind, target, rule = denial["kind"], denial["target"], denial["rule"]
+    is_abstract = kind == "connect" and target.startswith("@") and "\0" not in target
+    if not _is_plain(target) and not is_abstract:
+        return False
+    if kind == "exec":
+        return bool(rule.startswith("only-exec:"))
+    return kind in ("write", "connect") and rule.startswith("default:")
+
+
+class _Learner:
+    def __init__(
+        self, receipt: Json, presets: Mapping[str, Request], runs_later: Callable[[str], str | None]
+    ) -> None:
+        self._receipt, self._presets = receipt, presets
+        self._policy = Policy.from_json(receipt["policy"])
+        self._targets: dict[str, set[str]] = {"write": set(), "connect": set(), "exec": set()}
+        for denial in filter(_is_liftable, receipt["denied"]):
+            self._targets[denial["kind"]].add(denial["target"])
+        self._hazards = Hazards(self._policy, dict(self._seen_hazards(runs_later)))
+        self._withheld: dict[tuple[str, str], str] = {}
+        self._notes: list[str] = []
+
+    def lesson(self) -> Lesson:
+        policy = self._policy
+        own = own_rules(policy, [self._presets[name] for name in policy.presets if name in self._presets])
+        temporary = set(filter(self._is_temporary, self._targets["write"]))
+        folders = self._folders(self._targets["write"] - temporary)
+        request = own._replace(
+            private_tmp=own.private_tmp or bool(temporary),
+            allow_write=(*own.allow_write, *self._spelt("allow_write", folders)),
+            allow_sockets=(*own.allow_sockets, *self._spelt("allow_sockets", self._sockets())),
+            only_hosts=tuple(dict.fromkeys((*own.only_hosts, *self._hosts()))),
+            only_exec=(*own.only_exec, *self._spelt("only_exec", sorted(self._targets["exec"]))),
+        )
+        withheld = [
+            Withheld(field, from_home(path, policy.home), reason)
+            for (field, path), reason in sorted(self._withheld.items())
+        ]
+        if sum(len(entries) for entries in request if isinstance(entries, tuple)) > MAX_RULES:
+            self._notes.append(f"There are more than {MAX_RULES:,} rules here: merge some before use.")
+        if withheld:
+            self._notes.append("The run also used what is commented out below. Allow it only if you mean to.")
+        comments = [*self._origin(), *self._still_refused(), *self._notes, *self._preset_advice(folders)]
+        return Lesson(request, comments, withheld)
+
+    def _seen_hazards(self, runs_later: Callable[[str], str | None]) -> Iterator[tuple[str, str]]:
+        for run in self._receipt["ran"]:
+            # Started by its bare name, so it was found on PATH.
+            if run["argv"][:1] == [posixpath.basename(run["exe"])] and _is_plain(run["exe"]):
+                yield parent(run["exe"]), ON_PATH
+        caches = self._writable_by("dev")
+        for path in self._targets["write"]:
+            # Packages in a cache have their own bin folders and workflows, which nothing outside runs.
+            if "/.cache/" in path or any(is_within(path, cache) for cache in caches):
+                continue
+            if folder := program_folder(path):
+                # Nothing is on PATH in a tree that the run itself began, such as a virtual environment.
+                if self._targets["write"].isdisjoint(ancestors(folder)):
+                    yield folder, ON_PATH
+            elif (git := path.find("/.git/")) > 0:
+                yield (
+                    path[: git + len("/.git")],
+                    "another repository's hooks and config run outside the session",
+                )
+            elif kind := runs_later(path):
+                yield path, f"it runs, or is obeyed, outside the session ({kind})"
+
+    def _writable_by(self, preset: str) -> list[str]:
+        """As it comes out where none of its variables is set."""
+        entries = self._presets[preset].allow_write if preset in self._presets else ()
+        plain = (_FALLBACK.sub(r"\1", entry).rstrip("/") for entry in entries)
+        return [self._policy.home.rstrip("/") + entry[1:] for entry in plain if entry.startswith("~/")]
+
+    def _is_temporary(self, path: str) -> bool:
+        """A folder that was in /tmp before the run would be missing from a private one."""
+        for folder in self._policy.temporary_folders or ("/tmp",):
+            if is_within(path, folder) and not self._policy.private_tmp:
+                top = next(each for each in lineage(path) if folder in (each, parent(each)))
+                return top in self._targets["write"]
+        return False
+
+    def _folders(self, paths: set[str]) -> list[str]:
+        safe: set[str] = set()
+        wide: set[str] = set()
+        for path in paths:
+            if hazard := self._hazards.of_write(path):
+                place, reason = hazard
+                self._withhold("allow_write", place if place.count("/") > 1 else path, reason)
+            else:
+                (wide if self._hazards.is_too_wide(path) else safe).add(path)
+        folders = covering_folders(safe, self._policy.home, self._hazards.is_too_wide)
+        # One that was made on the way to another path is there by now, or must be made by hand.
+        on_the_way = wide & {above for path in paths for above in ancestors(path)}
+        on_the_way -= set(lineage(self._policy.home))
+        if on_the_way:
+            made = ", ".join(
+                from_home(path, self._policy.home) for path in outermost(on_the_way)[:_MAX_NOTES]
+            )
+            self._notes.append(f"The run made {made}. Where that is missing, make it before the next run.")
+        for path in wide - on_the_way:
+            self._withhold_wide(path)
+        return self._without_loose_files(folders, paths)
+
+    def _without_loose_files(self, entries: list[str], paths: set[str]) -> list[str]:
+        """Names that come and go in a wide folder need that folder itself."""
+        known_folders = {above for path in paths for above in ancestors(path)}
+        known_folders |= {each["path"] for each in self._receipt["changed"] if each["type"] == "folder"}
+        loose = set(entries) - known_folders
+        crowd = Counter(map(parent, loose))
+        passing = {path for path in loose if crowd[parent(path)] >= SIBLINGS or _saves_another(path, paths)}
+        for path in passing:
+            self._withhold_wide(parent(path))
+        if loose - passing:
+            self._notes.append(
+                "A file that is named alone can be changed in place, but not made or replaced."
+            )
+        return [path for path in entries if path not in passing]
+
+    def _withhold_wide(self, folder: str) -> None:
+        what = "it is the whole home folder" if folder == self._policy.home else "it holds too much else"
+        self._withhold("allow_write", folder, what)
+
+    def _sockets(self) -> Iterator[str]:
+        for address in sorted(self._targets["connect"]):
+            if reason := self._hazards.of_socket(address):
+                self._withhold("allow_sockets", address, reason)
+            else:
+                yield address
+
+    def _hosts(self) -> Iterator[str]:
+        for host in sorted(set(filter(None, map(_refused_host, self._receipt["denied"])))):
+            if reason := _hazard_of(host):
+                self._withhold("only_hosts", str(host), reason)
+            else:
+                yield str(host)
+
+    def _withhold(self, field: str, path: str, reason: str) -> None:
+        self._withheld[field, path] = reason
+
+    def _spelt(self, field: str, paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            if "*" in path:
+                self._withhold(field, path, "a * in an allow would be taken for a glob")
+            else:
+                yield from_home(path, self._policy.home)
+
+    def _origin(self) -> Iterator[str]:
+        receipt = self._receipt
+        yield f"Learnt from session {receipt['session'][:40]}: {command_line(receipt['command'], 60)}"
+        yield "Read it before use: it allows what that run tried, wanted or not."
+        if not receipt["complete"] or not receipt["settled"]:
+            why = (
+                "the session has not ended"
+                if receipt["state"] in ("running", "kept")
+                else "events are missing"
+            )
+            yield f"The record is incomplete ({why}), so the run may need more than this."
+        if not self._policy.audit and receipt["denied"]:
+            yield "The run was not an audit, so it may have stopped early. `run --audit` shows more."
+        for name in self._policy.presets:
+            if name not in self._presets:
+                yield f"This version has no preset '{name[:40]}', so its rules are spelt out."
+
+    def _still_refused(self) -> Iterator[str]:
+        by_rule: dict[str, list[Json]] = {}
+        for denial in self._receipt["denied"]:
+            if not _is_liftable(denial) and not _refused_host(denial):
+                by_rule.setdefault(denial["rule"], []).append(denial)
+        for rule, (first, *others) in list(by_rule.items())[:_MAX_NOTES]:
+            more = f" and {len(others):,} more" if others else ""
+            target = from_home(first["target"], self._policy.home)
+            yield f"Still refused, by {rule[:200]}: {first['kind'][:20]} {target[:200]}{more}"
+        if len(by_rule) > _MAX_NOTES:
+            yield f"Still refused: more, by {counted(len(by_rule) - _MAX_NOTES, 'other rule')}."
+
+    def _preset_advice(self, folders: list[str]) -> Iterator[str]:
+        """Only advice, since a preset allows more than this run needed."""
+        for name in sorted(self._presets.keys() - set(self._policy.presets)):
+            writable = self._writable_by(name)
+            covered = [path for path in folders if any(is_within(path, each) for each in writable)]
+            if covered:
+                listed = ", ".join(from_home(path, self._policy.home) for path in covered[:SIBLINGS])
+                more = f" and {len(covered) - SIBLINGS} more" if len(covered) > SIBLINGS else ""
+                yield f'presets = ["{name}"] would cover {listed}{more}, among other things.'

@@ -1,0 +1,63 @@
+"""Collects the rules of every source: the host, presets, policy files and flags."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from fumehood.policy.model import Request
+
+HOST_POLICY = "/etc/fumehood/policy.toml"
+AGENT_PRESETS = ("claude", "codex")
+
+
+class Gathered(NamedTuple):
+    requests: list[Request]
+    implied_preset: str | None
+
+
+def gather(
+    flags: Request,
+    policy_files: Sequence[str],
+    command: Sequence[str] = (),
+    *,
+    host: bool = True,
+    descriptors: Mapping[int, int] | None = None,
+    rights: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Gathered:
+    """Users' files are opened within `rights()`. `descriptors` maps the caller's numbers to ours.
+
+    An implied preset is added to the `presets` of the flags, which come last.
+    """
+    program = os.path.basename(command[0]) if command else None
+    implied = program if program in AGENT_PRESETS and not flags.presets and not policy_files else None
+    if implied:
+        flags = flags._replace(presets=(implied,))
+    of_host: list[Request] = []
+    files: list[Request] = []
+    has_host_policy = host and _may_exist(HOST_POLICY)
+    if has_host_policy or policy_files:
+        from fumehood.policy.sources.policy_file import read_host_policy, read_policy_file
+
+        if has_host_policy and (request := read_host_policy(HOST_POLICY)):
+            of_host.append(request)
+        files = [read_policy_file(path, descriptors, rights) for path in dict.fromkeys(policy_files)]
+    return Gathered([*of_host, *_presets([*of_host, *files, flags]), *files, flags], implied)
+
+
+def _may_exist(path: str) -> bool:
+    return os.path.lexists(os.path.dirname(path))
+
+
+def _presets(requests: Sequence[Request]) -> list[Request]:
+    """Those that `requests` name, and those that they name in turn, each once."""
+    loaded: dict[str, Request] = {}
+    pending = list(requests)
+    for request in pending:
+        for name in request.presets:
+            if name not in loaded:
+                from fumehood.policy.sources.preset_files import load_preset
+
+                loaded[name] = load_preset(name, request.source)
+                pending.append(loaded[name])
+    return list(loaded.values())

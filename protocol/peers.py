@@ -1,0 +1,38 @@
+"""Who is at the far end of a Unix socket, by the kernel's word."""
+
+import errno
+import os
+import re
+import socket
+import struct
+
+from fumehood.linux.procfs import cgroup_of
+from fumehood.linux.signals import wait_for
+
+_CREDENTIALS = struct.Struct("iII")
+_SO_PEERPIDFD = 77
+_AGENT_LEAF = re.compile(r"/fumehood-\w+/agent( \(deleted\))?$")
+
+
+def has_gone(connection: socket.socket) -> bool:
+    """Then its pid may be another process's by now. Kernels before 6.5 cannot tell."""
+    try:
+        process = connection.getsockopt(socket.SOL_SOCKET, _SO_PEERPIDFD)
+    except OSError as error:
+        return error.errno != errno.ENOPROTOOPT
+    try:
+        return bool(wait_for([process], 0))
+    finally:
+        os.close(process)
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int] | None:
+    """Its pid and uid, unless it has gone."""
+    pid, uid, _ = _CREDENTIALS.unpack(
+        connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    )
+    return None if has_gone(connection) else (pid, uid)
+
+
+def is_in_a_session(pid: int) -> bool:
+    return _AGENT_LEAF.search(cgroup_of(pid)) is not None

@@ -1,0 +1,1 @@
+"""What root makes on the host for a session, and takes down again. Internal."""

@@ -1,0 +1,137 @@
+"""A session's cgroups: `fumehood-ID/agent` and `fumehood-ID/supervisor`."""
+
+import errno
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from fumehood.base.files import read_text, write_text
+from fumehood.base.paths import parent, rebase
+from fumehood.base.waiting import wait_until
+from fumehood.linux.mount_table import Mount
+from fumehood.linux.procfs import cgroup_of
+
+GRACE_SECONDS = 2.0
+_KILL_SECONDS = 10.0
+_EXIT_SECONDS = 5.0
+_SCOPE_SECONDS = 20.0
+# The kernel removes a cgroup's files before its folder, and one that is open then answers ENODEV.
+_REMOVED = (errno.ENOENT, errno.ENODEV)
+
+
+def _ask_systemd_for_scope(session: str) -> None:
+    """On failure the session stays beneath its caller, which is as safe, though against systemd's rules."""
+    import subprocess
+
+    unit = f"fumehood-{session}.scope"
+    manager = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager")
+    properties = (
+        ("PIDs", "au", "1", str(os.getpid())),
+        ("Delegate", "b", "true"),
+        ("Description", "s", f"Fumehood session {session}"),
+        ("CollectMode", "s", "inactive-or-failed"),
+    )
+    command = ["busctl", "call", *manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail"]
+    command += [str(len(properties)), *(word for each in properties for word in each), "0"]
+    with suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(
+            command, env={"PATH": os.defpath}, check=True, capture_output=True, timeout=_SCOPE_SECONDS
+        )
+        wait_until(lambda: cgroup_of("self").endswith(unit), _SCOPE_SECONDS)
+
+
+def choose_folder(mount: Mount, session: str) -> str:
+    """A service keeps the session in its own subtree, so that its limits and its stop apply."""
+    units = [name for name in cgroup_of("self").split("/") if name.endswith((".service", ".scope", ".slice"))]
+    if os.path.isdir("/run/systemd/system") and not (units and units[-1].endswith(".service")):
+        _ask_systemd_for_scope(session)
+    return os.path.join(rebase(cgroup_of("self"), mount.root, mount.point), f"fumehood-{session}")
+
+
+class SessionCgroup:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.agent = f"{folder}/agent"
+        self._supervisor = f"{folder}/supervisor"
+
+    def create(self) -> int:
+        """Moves this process into its leaf. Returns the id of the agent's."""
+        for folder in (self.folder, self.agent, self._supervisor):
+            os.mkdir(folder, 0o755)
+        # The probes match this one cgroup, and no ancestor or child.
+        write_text(f"{self.agent}/cgroup.max.descendants", "0")
+        write_text(f"{self._supervisor}/cgroup.procs", "0")
+        return os.stat(self.agent).st_ino
+
+    def open_door(self) -> int:
+        """A process enters by writing "0" to it. To move another, the kernel would wait a grace period."""
+        return os.open(f"{self.agent}/cgroup.procs", os.O_WRONLY)
+
+    def open_kill_switch(self) -> int:
+        return os.open(f"{self.agent}/cgroup.kill", os.O_WRONLY)
+
+    def _is_a_fault(self, error: OSError) -> bool:
+        """systemd, or another reaper, removes an empty cgroup at any moment."""
+        return error.errno not in _REMOVED and os.path.isdir(self.agent)
+
+    def _read(self, name: str) -> str:
+        try:
+            return read_text(f"{self.agent}/{name}")
+        except OSError as error:
+            if self._is_a_fault(error):
+                raise
+            return ""
+
+    def pids(self, *, but: int | None = None) -> list[int]:
+        return sorted({int(pid) for pid in self._read("cgroup.procs").split()} - {but, 0})
+
+    def is_populated(self) -> bool:
+        return "populated 1" in self._read("cgroup.events")
+
+    def _signal(self, spared: int | None, *numbers: int) -> None:
+        for pid in self.pids(but=spared):
+            with suppress(ProcessLookupError, FileNotFoundError):
+                process = os.pidfd_open(pid)
+                try:
+                    # The pid may have been reused since the listing, but not since the pidfd.
+                    if cgroup_of(pid).endswith(f"/{os.path.basename(self.folder)}/agent"):
+                        for number in numbers:
+                            signal.pidfd_send_signal(process, number)
+                finally:
+                    os.close(process)
+
+    def end_work(self, init_pid: int | None, while_waiting: Callable[[], object] = bool) -> None:
+        """Asks all but the init to end, then makes them, so that the init can still report how they did."""
+        for numbers, seconds in (((signal.SIGTERM, signal.SIGCONT), GRACE_SECONDS), ((signal.SIGKILL,), 0.5)):
+            self._signal(init_pid, *numbers)
+            if wait_until(lambda: not self.pids(but=init_pid), seconds, while_waiting):
+                return
+
+    def kill(self, while_waiting: Callable[[], object] = bool) -> bool:
+        """False if a process is stuck in the kernel and stays."""
+        try:
+            write_text(f"{self.agent}/cgroup.kill", "1")
+        except OSError as error:
+            if self._is_a_fault(error):
+                raise
+        return wait_until(lambda: not self.is_populated(), _KILL_SECONDS, while_waiting)
+
+    def remove(self) -> None:
+        if cgroup_of("self").endswith(f"/{os.path.basename(self.folder)}/supervisor"):
+            write_text(f"{parent(self.folder)}/cgroup.procs", "0")
+        for folder in (self.agent, self._supervisor, self.folder):
+            if not wait_until(partial(_remove_if_empty, folder), _EXIT_SECONDS):
+                raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), folder)
+
+
+def _remove_if_empty(folder: str) -> bool:
+    """A killed supervisor drops its lock a moment before it leaves its cgroup."""
+    try:
+        os.rmdir(folder)
+    except OSError as error:
+        if error.errno not in (*_REMOVED, errno.EBUSY):
+            raise
+        return error.errno != errno.EBUSY
+    return True

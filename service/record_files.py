@@ -1,0 +1,172 @@
+"""Root's side of the state folder: making it, and the files of one session."""
+
+import errno
+import fcntl
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.files import remove_file, replace_json
+from fumehood.state.folder import Manifest, StateFolder, Summary
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_ACL_USER_OBJECT, _ACL_USER, _ACL_GROUP_OBJECT, _ACL_MASK, _ACL_OTHER = 0x1, 0x2, 0x4, 0x10, 0x20
+_NO_ID = 0xFFFFFFFF
+_LARGEST_OFFSET = 2**61 - 1  # a prime
+_RESERVE_BYTES = 256 << 10
+_LOAN_BYTES = 128 << 10
+
+
+def prepare_state_folder(state: StateFolder) -> None:
+    try:
+        for folder in (state.path, state.sessions, state.live, state.metrics):
+            os.makedirs(folder, 0o755, exist_ok=True)
+            status = os.lstat(folder)
+            if status.st_uid != 0 or status.st_mode & 0o022 or not stat.S_ISDIR(status.st_mode):
+                raise FumehoodError(
+                    f"{folder} must be a folder that root owns and nobody else can write",
+                    "Give it to root with mode 755, or choose a --state-dir that does not exist yet.",
+                )
+    except OSError as error:
+        raise FumehoodError(
+            f"the state folder {state.path} cannot be made: {error.strerror}", "Choose another --state-dir."
+        ) from None
+
+
+@contextmanager
+def _lock_one_of(path: str, key: str) -> Iterator[None]:
+    """A byte of the file stands for each key. A lock of this kind does not pass to a fork."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, int.from_bytes(key.encode()) % _LARGEST_OFFSET)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def naming_lock(state: StateFolder, name: str) -> AbstractContextManager[None]:
+    """Held from the check that a name is free until the session has it."""
+    return _lock_one_of(f"{state.live}/names", name)
+
+
+def clearing_lock(state: StateFolder, session: str) -> AbstractContextManager[None]:
+    """Every run reaps, so several may come upon one dead supervisor."""
+    return _lock_one_of(f"{state.live}/clearing", session)
+
+
+def _let_read(descriptor: int, uid: int) -> None:
+    """An ACL keeps the file root's. Where there are none, the owner gets the file, read-only."""
+    if uid == 0:
+        return
+    rights = 0o5 if stat.S_ISDIR(os.fstat(descriptor).st_mode) else 0o4
+    entries = (
+        (_ACL_USER_OBJECT, rights | 0o2, _NO_ID),
+        (_ACL_USER, rights, uid),
+        (_ACL_GROUP_OBJECT, 0, _NO_ID),
+        (_ACL_MASK, rights, _NO_ID),
+        (_ACL_OTHER, 0, _NO_ID),
+    )
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    try:
+        os.setxattr(descriptor, "system.posix_acl_access", acl)
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+        if rights == 0o5:
+            os.fchmod(descriptor, 0o711)
+        else:
+            os.fchown(descriptor, uid, -1)
+            os.fchmod(descriptor, 0o400)
+
+
+class RecordFiles:
+    def __init__(self, state: StateFolder, session: str) -> None:
+        self._state = state
+        self._session = session
+        self._reserve = state.live_file(session, "reserve")
+
+    def take_lock(self) -> None:
+        """Held until this process ends. That is how readers tell that the supervisor lives."""
+        path = self._state.live_file(self._session, "lock")
+        descriptor = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        fcntl.lockf(descriptor, fcntl.LOCK_EX)
+        os.rename(f"{path}.new", path)
+
+    def show_life(self) -> None:
+        with suppress(OSError):
+            os.utime(self._state.live_file(self._session, "lock"))
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        replace_json(self._state.live_file(self._session, "json"), manifest._asdict())
+
+    def open_last_word(self) -> int:
+        """An init that outlives its supervisor writes here as it leaves. The reaper reads the time."""
+        return os.open(self._state.live_file(self._session, "seen"), os.O_WRONLY | os.O_CREAT, 0o644)
+
+    def create_log(self, uid: int) -> int:
+        record = self._state.record(self._session)
+        os.mkdir(record, 0o700)
+        folder = os.open(record, os.O_RDONLY | os.O_DIRECTORY)
+        _let_read(folder, uid)
+        os.close(folder)
+        log = os.open(
+            self._state.log(self._session), os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600
+        )
+        _let_read(log, uid)
+        return log
+
+    def write_summary(self, summary: Summary) -> None:
+        path = self._state.summary_path(self._session)
+        replace_json(path, summary._asdict(), lambda descriptor: _let_read(descriptor, summary.uid))
+
+    def reserve_space(self) -> None:
+        """So that a record can be closed on a full disk."""
+        descriptor = os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
+        finally:
+            os.close(descriptor)
+
+    def lend_space(self) -> None:
+        """Frees a part. Whatever takes that for good, the rest is still there at the end."""
+        with suppress(OSError):
+            os.truncate(self._reserve, _RESERVE_BYTES - _LOAN_BYTES)
+
+    @contextmanager
+    def borrowed_space(self) -> Iterator[None]:
+        self.lend_space()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                self.reserve_space()
+
+    def release_space(self) -> None:
+        remove_file(self._reserve)
+
+    def remove_live_files(self) -> None:
+        for suffix in ("reserve", "socket", "seen", "json.new", "json", "lock"):
+            remove_file(self._state.live_file(self._session, suffix))
+
+    def remove_record(self) -> None:
+        """`fumehood_state_bytes` falls with it. A session that is not cleared up is not yet in that sum."""
+        if self._state.is_uncleared(self._session):
+            self._remove_record_files()
+        else:
+            with self._state.counters.removing_record(self._session):
+                self._remove_record_files()
+
+    def _remove_record_files(self) -> None:
+        record = self._state.record(self._session)
+        # Without its summary, a record that is half removed is no longer listed.
+        remove_file(self._state.summary_path(self._session))
+        with suppress(FileNotFoundError):
+            for name in os.listdir(record):
+                remove_file(f"{record}/{name}")
+            os.rmdir(record)

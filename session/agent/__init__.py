@@ -1,0 +1,1 @@
+"""What the supervisor tells the agent in its session. Internal."""

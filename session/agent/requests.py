@@ -1,0 +1,113 @@
+"""Answers the calls of a session's agent. None changes a rule, and each is written to the log."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import Json
+from fumehood.base.waiting import wait_until
+from fumehood.linux.identity import file_rights_of
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.redact import redact
+from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.policy.context import context_block
+from fumehood.policy.rules import ACTIONS
+from fumehood.protocol.messages import Decision
+from fumehood.session import processes
+from fumehood.session.agent import feedback
+from fumehood.session.agent.listener import Call
+from fumehood.session.agent.policy_check import check
+from fumehood.session.agent.tool_calls import Marks
+from fumehood.session.approvals.asks import Ask
+
+if TYPE_CHECKING:
+    from fumehood.session.supervisor.start import Session
+
+MAX_QUESTION = 2_000
+_LOGGED_WIDTH = 300
+_EXIT_SECONDS = 0.05
+
+
+class AgentDesk:
+    def __init__(self, session: "Session") -> None:
+        self._session, self._recorder = session, session.recorder
+        self._rules = session.blueprint.setting.rules
+        self._is_coarse = self._rules.policy.coarse_feedback
+        self._marks = Marks(session.recorder, session.translator)
+        self._folder_pid = 0
+        self._handlers: dict[str, Callable[[Call], None]] = {
+            "policy": self._policy,
+            "check": self._check,
+            "denials": self._denials,
+            "receipt": self._receipt,
+            "mark": self._mark,
+            "ask": self._ask,
+        }
+
+    def handle(self, call: Call) -> None:
+        if (name := call.text("call")) not in self._handlers:
+            raise FumehoodError("there is no such call", f"Use one of: {', '.join(self._handlers)}.")
+        self._handlers[name](call)
+
+    def _actor(self, call: Call) -> int:
+        return self._session.enrolment.exec_id(call.pid) or 0
+
+    def _note(self, call: Call, **fields: object) -> None:
+        self._recorder.catch_up()
+        self._recorder.note("call", call=call.fields["call"], by=self._actor(call), **fields)
+
+    def _policy(self, call: Call) -> None:
+        self._note(call)
+        call.answer(text=context_block(self._rules.policy))
+
+    def _check(self, call: Call) -> None:
+        action, target = (
+            next((each for each in ACTIONS if each == call.text("action")), None),
+            call.text("target"),
+        )
+        if action is None:
+            raise FumehoodError("there is no such action", f"Use one of: {', '.join(ACTIONS)}.")
+        self._note(call, about=f"{action} {redact([target])[0][:_LOGGED_WIDTH]}")
+        with file_rights_of(self._session.blueprint.setting.owner):
+            answer = check(self._session.briefing, self._rules, action, target)
+        brief = "allowed" if answer.allowed else "denied"
+        call.answer(allowed=answer.allowed, text=brief if self._is_coarse else answer.text())
+
+    def _denials(self, call: Call) -> None:
+        self._note(call)
+        call.answer(text=feedback.of_denials(self._recorder.denials_since(0), coarse=self._is_coarse))
+
+    def _mark(self, call: Call) -> None:
+        if (phase := call.text("phase")) not in ("start", "end"):
+            raise FumehoodError("there is no such phase", "Use start or end.")
+        denials = self._marks.mark(
+            phase, call.text("id"), call.text("tool"), call.text("summary"), self._actor(call)
+        )
+        call.answer(text=feedback.of_denials(denials, coarse=self._is_coarse))
+
+    def _ask(self, call: Call) -> None:
+        if not 0 < len(question := call.text("question").strip()) <= MAX_QUESTION:
+            raise FumehoodError(f"a question has 1 to {MAX_QUESTION:,} characters", "Shorten it.")
+
+        def on_decision(decision: Decision) -> None:
+            call.answer(decision=decision.decision, answer=decision.answer, text=decision.words())
+
+        process = processes.asker(call.pid, self._actor(call) or None)
+        logged = redact([question])[0]
+        self._session.asks.put(Ask("question", question, logged, None, process, on_decision, call.is_awaited))
+
+    def _receipt(self, call: Call) -> None:
+        """A fork reads the log, which may be long, so that the events do not wait."""
+        if not wait_until(lambda: self._session.helpers.has_ended(self._folder_pid), _EXIT_SECONDS):
+            raise FumehoodError("the last receipt is still being worked out", "Ask again in a moment.")
+        self._note(call)
+        self._folder_pid = self._session.helpers.fork(
+            [call.connection.fileno()], lambda: self._tell_receipt(call)
+        )
+        call.connection.close()
+
+    def _tell_receipt(self, call: Call) -> None:
+        blueprint = self._session.blueprint
+        with open(blueprint.state.log(blueprint.session), "rb") as file:
+            receipt: Json = fold_receipt(LogReader(file, "the log"), is_supervised=True)
+        call.answer(text=(feedback.coarse_receipt if self._is_coarse else blueprint.describe)(receipt))

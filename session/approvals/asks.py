@@ -1,0 +1,120 @@
+"""A session's queue of what needs a person. No answer in time is a refusal."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import Json
+from fumehood.base.times import now, timestamp
+from fumehood.observer.live.recorder import Recorder
+from fumehood.observer.log.capped import NO_ROOM
+from fumehood.observer.log.redact import redact
+from fumehood.policy.model import ASK_SECONDS
+from fumehood.policy.rules import Rules
+from fumehood.protocol.messages import Decision
+
+MAX_OPEN, MAX_IN_ALL = 16, 1_000
+MAX_ANSWER = 4_000
+_LIVENESS_SECONDS = 1.0
+_LOGGED_WIDTH = 2_000
+
+
+class Ask(NamedTuple):
+    kind: str  # "command", "docker" or "question"
+    what: str  # exact, for the person; only `logged` reaches the disk
+    logged: str
+    rule: str | None
+    process: Json  # its pid, exec id, argv and cwd
+    on_decision: Callable[[Decision], None]
+    is_wanted: Callable[[], bool] = lambda: True
+
+
+class _Waiting(NamedTuple):
+    ask: Ask
+    asked_at: str
+    deadline: float
+
+
+class Asks:
+    def __init__(
+        self, session: str, rules: Rules, recorder: Recorder, notify: Callable[[Json], None]
+    ) -> None:
+        self._session, self._rules, self._recorder, self._notify = session, rules, recorder, notify
+        self._waiting: dict[str, _Waiting] = {}
+        self._count = 0
+        self._is_closed = False
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, ask: Ask) -> None:
+        """Past the limits it is refused at once, so that no agent can wear a person down."""
+        if self._is_closed or len(self._waiting) >= MAX_OPEN or self._count >= MAX_IN_ALL:
+            ask.on_decision(
+                Decision("refused", "the session's end" if self._is_closed else "the limit on asks")
+            )
+            return
+        self._count += 1
+        name, seconds = os.urandom(4).hex(), self._rules.policy.ask_timeout or ASK_SECONDS
+        self._recorder.drain()
+        logged = {"id": name, "asks": ask.kind, "what": ask.logged[:_LOGGED_WIDTH], "rule": ask.rule}
+        if not self._recorder.note("ask", **logged, by=ask.process["id"] or 0):
+            ask.on_decision(Decision("refused", "a full log"))
+            return
+        self._waiting[name] = _Waiting(ask, now(), time.monotonic() + seconds)
+        self._notify({"id": name, "session": self._session, "kind": ask.kind, "what": logged["what"]})
+
+    def listing(self) -> list[Json]:
+        offset = time.time() - time.monotonic()
+        return [
+            {
+                "id": name,
+                "session": self._session,
+                **{key: getattr(ask, key) for key in ("kind", "what", "rule", "process")},
+                "asked_at": asked_at,
+                "expires_at": timestamp(int((deadline + offset) * 1e9)),
+                "policy": self._rules.policy.to_json(),
+            }
+            for name, (ask, asked_at, deadline) in self._waiting.items()
+        ]
+
+    def settle(self, name: str, decision: Decision) -> None:
+        self.keep_time()
+        if name not in self._waiting:
+            raise FumehoodError(f"ask {name} is no longer waiting", "See `fumehood asks list`.")
+        if decision.decision == "answered" and self._waiting[name].ask.kind != "question":
+            raise FumehoodError(f"ask {name} is no question", "Approve it, or refuse it with your reason.")
+        if len(decision.answer or "") > MAX_ANSWER:
+            raise FumehoodError(f"the answer has more than {MAX_ANSWER:,} characters", "Shorten it.")
+        # What the log cannot show must not happen.
+        if not self._close(name, decision, must_be_logged=decision.is_approval):
+            raise FumehoodError("the approval cannot be recorded", NO_ROOM)
+
+    def _close(self, name: str, decision: Decision, *, must_be_logged: bool = False) -> bool:
+        answer = decision.answer and redact([decision.answer])[0]
+        if (
+            not self._recorder.note("decision", id=name, **decision._replace(answer=answer)._asdict())
+            and must_be_logged
+        ):
+            return False
+        self._waiting.pop(name).ask.on_decision(decision)
+        return True
+
+    def wake_at(self) -> float | None:
+        deadlines = [each.deadline for each in self._waiting.values()]
+        return min(*deadlines, time.monotonic() + _LIVENESS_SECONDS) if deadlines else None
+
+    def keep_time(self) -> None:
+        for name, (ask, _, deadline) in list(self._waiting.items()):
+            if not ask.is_wanted():
+                self._close(name, Decision("withdrawn", "its process"))
+            elif time.monotonic() >= deadline:
+                self._close(name, Decision("refused", "timeout"))
+
+    def close(self) -> None:
+        """They stay open on the receipt, and nothing that waited goes ahead."""
+        self._is_closed = True
+        while self._waiting:
+            self._waiting.popitem()[1].ask.on_decision(Decision("refused", "the session's end"))

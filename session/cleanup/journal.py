@@ -1,0 +1,115 @@
+"""Tells journald or syslog of each end, so that log shipping keeps seals and denials off the host."""
+
+import json
+import socket
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.text import Json, command_line, printable
+from fumehood.observer.events import FILE_EVENTS
+from fumehood.observer.log.reader import LogReader, last_events
+from fumehood.state.folder import StateFolder, Summary
+
+JOURNAL_SOCKET, SYSLOG_SOCKET = "/run/systemd/journal/socket", "/dev/log"
+MAX_DENIALS = 50
+# A stalled log daemon must not hold up a session's end.
+_PATIENCE_SECONDS = 1.0
+_VALUE_WIDTH = 500
+_DAEMON_FACILITY, _WARNING, _INFO = 3, 4, 6
+_UNREAD = (*FILE_EVENTS, "exec", "exit", "change", "connect", "seal")
+
+
+class Line(NamedTuple):
+    priority: int
+    message: str
+    fields: Json
+
+
+def _text(value: object) -> str:
+    return printable(value)[:_VALUE_WIDTH] if isinstance(value, str) else json.dumps(value)
+
+
+def _folded_denials(path: str) -> Counter[tuple[str, str, str, bool]]:
+    denials: Counter[tuple[str, str, str, bool]] = Counter()
+    with open(path, "rb") as file:
+        for _, event in LogReader(file, path).events(skip=_UNREAD):
+            if event["kind"] == "deny":
+                denials[event["denied"], event["target"], event["rule"], event["enforced"]] += event["count"]
+    return denials
+
+
+def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
+    """The end comes first: if the daemon stalls, the seal has the best chance."""
+    log = state.log(summary.session)
+    last = last_events(log)
+    end = last.get("end", {})
+    common = {name: getattr(summary, name) for name in ("session", "name", "profile", "user")}
+    denials = _folded_denials(log) if summary.denials else Counter()
+    facts = {
+        **{
+            name: getattr(summary, name)
+            for name in ("state", "backend", "exit_code", "execs", "changes", "denials")
+        },
+        "ended_by": end.get("ended_by"),
+        "lost_events": end.get("lost_events"),
+        "complete": end.get("lost_events") == 0,
+        "seal": last.get("seal", {}).get("hash"),
+        "denials_unlisted": max(0, len(denials) - MAX_DENIALS),
+        "command": command_line(summary.command),
+    }
+    message = f"session {summary.session} {summary.state}, seal {facts['seal']}"
+    yield Line(_INFO if facts["complete"] else _WARNING, message, {"event": "session_end", **common, **facts})
+    # A flood of one kind must not push out the only denial of another.
+    ranks: Counter[tuple[str, str]] = Counter()
+    ranked = []
+    for denial in denials:
+        ranks[denial[0], denial[2]] += 1
+        ranked.append((ranks[denial[0], denial[2]], denial))
+    for _, denial in sorted(ranked, key=lambda pair: pair[0])[:MAX_DENIALS]:
+        kind, target, rule, enforced = denial
+        fields = {
+            "kind": kind,
+            "target": target,
+            "rule": rule,
+            "enforced": enforced,
+            "count": denials[denial],
+        }
+        message = f"session {summary.session} {'denied' if enforced else 'audited'}: {kind} {target}"
+        yield Line(_WARNING, message, {"event": "denial", **common, **fields})
+
+
+def _for_journald(line: Line) -> bytes:
+    own = {f"FUMEHOOD_{name.upper()}": value for name, value in line.fields.items() if value is not None}
+    standard = {"MESSAGE": line.message, "PRIORITY": line.priority, "SYSLOG_IDENTIFIER": "fumehood"}
+    fields = standard | {"SYSLOG_FACILITY": _DAEMON_FACILITY} | own
+    return "".join(f"{name}={_text(value)}\n" for name, value in fields.items()).encode()
+
+
+def _for_syslog(line: Line) -> bytes:
+    fields = {name: _text(value) if isinstance(value, str) else value for name, value in line.fields.items()}
+    return f"<{_DAEMON_FACILITY * 8 + line.priority}>fumehood: {json.dumps(fields)}".encode()
+
+
+def send(lines: Iterable[Line], journal: str = JOURNAL_SOCKET, syslog: str = SYSLOG_SOCKET) -> None:
+    """On a host with neither daemon, `lines` is never read."""
+    routes = (
+        (journal, socket.SOCK_DGRAM, _for_journald, b""),
+        (syslog, socket.SOCK_DGRAM, _for_syslog, b""),
+        (syslog, socket.SOCK_STREAM, _for_syslog, b"\n"),
+    )
+    for address, kind, encode, ending in routes:
+        with socket.socket(socket.AF_UNIX, kind) as daemon:
+            daemon.settimeout(_PATIENCE_SECONDS)
+            if daemon.connect_ex(address) == 0:
+                for line in lines:
+                    daemon.sendall(encode(line) + ending)
+                return
+
+
+def announce_end(state: StateFolder, summary: Summary) -> None:
+    """No fault here may cost a session its ending."""
+    with suppress(OSError, FumehoodError, KeyError, TypeError):
+        send(lines_of(state, summary))

@@ -1,0 +1,252 @@
+"""Runs one command in a session and stands in for it: its signals, its stops and its terminal."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.files import write_all
+from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
+from fumehood.linux.signals import JOB_SIGNALS, TERMINAL_STOPS, SignalQueue, take_default_action, wait_for
+from fumehood.policy.environment import variable_names
+from fumehood.protocol import control
+from fumehood.protocol.channel import Channel, Message
+from fumehood.protocol.messages import Launch
+from fumehood.session.client.caller import Caller, check_descriptors
+from fumehood.session.client.relay import Relay
+from fumehood.session.client.terminal import Terminal, open_controlling, terminal_numbers
+from fumehood.state.folder import StateFolder, Summary
+
+# A terminal sends these to a whole job. The others are meant for one process.
+_FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
+
+
+class Admission(NamedTuple):
+    """The supervisor's answer to a request to run a command."""
+
+    supervisor: Channel
+    init: Channel
+    log: int
+    session: str
+    owner_uid: int
+    environment: dict[str, str | None]  # changes to the caller's; None drops a variable
+    may_share_terminal: bool
+
+    @classmethod
+    def receive(cls, supervisor: Channel) -> "Admission":
+        message = supervisor.expect("admitted", "supervisor")
+        init, log = message.descriptors
+        fields = (message.fields[name] for name in cls._fields[3:])
+        return cls(supervisor, Channel.adopt(init), log, *fields)
+
+    def hand_to(self, client: Channel) -> None:
+        """For another process to attend the command."""
+        descriptors = [self.supervisor.fileno(), self.init.fileno(), self.log]
+        client.send("admission", descriptors, fields=self[3:])
+
+    @classmethod
+    def handed(cls, message: Message) -> "Admission":
+        supervisor, init, log = message.descriptors
+        return cls(Channel.adopt(supervisor), Channel.adopt(init), log, *message.fields["fields"])
+
+
+def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> Admission:
+    supervisor = control.connect(state, summary.session) if summary.is_live else None
+    if supervisor is None:
+        raise FumehoodError(
+            f"session {summary.session} is not live: it is {summary.state}",
+            "Start one that stays with `fumehood run --keep`; `fumehood stop` ends what this one left.",
+        )
+    signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
+    supervisor.send("join", **variable_names(environment))
+    return Admission.receive(supervisor)
+
+
+def say(text: str) -> None:
+    """The terminal or the pipe may have gone, and the status still has to be right."""
+    with suppress(OSError):
+        write_all(2, text.encode(sys.stderr.encoding, "backslashreplace"))
+
+
+class Outcome(NamedTuple):
+    status: int  # for the client to exit with
+    is_supervised: bool  # the session goes on
+    interrupted: int | None = None  # as for kill(): who is still to hear of the Ctrl-C that ended the command
+    file_stretches: Sequence[list[int]] = ()  # what a receipt need not read of the log
+
+    def leave(self) -> int:
+        """A shell ends its loop or script only if the job dies of the Ctrl-C. It reports 130 all the same."""
+        if self.interrupted is not None:
+            take_default_action(signal.SIGINT, self.interrupted)
+        return self.status
+
+
+class Attendance:
+    def __init__(self, admission: Admission, caller: Caller, argv: list[str]) -> None:
+        check_descriptors(caller)
+        self._admission = admission
+        self._init = admission.init
+        caught = set(JOB_SIGNALS) - set(caller.ignored_signals) | {signal.SIGCONT, signal.SIGWINCH}
+        self._signals = SignalQueue(caught, TERMINAL_STOPS)
+        self._terminal: Terminal | None = None
+        self._relay: Relay | None = None
+        self._numbers = terminal_numbers(caller.descriptors)
+        self._wants_terminal = {0, 1} <= set(self._numbers)
+        self._has_passed_interrupt = False
+        self._prepare(caller)
+        # bash ignores these within $(...), but they are how the command asks for the terminal.
+        self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
+        environment = {**caller.environment, **admission.environment}
+        launch = Launch(
+            argv=argv,
+            environment={name: value for name, value in environment.items() if value is not None},
+            folder=current_folder(),
+            umask=caller.umask,
+            limits=caller.limits,
+            ignored_signals=sorted(set(caller.ignored_signals) - self._unignored),
+            numbers=list(caller.descriptors),
+            shares_terminal=admission.may_share_terminal,
+            foreground=self._lend_terminal(),
+            pty_numbers=self._numbers,
+        )
+        try:
+            self._init.send("launch", list(caller.descriptors.values()), **launch._asdict())
+            self._init.expect("started", "init")
+        except FumehoodError:
+            self._reclaim_terminal()
+            raise
+        _let_go(each for each in caller.descriptors.values() if each != 2 and not os.isatty(each))
+
+    def _prepare(self, caller: Caller) -> None:
+        controlling = open_controlling()
+        known = {number: caller.descriptors[number] for number in self._numbers}
+        terminals = [each for each in (controlling, *known.values()) if each is not None]
+        self._init.send("prepare", pty=bool(terminals) and not self._admission.may_share_terminal)
+        prepared = self._init.expect("prepared", "init")
+        for warning in prepared.fields["warnings"]:
+            say(FumehoodError(*warning).lines())
+        if prepared.descriptors:
+            keyboard, screen = known.get(0, terminals[0]), known.get(1, known.get(2, terminals[0]))
+            self._relay = Relay(prepared.descriptors[0], keyboard, screen, is_piped=not self._wants_terminal)
+            self._terminal = self._relay
+        elif controlling is not None:
+            self._terminal = Terminal(controlling)
+
+    def attend(self) -> Outcome:
+        """Returns once the command has ended and the log holds all that it did."""
+        try:
+            ending = self._wait()
+            wait_status = ending.fields.get("status")
+            interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
+        finally:
+            self._reclaim_terminal()
+            self._init.close()
+        self._admission.supervisor.send("finish")
+        answer = self._admission.supervisor.receive()
+        if "timeout" in (ending.kind, answer.fields.get("ended_by")):
+            status = EXIT_TIMEOUT
+        elif wait_status is not None:
+            status = exit_code(wait_status)
+        else:
+            status = EXIT_FAILED
+            lost = FumehoodError(
+                "the session's init was killed", "The command's status is unknown; run it again."
+            )
+            say(lost.lines())
+        is_supervised = answer.kind == "finished" and not answer.fields.get("has_ended")
+        return Outcome(status, is_supervised, interrupted, answer.fields.get("file_stretches", ()))
+
+    def _who_is_interrupted(self) -> int | None:
+        """Only where a shell may be waiting on the same terminal. All others get the promised status."""
+        if not (self._terminal and self._numbers) or os.getsid(0) == os.getpid():
+            return None
+        if self._has_passed_interrupt:
+            return os.getpid()
+        # The key's signal went to the command alone. Unwrapped, the whole job would have had it.
+        return 0 if self._terminal.is_lent else None
+
+    def _wait(self) -> Message:
+        """The init's last word on the command. Without a status, the session ended first."""
+        while True:
+            relay = self._relay
+            watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]
+            ready = wait_for(watched, None, relay.writable() if relay else ())
+            if relay:
+                relay.pump(ready)
+            self._pass_on(self._signals.take())
+            if relay and relay.is_gone():
+                relay.close()
+                self._relay = None
+                self._init.send("hang-up")
+            if self._init.fileno() in ready:
+                message = self._init.receive()
+                if message.kind != "stopped":
+                    return message
+                self._mirror_stop(message.fields["number"])
+
+    def _pass_on(self, numbers: bytes) -> None:
+        for number in numbers:
+            self._has_passed_interrupt |= number == signal.SIGINT
+            if number == signal.SIGWINCH and self._relay:
+                self._relay.resize()
+                # The pty signals its own foreground job.
+                if self._relay.is_lent:
+                    continue
+            if number != signal.SIGCONT:
+                self._init.send("signal", number=number, to_group=number in _FOR_THE_GROUP)
+        # Last, so that `kill %1` ends a stopped command before it can stop again.
+        if signal.SIGCONT in numbers:
+            self._resume()
+
+    def _resume(self) -> None:
+        self._init.send("resume", foreground=self._lend_terminal())
+
+    def _lend_terminal(self) -> bool:
+        if not (self._terminal and self._wants_terminal and self._terminal.is_ours()):
+            return False
+        self._terminal.lend()
+        return True
+
+    def _reclaim_terminal(self) -> None:
+        if self._terminal:
+            self._terminal.reclaim()
+
+    def _mirror_stop(self, number: int) -> None:
+        """Stops this process as the command stopped, so that the caller's shell sees it."""
+        terminal = self._terminal
+        asks_for_terminal = terminal is not None and number in TERMINAL_STOPS
+        self._wants_terminal |= asks_for_terminal
+        if terminal and asks_for_terminal and (terminal.is_ours() or terminal.is_gone()):
+            self._resume()
+            return
+        was_lent = terminal is not None and terminal.is_lent
+        # Whoever sent SIGSTOP to the command alone will send SIGCONT to the command alone.
+        if number == signal.SIGSTOP and not was_lent:
+            return
+        self._reclaim_terminal()
+        number = signal.SIGTSTP if number == signal.SIGSTOP else number
+        if number not in self._unignored:
+            take_default_action(number, 0 if was_lent or asks_for_terminal else os.getpid())
+        meanwhile = self._signals.take()
+        # Nobody stopped this job, so nobody will bring it to the foreground: the command would spin.
+        if asks_for_terminal and signal.SIGCONT not in meanwhile:
+            meanwhile += bytes([signal.SIGHUP])
+        self._pass_on(meanwhile + bytes([signal.SIGCONT]))
+
+
+def _let_go(descriptors: Iterable[int]) -> None:
+    """When the command closes a pipe, the far end must see it. The numbers stay taken."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in descriptors:
+        os.dup2(null, descriptor, inheritable=False)
+    os.close(null)
+
+
+def current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise FumehoodError("the current folder has been removed", "Change to one that exists.") from None

@@ -1,0 +1,1 @@
+"""The session's first process, and the commands that it forks. Internal."""

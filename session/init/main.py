@@ -1,0 +1,259 @@
+"""The first process of a session. It confines itself, tries the canary, and forks each command.
+
+It talks to clients directly, so a command keeps its terminal, signals and status if the supervisor dies.
+"""
+
+import os
+import resource
+import signal
+import time
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from fumehood.base.errors import explain
+from fumehood.enforce import syscall_filter
+from fumehood.enforce.backend import Backend, Setting
+from fumehood.linux import libc
+from fumehood.linux.identity import become_powerless
+from fumehood.linux.procfs import limits_of
+from fumehood.linux.signals import CATCHABLE, SignalQueue, wait_for
+from fumehood.policy.model import Scratch
+from fumehood.protocol.channel import Channel, Message
+from fumehood.protocol.messages import Launch
+from fumehood.session.init.canary import try_decoys
+from fumehood.session.init.command import limit_size
+from fumehood.session.init.job import Job
+
+_CLIENT_PATIENCE_SECONDS = 10
+_SHORTEST_KEY = 16
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
+
+
+class InitOrders(NamedTuple):
+    backend: Backend
+    scratch: Scratch
+    folder: str
+    caller_pid: int
+    keep: bool
+
+
+def fork_init(orders: InitOrders) -> tuple[int, Channel]:
+    limits = limits_of(orders.caller_pid)
+    ours, theirs = Channel.pair()
+    own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+    if orders.backend.has_pid_namespace:
+        libc.unshare(libc.CLONE_NEWPID)
+    pid = os.fork()
+    if pid == 0:
+        _run(orders, theirs, limits)
+    libc.setns(own_namespace, libc.CLONE_NEWPID)
+    os.close(own_namespace)
+    theirs.close()
+    return pid, ours
+
+
+def _make_room_for(limits: list[tuple[int, int]]) -> None:
+    """Each command sets its caller's limits for itself. sudo may have lowered ours beneath them."""
+    for number, (_, wanted) in enumerate(limits):
+        ceiling = max(wanted, resource.getrlimit(number)[1], key=limit_size)
+        with suppress(OSError, ValueError):
+            soft = ceiling if number == resource.RLIMIT_NOFILE else resource.getrlimit(number)[0]
+            resource.setrlimit(number, (soft, ceiling))
+
+
+def _forget_keys(setting: Setting) -> None:
+    for credential in setting.rules.policy.credentials:
+        from fumehood.linux.memory import overwrite
+
+        # A shorter text could turn up by chance in memory that the init needs.
+        if len(key := setting.environment.get(credential.variable, "")) >= _SHORTEST_KEY:
+            overwrite(os.fsencode(key))
+
+
+def _run(orders: InitOrders, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:
+    try:
+        libc.close_all_but([supervisor.fileno(), *orders.backend.setting.descriptors])
+        _make_room_for(limits)
+        _forget_keys(orders.backend.setting)
+        _Init(orders, supervisor).serve()
+    except Exception as error:
+        supervisor.send_error(explain(error))
+    finally:
+        os._exit(0)
+
+
+class _Init:
+    def __init__(self, orders: InitOrders, supervisor: Channel) -> None:
+        self._orders = orders
+        self._supervisor: Channel | None = supervisor
+        self._jobs: list[Job] = []
+        self._has_children = False
+        os.setpgid(0, 0)
+        self._signals = SignalQueue([signal.SIGCHLD], set(CATCHABLE) - {signal.SIGCHLD, *_FAULTS})
+        libc.prctl(libc.PR_SET_NAME, "fumehood-init")
+        libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
+        libc.unshare(libc.CLONE_NEWIPC)
+        gaps = orders.backend.prepare_init()
+        for descriptor in orders.backend.setting.descriptors:
+            os.close(descriptor)
+        self._enter_folder()
+        supervisor.send("prepared", gaps=gaps)
+
+        door, self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
+        os.write(door, b"0")
+        os.close(door)
+        become_powerless(orders.backend.setting.owner)
+        orders.backend.confine_init()
+        policy = orders.backend.setting.rules.policy
+        if policy.limits_network and not policy.audit:
+            syscall_filter.limit_sockets()
+        listeners = [syscall_filter.hold_execs()] if policy.holds_execs else []
+        supervisor.send("confined", listeners)
+        for listener in listeners:
+            os.close(listener)
+        self._deadline = None if policy.timeout is None else time.monotonic() + policy.timeout
+
+    def _enter_folder(self) -> None:
+        """Always by path: the inherited folder lies on a mount that no layer covers."""
+        try:
+            os.chdir(self._orders.folder)
+        except OSError:
+            os.chdir(self._orders.backend.setting.rules.policy.roots[0])
+
+    def serve(self) -> None:
+        while self._supervisor or self._is_needed():
+            channels = [self._supervisor, *(each for job in self._jobs for each in (job.client, job.leader))]
+            unattended = [job.master for job in self._jobs if job.client is None and job.master is not None]
+            watched = [self._signals.fileno(), *(each.fileno() for each in channels if each), *unattended]
+            ready = wait_for(watched, None if self._supervisor else self._seconds_left())
+            self._signals.take()
+            for job in list(self._jobs):
+                self._attend(job, ready)
+            self._reap()
+            if self._supervisor and self._supervisor.fileno() in ready:
+                self._obey(self._supervisor, self._supervisor.receive())
+        for job in self._jobs:
+            if job.client and job.status is None and self._is_overdue():
+                job.client.send("timeout")
+        with suppress(OSError):
+            os.pwrite(self._last_word, b".", 0)
+        os.write(self._kill_switch, b"1")
+
+    def _seconds_left(self) -> float | None:
+        return None if self._deadline is None else self._deadline - time.monotonic()
+
+    def _is_overdue(self) -> bool:
+        return self._deadline is not None and time.monotonic() >= self._deadline
+
+    def _is_needed(self) -> bool:
+        """With no supervisor, the init ends the session when the supervisor would have."""
+        if self._is_overdue():
+            return False
+        if any(job.ticket == 0 and job.status is None for job in self._jobs):
+            return True
+        return self._orders.keep and self._has_children
+
+    def _obey(self, supervisor: Channel, message: Message) -> None:
+        if message.kind == "canary":
+            supervisor.send("canary", let_through=try_decoys(self._orders.scratch))
+        elif message.kind == "client":
+            client = Channel.adopt(message.descriptors[0])
+            client.socket.settimeout(_CLIENT_PATIENCE_SECONDS)
+            self._jobs.append(Job(client, message.fields["ticket"]))
+        elif message.kind == "sync":
+            supervisor.send("sync")
+        elif message.kind == "closed":
+            self._supervisor = None
+
+    def _attend(self, job: Job, ready: set[int]) -> None:
+        if job.leader and job.leader.fileno() in ready:
+            message = job.leader.receive()
+            if message.kind == "status":
+                self._on_status(job, message.fields["status"])
+            else:
+                job.leader.close()
+                job.leader = None
+        if job.client and job.client.fileno() in ready:
+            self._on_request(job, job.client, job.client.receive())
+        elif job.client is None and job.master is not None and job.master in ready:
+            self._discard_output(job, job.master)
+        if not (job.client or job.leader) and job.master is None and (job.status is not None or not job.pid):
+            self._jobs.remove(job)
+
+    @staticmethod
+    def _discard_output(job: Job, master: int) -> None:
+        """What stays in a kept session can go on writing to its terminal."""
+        try:
+            os.read(master, 1 << 16)
+        except BlockingIOError:
+            return
+        except OSError:
+            job.close_pty()
+
+    def _on_request(self, job: Job, client: Channel, message: Message) -> None:
+        try:
+            if message.kind == "prepare" and not job.pid:
+                masters = [job.open_pty()] if message.fields["pty"] else []
+                client.send("prepared", masters, warnings=self._warnings() if job.ticket == 0 else [])
+            elif message.kind == "launch" and not job.pid:
+                job.start(Launch.of(message.fields), message.descriptors, self._orders.backend)
+                client.send("started")
+            elif message.kind == "signal":
+                job.send_signal(message.fields["number"], to_group=message.fields["to_group"])
+            elif message.kind == "resume":
+                job.resume(foreground=message.fields["foreground"])
+            elif message.kind == "hang-up":
+                job.close_pty()
+        except Exception as error:
+            client.send_error(explain(error))
+        for descriptor in message.descriptors:
+            os.close(descriptor)
+        if message.kind == "closed":
+            client.close()
+            job.lose_client()
+            if not job.pid and self._supervisor:
+                self._supervisor.send("ended", ticket=job.ticket, status=None)
+
+    def _warnings(self) -> list[tuple[str, str]]:
+        """No rule refuses these writes, so no receipt would explain them."""
+        setting = self._orders.backend.setting
+        why = "" if setting.owner.uid else ", who has no capabilities in a session"
+        return [
+            (
+                f"the root {root} is not writable by {setting.owner.name}{why}",
+                "To write there, run as the folder's owner with --user, or mend its owner, mode or mount.",
+            )
+            for root in setting.rules.policy.roots
+            if setting.rules.allows("write", root) and not os.access(root, os.W_OK | os.X_OK)
+        ]
+
+    def _reap(self) -> None:
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+            except ChildProcessError:
+                self._has_children = False
+                return
+            if not pid:
+                self._has_children = True
+                return
+            for job in self._jobs:
+                if job.pid == pid and job.status is None:
+                    self._on_status(job, status)
+                elif job.leader_pid == pid and os.WIFSTOPPED(status):
+                    # Nobody else would see the command end.
+                    os.kill(pid, signal.SIGCONT)
+
+    def _on_status(self, job: Job, status: int) -> None:
+        if os.WIFSTOPPED(status):
+            job.report_stop(os.WSTOPSIG(status))
+            return
+        job.status = status
+        # The leader ends with the command, and is no leftover.
+        if job.leader:
+            with suppress(ChildProcessError):
+                os.waitpid(job.leader_pid, os.WUNTRACED)
+        if self._supervisor:
+            self._supervisor.send("ended", ticket=job.ticket, status=status)
+        if job.client:
+            job.client.send("ended", status=status)

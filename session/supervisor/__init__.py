@@ -1,0 +1,1 @@
+"""Starts a session, keeps its record while it lives, and ends it. Internal."""

@@ -1,0 +1,318 @@
+"""The one process that writes a session's record. It answers clients, and ends the session."""
+
+import itertools
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.status import exit_code
+from fumehood.base.text import Json
+from fumehood.linux import libc
+from fumehood.linux.signals import JOB_SIGNALS, SignalQueue, wait_for
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.metrics.counts import ended_key
+from fumehood.policy.environment import changes, dropped, variable_names
+from fumehood.probes.ring import BATCH_BYTES
+from fumehood.protocol.channel import Channel
+from fumehood.protocol.control import ControlSocket
+from fumehood.service.record_files import DISK_FULL
+from fumehood.service.teardown import cgroup_in, take_down
+from fumehood.session import processes
+from fumehood.session.cleanup.journal import announce_end
+from fumehood.session.cleanup.reaper import reap
+from fumehood.session.supervisor.services import REQUESTS, Services
+from fumehood.session.supervisor.start import Blueprint, Session
+from fumehood.session.supervisor.status import Figures
+
+# After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
+_REST_SECONDS = 0.01
+_PUBLISH_SECONDS = 1.0
+# Some figures change with no event, and the reaper wants to know when a supervisor last lived.
+_HEARTBEAT_SECONDS = 5.0
+_LAST_SYNC_SECONDS = 20
+_REAPED_PER_RUN = 4
+_FIRST_TICKET = 0
+
+
+def supervise(blueprint: Blueprint, client: Channel) -> NoReturn:
+    """Runs in a fork of the client, which has blocked the job signals."""
+    try:
+        libc.close_all_but([client.fileno(), *blueprint.setting.descriptors])
+        libc.prctl(libc.PR_SET_NAME, "fumehood-super")
+        os.umask(0o022)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        session = Session(blueprint)
+        try:
+            session.build()
+            supervisor = _Supervisor(session)
+        except Exception as error:
+            _abort(session)
+            if isinstance(error, OSError) and error.errno in DISK_FULL:
+                raise FumehoodError(
+                    f"the session cannot start: {error.filename or blueprint.state.path}: {error.strerror}",
+                    "Make room there (`fumehood rm` deletes a record), or choose another --state-dir.",
+                ) from None
+            raise
+        supervisor.run(client)
+    except Exception as error:
+        client.send_error(explain(error))
+    finally:
+        os._exit(0)
+
+
+def _abort(session: Session) -> None:
+    """A session that never started leaves a count, and nothing else."""
+    with suppress(OSError, FumehoodError):
+        if init_pid := getattr(session, "init_pid", None):
+            os.kill(init_pid, signal.SIGKILL)
+            os.waitpid(init_pid, 0)
+        session.helpers.end()
+        if cgroup := cgroup_in(session.manifest):
+            cgroup.kill()
+        take_down(session.id, session.manifest)
+        session.files.remove_record()
+        session.blueprint.state.counters.withdraw(session.id)
+        session.files.remove_live_files()
+    with suppress(OSError):
+        counters = session.blueprint.state.counters
+        counters.count_start_failure(session.blueprint.profile, session.backend_name, session.canary)
+
+
+class _Supervisor:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._blueprint = session.blueprint
+        self._state = session.blueprint.state
+        self._recorder = session.recorder
+        self._control = ControlSocket(self._state, session.id, session.summary.uid)
+        self._signals = SignalQueue([signal.SIGTERM], set(JOB_SIGNALS) - {signal.SIGTERM})
+        self._clients: dict[int, Channel] = {}
+        self._tickets = itertools.count(_FIRST_TICKET)
+        timeout = session.blueprint.setting.rules.policy.timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._save_at = time.monotonic() + _HEARTBEAT_SECONDS
+        self._figures = Figures(session)
+        self._services = Services(session)
+        self._is_ending = False
+        self._ended_by: str | None = None
+        self._exit_code: int | None = None
+        self._recorder.counts["sessions_started"] = 1
+        self._figures.write()
+
+    def run(self, first_client: Channel) -> None:
+        self._clients[first_client.fileno()] = first_client
+        self._admit(first_client, variable_names(self._blueprint.setting.environment))
+        is_resting = False
+        while not self._is_ending:
+            self._handle(self._wait(is_resting))
+            is_resting = self._recorder.drain_batch() > 0
+            self._keep_time(is_active=is_resting)
+        self._end()
+
+    def _wait(self, is_resting: bool) -> set[int]:
+        ring = self._session.enrolment.ring
+        watched = [
+            self._session.init.fileno(),
+            self._control.fileno(),
+            self._signals.fileno(),
+            *self._clients,
+            *self._services.descriptors(),
+        ]
+        if (upkeep := self._session.backend.upkeep_descriptor()) is not None:
+            watched.append(upkeep)
+        if is_resting:
+            return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
+        wake_at = min(self._save_at, self._deadline or self._save_at, *self._services.wake_times())
+        return wait_for([*watched, ring.fileno()], wake_at - time.monotonic())
+
+    def _handle(self, ready: set[int]) -> None:
+        session = self._session
+        if session.init.fileno() in ready:
+            if (message := session.init.receive()).kind == "ended":
+                session.ended_jobs.append(message)
+            else:
+                self._begin_ending("stop" if self._signals.take() else None)
+        if self._signals.take():
+            self._begin_ending("stop")
+        self._note_ended_jobs()
+        if self._services.serve(ready):
+            self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
+        if session.backend.upkeep_descriptor() in ready:
+            with suppress(OSError):
+                self._recorder.note_gaps(session.backend.upkeep(session.init_pid))
+        for descriptor in ready & self._clients.keys():
+            if not self._is_ending:
+                self._answer(self._clients[descriptor])
+        # Being out of descriptors is no reason to abandon the session.
+        with suppress(OSError):
+            if self._control.fileno() in ready and (client := self._control.accept()):
+                self._clients[client.fileno()] = client
+
+    def _keep_time(self, *, is_active: bool) -> None:
+        moment = time.monotonic()
+        if self._deadline is not None and moment >= self._deadline:
+            self._begin_ending("timeout")
+        if moment >= self._save_at:
+            self._save_at = moment + _HEARTBEAT_SECONDS
+            self._figures.save(in_background=True)
+            self._session.files.show_life()
+        if is_active or self._figures.is_writing:
+            self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
+
+    def _begin_ending(self, cause: str | None) -> None:
+        if not self._is_ending:
+            self._is_ending, self._ended_by = True, cause
+
+    def _answer(self, client: Channel) -> None:
+        request = client.receive()
+        for descriptor in request.descriptors:
+            os.close(descriptor)
+        if request.kind == "join":
+            try:
+                self._session.check_canary()
+                self._admit(client, request.fields)
+            except (FumehoodError, OSError) as error:
+                client.send_error(explain(error))
+                self._figures.save()
+        elif request.kind == "finish":
+            self._session.ask_init("sync")
+            self._note_ended_jobs()
+            if not self._is_ending:
+                self._recorder.drain()
+                self._figures.save()
+                client.send("finished")
+        elif request.kind in REQUESTS:
+            self._services.answer(client, request)
+            self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
+        elif request.kind == "stop":
+            self._begin_ending("stop")
+        else:
+            del self._clients[client.fileno()]
+            client.close()
+        self._note_ended_jobs()
+
+    def _admit(self, client: Channel, variables: Json) -> None:
+        environment = self._environment_for(variables)
+        session, ticket = self._session, next(self._tickets)
+        session.has_commands = True
+        for_client, for_init = Channel.pair()
+        log = os.open(self._state.log(session.id), os.O_RDONLY)
+        session.init.send("client", [for_init.fileno()], ticket=ticket)
+        client.send(
+            "admitted",
+            [for_client.fileno(), log],
+            session=session.id,
+            owner_uid=session.summary.uid,
+            environment=environment,
+            may_share_terminal=ticket == _FIRST_TICKET and not self._blueprint.keep,
+        )
+        os.close(log)
+        for_client.close()
+        for_init.close()
+
+    def _environment_for(self, variables: Json) -> dict[str, str | None]:
+        """A client tells the names of its variables, never their values."""
+        session, policy = self._session, self._blueprint.setting.rules.policy
+        if policy.scrub_env and "secrets" not in variables:
+            raise FumehoodError(
+                "this `fumehood` cannot scrub its environment", "Use the one that ran the session."
+            )
+        changed = changes(policy, variables.get("present", ()), variables.get("secrets", ()))
+        if names := dropped(policy, variables.get("secrets", ())):
+            self._recorder.note("env", dropped=names)
+        changed |= session.gateways.variables if session.gateways else {}
+        return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
+
+    def _note_ended_jobs(self) -> None:
+        while self._session.ended_jobs:
+            job = self._session.ended_jobs.pop().fields
+            if job["ticket"] == _FIRST_TICKET:
+                self._on_command_end(job["status"])
+
+    def _on_command_end(self, status: int | None) -> None:
+        cause = None
+        if status is not None:
+            self._exit_code, cause = exit_code(status), "signal" if os.WIFSIGNALED(status) else "exit"
+        if not self._blueprint.keep or status is None:
+            self._begin_ending(cause)
+        if not self._is_ending:
+            self._recorder.catch_up()
+            with self._session.files.borrowed_space():
+                self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
+            self._note_leftovers(killed=False)
+            self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
+            self._figures.save()
+            self._reap_others()
+
+    def _command_pid(self) -> int | None:
+        with suppress(OSError, FumehoodError), open(self._state.log(self._session.id), "rb") as file:
+            events = (event for _, event in LogReader(file, file.name).events())
+            return next((event["pid"] for event in events if event["kind"] == "exec"), None)
+        return None
+
+    def _note_leftovers(self, *, killed: bool) -> None:
+        session = self._session
+        alive = processes.describe(session.cgroup.pids(but=session.init_pid))
+        # A command that is stopped or timed out is not its own leftover.
+        command = self._command_pid() if alive and self._exit_code is None else None
+        for process in alive:
+            pid, exec_id = process["pid"], session.enrolment.exec_id(process["pid"])
+            is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
+            if pid != command and not is_inits_fork:
+                ports = sorted({listener["port"] for listener in process["listening"]})
+                self._recorder.note(
+                    "leftover", id=exec_id, pid=pid, argv=process["argv"], ports=ports, killed=killed
+                )
+
+    def _end(self) -> None:
+        session, recorder = self._session, self._recorder
+        recorder.drain()
+        self._note_leftovers(killed=True)
+        self._services.stop_asking()
+        session.cgroup.end_work(session.init_pid, session.keep_up)
+        session.backend.end_upkeep()
+        session.init.socket.settimeout(_LAST_SYNC_SECONDS)
+        session.ask_init("sync")
+        self._note_ended_jobs()
+        is_empty = session.cgroup.kill(recorder.drain)
+        os.waitpid(session.init_pid, 0 if is_empty else os.WNOHANG)
+        self._services.close()
+
+        recorder.drain()
+        session.files.lend_space()
+        ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
+        recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
+        session.summary = session.summary._replace(
+            state="exited", ended_at=ended_at, exit_code=self._exit_code
+        )
+        if not self._blueprint.is_trial:
+            announce_end(self._state, session.summary.with_counts(recorder.counts))
+        # What fails here keeps its manifest, and the reaper tries again.
+        with suppress(OSError, FumehoodError):
+            try:
+                session.files.release_space()
+                self._figures.close()
+            finally:
+                take_down(session.id, session.manifest)
+            session.files.remove_live_files()
+        # On a full disk the log may lack its end, and then a receipt needs the file events.
+        stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
+        for client in self._clients.values():
+            client.send("finished", has_ended=True, ended_by=self._ended_by, file_stretches=stretches)
+        self._reap_others()
+
+    def _reap_others(self) -> None:
+        """No fault here may cost this session."""
+        own, state = self._session.id, self._state
+        with suppress(Exception):
+            dead = [each for each in state.uncleared() if each != own and not state.is_supervised(each)]
+            if not dead:
+                return
+            # Each run begins at its own id, so that a few which always fail do not shield the rest.
+            verdicts = reap(state, among=sorted(dead, key=lambda each: each < own))
+            attempts = (each for each in verdicts if each.outcome != "spared")
+            for _ in itertools.islice(attempts, _REAPED_PER_RUN):
+                self._recorder.drain()

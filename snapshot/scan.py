@@ -1,0 +1,149 @@
+"""Takes the snapshot of the roots. Call it with the file rights of the session's owner."""
+
+import json
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from fumehood.base.paths import ancestors, parent
+from fumehood.base.text import Json
+from fumehood.snapshot.capture import HIDDEN, UNREADABLE, Budget, LeftOutError
+from fumehood.snapshot.index import LEFT_OUT, Index, load_index, stamp_of
+from fumehood.snapshot.store import Store, key_of
+
+MAX_NAMES = 1_000_000
+MAX_NAMED = 100
+_PAST_NAMES = f"past the first {MAX_NAMES:,} names"
+# A file can change again within one tick of its filesystem's clock, and keep its times.
+_FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
+_REPLACEABLE = ("/node_modules/", "/.venv/", "/target/", "/.git/objects/")
+
+
+class Snapshot(NamedTuple):
+    store: str
+    indexes: dict[str, str]  # by root
+    facts: Json  # for the receipt
+
+
+class _Wanted(NamedTuple):
+    entries: dict[str, str]
+    name: str
+    path: str
+    status: os.stat_result
+
+
+def outermost(roots: Collection[str]) -> list[str]:
+    return [root for root in roots if set(roots).isdisjoint(ancestors(root))]
+
+
+class Scan:
+    """Listing finds what the store lacks; `copy` then reads only that."""
+
+    def __init__(self, store: Store, roots: Collection[str], closed: Collection[str]) -> None:
+        """`closed` are paths that the session cannot reach, and whose content must not be kept."""
+        self._store, self._closed = store, closed
+        self._wanted: list[_Wanted] = []
+        self._left_out: list[tuple[str, str]] = []
+        self._names = self._files = self._known_bytes = 0
+        self._earlier = {
+            root: load_index(store, store.latest(key_of(root))) or {} for root in outermost(roots)
+        }
+        self._indexes = {root: self._list(root, earlier) for root, earlier in self._earlier.items()}
+
+    def sizes_to_copy(self) -> list[int]:
+        return [each.status.st_size for each in self._wanted]
+
+    def _list(self, root: str, earlier: Index) -> Index:
+        index: Index = {parent(root): {os.path.basename(root): f"{os.stat(root).st_mode} 0 0 0 0 "}}
+        pending = deque([root])
+        while pending:
+            folder = pending.popleft()
+            try:
+                if folder in self._closed or self._names > MAX_NAMES:
+                    raise LeftOutError(HIDDEN if folder in self._closed else _PAST_NAMES)
+                index[folder] = self._list_folder(folder, earlier.get(folder, {}), pending)
+            except (OSError, LeftOutError) as error:
+                reason = UNREADABLE if isinstance(error, OSError) else str(error)
+                index[parent(folder)][os.path.basename(folder)] += self._leave_out(f"{folder}/", reason)
+        return index
+
+    def _list_folder(self, folder: str, earlier: dict[str, str], pending: deque[str]) -> dict[str, str]:
+        entries: dict[str, str] = {}
+        prefix, inner = folder.rstrip("/") + "/", []
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            for name in os.listdir(descriptor):
+                try:
+                    status = os.lstat(name, dir_fd=descriptor)
+                except FileNotFoundError:
+                    continue
+                mode, stamp, known = status.st_mode, stamp_of(status), earlier.get(name)
+                if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+                    entries[name] = f"{mode} 0 0 0 0 "
+                    inner += [prefix + name] * stat.S_ISDIR(mode)
+                elif self._closed and prefix + name in self._closed:
+                    entries[name] = stamp + self._leave_out(prefix + name, HIDDEN)
+                elif (
+                    type(known) is str
+                    and known[:-64] == stamp
+                    and LEFT_OUT not in known
+                    and self._store.has(known[-64:])
+                ):
+                    entries[name] = known
+                    self._files += 1
+                    self._known_bytes += status.st_size
+                else:
+                    self._wanted.append(_Wanted(entries, name, prefix + name, status))
+        finally:
+            os.close(descriptor)
+        self._names += len(entries)
+        pending += inner
+        return entries
+
+    def _leave_out(self, path: str, reason: str) -> str:
+        if reason != HIDDEN:
+            self._left_out.append((path, reason))
+        return LEFT_OUT + reason
+
+    def copy(self, session: str, advance: Callable[[int], object]) -> Snapshot:
+        budget = Budget(self._store, self._known_bytes)
+        for wanted in _by_worth(self._wanted):
+            wanted.entries[wanted.name] = self._copy_one(wanted, budget)
+            advance(wanted.status.st_size)
+        digests = {root: self._save(root, index) for root, index in self._indexes.items()}
+        self._store.sync()
+        self._store.hold(session, digests, digests.values(), ())
+        facts = {
+            "files": self._files,
+            "bytes": budget.used,
+            "left_out": [{"path": path, "reason": reason} for path, reason in self._left_out[:MAX_NAMED]],
+            "left_out_count": len(self._left_out),
+        }
+        return Snapshot(self._store.folder, digests, facts)
+
+    def _copy_one(self, wanted: _Wanted, budget: Budget) -> str:
+        now = time.time_ns()
+        try:
+            digest, status = budget.keep(wanted.path, wanted.status.st_mode, wanted.status.st_size)
+        except LeftOutError as reason:
+            return stamp_of(wanted.status) + self._leave_out(wanted.path, str(reason))
+        self._files += 1
+        if status.st_ctime_ns > now - (_FINE_TICK_NS if status.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
+            return f"{status.st_mode} {status.st_size} 0 0 0 {digest}"
+        return stamp_of(status) + digest
+
+    def _save(self, root: str, index: Index) -> str:
+        key = key_of(root)
+        if index == self._earlier[root] and (digest := self._store.latest(key)):
+            return digest
+        digest = self._store.put(json.dumps(index, separators=(",", ":")).encode())
+        self._store.set_latest(key, digest)
+        return digest
+
+
+def _by_worth(wanted: Iterable[_Wanted]) -> list[_Wanted]:
+    """If a limit is reached, it should cost what can be fetched or built again."""
+    return sorted(wanted, key=lambda each: any(part in each.path for part in _REPLACEABLE))

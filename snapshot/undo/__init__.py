@@ -1,0 +1,1 @@
+"""Takes a session's changes back. Internal."""

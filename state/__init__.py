@@ -1,0 +1,1 @@
+"""What any process may read of the sessions: the state folder, and a session's own policy. Internal."""

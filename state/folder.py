@@ -1,0 +1,208 @@
+"""The state folder, as any user may read it. Nothing here needs root or Linux.
+
+sessions/ID/effects.jsonl, summary.json    the record; for root and the owner
+live/ID.lock, ID.json, ID.socket           until the session has been cleared up
+snapshots/UID/                             file contents; for root and that user
+metrics/                                   counters; for everyone
+"""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.files import read_json
+from fumehood.base.text import Json
+from fumehood.observer.log.reader import last_events
+from fumehood.observer.metrics.counters import SUMMARY_NAME, CounterFolder
+from fumehood.observer.metrics.counts import total
+
+DEFAULT_STATE_FOLDER = "/var/lib/fumehood"
+LOG_NAME = "effects.jsonl"
+_SUMMARY_ARGUMENTS, _SUMMARY_ARGUMENT_LENGTH = 32, 200
+
+
+class Summary(NamedTuple):
+    """What `ls` shows, kept beside the log so that listing reads no log."""
+
+    session: str
+    name: str | None
+    profile: str
+    labels: Json
+    command: list[str]
+    user: str
+    uid: int
+    caller_uid: int
+    backend: str
+    started_at: str
+    state: str = "running"
+    ended_at: str | None = None
+    exit_code: int | None = None
+    execs: int = 0
+    changes: int = 0
+    denials: int = 0
+
+    @classmethod
+    def of_header(cls, header: Json) -> "Summary":
+        brief = [argument[:_SUMMARY_ARGUMENT_LENGTH] for argument in header["command"][:_SUMMARY_ARGUMENTS]]
+        return cls(**{name: header[name] for name in cls._fields if name in header})._replace(command=brief)
+
+    def with_counts(self, counts: dict[str, int]) -> "Summary":
+        return self._replace(
+            execs=total(counts, "execs"),
+            changes=total(counts, "file_changes"),
+            denials=total(counts, "denials"),
+        )
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("running", "kept")
+
+
+class Manifest(NamedTuple):
+    """What a session has made on the host. Each thing is written here before it is made."""
+
+    boot: str
+    profile: str
+    supervisor_pid: int
+    scratch: str
+    pins: str | None = None
+    cgroup: str | None = None
+    cgroup_id: int | None = None
+    init_pid: int | None = None
+
+
+class StateFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.sessions = f"{path}/sessions"
+        self.live = f"{path}/live"
+        self.snapshots = f"{path}/snapshots"
+        self.metrics = f"{path}/metrics"
+        self.counters = CounterFolder(self.metrics, self.sessions)
+
+    @classmethod
+    def chosen(cls, flag: str | None, environment: Mapping[str, str]) -> "StateFolder":
+        return cls(os.path.realpath(flag or environment.get("FUMEHOOD_STATE_DIR") or DEFAULT_STATE_FOLDER))
+
+    def record(self, session: str) -> str:
+        return f"{self.sessions}/{session}"
+
+    def store(self, uid: int) -> str:
+        return f"{self.snapshots}/{uid}"
+
+    def log(self, session: str) -> str:
+        return f"{self.record(session)}/{LOG_NAME}"
+
+    def summary_path(self, session: str) -> str:
+        return f"{self.record(session)}/{SUMMARY_NAME}"
+
+    def live_file(self, session: str, suffix: str) -> str:
+        return f"{self.live}/{session}.{suffix}"
+
+    def is_supervised(self, session: str) -> bool:
+        """Never ask this of the caller's own session: closing the file would drop its lock."""
+        try:
+            descriptor = os.open(self.live_file(session, "lock"), os.O_RDONLY)
+        except OSError:
+            return False
+        try:
+            import fcntl  # not at the top: records are also read where there is none
+
+            fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return True
+        except ImportError:
+            return False
+        finally:
+            os.close(descriptor)
+        return False
+
+    def manifest(self, session: str) -> Manifest | None:
+        try:
+            fields = read_json(self.live_file(session, "json"))
+            return Manifest(**{name: fields[name] for name in Manifest._fields if name in fields})
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def uncleared(self) -> list[str]:
+        return sorted(name.removesuffix(".lock") for name in _names(self.live) if name.endswith(".lock"))
+
+    def is_uncleared(self, session: str) -> bool:
+        return os.path.exists(self.live_file(session, "lock"))
+
+    def stored_summary(self, session: str) -> Summary | None:
+        """None if it is another user's, or damaged."""
+        try:
+            fields = read_json(self.summary_path(session))
+            return Summary(**{name: fields[name] for name in Summary._fields if name in fields})
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def summary(self, session: str) -> Summary | None:
+        summary = self.stored_summary(session)
+        if summary is None or not summary.is_live or self.is_supervised(session):
+            return summary
+        # It may have ended in good order since the first look.
+        summary = self.stored_summary(session)
+        return self.orphaned(summary) if summary and summary.is_live else summary
+
+    def orphaned(self, summary: Summary) -> Summary:
+        """With its supervisor dead. The log has the last word, since it is closed before the summary."""
+        try:
+            end = last_events(self.log(summary.session))["end"]
+            return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])
+        except (OSError, KeyError):
+            return summary._replace(state="abandoned")
+
+    def live_namesake(self, name: str) -> Summary | None:
+        summaries = filter(None, map(self.summary, self.uncleared()))
+        return next((each for each in summaries if each.name == name and each.is_live), None)
+
+    def recorded(self) -> list[str]:
+        return [name for name in _names(self.sessions) if name.isalnum()]
+
+    def summaries(self) -> list[Summary]:
+        """All that this process may read, the latest first."""
+        found = filter(None, map(self.summary, _names(self.sessions)))
+        return sorted(found, key=lambda summary: summary.started_at, reverse=True)
+
+    def find(self, reference: str, uid: int) -> Summary:
+        """By id, name, unique prefix or `last`, among the sessions that this user may see."""
+        if reference.isalnum() and (exact := self.summary(reference)) and uid in (0, exact.uid):
+            return exact
+        # Spares `exec` the reading of every record.
+        if (namesake := self.live_namesake(reference)) and uid in (0, namesake.uid):
+            return namesake
+        visible = [summary for summary in self.summaries() if uid in (0, summary.uid)]
+        if reference == "last":
+            matches = [summary for summary in visible if uid in (summary.uid, summary.caller_uid)][:1]
+        else:
+            named = [summary for summary in visible if summary.name == reference]
+            # An abandoned session may still have processes, which `stop NAME` should reach.
+            matches = sorted(named, key=lambda summary: not self.is_uncleared(summary.session))[:1]
+            matches = matches or [
+                each for each in visible if reference and each.session.startswith(reference)
+            ]
+        if len(matches) > 1:
+            raise FumehoodError(
+                f"{len(matches)} sessions begin with {reference}", "Give more of the id: see `fumehood ls`."
+            )
+        if not matches:
+            raise FumehoodError(
+                f"no session of yours in {self.path} matches '{reference}'",
+                "See `fumehood ls`; another state folder needs --state-dir.",
+            )
+        return matches[0]
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except FileNotFoundError:
+        return []
+    except (PermissionError, NotADirectoryError) as error:
+        raise FumehoodError(
+            f"the state folder cannot be read: {folder}: {error.strerror}",
+            "Check --state-dir. From inside a session, records cannot be read at all.",
+        ) from None
