@@ -9,21 +9,21 @@ from fumehood.base.errors import FumehoodError
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.rule_flags import add_rule_flags, gather_rules, has_rule_flags
 from fumehood.state.folder_list import record_folders
-from fumehood.state.policy_info import Briefing, own_briefing
+from fumehood.state.policy_info import SessionPolicyInfo, own_policy_info
 
 
-def add_wall_flags(parser: Parser) -> None:
+def add_policy_flags(parser: Parser) -> None:
     add_rule_flags(parser)
     parser.add_argument("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
 
 
-def find_walls(
+def effective_policy(
     invocation: Invocation, options: argparse.Namespace, *, may_be_coarse: bool = False
-) -> Briefing:
-    if not has_rule_flags(options) and (briefing := own_briefing()):
-        if briefing.policy.coarse_feedback and not may_be_coarse:
+) -> SessionPolicyInfo:
+    if not has_rule_flags(options) and (policy_info := own_policy_info()):
+        if policy_info.policy.coarse_feedback and not may_be_coarse:
             raise FumehoodError("this session's policy does not show its rules", "Ask the user.")
-        return briefing
+        return policy_info
     if sys.platform != "linux":
         raise FumehoodError("rules are worked out on Linux", "To try one on a record, use `replay --policy`.")
     from fumehood.enforce.namespace.held import held_policy
@@ -36,7 +36,7 @@ def find_walls(
 
     caller = invocation.caller
     current_folder()
-    requests, _ = gather_rules(options, caller, [])
+    rule_sources, _ = gather_rules(options, caller, [])
     home = home_of(caller.user, caller.environment)
     resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
     records = record_folders(invocation.state(options))
@@ -45,6 +45,8 @@ def find_walls(
     except FumehoodError:
         scratch = "/tmp/fumehood-ID"
     with file_rights_of(caller.user) if os.geteuid() != caller.user.uid else nullcontext():
-        rules, matches, gaps = resolver.resolve(requests, records, scratch)
+        rules, matches, gaps = resolver.resolve(rule_sources, records, scratch)
         held = held_policy(rules.policy, matches)
-    return Briefing(None, None if options.backend == "auto" else options.backend, rules.policy, held, gaps)
+    return SessionPolicyInfo(
+        None, None if options.backend == "auto" else options.backend, rules.policy, held, gaps
+    )

@@ -73,15 +73,15 @@ class Invocation:
     def __init__(self, arguments: list[str]) -> None:
         self.arguments = arguments
         # To the caller's own process, if that one called sudo for this.
-        self.way_back: Channel | None = None
+        self.caller_channel: Channel | None = None
 
     @classmethod
     def taken_over(cls, reference: str) -> "Invocation":
         from fumehood.session.client.sudo import take_over
 
-        arguments, caller, way_back = take_over(reference)
+        arguments, caller, caller_channel = take_over(reference)
         invocation = cls(arguments)
-        invocation.caller, invocation.way_back = caller, way_back
+        invocation.caller, invocation.caller_channel = caller, caller_channel
         return invocation
 
     @cached_property
@@ -131,7 +131,7 @@ class Invocation:
 
     def find(self, state: StateFolder, reference: str) -> Summary:
         """`sudo fumehood` has root's sight, but `last` is still the caller's own."""
-        is_callers_view = self._came_through_sudo and (reference == "last" or self.way_back is not None)
+        is_callers_view = self._came_through_sudo and (reference == "last" or self.caller_channel is not None)
         return state.find(reference, self.caller.user.uid if is_callers_view else os.getuid())
 
     def signature(self) -> dict[str, str | None]:

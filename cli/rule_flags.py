@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.text import Json
 from fumehood.cli.invocation import Parser, duration, not_empty
-from fumehood.policy.model import Request
+from fumehood.policy.model import RuleSource
 
 if TYPE_CHECKING:
     from fumehood.policy.sources.gather import Gathered
@@ -67,17 +67,17 @@ def add_rule_flags(parser: Parser) -> None:
     add("--docker", type=not_empty, metavar="SOCKET", help="a gateway to that engine, which judges each call")
 
 
-def _request(options: argparse.Namespace) -> Request:
+def _rule_source(options: argparse.Namespace) -> RuleSource:
     fields: Json = {field: tuple(getattr(options, field)) for _, field, _, _ in _LISTS}
     fields |= {field: getattr(options, field) for _, field, _ in _SWITCHES}
     fields |= {"network_enabled": not options.no_network, "docker_socket": options.docker}
-    return Request(
+    return RuleSource(
         **fields, timeout=options.timeout, max_execs=options.max_execs, ask_timeout=options.ask_timeout
     )
 
 
 def has_rule_flags(options: argparse.Namespace) -> bool:
-    return bool(options.policy) or _request(options) != Request()
+    return bool(options.policy) or _rule_source(options) != RuleSource()
 
 
 def gather_rules(options: argparse.Namespace, caller: "Caller", command: list[str]) -> "Gathered":
@@ -86,4 +86,6 @@ def gather_rules(options: argparse.Namespace, caller: "Caller", command: list[st
     from fumehood.policy.sources.gather import gather
 
     rights = partial(file_rights_of, caller.user) if os.geteuid() != caller.user.uid else nullcontext
-    return gather(_request(options), options.policy, command, descriptors=caller.descriptors, rights=rights)
+    return gather(
+        _rule_source(options), options.policy, command, descriptors=caller.descriptors, rights=rights
+    )

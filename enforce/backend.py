@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
-from fumehood.enforce.resolve.aliases import pins_by_other_names
+from fumehood.enforce.resolve.aliases import rename_guards_by_other_names
 from fumehood.enforce.resolve.glob_walk import Matches
 from fumehood.enforce.resolve.host_defaults import CACHING_RESOLVER
 from fumehood.linux.identity import Identity
@@ -24,7 +24,7 @@ _USER_NAMESPACE_SWITCHES = (
 )
 
 
-class Setting(NamedTuple):
+class SandboxContext(NamedTuple):
     rules: Rules
     mounts: MountTable
     owner: Identity
@@ -60,20 +60,20 @@ class Backend(ABC):
     name: str
     has_pid_namespace = False
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, sandbox: SandboxContext) -> None:
+        self.sandbox = sandbox
         self.gaps: list[Gap] = []
         if reason := self._obstacle_to_inner_sandboxes():
             self.gaps.append(Gap("inner-sandbox", f"an inner sandbox (bubblewrap) cannot start {reason}"))
-        self.gaps += _gaps_of_gateways(setting.rules.policy)
+        self.gaps += _gaps_of_gateways(sandbox.rules.policy)
         # A mask's own path, and the path that it covers.
         self.masks: dict[str, str] = {}
-        # What cannot be renamed, beside the policy's own pins.
-        self.pins = pins_by_other_names(setting.rules.enforced, setting.mounts)
-        self.held = setting.rules.policy
+        # What cannot be renamed, beside the policy's own rename guards.
+        self.rename_guards = rename_guards_by_other_names(sandbox.rules.enforced, sandbox.mounts)
+        self.held = sandbox.rules.policy
 
     def _obstacle_to_inner_sandboxes(self) -> str | None:
-        if self.setting.owner.uid == 0:
+        if self.sandbox.owner.uid == 0:
             return "as uid 0"
         for switch in _USER_NAMESPACE_SWITCHES:
             if os.path.exists(switch) and read_text(switch).strip() == "0":
@@ -91,21 +91,23 @@ class Backend(ABC):
     def confine_command(self, descriptors: Iterable[int]) -> None:  # noqa: B027
         """Runs in each command just before its exec."""
 
-    def check_grant(self, widened: Setting, granted: list[tuple[Action, str]]) -> None:  # noqa: B027
+    def check_grant(self, widened: SandboxContext, granted: list[tuple[Action, str]]) -> None:  # noqa: B027
         """Raises FumehoodError if this back end cannot make it."""
 
-    def apply_grant(self, widened: Setting, granted: list[tuple[Action, str]], init_pid: int) -> list[Gap]:
+    def apply_grant(
+        self, widened: SandboxContext, granted: list[tuple[Action, str]], init_pid: int
+    ) -> list[Gap]:
         """Runs once the probes have the new rules."""
-        self.pins.update(pins_by_other_names(widened.rules, widened.mounts))
+        self.rename_guards.update(rename_guards_by_other_names(widened.rules, widened.mounts))
         self.held = widened.rules.policy
         return []
 
-    def end_upkeep(self) -> None:  # noqa: B027
+    def stop_watching_mounts(self) -> None:  # noqa: B027
         """Runs once the session's work has ended."""
 
-    def upkeep_descriptor(self) -> int | None:
-        """When this turns readable, the supervisor calls `upkeep`."""
+    def mount_watch_descriptor(self) -> int | None:
+        """When this turns readable, the supervisor calls `repair_mounts`."""
         return None
 
-    def upkeep(self, init_pid: int) -> list[Gap]:
+    def repair_mounts(self, init_pid: int) -> list[Gap]:
         return []

@@ -3,7 +3,7 @@
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.enforce import syscall_filter
-from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.linux import mounts
 from fumehood.policy.rules import Action
@@ -12,11 +12,11 @@ from fumehood.policy.rules import Action
 class BpfLsm(Backend):
     name = "bpf-lsm"
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self.check_grant(setting, [])
+    def __init__(self, sandbox: SandboxContext) -> None:
+        super().__init__(sandbox)
+        self.check_grant(sandbox, [])
 
-    def check_grant(self, widened: Setting, granted: list[tuple[Action, str]]) -> None:
+    def check_grant(self, widened: SandboxContext, granted: list[tuple[Action, str]]) -> None:
         if paths := widened.paths_on_network():
             raise FumehoodError(
                 f"bpf-lsm cannot hold a rule for {paths[0]}, which is on a network filesystem",
@@ -24,9 +24,9 @@ class BpfLsm(Backend):
             )
 
     def prepare_init(self) -> list[Gap]:
-        if self.setting.rules.policy.private_tmp:
+        if self.sandbox.rules.policy.private_tmp:
             mounts.enter_following_namespace()
-            mount_private_folders(self.setting.rules.policy, self.setting.owner)
+            mount_private_folders(self.sandbox.rules.policy, self.sandbox.owner)
         return []
 
     def confine_init(self) -> None:

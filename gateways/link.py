@@ -26,7 +26,7 @@ class Peer(NamedTuple):
     cookie: int | None = None
 
 
-class Orders(NamedTuple):
+class GatewayConfig(NamedTuple):
     session: str
     cgroup_id: int
     policy: Policy
@@ -35,8 +35,8 @@ class Orders(NamedTuple):
 
 
 class Link:
-    def __init__(self, supervisor: socket.socket, orders: Orders) -> None:
-        self.session, self._cgroup_id, self.policy, self.environment, self.uid = orders
+    def __init__(self, supervisor: socket.socket, config: GatewayConfig) -> None:
+        self.session, self._cgroup_id, self.policy, self.environment, self.uid = config
         self._supervisor = supervisor
         self._tickets = itertools.count()
         self._answers: dict[int, asyncio.Future[Json | None]] = {}
@@ -122,9 +122,9 @@ class Link:
 Gateway = Callable[[Link], Coroutine[None, None, None]]
 
 
-def run(gateways: list[Gateway], supervisor: socket.socket, orders: Orders) -> None:
+def run(gateways: list[Gateway], supervisor: socket.socket, config: GatewayConfig) -> None:
     async def serve_all() -> None:
-        link = Link(supervisor, orders)
+        link = Link(supervisor, config)
         listening = asyncio.create_task(link.listen())
         await asyncio.gather(*(gateway(link) for gateway in gateways))
         listening.cancel()

@@ -9,7 +9,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.policy import globs
-from fumehood.policy.model import COMMAND_LINE, MAX_RULES, Policy, Request
+from fumehood.policy.model import COMMAND_LINE, MAX_RULES, Policy, RuleSource
 from fumehood.policy.spelling import Anchors, check_spelling, expand, is_bare_name
 
 MAX_GLOB_DEPTH = 80
@@ -59,8 +59,8 @@ def check_size(count: int) -> None:
 
 
 class _Combination:
-    def __init__(self, requests: Sequence[Request], host: Host, defaults: Policy) -> None:
-        self._requests = requests
+    def __init__(self, rule_sources: Sequence[RuleSource], host: Host, defaults: Policy) -> None:
+        self._requests = rule_sources
         self._host = host
         self._defaults = defaults
         self._anchors = Anchors(defaults.home, defaults.cwd, host.environment)
@@ -69,7 +69,7 @@ class _Combination:
         self.gaps: list[Gap] = []
 
     def policy(self) -> Policy:
-        requests, defaults = self._requests, self._defaults
+        rule_sources, defaults = self._requests, self._defaults
         roots = self._host.roots(self._gather("roots", "root", self._allowed), defaults)
         git_folders = self._host.git_folders(roots, defaults)
         self._anchors = self._anchors._replace(
@@ -87,12 +87,12 @@ class _Combination:
             "deny_commands": self._gather("deny_commands", "deny-command", self._command),
             "ask_commands": self._gather("ask_commands", "ask-command", self._command),
         }
-        if any(each.only_hosts for each in requests):
+        if any(each.only_hosts for each in rule_sources):
             hosts = (
                 self._gather(field, "only-host", self._host_name) for field in ("only_hosts", "also_hosts")
             )
             fields["only_hosts"] = tuple(host for part in hosts for host in part)
-        if any(each.only_exec for each in requests) and not fields["only_exec"]:
+        if any(each.only_exec for each in rule_sources) and not fields["only_exec"]:
             raise FumehoodError("--only-exec names no program that exists", "Give each a path, or mend PATH.")
         # Else the session could put a file of its own where the link was.
         for link, source in self._links.items():
@@ -110,43 +110,45 @@ class _Combination:
 
     def _settings(self) -> dict[str, Any]:
         """Of several limits the strictest holds, so that no source lifts another's."""
-        requests, home = self._requests, self._defaults.home
+        rule_sources, home = self._requests, self._defaults.home
         presets = (
-            each.source.removeprefix("preset ") for each in requests if each.source.startswith("preset ")
+            each.source.removeprefix("preset ") for each in rule_sources if each.source.startswith("preset ")
         )
         return {
             "presets": tuple(presets),
-            "private_tmp": any(each.private_tmp for each in requests),
-            "scrub_env": any(each.scrub_env for each in requests),
-            "keep_env": tuple(dict.fromkeys(name for each in requests for name in each.keep_env)),
+            "private_tmp": any(each.private_tmp for each in rule_sources),
+            "scrub_env": any(each.scrub_env for each in rule_sources),
+            "keep_env": tuple(dict.fromkeys(name for each in rule_sources for name in each.keep_env)),
             "env_defaults": {
                 name: home + value[1:] if is_within(value, "~") else value
-                for each in requests
+                for each in rule_sources
                 for name, value in each.env_defaults.items()
             },
             "timeout": self._strictest("timeout"),
             "max_execs": self._strictest("max_execs"),
-            "network_enabled": all(each.network_enabled for each in requests),
+            "network_enabled": all(each.network_enabled for each in rule_sources),
             "credentials": tuple(
-                {each.variable: each for request in requests for each in request.credentials}.values()
+                {
+                    each.variable: each for rule_source in rule_sources for each in rule_source.credentials
+                }.values()
             ),
             "docker_socket": self._docker_socket(),
-            "allow_buildkit": any(each.allow_buildkit for each in requests),
+            "allow_buildkit": any(each.allow_buildkit for each in rule_sources),
             "ask_timeout": self._strictest("ask_timeout"),
-            "coarse_feedback": any(each.coarse_feedback for each in requests),
+            "coarse_feedback": any(each.coarse_feedback for each in rule_sources),
         }
 
     def _docker_socket(self) -> str | None:
         """The last source to name one has its way."""
-        for request in reversed(self._requests):
-            if request.docker_socket is not None:
-                check_spelling(spelling := request.docker_socket.removeprefix("unix://"))
+        for rule_source in reversed(self._requests):
+            if rule_source.docker_socket is not None:
+                check_spelling(spelling := rule_source.docker_socket.removeprefix("unix://"))
                 if "://" in spelling:
                     raise FumehoodError(f"--docker takes a Unix socket, not {spelling}", "Give its path.")
-                return next(iter(self._allowed(spelling, "docker", request)), None)
+                return next(iter(self._allowed(spelling, "docker", rule_source)), None)
         return None
 
-    def _host_name(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
+    def _host_name(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterable[str]:
         from fumehood.policy.hosts import parse_host
 
         return [str(parse_host(spelling))]
@@ -160,29 +162,29 @@ class _Combination:
         return getattr(strictest, field)
 
     def _gather(
-        self, field: str, flag: str, resolve: Callable[[str, str, Request], Iterable[str]]
+        self, field: str, flag: str, resolve: Callable[[str, str, RuleSource], Iterable[str]]
     ) -> tuple[str, ...]:
         found: dict[str, None] = {}
-        for request in self._requests:
-            for spelling in getattr(request, field):
+        for rule_source in self._requests:
+            for spelling in getattr(rule_source, field):
                 try:
                     check_spelling(spelling)
-                    for path in resolve(spelling, flag, request):
+                    for path in resolve(spelling, flag, rule_source):
                         found[path] = None
-                        self._sources.setdefault(f"{flag} {path}", request.source)
+                        self._sources.setdefault(f"{flag} {path}", rule_source.source)
                 except FumehoodError as error:
-                    where = "" if request.source == COMMAND_LINE else f"{request.source}: "
+                    where = "" if rule_source.source == COMMAND_LINE else f"{rule_source.source}: "
                     raise FumehoodError(where + error.cause, error.fix) from None
                 check_size(len(self._sources))
         return tuple(found)
 
-    def _expand(self, spelling: str, request: Request) -> list[tuple[str, str]]:
+    def _expand(self, spelling: str, rule_source: RuleSource) -> list[tuple[str, str]]:
         if spelling == ":ssh-keys":
             return [(key, "") for key in self._host.ssh_keys()]
-        return expand(spelling, self._anchors._replace(folder=request.folder or self._defaults.cwd))
+        return expand(spelling, self._anchors._replace(folder=rule_source.folder or self._defaults.cwd))
 
-    def _literal(self, spelling: str, flag: str, request: Request) -> Iterator[str]:
-        for anchor, rest in self._expand(spelling, request):
+    def _literal(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterator[str]:
+        for anchor, rest in self._expand(spelling, rule_source):
             path = posixpath.join(anchor, rest.lstrip("/"))
             if "*" in rest and not self._host.exists(path):
                 raise FumehoodError(
@@ -193,28 +195,28 @@ class _Combination:
                 self._host.note_allow(path)
             yield path
 
-    def _allowed(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
-        return map(self._host.real, self._literal(spelling, flag, request))
+    def _allowed(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterable[str]:
+        return map(self._host.real, self._literal(spelling, flag, rule_source))
 
-    def _socket(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
+    def _socket(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterable[str]:
         name = spelling.removeprefix("unix://")
-        return [name] if name.startswith("@") else self._allowed(name, flag, request)
+        return [name] if name.startswith("@") else self._allowed(name, flag, rule_source)
 
-    def _program(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
+    def _program(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterable[str]:
         if not is_bare_name(spelling):
-            return self._allowed(spelling, flag, request)
+            return self._allowed(spelling, flag, rule_source)
         if not (found := self._host.programs_named(spelling)):
             text = f"--{flag} {spelling} has no effect: no program of that name is on PATH"
             self.gaps.append(Gap("unknown-program", text))
         return map(self._host.real, found)
 
-    def _command(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
+    def _command(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterable[str]:
         from fumehood.policy.commands import normal_form
 
         return [normal_form(spelling)]
 
-    def _denied(self, spelling: str, flag: str, request: Request) -> Iterator[str]:
-        for anchor, rest in self._expand(spelling, request):
+    def _denied(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterator[str]:
+        for anchor, rest in self._expand(spelling, rule_source):
             names = [name for name in rest.split("/") if name not in ("", ".")]
             while names[-1:] == ["**"]:
                 names.pop()
@@ -222,12 +224,12 @@ class _Combination:
             _check_wildcards(spelling, names[cut:], depth=anchor.count("/") + len(names))
             spelt = posixpath.join(anchor, *(name.replace("[*]", "*") for name in names[:cut]))
             for link in self._host.links_on(spelt):
-                self._links.setdefault(link, request.source)
+                self._links.setdefault(link, rule_source.source)
             is_plain = cut == len(names) and self._host.exists(spelt)
             if not is_plain and (strange := re.search(_OTHER_TOOLS_WILDCARDS, rest)):
                 text = f"in --{flag} {spelling}, {strange[0]} is plain text: only * and ** are wildcards"
                 self.gaps.append(Gap("literal-glob", text))
-            if cut == 0 < len(names) and not request.folder and self._is_below_a_root(anchor, spelling):
+            if cut == 0 < len(names) and not rule_source.folder and self._is_below_a_root(anchor, spelling):
                 text = f"--{flag} {spelling} starts at {anchor}; for the whole root, begin it with :roots/"
                 self.gaps.append(Gap("narrow-glob", text))
             yield posixpath.join(globs.escape(self._host.real(spelt)), *names[cut:])
@@ -240,8 +242,8 @@ class _Combination:
             and any(is_within(anchor, each) for each in roots)
         )
 
-    def _denied_if_there(self, spelling: str, flag: str, request: Request) -> Iterable[str]:
-        patterns = self._denied(spelling, flag, request)
+    def _denied_if_there(self, spelling: str, flag: str, rule_source: RuleSource) -> Iterable[str]:
+        patterns = self._denied(spelling, flag, rule_source)
         return (pattern for pattern in patterns if self._host.exists(globs.split(pattern)[0]))
 
 
@@ -257,8 +259,8 @@ def _check_wildcards(spelling: str, names: list[str], depth: int) -> None:
         )
 
 
-def combine(requests: Sequence[Request], host: Host, defaults: Policy) -> tuple[Policy, list[Gap]]:
+def combine(rule_sources: Sequence[RuleSource], host: Host, defaults: Policy) -> tuple[Policy, list[Gap]]:
     """`defaults` brings the home and current folders, and what the default policy means on the host."""
-    check_size(sum(len(field) for each in requests for field in each if isinstance(field, tuple)))
-    combination = _Combination(requests, host, defaults)
+    check_size(sum(len(field) for each in rule_sources for field in each if isinstance(field, tuple)))
+    combination = _Combination(rule_sources, host, defaults)
     return combination.policy(), list(dict.fromkeys(combination.gaps))

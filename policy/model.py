@@ -50,7 +50,7 @@ class Credential(NamedTuple):
         return f"{self.variable} for {self.upstream}"
 
 
-class Request(NamedTuple):
+class RuleSource(NamedTuple):
     """The rules of one source, as they were spelt there."""
 
     source: str = COMMAND_LINE  # "preset NAME", or a file's path
@@ -226,7 +226,7 @@ class Scratch(NamedTuple):
         return f"{self.folder}/private-{'tmp' if folder == '/tmp' else 'run'}"
 
     @property
-    def briefing(self) -> str:
+    def policy_info(self) -> str:
         return f"{self.folder}/briefing.json"
 
     @property

@@ -184,8 +184,8 @@ class Rules:
 
     def judge_link(self, path: str) -> Rule | None:
         """The rule that a symlink at this name would lead around."""
-        if path in self.pinned:
-            return self.pinned[path]
+        if path in self.rename_guards:
+            return self.rename_guards[path]
         if self.decide("write", path).rank < Rank.DENY:
             for patterns in self.globs:
                 if (number := patterns.along(path).waypoint_of()) is not None:
@@ -194,7 +194,7 @@ class Rules:
 
     def judge_move(self, old: str, new: str) -> Rule | None:
         """The rule that would cover other files than before, were a folder so renamed."""
-        if rule := self.pinned.get(old) or self.pinned.get(new):
+        if rule := self.rename_guards.get(old) or self.rename_guards.get(new):
             return rule
         if self.decide("write", new).rank >= Rank.DENY:
             return None
@@ -206,19 +206,19 @@ class Rules:
         return None
 
     @cached_property
-    def pinned(self) -> dict[str, Rule]:
+    def rename_guards(self) -> dict[str, Rule]:
         """Writable names that must not be renamed or replaced, each with the rule that this would defeat."""
         above: dict[str, Rule] = {}
         for rule in self.all:
             if rule.is_explicit_deny:
                 above |= dict.fromkeys(lineage(rule.path) if rule.glob else ancestors(rule.path), rule)
-        pins = {path: rule for path, rule in above.items() if self.allows("write", path)}
+        rename_guards = {path: rule for path, rule in above.items() if self.allows("write", path)}
         # A symlink left in its place would redirect the next session that is given the same rule. One that
         # lies within another writable path is caught then, when the rules are resolved.
         for path in (*self.policy.roots, *self.policy.allow_write, *self.policy.git_folders):
             if not any(self.allows("write", folder) for folder in ancestors(path)):
-                pins[path] = self.decide("write", path)
-        return pins
+                rename_guards[path] = self.decide("write", path)
+        return rename_guards
 
     @cached_property
     def enforced(self) -> "Rules":

@@ -4,7 +4,7 @@ from struct import Struct
 
 # time, was, actor, pid, thread, number, verdict, kind, detail, flags, first_length, second_length
 EVENT = Struct("<QQIIIiIHHHHH2x")
-# owner, next, four verdicts, pinned, otherwise, outlook
+# owner, next, four verdicts, guarded, otherwise, outlook
 CELL = Struct("<II4IIII")
 # lost, last_exec, init_pid, pid_namespace, is_audited, limits_network
 SESSION = Struct("<QIIIII4x")

@@ -8,7 +8,7 @@ from fumehood.probes.pins import Pins, locked
 from fumehood.probes.ring import Ring
 
 
-class Enrolment:
+class ProbeRegistration:
     def __init__(
         self,
         pins: Pins,

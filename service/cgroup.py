@@ -65,7 +65,7 @@ class SessionCgroup:
         write_text(f"{self._supervisor}/cgroup.procs", "0")
         return os.stat(self.agent).st_ino
 
-    def open_door(self) -> int:
+    def open_procs(self) -> int:
         """A process enters by writing "0" to it. To move another, the kernel would wait a grace period."""
         return os.open(f"{self.agent}/cgroup.procs", os.O_WRONLY)
 

@@ -102,7 +102,7 @@ class RecordFiles:
     def write_manifest(self, manifest: Manifest) -> None:
         replace_json(self._state.live_file(self._session, "json"), manifest._asdict())
 
-    def open_last_word(self) -> int:
+    def open_exit_marker(self) -> int:
         """An init that outlives its supervisor writes here as it leaves. The reaper reads the time."""
         return os.open(self._state.live_file(self._session, "seen"), os.O_WRONLY | os.O_CREAT, 0o644)
 

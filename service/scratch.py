@@ -44,7 +44,7 @@ def listen_at(path: str, owner: Identity, kind: int = socket.SOCK_STREAM) -> soc
     """In a folder of its own."""
     listener = socket.socket(socket.AF_UNIX, kind)
     os.mkdir(parent(path), 0o755)
-    # Under its full name in /proc/net/unix, it would cost each later session a mount to seal it off.
+    # Under its full name in /proc/net/unix, it would cost each later session a socket barrier.
     with chdir(parent(path)):
         listener.bind(os.path.basename(path))
     os.chmod(path, 0o600)

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, suppress
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.linux.identity import Identity, file_rights_of, named_user
-from fumehood.snapshot.compare import settle
+from fumehood.snapshot.compare import compare_contents
 from fumehood.snapshot.scan import Scan
 from fumehood.snapshot.store import PARTS, Store
 from fumehood.snapshot.sweep import Usage, in_use, sweep
@@ -35,12 +35,12 @@ def _prepare(state: StateFolder, owner: Identity) -> Store:
 class SessionSnapshot:
     """Making one takes it."""
 
-    def __init__(self, state: StateFolder, session: str, setting: Setting, progress: Progress) -> None:
-        rules, self._owner, self._state, self._session = setting.rules, setting.owner, state, session
+    def __init__(self, state: StateFolder, session: str, sandbox: SandboxContext, progress: Progress) -> None:
+        rules, self._owner, self._state, self._session = sandbox.rules, sandbox.owner, state, session
         closed = {rule.path for rule in rules.all if rule.hides and not rule.glob} | {
             *rules.policy.kernel_folders
         }
-        closed |= {path for path, rule in setting.matches.paths.items() if rule.hides}
+        closed |= {path for path, rule in sandbox.matches.paths.items() if rule.hides}
         try:
             store = _prepare(state, self._owner)
             with in_use(store):
@@ -75,7 +75,7 @@ class SessionSnapshot:
         """The changes as their contents show them, and the "content" events."""
         store = Store(self._snapshot.store)
         with file_rights_of(self._owner):
-            changes, transitions = settle(store, self._snapshot, self._session, changes)
+            changes, transitions = compare_contents(store, self._snapshot, self._session, changes)
         self._count(store)
         return changes, [each.to_event() for each in transitions]
 

@@ -38,14 +38,14 @@ def take_down(session: str, manifest: Manifest) -> None:
                     Pins(manifest.pins).forget_session(manifest.cgroup_id)
 
 
-def is_enforced(manifest: Manifest | None, last_word: bool) -> bool:
-    """Root asks the kernel. For the others, the last word of one who could ask stands."""
+def is_enforced(manifest: Manifest | None, last_known: bool) -> bool:
+    """Root asks the kernel. For the others, what root last found stands."""
     if not (manifest and manifest.pins):
-        return last_word
+        return last_known
     if not (cgroup := cgroup_in(manifest)):
         return True
     if os.geteuid() == 0:
         with suppress(OSError, FumehoodError):
-            last_word = is_covered(Pins(manifest.pins), cgroup.agent)
+            last_known = is_covered(Pins(manifest.pins), cgroup.agent)
     # Looked at second, since a session that ends in good order is emptied before its programs go.
-    return last_word or not cgroup.is_populated()
+    return last_known or not cgroup.is_populated()

@@ -39,7 +39,7 @@ def run_detached(user: Identity, cgroup: str, work: Callable[[], object]) -> Non
     os.waitpid(child, 0)
 
 
-class Helpers:
+class WorkerProcesses:
     """Forks of the supervisor."""
 
     def __init__(self) -> None:
@@ -66,17 +66,17 @@ class Helpers:
         self._pids.add(pid)
         return pid
 
-    def has_ended(self, helper: int) -> bool:
-        return self.outcome(helper, wait=False) is not None
+    def has_ended(self, worker: int) -> bool:
+        return self.outcome(worker, wait=False) is not None
 
-    def outcome(self, helper: int, *, wait: bool) -> bool | None:
+    def outcome(self, worker: int, *, wait: bool) -> bool | None:
         """Whether it did its work, or None while it runs. Only the first answer can be True."""
-        if helper not in self._pids:
+        if worker not in self._pids:
             return False
-        ended, status = os.waitpid(helper, 0 if wait else os.WNOHANG)
+        ended, status = os.waitpid(worker, 0 if wait else os.WNOHANG)
         if not ended:
             return None
-        self._pids.remove(helper)
+        self._pids.remove(worker)
         return status == 0
 
     def end(self) -> None:

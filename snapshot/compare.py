@@ -19,7 +19,7 @@ from fumehood.snapshot.tree import Tree
 _LOST = FileState("unknown", left_out="the snapshot is gone from the store")
 
 
-def settle(
+def compare_contents(
     store: Store, snapshot: Snapshot, session: str, changes: list[Json]
 ) -> tuple[list[Json], list[Transition]]:
     """The changes, corrected by comparing contents; and each path whose state differs, folders included."""

@@ -26,7 +26,7 @@ _CAREFULLY = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOC
 
 class Hold(NamedTuple):
     roots: list[str]
-    indexes: list[str]  # until the session has settled
+    indexes: list[str]  # until the session has ended
     contents: list[str]
 
 

@@ -148,7 +148,7 @@ class StateFolder:
         return self.orphaned(summary) if summary and summary.is_live else summary
 
     def orphaned(self, summary: Summary) -> Summary:
-        """With its supervisor dead. The log has the last word, since it is closed before the summary."""
+        """With its supervisor dead. The log decides, since it is closed before the summary."""
         try:
             end = last_events(self.log(summary.session))["end"]
             return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])

@@ -1,4 +1,4 @@
-"""What a session may know of its own walls. It lies beside its $TMPDIR, and the session cannot change it."""
+"""What a session may know of its own rules. It lies beside its $TMPDIR, and the session cannot change it."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from fumehood.policy.model import Policy, Scratch
 SCRATCH_PLACES = ("/tmp", "/var/tmp", "/run", "/var/lib")
 
 
-class Briefing(NamedTuple):
+class SessionPolicyInfo(NamedTuple):
     session: str | None
     backend: str | None
     policy: Policy
@@ -39,14 +39,14 @@ def _own_ids() -> Iterator[str]:
 def own_scratch() -> str | None:
     """None outside a session."""
     folders = (f"{place}/fumehood-{session}" for session in _own_ids() for place in SCRATCH_PLACES)
-    return next((folder for folder in folders if os.path.exists(Scratch(folder).briefing)), None)
+    return next((folder for folder in folders if os.path.exists(Scratch(folder).policy_info)), None)
 
 
-def own_briefing() -> Briefing | None:
+def own_policy_info() -> SessionPolicyInfo | None:
     if folder := own_scratch():
         with suppress(OSError, ValueError, KeyError, TypeError):
-            fields = read_json(Scratch(folder).briefing)
+            fields = read_json(Scratch(folder).policy_info)
             policy, held = (Policy.from_json(fields[name]) for name in ("policy", "held"))
             gaps = [Gap(*gap) for gap in fields["gaps"]]
-            return Briefing(fields["session"], fields["backend"], policy, held, gaps)
+            return SessionPolicyInfo(fields["session"], fields["backend"], policy, held, gaps)
     return None

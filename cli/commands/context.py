@@ -2,7 +2,7 @@
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.cli.effective_policy import add_wall_flags, find_walls
+from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.rule_flags import has_rule_flags
 from fumehood.policy.context import context_block
@@ -20,7 +20,7 @@ def _recorded_policy(path: str) -> Policy:
 
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument("session", metavar="SESSION", nargs="?", help="from outside: the session to speak of")
-    add_wall_flags(parser)
+    add_policy_flags(parser)
     options = invocation.parse(parser)
     if options.session is not None:
         if has_rule_flags(options):
@@ -28,12 +28,12 @@ def main(parser: Parser, invocation: Invocation) -> int:
         state = invocation.state(options)
         policy = _recorded_policy(state.log(invocation.find(state, options.session).session))
     else:
-        walls = find_walls(invocation, options, may_be_coarse=True)
-        # A block that describes walls which are not there would mislead whoever reads it.
-        if not walls.session and not has_rule_flags(options):
+        info = effective_policy(invocation, options, may_be_coarse=True)
+        # A block that describes rules which are not there would mislead whoever reads it.
+        if not info.session and not has_rule_flags(options):
             raise FumehoodError(
                 "this is no session", "Run it inside one, name one, or give rules as for `run`."
             )
-        policy = walls.policy
+        policy = info.policy
     print(context_block(policy, for_agent=options.session is None))
     return YES

@@ -13,10 +13,10 @@ from fumehood.cli.commands.show import read_receipt
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.enforce import host
 from fumehood.linux.mount_table import MountTable
-from fumehood.policy.model import Request
+from fumehood.policy.model import RuleSource
 from fumehood.session.client.caller import Caller
-from fumehood.session.client.runner import Attendance
-from fumehood.session.supervisor.launch import Wish, launch
+from fumehood.session.client.runner import CommandRunner
+from fumehood.session.supervisor.launch import RunRequest, launch
 from fumehood.state.folder import StateFolder
 
 _TRIAL = (
@@ -51,14 +51,16 @@ def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
         )
         state = StateFolder(os.path.realpath(f"{folder}/state"))
         command = ["/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root]
-        admission, supervisor, _ = launch(
-            state, caller, Wish(command, [Request(roots=(root,))], caller.user, backend, is_trial=True)
+        connection, supervisor, _ = launch(
+            state,
+            caller,
+            RunRequest(command, [RuleSource(roots=(root,))], caller.user, backend, is_trial=True),
         )
-        outcome = Attendance(admission, caller, command).attend()
+        outcome = CommandRunner(connection, caller, command).wait()
         os.waitpid(supervisor or -1, 0)
         if outcome.status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
-        receipt = read_receipt(state.log(admission.session))
+        receipt = read_receipt(state.log(connection.session))
         gaps += receipt["gaps"]
         if not os.path.exists(f"{root}/nested") and all(gap["code"] != "inner-sandbox" for gap in gaps):
             text = "a user namespace could not be set up, so an inner sandbox (bubblewrap) may not start"

@@ -14,11 +14,11 @@ def main(parser: Parser, invocation: Invocation) -> int:
 
     from fumehood.linux.identity import become
     from fumehood.session.client.caller import share_pipes
-    from fumehood.session.client.runner import Attendance, join
+    from fumehood.session.client.runner import CommandRunner, join
 
     caller = invocation.caller
-    admission = join(state, summary, caller.environment)
+    connection = join(state, summary, caller.environment)
     if os.geteuid() == 0:
         share_pipes(caller.descriptors.values(), summary.uid)
         become(caller.user)
-    return Attendance(admission, caller, command).attend().leave()
+    return CommandRunner(connection, caller, command).wait().leave()

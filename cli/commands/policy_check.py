@@ -7,12 +7,12 @@ import sys
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import COULD_NOT_TELL, NO, YES
 from fumehood.base.text import printable
-from fumehood.cli.effective_policy import add_wall_flags, find_walls
+from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.rules import ACTIONS, Action, Rules
 from fumehood.session.agent.policy_check import Answer, check, without_path
-from fumehood.state.policy_info import Briefing
+from fumehood.state.policy_info import SessionPolicyInfo
 
 
 def _resolve(action: Action, target: str, rules: Rules, *, is_inside: bool) -> str:
@@ -29,33 +29,33 @@ def _resolve(action: Action, target: str, rules: Rules, *, is_inside: bool) -> s
     return spelt if not is_inside and rules.view.host_path(spelt) != spelt else os.path.realpath(target)
 
 
-def _answer(walls: Briefing, action: Action, target: str) -> Answer:
-    if answer := without_path(walls.policy, action, target):
+def _answer(info: SessionPolicyInfo, action: Action, target: str) -> Answer:
+    if answer := without_path(info.policy, action, target):
         return answer
-    rules = Rules(walls.policy)
-    path = _resolve(action, target, rules, is_inside=walls.session is not None)
-    if not walls.session and path.startswith("/"):
+    rules = Rules(info.policy)
+    path = _resolve(action, target, rules, is_inside=info.session is not None)
+    if not info.session and path.startswith("/"):
         mounts = MountTable.read()
         names = (path, *mounts.paths_to(mounts.locate(path)))
         path = next((each for each in names if rules.judge(action, each).is_explicit_deny), path)
-    return check(walls, rules, action, path)
+    return check(info, rules, action, path)
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument("action", choices=ACTIONS)
     parser.add_argument("target", type=not_empty, metavar="TARGET", help="a path, a program or HOST:PORT")
-    add_wall_flags(parser)
+    add_policy_flags(parser)
     parser.add_json()
-    walls = find_walls(invocation, options := invocation.parse(parser))
-    answer = _answer(walls, options.action, options.target)
-    for gap in () if walls.session else walls.gaps:
+    info = effective_policy(invocation, options := invocation.parse(parser))
+    answer = _answer(info, options.action, options.target)
+    for gap in () if info.session else info.gaps:
         print(f"fumehood: {printable(gap.text)}", file=sys.stderr)
     if options.json:
         print_json(answer._asdict() | {"gap": answer.gap and answer.gap._asdict()})
     else:
         print(
-            answer.text() + "\n  This session is audited, so only tampering is refused." * walls.policy.audit
+            answer.text() + "\n  This session is audited, so only tampering is refused." * info.policy.audit
         )
-    if answer.gap and walls.backend == "namespace":
+    if answer.gap and info.backend == "namespace":
         return COULD_NOT_TELL
     return YES if answer.allowed else NO

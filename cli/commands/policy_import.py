@@ -19,7 +19,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     imported = import_file(invocation.parse(parser).file, os.environ)
     report = list(imported.report())
     # TOML is UTF-8, whatever the locale.
-    sys.stdout.buffer.write(policy_toml(imported.request, report).encode())
+    sys.stdout.buffer.write(policy_toml(imported.rule_source, report).encode())
     # On one terminal, the comments have said it already.
     if not (sys.stdout.isatty() and sys.stderr.isatty()):
         print(*report, sep="\n", file=sys.stderr)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fumehood.base.status import YES
-from fumehood.cli.effective_policy import add_wall_flags, find_walls
+from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.observer.receipt.text import section
 from fumehood.policy.model import COMMAND_LINE, Policy
@@ -67,10 +67,10 @@ def _limits(policy: Policy) -> Iterator[str]:
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
-    add_wall_flags(parser)
+    add_policy_flags(parser)
     parser.add_json()
-    walls = find_walls(invocation, options := invocation.parse(parser))
-    policy, rules = walls.policy, Rules(walls.policy)
+    info = effective_policy(invocation, options := invocation.parse(parser))
+    policy, rules = info.policy, Rules(info.policy)
     if options.json:
         listed = [
             {
@@ -82,7 +82,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
             }
             for rule in rules.all
         ]
-        print_json({**policy.to_json(), "rules": listed, "gaps": [gap._asdict() for gap in walls.gaps]})
+        print_json({**policy.to_json(), "rules": listed, "gaps": [gap._asdict() for gap in info.gaps]})
         return YES
     sections: dict[str, Iterator[str]] = {action: _lines(rules, action) for action in ACTIONS}
     sections |= {
@@ -90,8 +90,8 @@ def main(parser: Parser, invocation: Invocation) -> int:
         "network": _network(policy),
         "env": _environment(policy),
         "limits": _limits(policy),
-        "gaps": (f"{gap.code}: {gap.text}" for gap in walls.gaps),
+        "gaps": (f"{gap.code}: {gap.text}" for gap in info.gaps),
     }
-    print(f"The rules of session {walls.session}" if walls.session else "The rules that `run` would use here")
+    print(f"The rules of session {info.session}" if info.session else "The rules that `run` would use here")
     print("".join(map(section, sections, sections.values())), end="")
     return YES

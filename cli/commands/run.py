@@ -18,7 +18,7 @@ from fumehood.observer.log.capped import DEFAULT_CAP, SMALLEST_CAP
 if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile
     from fumehood.service.snapshots import Progress
-    from fumehood.session.client.runner import Admission
+    from fumehood.session.client.runner import SessionConnection
 
 _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -121,8 +121,8 @@ def main(parser: Parser, invocation: Invocation) -> NoReturn:
 
     is_root = invocation.is_root()
     check_descriptors(invocation.caller)
-    if invocation.way_back:
-        _launch(options, command, invocation)[0].hand_to(invocation.way_back)
+    if invocation.caller_channel:
+        _launch(options, command, invocation)[0].hand_to(invocation.caller_channel)
         os._exit(0)
     receipt_file = None
     if options.receipt:
@@ -130,45 +130,45 @@ def main(parser: Parser, invocation: Invocation) -> NoReturn:
 
         receipt_file = ReceiptFile(options.receipt, invocation.caller)
     launched = _launch(options, command, invocation) if is_root else (_launch_through_sudo(invocation), None)
-    os._exit(_attend(*launched, options, command, invocation, receipt_file))
+    os._exit(_run_command(*launched, options, command, invocation, receipt_file))
 
 
 def _launch(
     options: argparse.Namespace, command: list[str], invocation: Invocation
-) -> tuple["Admission", int | None]:
+) -> tuple["SessionConnection", int | None]:
     """All that needs root. Returns the supervisor's pid too, if it started one."""
     from fumehood.linux.identity import named_user
     from fumehood.observer.receipt.text import render
     from fumehood.session.client.caller import lift_own_limits
     from fumehood.session.client.runner import say
     from fumehood.session.client.terminal import may_share_terminal
-    from fumehood.session.supervisor.launch import Wish, launch
+    from fumehood.session.supervisor.launch import RunRequest, launch
 
     caller = invocation.caller
-    requests, implied_preset = gather_rules(options, caller, command)
+    rule_sources, implied_preset = gather_rules(options, caller, command)
     if implied_preset:
         say(f"fumehood: using the preset {implied_preset}; any --preset or --policy takes its place\n")
-    wish = Wish(
+    request = RunRequest(
         command=command,
-        rules=requests,
+        rules=rule_sources,
         owner=named_user(options.user) if options.user else caller.user,
         labels=dict(options.label),
         max_log=options.max_log,
         notify=options.notify or caller.environment.get("FUMEHOOD_NOTIFY"),
         describe=partial(render, brief=False),
-        meanwhile=bool if invocation.way_back else _import_for_the_receipt,
+        while_waiting=bool if invocation.caller_channel else _import_for_the_receipt,
         snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
         **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
     )
-    client_pid = caller.pid if invocation.way_back else os.getpid()
-    shares = not options.keep and may_share_terminal(caller, wish.owner.uid, client_pid)
+    client_pid = caller.pid if invocation.caller_channel else os.getpid()
+    shares = not options.keep and may_share_terminal(caller, request.owner.uid, client_pid)
     handed_in = {number: each for number, each in caller.descriptors.items() if shares or not os.isatty(each)}
     lift_own_limits()
-    launched = launch(invocation.state(options), caller._replace(descriptors=handed_in), wish)
+    launched = launch(invocation.state(options), caller._replace(descriptors=handed_in), request)
     for gap in launched.gaps:
         say(f"fumehood: {printable(gap.text)}\n")
-    shares &= launched.admission.may_share_terminal
-    return launched.admission._replace(may_share_terminal=shares), launched.supervisor_pid
+    shares &= launched.connection.may_share_terminal
+    return launched.connection._replace(may_share_terminal=shares), launched.supervisor_pid
 
 
 def _import_for_the_receipt() -> None:
@@ -183,21 +183,21 @@ def _progress(*, quiet: bool) -> "Progress":
     return partial(snapshot_progress, quiet=quiet)
 
 
-def _launch_through_sudo(invocation: Invocation) -> "Admission":
+def _launch_through_sudo(invocation: Invocation) -> "SessionConnection":
     """sudo has gone before the command starts, so it stands in the way of no signal, pipe or key."""
     sudo = invocation.call_sudo()
-    from fumehood.session.client.runner import Admission
+    from fumehood.session.client.runner import SessionConnection
 
     _import_for_the_receipt()
     answer = sudo.channel.receive()
     status = sudo.wait()
     if answer.kind != "admission":
         raise SystemExit(status or EXIT_FAILED)
-    return Admission.handed(answer)
+    return SessionConnection.handed(answer)
 
 
-def _attend(
-    admission: "Admission",
+def _run_command(
+    connection: "SessionConnection",
     supervisor_pid: int | None,
     options: argparse.Namespace,
     command: list[str],
@@ -209,16 +209,16 @@ def _attend(
     from fumehood.observer.log.reader import LogReader
     from fumehood.observer.receipt.fold import fold_receipt
     from fumehood.observer.receipt.text import render
-    from fumehood.session.client.runner import Attendance, say
+    from fumehood.session.client.runner import CommandRunner, say
 
     _import_for_the_receipt()
-    attendance = Attendance(admission, invocation.caller, command)
+    runner = CommandRunner(connection, invocation.caller, command)
     if invocation.is_root():
         become(invocation.caller.user)
-    outcome = attendance.attend()
+    outcome = runner.wait()
     if receipt_file or options.fail_on or not options.quiet:
-        with open(admission.log, "rb") as log:
-            name, stretches = f"the log of session {admission.session}", outcome.file_stretches
+        with open(connection.log, "rb") as log:
+            name, stretches = f"the log of session {connection.session}", outcome.file_stretches
             reader = abridged(log.fileno(), stretches, name) if stretches else LogReader(log, name)
             receipt = fold_receipt(reader, is_supervised=outcome.is_supervised)
         if not options.quiet:
@@ -229,13 +229,13 @@ def _attend(
             say(f"fumehood: exiting with {EXIT_FAIL_ON} for --fail-on {','.join(sorted(met))}\n")
             outcome = outcome._replace(status=EXIT_FAIL_ON)
     if not outcome.is_supervised:
-        _await_supervisor(admission, supervisor_pid)
+        _await_supervisor(connection, supervisor_pid)
     return outcome.leave()
 
 
-def _await_supervisor(admission: "Admission", child: int | None) -> None:
+def _await_supervisor(connection: "SessionConnection", child: int | None) -> None:
     """So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours."""
-    while admission.supervisor.receive().kind != "closed":
+    while connection.supervisor.receive().kind != "closed":
         pass
     if child:
         with suppress(ChildProcessError):

@@ -20,7 +20,7 @@ from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.snapshot.store import Store
 from fumehood.snapshot.tree import Tree
 from fumehood.snapshot.undo.git import Span
-from fumehood.snapshot.undo.plan import Planner, Request, Step
+from fumehood.snapshot.undo.plan import Planner, Step, UndoRequest
 from fumehood.snapshot.undo.steps import Undoer
 from fumehood.state.folder import StateFolder
 
@@ -59,7 +59,7 @@ def _live_in(state: StateFolder, roots: list[str]) -> Iterator[str]:
                 yield session
 
 
-def _undo(request: Request, store: Store, *, dry_run: bool) -> list[Json]:
+def _undo(request: UndoRequest, store: Store, *, dry_run: bool) -> list[Json]:
     with closing(Tree(request.roots, store.journal_of(request.session))) as tree:
         relocked = set() if dry_run else set(tree.relock())
         steps = Planner(request, store, tree).plan()
@@ -101,7 +101,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         each for each in receipt["changed"] if not any(is_within(each["path"], root) for root in roots)
     ]
     gone = {os.path.basename(each["path"]): each["path"] for each in outside if each["change"] == "deleted"}
-    request = Request(summary.session, roots, span, transitions, renames, gone, wanted)
+    request = UndoRequest(summary.session, roots, span, transitions, renames, gone, wanted)
     os.umask(0)
     with file_rights_of(named_user(str(summary.uid))) if invocation.is_root() else nullcontext():
         outcomes = _undo(request, Store(state.store(summary.uid)), dry_run=options.dry_run)

@@ -9,7 +9,7 @@ from fumehood.base.text import counted
 from fumehood.cli.text.timeline import Printer, Selection
 from fumehood.observer.replay.events import Replay
 from fumehood.observer.replay.policy import Verdict, WhatIf
-from fumehood.policy.model import Request
+from fumehood.policy.model import RuleSource
 from fumehood.policy.sources.gather import gather
 
 _RULES_SHOWN = 20
@@ -25,9 +25,11 @@ def _label(verdict: Verdict) -> str:
 
 class Verdicts:
     def __init__(self, replay: Replay, options: argparse.Namespace) -> None:
-        requests = gather(Request(presets=tuple(options.preset)), options.policy, host=False).requests
+        rule_sources = gather(
+            RuleSource(presets=tuple(options.preset)), options.policy, host=False
+        ).rule_sources
         self._replay = replay
-        self._what_if = WhatIf(replay, requests)
+        self._what_if = WhatIf(replay, rule_sources)
         self._counts = {label: Counter[str]() for label in (_REFUSED, _MAYBE, _AGAIN, _ALLOWED)}
 
     def print_events(self, selection: Selection, printer: Printer) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within, parent
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.glob_walk import MAX_MATCHES, MAX_NAMES
 from fumehood.linux import landlock
 from fumehood.policy.rules import Rank
@@ -16,8 +16,8 @@ from fumehood.policy.rules import Rank
 _LISTED = 5
 
 
-def refuse_impossible(setting: Setting, landlock_abi: int) -> None:
-    policy = setting.rules.policy
+def refuse_impossible(sandbox: SandboxContext, landlock_abi: int) -> None:
+    policy = sandbox.rules.policy
     if policy.only_exec and landlock_abi < landlock.ABI_REFER:
         raise FumehoodError(
             "--only-exec needs Landlock on the namespace back end, and this kernel has it off",
@@ -44,8 +44,8 @@ def _listed(paths: Iterable[str]) -> str:
     return ", ".join(unique[:_LISTED]) + (f" and {len(unique) - _LISTED:,} more" if unique[_LISTED:] else "")
 
 
-def _gaps_in_denies(setting: Setting) -> Iterator[Gap]:
-    rules = setting.rules
+def _gaps_in_denies(sandbox: SandboxContext) -> Iterator[Gap]:
+    rules = sandbox.rules
     denies = [rule for rule in rules.all if rule.action == "write" and rule.rank == Rank.DENY]
     exact = [rule for rule in denies if not rule.glob]
     absent = (each for each in exact if not os.path.lexists(each.path))
@@ -55,11 +55,11 @@ def _gaps_in_denies(setting: Setting) -> Iterator[Gap]:
         yield Gap("absent-deny", f"not there at the start, so open until seen and covered: {paths}")
     if patterns := _listed(rule.name for rule in denies if rule.glob):
         yield Gap("later-matches", f"only what was there at the start is covered by {patterns}")
-    if folders := _listed(setting.matches.unsearched):
+    if folders := _listed(sandbox.matches.unsearched):
         limits = f"{MAX_NAMES:,} names or {MAX_MATCHES:,} matches"
         yield Gap("glob-walk-cut", f"the search for globs' matches stops at {limits}; not covered: {folders}")
-    covered = [*(rule.path for rule in exact), *setting.matches.paths, *rules.policy.policy_files]
-    has_namespaces = setting.owner.uid != 0 and not rules.policy.only_exec
+    covered = [*(rule.path for rule in exact), *sandbox.matches.paths, *rules.policy.policy_files]
+    has_namespaces = sandbox.owner.uid != 0 and not rules.policy.only_exec
     if has_namespaces and any(rules.allows("write", parent(path)) for path in covered):
         yield Gap(
             "nested-namespace",
@@ -68,8 +68,8 @@ def _gaps_in_denies(setting: Setting) -> Iterator[Gap]:
         )
 
 
-def known_gaps(setting: Setting, landlock_abi: int) -> Iterator[Gap]:
-    policy = setting.rules.policy
+def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
+    policy = sandbox.rules.policy
     yield Gap(
         "later-sockets",
         "a Unix socket that another program binds later, or by a relative name, can be reached unless it "
@@ -79,7 +79,7 @@ def known_gaps(setting: Setting, landlock_abi: int) -> Iterator[Gap]:
         yield Gap(
             "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
         )
-    if setting.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
+    if sandbox.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
         yield Gap("fifos", "a FIFO outside the roots and the sealed folders can be written")
     if policy.only_exec:
         yield Gap(
@@ -96,15 +96,15 @@ def known_gaps(setting: Setting, landlock_abi: int) -> Iterator[Gap]:
     for path in policy.deny_exec:
         if not os.path.exists(path):
             yield Gap("absent-path", f"{path} does not exist; if it appears, it can run until it is masked")
-    yield from _gaps_in_denies(setting)
-    for path in setting.paths_on_network():
+    yield from _gaps_in_denies(sandbox)
+    for path in sandbox.paths_on_network():
         yield Gap(
             "network-filesystem", f"changes in {path} are confined, but may be misnamed or counted as lost"
         )
-    for descriptor in setting.descriptors:
+    for descriptor in sandbox.descriptors:
         is_input = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
         status = os.fstat(descriptor)
         if is_input and stat.S_ISREG(status.st_mode) and status.st_nlink:
             path = os.readlink(f"/proc/self/fd/{descriptor}")
-            if not setting.rules.allows("write", path):
+            if not sandbox.rules.allows("write", path):
                 yield Gap("handed-in-file", f"{path} was handed in open, and can be changed that way")

@@ -22,7 +22,7 @@ class LayerBuilder:
         self._spare_folder = spare_folder
         self._has_empty_layer = False
         self.used_overlay = False
-        self.unsealed: list[str] = []
+        self.without_barrier: list[str] = []
         try:
             self._id_map: int | None = mounts.make_id_map(_ALL_UIDS, _NO_GIDS)
         except OSError:
@@ -37,12 +37,12 @@ class LayerBuilder:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
-                # A mount that cannot be cloned, such as another user's FUSE, stays hidden under the seal.
-                if layer.seal != "wanted":
+                # A mount that cannot be cloned, such as another user's FUSE, stays hidden under the barrier.
+                if layer.barrier != "wanted":
                     raise
         return built
 
-    def build_pins(self, paths: Iterable[str]) -> list[tuple[str, int]]:
+    def build_rename_guards(self, paths: Iterable[str]) -> list[tuple[str, int]]:
         """Nothing that has a mount on it can be renamed or removed, by whichever mount it is reached.
 
         So each path is covered in a copy that lies out of the way. Mounted on in its own place, a folder
@@ -50,7 +50,7 @@ class LayerBuilder:
         """
         built = []
         for path in paths:
-            place = f"{self._spare_folder}/pin-{os.urandom(6).hex()}"
+            place = f"{self._spare_folder}/guard-{os.urandom(6).hex()}"
             with suppress(FileNotFoundError, NotADirectoryError):
                 _make_mask(place, stat.S_IFMT(os.lstat(path).st_mode))
                 for source in (path, place):
@@ -62,14 +62,14 @@ class LayerBuilder:
         if layer.mask:
             _make_mask(layer.mask, stat.S_IFMT(os.lstat(layer.path).st_mode))
             mount = mounts.clone(layer.mask, recursive=False)
-        elif layer.seal != "none" and os.path.isdir(layer.path):
-            mount = self._seal(layer)
+        elif layer.barrier != "none" and os.path.isdir(layer.path):
+            mount = self._socket_barrier(layer)
         else:
             mount = mounts.clone(layer.path, recursive=True)
         mounts.restrict(mount, layer.attributes)
         return mount
 
-    def _seal(self, layer: Layer) -> int:
+    def _socket_barrier(self, layer: Layer) -> int:
         plain = mounts.clone(layer.path, recursive=False)
         if self._id_map is not None:
             try:
@@ -80,8 +80,8 @@ class LayerBuilder:
         try:
             overlay = self._overlay(layer.path)
         except OSError as error:
-            if layer.seal == "wanted":
-                self.unsealed.append(layer.path)
+            if layer.barrier == "wanted":
+                self.without_barrier.append(layer.path)
                 return plain
             raise FumehoodError(
                 f"the sockets in {layer.path} cannot be sealed off: its filesystem takes no idmapped mount, "
@@ -111,12 +111,12 @@ class LayerBuilder:
 
 def attach_layers(built: Iterable[tuple[Layer, int]]) -> None:
     for layer, mount in built:
-        # Removed since it was built. If it comes back, the upkeep covers it.
+        # Removed since it was built. If it comes back, the MountWatcher covers it.
         with suppress(FileNotFoundError):
             mounts.attach(mount, layer.path)
 
 
-def attach_pins(built: Iterable[tuple[str, int]]) -> None:
+def attach_rename_guards(built: Iterable[tuple[str, int]]) -> None:
     for place, mount in built:
         with suppress(FileNotFoundError):
             mounts.attach(mount, place, link_itself=True)

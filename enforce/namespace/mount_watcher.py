@@ -4,21 +4,21 @@ import os
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
-from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_pins
-from fumehood.enforce.namespace.plan import Layer, Plan
+from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
+from fumehood.enforce.namespace.plan import Layer, MountPlan
 from fumehood.linux import libc, mounts
 from fumehood.linux.inotify import Arrivals
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.views import View
 
 
-class Upkeep:
-    def __init__(self, plan: Plan, view: View) -> None:
+class MountWatcher:
+    def __init__(self, plan: MountPlan, view: View) -> None:
         self._plan = plan
         self._layers = [
             layer for layer in plan.layers if not is_within(view.host_path(layer.path), plan.scratch.folder)
         ]
-        self._paths = {*(layer.path for layer in self._layers), *plan.pins}
+        self._paths = {*(layer.path for layer in self._layers), *plan.guard_points}
         self._names = {name for path in self._paths for name in lineage(path)}
         self.arrivals = Arrivals()
         self._watch()
@@ -37,7 +37,11 @@ class Upkeep:
         self._watch()
         attached = {mount.point for mount in MountTable.read(init_pid).mounts}
         fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
-        pins = [pin for pin in self._plan.pins if arrived is None or not arrived.isdisjoint(lineage(pin))]
+        guard_points = [
+            guard
+            for guard in self._plan.guard_points
+            if arrived is None or not arrived.isdisjoint(lineage(guard))
+        ]
         # A grant that a link has replaced only leads nowhere.
         redirected = [
             Gap(
@@ -47,12 +51,16 @@ class Upkeep:
             for layer in self._layers
             if (arrived is None or not arrived.isdisjoint(lineage(layer.path)))
             and os.path.realpath(layer.path) != layer.path
-            and layer.seal == "none"
+            and layer.barrier == "none"
             and not _only_grants(layer, self._plan)
         ]
-        if not fallen and not pins:
+        if not fallen and not guard_points:
             return redirected
-        outcome = "was put back" if lay_over(self._plan, fallen, pins, init_pid) else "could NOT be put back"
+        outcome = (
+            "was put back"
+            if lay_over(self._plan, fallen, guard_points, init_pid)
+            else "could NOT be put back"
+        )
         return redirected + [
             Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
             for layer in fallen
@@ -60,7 +68,7 @@ class Upkeep:
         ]
 
 
-def lay_over(plan: Plan, tops: list[Layer], pins: list[str], init_pid: int) -> bool:
+def lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_pid: int) -> bool:
     """Each of `tops` arrives in one step with the layers beneath it, so that none lies open meanwhile."""
     child = os.fork()
     if child == 0:
@@ -71,13 +79,13 @@ def lay_over(plan: Plan, tops: list[Layer], pins: list[str], init_pid: int) -> b
             builder, paths = LayerBuilder(plan.scratch.masks), {top.path for top in tops}
             tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]
             beneath = [layer for layer in plan.layers if not paths.isdisjoint(ancestors(layer.path))]
-            built_pins = builder.build_pins(filter(_is_reached, pins))
+            built_guards = builder.build_rename_guards(filter(_is_reached, guard_points))
             attach_layers(built := builder.build([*tops, *beneath]))
             stacks = [
                 (layer, mounts.clone(layer.path, recursive=True)) for layer, _ in built if layer in tops
             ]
             libc.setns(session, libc.CLONE_NEWNS)
-            attach_pins(built_pins)
+            attach_rename_guards(built_guards)
             attach_layers(stacks)
             status = 0
         finally:
@@ -93,7 +101,7 @@ def _is_there(path: str) -> bool:
     return os.path.exists(path) and os.path.realpath(path) == path
 
 
-def _only_grants(layer: Layer, plan: Plan) -> bool:
+def _only_grants(layer: Layer, plan: MountPlan) -> bool:
     """While such a layer is off, more is refused and nothing more is allowed."""
     under = max(
         (
@@ -103,5 +111,5 @@ def _only_grants(layer: Layer, plan: Plan) -> bool:
         ),
         key=lambda each: len(each.path),
     )
-    newly_sealed = layer.seal != "none" and under.seal == "none"
-    return not (layer.mask or newly_sealed or layer.attributes & ~under.attributes)
+    adds_barrier = layer.barrier != "none" and under.barrier == "none"
+    return not (layer.mask or adds_barrier or layer.attributes & ~under.attributes)

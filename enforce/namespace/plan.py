@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.namespace.sockets import SocketGuards
 from fumehood.enforce.resolve.aliases import aliases_of
 from fumehood.linux import mounts
@@ -18,31 +18,34 @@ from fumehood.policy.rules import Action, Rule
 LIBRARY_FOLDERS = ("/lib*", "/usr/lib*", "/usr/local/lib*")
 
 
+SocketBarrier = Literal["none", "wanted", "required"]
+
+
 class Layer(NamedTuple):
     """One mount over the host's tree."""
 
     path: str
     attributes: int
-    # No socket or FIFO beneath a sealed folder works, whenever it was made.
-    seal: Literal["none", "wanted", "required"] = "none"
+    # No socket or FIFO beneath a socket barrier works, whenever it was made.
+    barrier: SocketBarrier = "none"
     mask: str | None = None  # shown in place of what is there
 
 
-class Plan:
-    def __init__(self, setting: Setting, pins: Mapping[str, Rule]) -> None:
-        self._rules = setting.rules
-        self._policy = setting.rules.policy
-        self._mounts = setting.mounts
-        self._sockets = SocketGuards(setting)
+class MountPlan:
+    def __init__(self, sandbox: SandboxContext, rename_guards: Mapping[str, Rule]) -> None:
+        self._rules = sandbox.rules
+        self._policy = sandbox.rules.policy
+        self._mounts = sandbox.mounts
+        self._sockets = SocketGuards(sandbox)
         self._libraries = self._library_folders()
         self.gaps: list[Gap] = [*self._sockets.gaps]
         self.scratch = Scratch(self._policy.scratch or "")
         self.base = Layer("/", self._attributes("/"))
-        self._matches = setting.matches.paths
-        self._owner = setting.owner
+        self._matches = sandbox.matches.paths
+        self._owner = sandbox.owner
         # Each place that gets a mask, with the path that the rules know it by.
         self.hidden = aliases_of([*self._sockets.masked, *self._denied("write", hides=True)], self._mounts)
-        self.pinned = {**pins, **self._rules.pinned} | {
+        self.rename_guards = {**rename_guards, **self._rules.rename_guards} | {
             folder: rule
             for path, rule in self._matches.items()
             for folder in ancestors(path)
@@ -50,7 +53,8 @@ class Plan:
         }
         # Top down: each lies on the ones before it.
         self.layers = self._lay_out()
-        self.pins = self._choose_pins()
+        # A mount point cannot be renamed, so each of these becomes one.
+        self.guard_points = self._choose_guard_points()
 
     def layer_at(self, path: str) -> Layer:
         """Even where the plan needs none, since it would look as the one beneath it does."""
@@ -83,16 +87,16 @@ class Plan:
             if (rule.action, rule.hides) == (action, hides)
         ]
 
-    def _choose_pins(self) -> list[str]:
+    def _choose_guard_points(self) -> list[str]:
         denied = (*self._denied("write"), *self._denied("write", hides=True))
         links = {
             path for path in denied if os.path.islink(path) and self._rules.allows("write", parent(path))
         }
         covered = {"/", *(layer.path for layer in self.layers), *(each.point for each in self._mounts.mounts)}
-        return sorted(filter(self._could_be_moved, {*self.pinned, *links} - covered))
+        return sorted(filter(self._could_be_moved, {*self.rename_guards, *links} - covered))
 
     def _could_be_moved(self, path: str) -> bool:
-        """Codex's sandbox fails on a pin of /tmp, and nobody but root needs one."""
+        """Codex's sandbox fails on a rename guard on /tmp, and nobody but root needs one."""
         try:
             holder, entry = os.stat(parent(path)), os.lstat(path)
         except OSError:
@@ -112,8 +116,8 @@ class Plan:
             set(self._denied("write")).difference(self._policy.kernel_folders), self._mounts
         )
         places = {rule.path for rule in rules if rule.action != "connect" or rule.allows}
-        places |= {*self._sockets.sealed, *self._libraries, *masked, *denied, *protected}
-        places |= {mount.point for folder in self._sockets.sealed for mount in self._mounts.beneath(folder)}
+        places |= {*self._sockets.barriers, *self._libraries, *masked, *denied, *protected}
+        places |= {mount.point for folder in self._sockets.barriers for mount in self._mounts.beneath(folder)}
         # A clone takes on restrictions all the way down, so each lifting of one needs its own layer.
         laid = {"/": self.base}
         for path in sorted(places - {"/"}, key=lambda path: (path.count("/"), path)):
@@ -122,27 +126,27 @@ class Plan:
                 continue
             attributes = self._attributes(path)
             attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
-            layer = Layer(path, attributes, self._seal(path, under))
+            layer = Layer(path, attributes, self._socket_barrier(path, under))
             if path in masked:
                 laid[path] = Layer(path, mounts.READ_ONLY, mask=f"{self.scratch.masks}/{os.urandom(6).hex()}")
             elif self._differs(layer, under) or is_within(path, "/dev"):
                 laid[path] = layer
         return list(laid.values())[1:]
 
-    def _seal(self, path: str, under: Layer) -> Literal["none", "wanted", "required"]:
+    def _socket_barrier(self, path: str, under: Layer) -> SocketBarrier:
         if self._rules.allows("write", path) or self._rules.allows("connect", path):
             return "none"
-        if path in self._sockets.sealed:
-            return "required" if self._sockets.sealed[path] else "wanted"
-        if under.seal == "none":
+        if path in self._sockets.barriers:
+            return "required" if self._sockets.barriers[path] else "wanted"
+        if under.barrier == "none":
             return "none"
-        return under.seal if self._mounts.containing(path).kind == "tmpfs" else "wanted"
+        return under.barrier if self._mounts.containing(path).kind == "tmpfs" else "wanted"
 
     def _differs(self, layer: Layer, under: Layer) -> bool:
-        if layer.attributes != under.attributes or (layer.seal == "none") != (under.seal == "none"):
+        if layer.attributes != under.attributes or (layer.barrier == "none") != (under.barrier == "none"):
             return True
-        # A seal covers one mount only.
-        return layer.seal != "none" and self._mounts.containing(layer.path).point == layer.path
+        # A barrier covers one mount only.
+        return layer.barrier != "none" and self._mounts.containing(layer.path).point == layer.path
 
 
 def _is_replaced(path: str, attributes: int, under: Layer) -> bool:

@@ -10,7 +10,7 @@ import stat
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.host_defaults import named_engines
 from fumehood.linux.identity import file_rights_of
 from fumehood.policy.model import Scratch
@@ -32,50 +32,54 @@ def _is_socket(path: str) -> bool:
 
 
 class SocketGuards:
-    def __init__(self, setting: Setting) -> None:
-        self._rules = setting.rules
-        self._mounts = setting.mounts
-        self.sealed: dict[str, bool] = {}  # true if the session must not start without it
+    def __init__(self, sandbox: SandboxContext) -> None:
+        self._rules = sandbox.rules
+        self._mounts = sandbox.mounts
+        self.barriers: dict[str, bool] = {}  # true if the session must not start without it
         self.masked: set[str] = set()
         self.gaps: list[Gap] = []
 
-        policy = setting.rules.policy
-        self._owner = setting.owner
+        policy = sandbox.rules.policy
+        self._owner = sandbox.owner
         # Sealing hides a folder's groups or later changes, which is too much for these unless asked for.
         self._shared = {"/tmp", "/var/tmp", *lineage(policy.home)}
-        named = {os.path.realpath(path) for path in named_engines(setting.environment)}
+        named = {os.path.realpath(path) for path in named_engines(sandbox.environment)}
         named |= {
             *filter(None, [policy.docker_socket]),
             *policy.deny_sockets,
             Scratch(policy.scratch or "").decoy_socket,
         }
-        for folder in ("/run", "/var/run", setting.environment.get("XDG_RUNTIME_DIR") or "/run"):
-            self._seal(os.path.realpath(folder), required=True)
+        for folder in ("/run", "/var/run", sandbox.environment.get("XDG_RUNTIME_DIR") or "/run"):
+            self._socket_barrier(os.path.realpath(folder), required=True)
         for path in sorted({*named, *policy.engine_sockets}):
             if path.startswith("/"):
                 self._guard_engine(path, is_named=path in named)
 
-        with file_rights_of(setting.owner):
+        with file_rights_of(sandbox.owner):
             bound = {os.path.realpath(path) for path in parse_bound_paths(read_text("/proc/net/unix"))}
         bound.update(mount.point for mount in self._mounts.mounts if mount.root.endswith((".sock", "socket")))
         # Nothing answers on other sessions' decoys, and a mount for each would make starts slower with each.
         for path in sorted(path for path in bound if not path.endswith(Scratch("").decoy_socket)):
             if self._is_exposed(path) and _is_socket(path):
                 is_mounted = self._mounts.containing(path).point == path
-                if is_mounted or parent(path) in self._shared or not self._seal(parent(path), required=False):
+                if (
+                    is_mounted
+                    or parent(path) in self._shared
+                    or not self._socket_barrier(parent(path), required=False)
+                ):
                     self.masked.add(path)
 
     def _is_exposed(self, path: str) -> bool:
         if self._rules.allows("connect", path) or path in self.masked:
             return False
         for folder in ancestors(path):
-            if folder in self.sealed:
+            if folder in self.barriers:
                 return self._mounts.containing(path) is not self._mounts.containing(folder)
             if self._rules.allows("write", folder) or self._rules.allows("connect", folder):
                 break
         return True
 
-    def _seal(self, folder: str, *, required: bool) -> bool:
+    def _socket_barrier(self, folder: str, *, required: bool) -> bool:
         if folder in ("/", "/dev") or is_within(folder, "/proc") or not os.path.isdir(folder):
             return False
         if self._rules.allows("write", folder) or self._rules.allows("connect", folder):
@@ -85,11 +89,11 @@ class SocketGuards:
         if any(map(self._takes_group_rights, needed if required else {folder, *needed})):
             return False
         for alias in self._mounts.paths_to(self._mounts.locate(folder)):
-            self.sealed[alias] = required or self.sealed.get(alias, False)
+            self.barriers[alias] = required or self.barriers.get(alias, False)
         return True
 
     def _takes_group_rights(self, folder: str) -> bool:
-        """A seal takes those away."""
+        """A barrier takes those away."""
         try:
             status = os.stat(folder)
         except OSError:
@@ -102,9 +106,13 @@ class SocketGuards:
             return
         folder = next(folder for folder in (path, *ancestors(path)) if os.path.isdir(folder))
         is_mounted = folder != path and self._mounts.containing(path).point == path
-        if not is_mounted and (is_named or folder not in self._shared) and self._seal(folder, required=True):
+        if (
+            not is_mounted
+            and (is_named or folder not in self._shared)
+            and self._socket_barrier(folder, required=True)
+        ):
             return
-        # In a denied folder that cannot be sealed, each listener is masked by itself.
+        # In a denied folder that takes no barrier, each listener is masked by itself.
         if folder != path:
             self.masked.add(path)
         if (is_named or os.path.lexists(path)) and not path.endswith(Scratch("").decoy_socket):

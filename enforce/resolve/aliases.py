@@ -19,9 +19,9 @@ def aliases_of(paths: Iterable[str], mounts: MountTable) -> dict[str, str]:
     return found
 
 
-def pins_by_other_names(rules: Rules, mounts: MountTable) -> dict[str, Rule]:
+def rename_guards_by_other_names(rules: Rules, mounts: MountTable) -> dict[str, Rule]:
     """The probes know a file by its path in its filesystem, which changes with the source of a bind mount."""
-    pins: dict[str, Rule] = {}
+    rename_guards: dict[str, Rule] = {}
     for rule in {(each.path, bool(each.glob)): each for each in rules.all if each.is_explicit_deny}.values():
         if not rule.path.startswith("/"):
             continue
@@ -31,5 +31,5 @@ def pins_by_other_names(rules: Rules, mounts: MountTable) -> dict[str, Rule]:
                 continue
             for folder in lineage(place) if rule.glob else ancestors(place):
                 paths = mounts.paths_to(Location(device, folder))
-                pins |= {path: rule for path in paths if rules.allows("write", path)}
-    return pins
+                rename_guards |= {path: rule for path in paths if rules.allows("write", path)}
+    return rename_guards

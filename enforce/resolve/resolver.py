@@ -17,7 +17,7 @@ from fumehood.enforce.resolve.host_defaults import private_keys
 from fumehood.enforce.resolve.link_targets import links_on, with_link_targets
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.combine import Host, combine
-from fumehood.policy.model import Policy, Request
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import Rank, Rules
 from fumehood.policy.sources.gather import HOST_POLICY
 
@@ -43,9 +43,9 @@ class Resolver(Host):
         self._allows: list[str] = []
 
     def resolve(
-        self, requests: Sequence[Request], records: Iterable[str], scratch: str, *, audit: bool = False
+        self, rule_sources: Sequence[RuleSource], records: Iterable[str], scratch: str, *, audit: bool = False
     ) -> Resolved:
-        files = [parent(HOST_POLICY), *(each.file for each in requests if each.file)]
+        files = [parent(HOST_POLICY), *(each.file for each in rule_sources if each.file)]
         defaults = Policy(
             audit=audit,
             shared_memory=_real(filter(os.path.isdir, ["/dev/shm"])),
@@ -60,7 +60,7 @@ class Resolver(Host):
             home=os.path.realpath(self._home),
             cwd=os.getcwd(),
         )
-        policy, gaps = combine(requests, self, defaults)
+        policy, gaps = combine(rule_sources, self, defaults)
         if policy.limits_network:
             resolvers = _real(host_defaults.RESOLVER_SOCKETS)
             policy = policy._replace(

@@ -122,6 +122,6 @@ class GlobAutomaton:
             state.moves[byte] = self._state_for([*reached, *(passed if byte == _SLASH else stars)], passed)
         state.otherwise = self._state_for(stars, passed)
         if self._guards_moves:
-            state.pinned = any(each.is_waypoint for each in positions)
+            state.is_guarded = any(each.is_waypoint for each in positions)
             rests = frozenset[tuple[Segment, ...]]().union(*(each.rests for each in positions))
             state.outlook = self._outlooks.setdefault(rests, len(self._outlooks))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fumehood.enforce.resolve.aliases import pins_by_other_names
+from fumehood.enforce.resolve.aliases import rename_guards_by_other_names
 from fumehood.enforce.tables.automaton import State, pack, subject_of
 from fumehood.linux.mount_table import Location, MountTable
 from fumehood.policy.globs import GlobSet
@@ -67,8 +67,8 @@ class _Compiler:
                 for state in found[place]:
                     ending.setdefault(state, []).append(rule)
         enforced = self._rules.enforced
-        for path in enforced.pinned | pins_by_other_names(enforced, self._mounts):
-            self._descend(self._mounts.locate(path)).pinned = True
+        for path in enforced.rename_guards | rename_guards_by_other_names(enforced, self._mounts):
+            self._descend(self._mounts.locate(path)).is_guarded = True
         pending: list[tuple[State, dict[str, Rule], tuple[int, ...]]] = [(self.states[0], {}, ())]
         while pending:
             state, deciding, verdicts = pending.pop()

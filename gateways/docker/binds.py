@@ -14,7 +14,7 @@ _MAX_STEPS = 256  # the gateway serves nobody else while it follows a path
 OUTSIDE = "docker: no mounts from outside the roots"
 
 
-class Concern(NamedTuple):
+class ApprovalReason(NamedTuple):
     """A reason to ask."""
 
     rule: str
@@ -92,32 +92,32 @@ def _closed_socket(path: str, rules: Rules) -> str | None:
     return None
 
 
-def _judge_resolved(path: str, bind: Bind, rules: Rules) -> Concern | None:
+def _judge_resolved(path: str, bind: Bind, rules: Rules) -> ApprovalReason | None:
     # The engine makes a source that is missing.
     is_written = not bind.is_read_only or not os.path.exists(path)
     shown = bind.source if path == bind.source else f"{bind.source} (really {path})"
     mount = f"mounts {shown} read-only" if bind.is_read_only else f"mounts {shown}"
     if rules.view.host_path(path) != path:
-        return Concern("private-tmp", f"{mount}, the host's and not the session's private one")
+        return ApprovalReason("private-tmp", f"{mount}, the host's and not the session's private one")
     places = (*rules.policy.roots, *rules.policy.allow_write, *rules.policy.git_folders)
     is_temporary = rules.decide("write", path).rank == Rank.TEMPORARY
     if not is_temporary and not any(is_within(path, place) for place in places):
-        return Concern(OUTSIDE, f"{mount}, outside the roots")
+        return ApprovalReason(OUTSIDE, f"{mount}, outside the roots")
     if rule := next(denies_met(path, rules, is_written=is_written), None):
-        return Concern(rule.name, f"{mount}, over a denied path")
+        return ApprovalReason(rule.name, f"{mount}, over a denied path")
     if name := _closed_socket(path, rules):
-        return Concern(name, f"{mount}, with a socket that is closed to the session")
+        return ApprovalReason(name, f"{mount}, with a socket that is closed to the session")
     return None
 
 
-def judge_bind(bind: Bind, rules: Rules) -> Concern | None:
+def judge_bind(bind: Bind, rules: Rules) -> ApprovalReason | None:
     if not bind.source.startswith("/") or "\0" in bind.source:
-        return Concern(OUTSIDE, f"mounts {bind.source}, which is not an absolute path")
+        return ApprovalReason(OUTSIDE, f"mounts {bind.source}, which is not an absolute path")
     # The engine drops `name/..` unread from a bind's source, but not from a volume's device.
     for spelling in dict.fromkeys((os.path.normpath(bind.source), bind.source)):
         try:
-            if concern := _judge_resolved(_resolve(spelling, rules), bind, rules):
-                return concern
+            if reason := _judge_resolved(_resolve(spelling, rules), bind, rules):
+                return reason
         except _UnsureError as why:
-            return Concern(OUTSIDE, f"mounts {bind.source}, {why}")
+            return ApprovalReason(OUTSIDE, f"mounts {bind.source}, {why}")
     return None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fumehood.base.text import Json
-from fumehood.gateways.docker.binds import Concern
+from fumehood.gateways.docker.binds import ApprovalReason
 from fumehood.gateways.docker.engine import Engine
 from fumehood.gateways.docker.reach import Reach
 from fumehood.gateways.docker.wire import CallError
@@ -23,14 +23,14 @@ class Container:
     name: str
     image: str
     reach: Reach
-    settled: set[Concern]  # approved for it already
+    approved: set[ApprovalReason]  # by a person, for this container
 
 
 def name_of(container: Json) -> str:
     return str(container.get("Name") or container["Id"][:12]).removeprefix("/")
 
 
-class Holdings:
+class OwnedResources:
     def __init__(self, engine: Engine, link: Link) -> None:
         self._engine, self._link = engine, link
         self.containers: dict[str, Container] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fumehood.base.text import Json
-from fumehood.gateways.docker.binds import Bind, Concern
+from fumehood.gateways.docker.binds import ApprovalReason, Bind
 from fumehood.gateways.docker.documents import Struct, field_names
 
 PAST_THE_POLICY = "docker: no reach past the policy"
@@ -54,20 +54,20 @@ class Volume(NamedTuple):
     is_read_only: bool = False
 
 
-def setting(name: str, value: object) -> Concern:
+def setting(name: str, value: object) -> ApprovalReason:
     shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return Concern(PAST_THE_POLICY, f"sets {name}={shown}")
+    return ApprovalReason(PAST_THE_POLICY, f"sets {name}={shown}")
 
 
-def unknown_settings(fields: Struct, known: frozenset[str]) -> Iterator[Concern]:
+def unknown_settings(fields: Struct, known: frozenset[str]) -> Iterator[ApprovalReason]:
     return (setting(name, fields[name]) for name in fields.set_beyond(known))
 
 
 @dataclass
 class Reach:
-    """`concerns` stand as they are. The rest is judged against the disk and the engine."""
+    """`reasons` stand as they are. The rest is judged against the disk and the engine."""
 
-    concerns: list[Concern] = field(default_factory=list)
+    reasons: list[ApprovalReason] = field(default_factory=list)
     binds: list[Bind] = field(default_factory=list)
     volumes: list[Volume] = field(default_factory=list)
     networks: list[str] = field(default_factory=list)
@@ -90,13 +90,13 @@ class Reach:
             self.networks.append(network)
 
     def add_host_config(self, host: Struct, besides: frozenset[str] = frozenset()) -> None:
-        self.concerns += unknown_settings(host, _HARMLESS | _JUDGED | besides)
-        self.concerns += _privileges(host)
+        self.reasons += unknown_settings(host, _HARMLESS | _JUDGED | besides)
+        self.reasons += _privileges(host)
         restart = host.struct("RestartPolicy").text("Name")
         if restart == "on-failure":
             self.restarts_on_failure = True
         elif restart not in ("", "no"):
-            self.concerns.append(Concern(PAST_THE_POLICY, f"restarts {restart}, even after a reboot"))
+            self.reasons.append(ApprovalReason(PAST_THE_POLICY, f"restarts {restart}, even after a reboot"))
         for spelling in host.texts("Binds"):
             self._add_bind(spelling)
         for mount in host.structs("Mounts"):
@@ -109,7 +109,7 @@ class Reach:
         options = set(",".join(rest[1:]).split(","))
         is_read_only = "ro" in options and options.isdisjoint(("rw", "z", "Z"))  # z relabels the source
         if options & _SHARING:
-            self.concerns.append(setting("Binds", spelling))
+            self.reasons.append(setting("Binds", spelling))
         if "/" in source or source in ("", ".", ".."):
             self.binds.append(Bind(source, is_read_only))
         else:
@@ -117,12 +117,12 @@ class Reach:
 
     def _add_mount(self, mount: Struct) -> None:
         kind, source, is_read_only = mount.text("Type"), mount.text("Source"), mount.flag("ReadOnly")
-        self.concerns += unknown_settings(mount, _MOUNT)
+        self.reasons += unknown_settings(mount, _MOUNT)
         if kind == "bind":
             options = mount.struct("BindOptions")
-            self.concerns += unknown_settings(options, _BIND_OPTIONS)
+            self.reasons += unknown_settings(options, _BIND_OPTIONS)
             if options.text("Propagation") in _SHARING:
-                self.concerns.append(setting("Propagation", options["Propagation"]))
+                self.reasons.append(setting("Propagation", options["Propagation"]))
             self.binds.append(Bind(source, is_read_only and not options.flag("ReadOnlyNonRecursive")))
         elif kind == "volume":
             driver = mount.struct("VolumeOptions").struct("DriverConfig")
@@ -130,13 +130,13 @@ class Reach:
             if source:
                 self.volumes.append(Volume(source, is_read_only))
         elif kind not in ("tmpfs", "image"):
-            self.concerns.append(setting("a mount's Type", kind))
+            self.reasons.append(setting("a mount's Type", kind))
 
     def add_volume_driver(self, driver: str, options: Json, is_read_only: bool = False) -> None:
         """The local driver hands its options to mount(2), so a volume can be any mount at all."""
         flags = set(str(options.get("o", "")).split(","))
         if driver not in ("", "local"):
-            self.concerns.append(Concern(PAST_THE_POLICY, f"uses the volume driver {driver}"))
+            self.reasons.append(ApprovalReason(PAST_THE_POLICY, f"uses the volume driver {driver}"))
         elif options.keys() <= {"size"}:
             return
         elif flags & {"bind", "rbind"} and flags <= {"bind", "rbind", "ro", "rw"}:
@@ -144,12 +144,12 @@ class Reach:
         elif options.get("type") != "tmpfs" or flags & {"bind", "rbind", "remount"}:
             # Not `o`, which may hold a password.
             mount = f"{options.get('device')} of type {options.get('type')}"
-            self.concerns.append(Concern(PAST_THE_POLICY, f"mounts {mount} as a volume"))
+            self.reasons.append(ApprovalReason(PAST_THE_POLICY, f"mounts {mount} as a volume"))
 
 
-def _privileges(host: Struct) -> Iterator[Concern]:
+def _privileges(host: Struct) -> Iterator[ApprovalReason]:
     if host.flag("Privileged"):
-        yield Concern(PAST_THE_POLICY, "is privileged")
+        yield ApprovalReason(PAST_THE_POLICY, "is privileged")
     for name, safe in _SAFE_VALUES.items():
         value = host.text(name)
         if value and value not in safe and not (name in NAMESPACES and value.startswith("container:")):
@@ -161,7 +161,7 @@ def _privileges(host: Struct) -> Iterator[Concern]:
         if host[name] is not None:  # an empty list lifts the defaults
             yield setting(name, host[name])
     if (driver := host.struct("LogConfig").text("Type")) not in _LOCAL_LOGS:
-        yield Concern(PAST_THE_POLICY, f"uses the log driver {driver}")
+        yield ApprovalReason(PAST_THE_POLICY, f"uses the log driver {driver}")
     for name in host.mapping("Sysctls"):
         if not name.startswith("net."):
             yield setting("Sysctls", name)

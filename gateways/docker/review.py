@@ -1,15 +1,15 @@
-"""Finds the reasons to ask about one call, and pins the names in it to the ids that were judged."""
+"""Finds the reasons to ask about one call, and replaces the names in it with the ids that were judged."""
 
 import os
 from collections.abc import Awaitable, Callable
 
 from fumehood.base.text import Json, command_line
 from fumehood.gateways.docker import routes
-from fumehood.gateways.docker.binds import Bind, Concern, denies_met, judge_bind
+from fumehood.gateways.docker.binds import ApprovalReason, Bind, denies_met, judge_bind
 from fumehood.gateways.docker.calls import Call
 from fumehood.gateways.docker.documents import Struct, field_names, malformed
 from fumehood.gateways.docker.engine import Engine
-from fumehood.gateways.docker.owned_resources import Container, Holdings, name_of
+from fumehood.gateways.docker.owned_resources import Container, OwnedResources, name_of
 from fumehood.gateways.docker.reach import NAMESPACES, PAST_THE_POLICY, Reach, setting, unknown_settings
 from fumehood.gateways.docker.wire import CallError
 from fumehood.gateways.link import Peer
@@ -42,20 +42,20 @@ def _limit_mounts(count: int) -> None:
         raise malformed(f"it has over {MAX_MOUNTS:,} mounts")
 
 
-class Hearing:
+class RequestReview:
     """One call. `judge` may be repeated, since the disk can change while a person thinks."""
 
     def __init__(
-        self, call: Call, peer: Peer, *, session: str, rules: Rules, engine: Engine, holdings: Holdings
+        self, call: Call, peer: Peer, *, session: str, rules: Rules, engine: Engine, owned: OwnedResources
     ) -> None:
         self.call, self.peer = call, peer
-        self._session, self._rules, self._engine, self._holdings = session, rules, engine, holdings
+        self._session, self._rules, self._engine, self._owned = session, rules, engine, owned
         self._match = routes.match(call.method, call.path)
         self.route = self._match.route
         self._target = self._subject = self._match.name  # the first becomes an id, the second a name
         self._particulars = ""
-        self._concerns: list[Concern] = []
-        self.settled: set[Concern] = set()
+        self._reasons: list[ApprovalReason] = []
+        self.approved: set[ApprovalReason] = set()
         self.is_logged = False
         self._new_volumes: set[str] = set()
         # What to note of the engine's answer, if it is a success.
@@ -69,18 +69,18 @@ class Hearing:
     def request(self) -> str:
         return f"{self.call.method} {self._match.path_with(self._subject if self._match.name else '')}"
 
-    def question(self, concerns: list[Concern]) -> str:
-        details = "; ".join(concern.detail for concern in concerns if concern.detail)
+    def question(self, reasons: list[ApprovalReason]) -> str:
+        details = "; ".join(reason.detail for reason in reasons if reason.detail)
         return " ".join(filter(None, (self.summary, self._particulars, details and f"({details})")))
 
-    async def judge(self) -> list[Concern]:
-        self._concerns = []
+    async def judge(self) -> list[ApprovalReason]:
+        self._reasons = []
         if self.route.kind != "free":
             await getattr(self, f"_{self.route.kind}")()
         elif self.call.path.startswith(("/containers/", "/exec/")):
-            own = self._holdings.containers.get(self._target)
-            self._subject = own.name if own else self._holdings.execs.get(self._target, self._subject)
-        return [concern for concern in dict.fromkeys(self._concerns) if concern not in self.settled]
+            own = self._owned.containers.get(self._target)
+            self._subject = own.name if own else self._owned.execs.get(self._target, self._subject)
+        return [reason for reason in dict.fromkeys(self._reasons) if reason not in self.approved]
 
     @property
     def _body(self) -> Struct:
@@ -101,20 +101,20 @@ class Hearing:
 
     async def _fetch(self) -> None:
         if self._rules.policy.limits_network:
-            self._concerns.append(Concern(LIMITED_NETWORK, "the engine would use the network for it"))
+            self._reasons.append(ApprovalReason(LIMITED_NETWORK, "the engine would use the network for it"))
 
     async def _shared(self) -> None:
         self._show_query()
-        self._concerns.append(Concern(NOT_ITS_OWN))
+        self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
     async def _tunnel(self) -> None:
         if not self._rules.policy.allow_buildkit:
-            self._concerns.append(Concern(OPAQUE, "a tunnel that cannot be judged"))
+            self._reasons.append(ApprovalReason(OPAQUE, "a tunnel that cannot be judged"))
 
     async def _unknown(self) -> None:
         self._subject = f"{self.call.method} {self.call.path}"
         self._show_query()
-        self._concerns.append(Concern(UNKNOWN_ENDPOINT))
+        self._reasons.append(ApprovalReason(UNKNOWN_ENDPOINT))
 
     async def _pull(self) -> None:
         image, tag = self.call.value("fromImage"), self.call.value("tag")
@@ -134,7 +134,7 @@ class Hearing:
                 and value not in ("", "null", "[]")
                 and (name, value) != ("isolation", "default")
             ):
-                self._concerns.append(setting(name, value))
+                self._reasons.append(setting(name, value))
         modes = [mode for mode in self.call.values("networkmode") if mode not in ("", "default")]
         await self._weigh_networks(Reach(networks=modes))
 
@@ -153,8 +153,8 @@ class Hearing:
 
     async def _control(self) -> Container | None:
         await self._look_up()
-        if not (own := self._holdings.containers.get(self._target)):
-            self._concerns.append(Concern(NOT_ITS_OWN))
+        if not (own := self._owned.containers.get(self._target)):
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN))
         return own
 
     async def _rename(self) -> None:
@@ -175,7 +175,7 @@ class Hearing:
     async def _mount(self) -> Container | None:
         """The engine follows a mount's source anew each time it mounts it."""
         if own := await self._control():
-            self.settled = own.settled
+            self.approved = own.approved
             await self._weigh_mounts(own.reach)
         return own
 
@@ -185,7 +185,7 @@ class Hearing:
 
     async def _copy_out(self) -> None:
         found = await self._look_up()
-        if self._target in self._holdings.containers:
+        if self._target in self._owned.containers:
             await self._mount()
             return
         self._particulars = self.call.value("path")
@@ -197,12 +197,12 @@ class Hearing:
                 reach.add_volume_driver(volume.get("Driver", ""), volume.get("Options") or {})
         for source in (os.path.realpath(bind.source) for bind in reach.binds):
             if rule := next(denies_met(source, self._rules, is_written=False), None):
-                self._concerns.append(Concern(rule.name, f"it mounts {source}, over a hidden path"))
+                self._reasons.append(ApprovalReason(rule.name, f"it mounts {source}, over a hidden path"))
 
     async def _remove(self) -> None:
         await self._control()
         if not self.call.is_on("link"):
-            self.on_success = lambda _: self._holdings.drop(self._target, "removed", self.peer)
+            self.on_success = lambda _: self._owned.drop(self._target, "removed", self.peer)
 
     async def _attach(self) -> None:
         await (self._control() if self.call.is_on("stdin") else self._look_up())
@@ -210,9 +210,9 @@ class Hearing:
     async def _update(self) -> None:
         own = await self._control()
         reach = Reach(binds=[*own.reach.binds], volumes=[*own.reach.volumes]) if own else Reach()
-        self.settled |= own.settled if own else set()
+        self.approved |= own.approved if own else set()
         reach.add_host_config(self._body)
-        self._concerns += reach.concerns
+        self._reasons += reach.reasons
         await self._weigh_mounts(reach)
 
     async def _commit(self) -> None:
@@ -220,30 +220,30 @@ class Hearing:
         self._subject = name_of(found)
         others = [(name, value) for name, value in self.call.query if name != "container"]
         self.call.query = [("container", found["Id"]), *others]
-        if found["Id"] not in self._holdings.containers:
-            self._concerns.append(Concern(NOT_ITS_OWN))
+        if found["Id"] not in self._owned.containers:
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
     async def _exec(self) -> None:
         await self._control()
         self._particulars = command_line(self._body.texts("Cmd"))
-        self._concerns += unknown_settings(self._body, _EXEC)
+        self._reasons += unknown_settings(self._body, _EXEC)
 
         async def note(answer: Json) -> None:
-            self._holdings.execs[str(answer.get("Id"))] = self._subject
+            self._owned.execs[str(answer.get("Id"))] = self._subject
 
         self.on_success = note
 
     async def _use_exec(self) -> None:
-        self._subject = self._holdings.execs.get(self._target, self._target)
-        if self._target not in self._holdings.execs:
-            self._concerns.append(Concern(NOT_ITS_OWN))
+        self._subject = self._owned.execs.get(self._target, self._target)
+        if self._target not in self._owned.execs:
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
     async def _create(self) -> None:
         body, reach = self._body, Reach()
         self._subject = image = body.text("Image")
         self._particulars = f"as {name}" if (name := self.call.value("name")) else ""
         reach.add_container(body)
-        self._concerns += reach.concerns
+        self._reasons += reach.reasons
         for host in (body.struct("HostConfig"), body):
             await self._weigh_sharing(host, reach)
         await self._weigh_mounts(reach)
@@ -252,8 +252,8 @@ class Hearing:
 
         async def note(answer: Json) -> None:
             if identity := answer.get("Id"):
-                made = Container(identity, name or identity[:12], image[:_MAX_SHOWN], reach, self.settled)
-                await self._holdings.add(made, self.peer)
+                made = Container(identity, name or identity[:12], image[:_MAX_SHOWN], reach, self.approved)
+                await self._owned.add(made, self.peer)
                 await self._note_volumes(answer)
 
         self.on_success = note
@@ -263,33 +263,33 @@ class Hearing:
             kind, is_joined, name = host.text(field).partition(":")
             if kind == "container" and is_joined:
                 host[field] = f"container:{await self._share(name, f'shares the {field} of')}"
-        pinned = []
+        by_id = []
         donors = host.texts("VolumesFrom")
         for spelling in donors:
             _limit_mounts(max(len(donors), len(reach.binds) + len(reach.volumes)))
             name, colon, mode = spelling.partition(":")
             identity = await self._share(name, "mounts the volumes of")
-            pinned.append(identity + colon + mode)
-            if own := self._holdings.containers.get(identity):
+            by_id.append(identity + colon + mode)
+            if own := self._owned.containers.get(identity):
                 reach.binds += own.reach.binds
                 reach.volumes += own.reach.volumes
-        if pinned:
-            host["VolumesFrom"] = pinned
+        if by_id:
+            host["VolumesFrom"] = by_id
 
     async def _share(self, name: str, how: str) -> str:
         if not (found := await self._engine.container(name)):
             raise CallError(400, f"No such container: {name}")  # a client takes 404 to mean the image
-        if found["Id"] not in self._holdings.containers:
-            self._concerns.append(Concern(NOT_ITS_OWN, f"{how} {name_of(found)}"))
+        if found["Id"] not in self._owned.containers:
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN, f"{how} {name_of(found)}"))
         return str(found["Id"])
 
-    def _judge_binds(self, reach: Reach) -> list[Concern]:
-        return [concern for bind in dict.fromkeys(reach.binds) if (concern := judge_bind(bind, self._rules))]
+    def _judge_binds(self, reach: Reach) -> list[ApprovalReason]:
+        return [reason for bind in dict.fromkeys(reach.binds) if (reason := judge_bind(bind, self._rules))]
 
     async def _weigh_mounts(self, reach: Reach) -> None:
         _limit_mounts(len(reach.binds) + len(reach.volumes))
         has_binds = bool(reach.binds)
-        self._concerns += self._judge_binds(reach)
+        self._reasons += self._judge_binds(reach)
         for name, is_read_only in dict.fromkeys(reach.volumes):
             if not (volume := await self._engine.volume(name)):
                 self._new_volumes.add(name)
@@ -298,38 +298,40 @@ class Hearing:
             behind = Reach()
             behind.add_volume_driver(volume.get("Driver", ""), volume.get("Options") or {}, is_read_only)
             has_binds |= bool(behind.binds)
-            for rule, detail in (*behind.concerns, *self._judge_binds(behind)):
-                self._concerns.append(Concern(rule, f"the volume {name} {detail}"))
+            for rule, detail in (*behind.reasons, *self._judge_binds(behind)):
+                self._reasons.append(ApprovalReason(rule, f"the volume {name} {detail}"))
         if has_binds and reach.restarts_on_failure:
-            self._concerns.append(Concern(PAST_THE_POLICY, "restarts by itself, with its mounts unjudged"))
+            self._reasons.append(
+                ApprovalReason(PAST_THE_POLICY, "restarts by itself, with its mounts unjudged")
+            )
 
     # Volumes.
 
     async def _note_volumes(self, _: Json) -> None:
         for name in self._new_volumes:
-            await self._holdings.add_volume(name)
+            await self._owned.add_volume(name)
 
     async def _create_volume(self) -> None:
         body, reach = self._body, Reach()
         self._subject = name = body.text("Name")
         reach.add_volume_driver(body.text("Driver"), body.mapping("DriverOpts"))
-        self._concerns += (*reach.concerns, *unknown_settings(body, _VOLUME))
+        self._reasons += (*reach.reasons, *unknown_settings(body, _VOLUME))
         await self._weigh_mounts(reach)
         self._label()
         # For a name that is taken, the engine reports success too.
         is_new = not name or not await self._engine.volume(name)
         self.on_success = (
-            (lambda answer: self._holdings.add_volume(answer.get("Name", name))) if is_new else None
+            (lambda answer: self._owned.add_volume(answer.get("Name", name))) if is_new else None
         )
 
     async def _remove_volume(self) -> None:
         if not (volume := await self._engine.volume(self._target)):
             raise CallError(204 if self.call.is_on("force") else 404, f"get {self._target}: no such volume")
-        if not self._holdings.has_volume(volume):
-            self._concerns.append(Concern(NOT_ITS_OWN))
+        if not self._owned.has_volume(volume):
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
         async def note(_: Json) -> None:
-            self._holdings.volumes.pop(self._target, None)
+            self._owned.volumes.pop(self._target, None)
 
         self.on_success = note
 
@@ -345,33 +347,33 @@ class Hearing:
         if name == "none":
             return
         if ":" in name:  # a mode, such as container:NAME
-            self._concerns.append(setting("NetworkMode", name))
+            self._reasons.append(setting("NetworkMode", name))
             return
         # An id, or the start of one, can stand for the host's network.
         found = {} if name in ("default", "bridge", "host") else await self._engine.network(name) or {}
         driver, name = found.get("Driver", "bridge"), found.get("Name", name)
         if "host" in (name, driver):
-            self._concerns.append(Concern(PAST_THE_POLICY, "uses the host's network"))
+            self._reasons.append(ApprovalReason(PAST_THE_POLICY, "uses the host's network"))
         elif driver not in ("bridge", "overlay", "null"):
-            self._concerns.append(Concern(PAST_THE_POLICY, f"joins the {driver} network {name}"))
+            self._reasons.append(ApprovalReason(PAST_THE_POLICY, f"joins the {driver} network {name}"))
         elif driver != "null" and self._rules.policy.limits_network:
-            self._concerns.append(Concern(LIMITED_NETWORK, f"joins the network {name}"))
+            self._reasons.append(ApprovalReason(LIMITED_NETWORK, f"joins the network {name}"))
 
     async def _create_network(self) -> None:
         body = self._body
         self._subject = body.text("Name")
-        self._concerns += unknown_settings(body, _NETWORK)
+        self._reasons += unknown_settings(body, _NETWORK)
         if body.text("Driver") not in ("", "bridge"):
-            self._concerns.append(setting("Driver", body["Driver"]))
+            self._reasons.append(setting("Driver", body["Driver"]))
         # A subnet of its choosing becomes a route on the host.
         addresses = body.struct("IPAM")
         if addresses.text("Driver") not in ("", "default") or addresses.set_beyond(frozenset({"driver"})):
-            self._concerns.append(setting("IPAM", body["IPAM"]))
+            self._reasons.append(setting("IPAM", body["IPAM"]))
         self._label()
 
         async def note(answer: Json) -> None:
             if identity := answer.get("Id"):
-                self._holdings.networks.add(identity)
+                self._owned.networks.add(identity)
 
         self.on_success = note
 
@@ -383,11 +385,11 @@ class Hearing:
 
     async def _remove_network(self) -> None:
         await self._look_up_network()
-        if self._target not in self._holdings.networks:
-            self._concerns.append(Concern(NOT_ITS_OWN))
+        if self._target not in self._owned.networks:
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
         async def note(_: Json) -> None:
-            self._holdings.networks.discard(self._target)
+            self._owned.networks.discard(self._target)
 
         self.on_success = note
 
@@ -395,8 +397,8 @@ class Hearing:
         await self._look_up_network()
         found = await self._find(self._body.text("Container"))
         self._body["Container"], self._particulars = found["Id"], name_of(found)
-        if found["Id"] not in self._holdings.containers:
-            self._concerns.append(Concern(NOT_ITS_OWN))
+        if found["Id"] not in self._owned.containers:
+            self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
     async def _connect(self) -> None:
         await self._disconnect()

@@ -13,8 +13,8 @@ from fumehood.base.text import Json, printable
 from fumehood.gateways.docker import calls, relay
 from fumehood.gateways.docker.documents import encode, malformed
 from fumehood.gateways.docker.engine import Engine
-from fumehood.gateways.docker.owned_resources import Holdings
-from fumehood.gateways.docker.review import Hearing
+from fumehood.gateways.docker.owned_resources import OwnedResources
+from fumehood.gateways.docker.review import RequestReview
 from fumehood.gateways.docker.wire import CallError, Wire, alongside
 from fumehood.gateways.link import Link, Peer
 from fumehood.policy.rules import Rules
@@ -47,7 +47,7 @@ class _Gateway:
         self._link = link
         self._rules = Rules(link.policy)
         self._engine = Engine(link.policy.docker_socket or "")
-        self._holdings = Holdings(self._engine, link)
+        self._owned = OwnedResources(self._engine, link)
         self._connections: set[asyncio.Task[None]] = set()
         self._in_flight: set[asyncio.Task[list[h11.Event]]] = set()
 
@@ -72,7 +72,7 @@ class _Gateway:
         # A container that is being made must be known before it can be ended.
         if pending := {*self._connections, *self._in_flight}:
             await asyncio.wait(pending, timeout=_IN_FLIGHT_SECONDS)
-        await self._holdings.clear_up()
+        await self._owned.clear_up()
 
     async def _converse(self, connection: socket.socket, peer: Peer) -> None:
         with connection, suppress(OSError, h11.ProtocolError):
@@ -86,38 +86,38 @@ class _Gateway:
 
     async def _serve_one(self, client: Wire, peer: Peer) -> bool:
         """Whether another request may follow."""
-        is_head, hearing = False, None
+        is_head, review = False, None
         try:
             try:
                 if not isinstance(request := await client.receive(), h11.Request):
                     return False
                 is_head = request.method == b"HEAD"
-                hearing = Hearing(
+                review = RequestReview(
                     calls.parse(request),
                     peer,
                     session=self._link.session,
                     rules=self._rules,
                     engine=self._engine,
-                    holdings=self._holdings,
+                    owned=self._owned,
                 )
-                await relay.take_body(client, hearing.call, hearing.route)
+                await relay.take_body(client, review.call, review.route)
             except h11.RemoteProtocolError:
                 raise malformed("it is not well-formed HTTP/1.1") from None
-            await self._clear(client, hearing)
-            if await self._forward(client, hearing):
+            await self._clear(client, review)
+            if await self._forward(client, review):
                 return False
         except CallError as error:
-            if not (hearing and hearing.is_logged):
-                what, line = (hearing.summary, hearing.request) if hearing else ("docker (unreadable)", "")
+            if not (review and review.is_logged):
+                what, line = (review.summary, review.request) if review else ("docker (unreadable)", "")
                 await self._link.log("docker", peer, what=what, request=line, outcome="unsent")
             await _send_error(client, error, is_head=is_head)
         return client.http.our_state is h11.DONE and client.http.their_state is h11.DONE
 
-    async def _clear(self, client: Wire, hearing: Hearing) -> None:
+    async def _clear(self, client: Wire, review: RequestReview) -> None:
         """Returns only if the call may go ahead, and is in the log."""
-        link, peer, outcome = self._link, hearing.peer, "passed"
-        while concerns := await hearing.judge():
-            what, rule = printable(hearing.question(concerns)), concerns[0].rule
+        link, peer, outcome = self._link, review.peer, "passed"
+        while reasons := await review.judge():
+            what, rule = printable(review.question(reasons)), reasons[0].rule
             if link.policy.audit:
                 await link.deny(peer, "docker", what[:MAX_QUESTION], rule, "it would ask", enforced=False)
                 outcome = "audited"
@@ -127,35 +127,35 @@ class _Gateway:
                 outcome = "approved"
             else:
                 await link.deny(peer, "docker", what, rule, decision.words())
-                hearing.is_logged = True
+                review.is_logged = True
                 raise CallError(403, f"fumehood: {what} needs approval ({rule}): {decision.words()}")
-            hearing.settled.update(concerns)
-        outcome = "opaque" if hearing.route.kind == "tunnel" else outcome
-        if not await link.log("docker", peer, what=hearing.summary, request=hearing.request, outcome=outcome):
+            review.approved.update(reasons)
+        outcome = "opaque" if review.route.kind == "tunnel" else outcome
+        if not await link.log("docker", peer, what=review.summary, request=review.request, outcome=outcome):
             raise CallError(503, "fumehood: the call could not be logged, so it was not made")
-        hearing.is_logged = True
+        review.is_logged = True
 
-    async def _forward(self, client: Wire, hearing: Hearing) -> bool:
+    async def _forward(self, client: Wire, review: RequestReview) -> bool:
         """True if the connection holds no more HTTP."""
         try:
-            if hearing.on_success:
-                task = asyncio.create_task(self._exchange(hearing, hearing.on_success))
+            if review.on_success:
+                task = asyncio.create_task(self._exchange(review, review.on_success))
                 self._in_flight.add(task)
                 task.add_done_callback(self._in_flight.discard)
                 await client.send(*await asyncio.shield(task))
                 return False
             async with self._engine.connect() as engine:
-                return await relay.relay(client, engine, hearing.call, hearing.route)
+                return await relay.relay(client, engine, review.call, review.route)
         except (OSError, h11.ProtocolError) as error:
             if client.http.our_state is not h11.SEND_RESPONSE:
                 raise
             raise self._engine.failure(error) from None
 
     async def _exchange(
-        self, hearing: Hearing, on_success: Callable[[Json], Awaitable[None]]
+        self, review: RequestReview, on_success: Callable[[Json], Awaitable[None]]
     ) -> list[h11.Event]:
         async with self._engine.connect() as engine:
-            return await relay.exchange(engine, hearing.call, hearing.route, on_success)
+            return await relay.exchange(engine, review.call, review.route, on_success)
 
 
 async def serve(listener: socket.socket, link: Link) -> None:

@@ -103,10 +103,10 @@ def _shedding(rule: Rule, path: str) -> Denial:
 class Denials:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, pins: Mapping[str, Rule]) -> None:
-        """`pins` are those that the back end has beside the policy's own."""
+    def __init__(self, rules: Rules, rename_guards: Mapping[str, Rule]) -> None:
+        """`rename_guards` are those that the back end has beside the policy's own."""
         self._rules = rules
-        self._pins = pins
+        self._rename_guards = rename_guards
         home = rules.policy.home
         self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
 
@@ -128,18 +128,18 @@ class Denials:
             first = "" if _DISK.mode(needed) else "create it first, then "
         return Denial("write", path, rule.name, first + rule.hint(needed) + caveat)
 
-    def of_pinned(self, path: str) -> Denial | None:
+    def of_rename_guard(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
         rule = (
-            self._rules.pinned.get(path)
-            or self._pins.get(path)
+            self._rules.rename_guards.get(path)
+            or self._rename_guards.get(path)
             or next((rule for rule in denies if rule.is_explicit_deny), None)
         )
         return _shedding(rule, path) if rule else None
 
     def of_shedding(self, paths: list[str]) -> Denial | None:
         """A rename or a symlink that a probe refused, since it would have led around a rule."""
-        for denial in filter(None, map(self.of_pinned, paths)):
+        for denial in filter(None, map(self.of_rename_guard, paths)):
             return denial
         if len(paths) == 2 and (rule := self._rules.judge_move(*paths)):
             hint = "the glob would match other files in the folder's new place; mv copies them one by one"
@@ -163,7 +163,7 @@ class Denials:
             rule = self._rules.decide(action, path)
             if not rule.allows and self._is_ours(action, error, flags, path):
                 return self.by_rule(rule, path, flags)
-            if error in (errno.EBUSY, errno.EXDEV) and (denial := self.of_pinned(path)):
+            if error in (errno.EBUSY, errno.EXDEV) and (denial := self.of_rename_guard(path)):
                 return denial
             # The name is allowed, but it lies in a folder on a read-only mount.
             if error == errno.EROFS and not (above := self._rules.decide("write", parent(path))).allows:
@@ -184,7 +184,7 @@ class Denials:
             return _DISK.permits(path, os.W_OK) and stat.S_ISSOCK(_DISK.mode(path))
         if error != errno.EACCES:
             return error in (errno.EROFS, errno.EXDEV, errno.EBUSY)
-        # Masks, seals and Landlock answer as the file's own permissions do.
+        # Masks, socket barriers and Landlock answer as the file's own permissions do.
         if action == "read":
             return _DISK.permits(path, os.R_OK)
         return _DISK.permits(

@@ -41,7 +41,7 @@ class _Form(NamedTuple):
     is_pending: bool
 
 
-class Shortcuts:
+class FastPath:
     def __init__(
         self,
         path_of: Callable[[bytes], str | None],

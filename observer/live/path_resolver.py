@@ -19,7 +19,7 @@ def location_of(subject: bytes) -> Location:
     )
 
 
-class Namer:
+class PathResolver:
     def __init__(self, rules: Rules, host: MountTable, session: MountTable, masks: Mapping[str, str]) -> None:
         """`session` is the session's own view, and `masks` maps each mask to the path that it covers."""
         self._rules = rules

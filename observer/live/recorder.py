@@ -1,4 +1,4 @@
-"""The supervisor's side of the record: ring to log, the live counters, and the settling at the end."""
+"""The supervisor's side of the record: ring to log, the live counters, and the net changes at the end."""
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.rules import Rules
 from fumehood.probes import layout
-from fumehood.probes.registration import Enrolment
+from fumehood.probes.registration import ProbeRegistration
 from fumehood.probes.ring import FRAME_BYTES
 
 _CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
@@ -32,8 +32,10 @@ _COARSEST_FILE_TIME_NS = 10**9
 
 
 class Recorder:
-    def __init__(self, enrolment: Enrolment, translator: Translator, rules: Rules, owner: Identity) -> None:
-        self._enrolment = enrolment
+    def __init__(
+        self, registration: ProbeRegistration, translator: Translator, rules: Rules, owner: Identity
+    ) -> None:
+        self._registration = registration
         self._translator = translator
         self._rules = rules
         self._owner = owner
@@ -58,7 +60,7 @@ class Recorder:
 
     def drain_batch(self) -> int:
         """How many bytes it took from the ring."""
-        ring = self._enrolment.ring
+        ring = self._registration.ring
         if not (batch := ring.peek()):
             return 0
         with file_rights_of(self._owner):
@@ -103,7 +105,7 @@ class Recorder:
 
     def drain(self) -> None:
         """Takes what is there now, so it ends even if the session goes on at full speed."""
-        waiting = self._enrolment.ring.backlog()
+        waiting = self._registration.ring.backlog()
         while waiting > 0 and (size := self.drain_batch()):
             waiting -= size
 
@@ -134,7 +136,7 @@ class Recorder:
             self.note("gap", code=gap.code, text=gap.text)
 
     def count_losses(self) -> int:
-        lost = self._enrolment.lost_events() + self._translator.unnamed + self.log.losses
+        lost = self._registration.lost_events() + self._translator.unnamed + self.log.losses
         self.counts["events_lost"] = lost
         # Near the cap, these lines come ever more rarely.
         is_news = lost > self._losses_logged * (2 if self.log.is_capped else 1)
@@ -143,9 +145,9 @@ class Recorder:
         return lost
 
     def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool) -> str:
-        """Settles the changes and writes the last event. Returns its time."""
+        """Writes the net changes and the last event. Returns its time."""
         self.catch_up()
-        self._settle()
+        self._write_changes()
         if not is_empty:
             self.log.add_gap(Gap("stuck-process", "a killed process has not ended; it stays confined"))
         self.log.tell_what_was_left_out()
@@ -169,7 +171,7 @@ class Recorder:
     def _note_snapshot_failure(self, cause: str) -> None:
         self.log.add_gap(Gap("snapshot-failed", f"the changes' content was not kept: {cause}"))
 
-    def _settle(self) -> None:
+    def _write_changes(self) -> None:
         with file_rights_of(self._owner):
             has_all_names = self._add_other_names()
             changes = net_changes(self._touched, HostDisk())

@@ -22,7 +22,7 @@ _HEADER = layout.EVENT.size
 _unpack = layout.EVENT.unpack_from
 
 
-class Record(NamedTuple):
+class RingEvent(NamedTuple):
     time: int
     was: int
     actor: int
@@ -38,8 +38,8 @@ class Record(NamedTuple):
     arguments: bytes
 
 
-def parse_record(data: bytes) -> Record:
+def parse_ring_event(data: bytes) -> RingEvent:
     header = _unpack(data)
     first = _HEADER + header[-2]
     second = first + header[-1]
-    return tuple.__new__(Record, (*header[:-2], data[_HEADER:first], data[first:second], data[second:]))
+    return tuple.__new__(RingEvent, (*header[:-2], data[_HEADER:first], data[first:second], data[second:]))

@@ -11,10 +11,10 @@ from fumehood.base.text import Json
 from fumehood.base.times import timestamp
 from fumehood.observer.live import denials
 from fumehood.observer.live.denials import Denial, Denials
-from fumehood.observer.live.fast_path import Shortcuts, repeat_key
+from fumehood.observer.live.fast_path import FastPath, repeat_key
 from fumehood.observer.live.other_names import INODE_MASK
-from fumehood.observer.live.path_resolver import Namer
-from fumehood.observer.live.ring_event import ATTRIBUTES, FILE_KINDS, TYPES, Record, parse_record
+from fumehood.observer.live.path_resolver import PathResolver
+from fumehood.observer.live.ring_event import ATTRIBUTES, FILE_KINDS, TYPES, RingEvent, parse_ring_event
 from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
@@ -36,23 +36,23 @@ def _address(raw: bytes) -> str:
     return socket.inet_ntop(socket.AF_INET6, raw)
 
 
-def _endpoint(record: Record) -> str:
+def _endpoint(record: RingEvent) -> str:
     address = _address(record.first)
     return f"[{address}]:{record.number}" if ":" in address else f"{address}:{record.number}"
 
 
-def _protocol(record: Record) -> str:
+def _protocol(record: RingEvent) -> str:
     return {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}.get(record.detail, str(record.detail))
 
 
 class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, namer: Namer, pins: Mapping[str, Rule]) -> None:
+    def __init__(self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule]) -> None:
         self._rules = rules
         self.name_rules()
-        self._namer = namer
-        self._denials = Denials(rules.enforced, pins)
+        self._paths = paths
+        self._denials = Denials(rules.enforced, rename_guards)
         self._audited = Denials(rules, {})
         self._commands = None
         if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
@@ -67,10 +67,10 @@ class Translator:
         self._pending: dict[int, Json] = {}
         self._events: list[Json | str] = []
         self.touched = Touched()
-        self.shortcuts = Shortcuts(namer.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
+        self.fast_path = FastPath(paths.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
         self.last_exec = 0
         self._boot_time = 0
-        self._handlers: dict[int, Callable[[Record], Json | None]] = {
+        self._handlers: dict[int, Callable[[RingEvent], Json | None]] = {
             **dict.fromkeys(FILE_KINDS, self._file),
             layout.KIND_EXEC: self._exec,
             layout.KIND_EXIT: self._exit,
@@ -103,16 +103,16 @@ class Translator:
         """The events, and how many bytes they took. File events are already lines, and in `touched`."""
         self._boot_time = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
         events = self._events = []
-        self.shortcuts.repeats.clear()
+        self.fast_path.repeats.clear()
         offset = 0
         while True:
-            offset = self.shortcuts.take(batch, offset, self._boot_time, events.append)
+            offset = self.fast_path.take(batch, offset, self._boot_time, events.append)
             length = int.from_bytes(batch[offset : offset + 4], "little")
             start, following = offset + FRAME_BYTES, offset + (FRAME_BYTES + length + 7 & -8)
             # So too if it is unfinished, which is the length's top bit.
             if following > len(batch):
                 return events, offset
-            record = parse_record(batch[start : start + length])
+            record = parse_ring_event(batch[start : start + length])
             if record.flags & layout.FLAG_FROM_INIT:
                 self._note_canary(record)
             elif record.kind == layout.KIND_CONNECT_IP and record.was:
@@ -120,14 +120,14 @@ class Translator:
             else:
                 event = self._handlers[record.kind](record)
                 if record.kind in _FOLDED_KINDS:
-                    self.shortcuts.repeats[repeat_key(record.actor, batch, offset, length)] = event
+                    self.fast_path.repeats[repeat_key(record.actor, batch, offset, length)] = event
             offset = following
 
-    def _note_canary(self, record: Record) -> None:
+    def _note_canary(self, record: RingEvent) -> None:
         if record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
             self.refused_to_init.add(denial.target)
 
-    def _add(self, kind: str, record: Record, **fields: object) -> Json:
+    def _add(self, kind: str, record: RingEvent, **fields: object) -> Json:
         event = {"kind": kind, "time": timestamp(self._boot_time + record.time), **fields}
         self._events.append(event)
         return event
@@ -135,10 +135,10 @@ class Translator:
     def _add_file_event(self, event: Json) -> None:
         self.touched.add(event)
         self._events += open_lines([event])
-        if self.shortcuts.watch:
-            self.shortcuts.watch(event["path"], event["by"])
+        if self.fast_path.watch:
+            self.fast_path.watch(event["path"], event["by"])
 
-    def _exec(self, record: Record) -> None:
+    def _exec(self, record: RingEvent) -> None:
         self.last_exec = max(self.last_exec, record.actor)
         argv = os.fsdecode(record.arguments.removesuffix(b"\0")).split("\0")
         event = self._add(
@@ -148,15 +148,15 @@ class Translator:
             parent=record.number or None,
             pid=record.pid,
             argv=redact(argv, is_cut=bool(record.flags & layout.FLAG_ARGV_CUT)),
-            exe=self._namer.label(record.first),
-            cwd=self._namer.label(record.second),
+            exe=self._paths.label(record.first),
+            cwd=self._paths.label(record.second),
         )
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
         if self._rules.policy.audit:
             self._audit_exec(record, event["exe"], argv)
 
-    def _audit_exec(self, record: Record, program: str, argv: list[str]) -> None:
+    def _audit_exec(self, record: RingEvent, program: str, argv: list[str]) -> None:
         """With no gate, the rules that the gate holds are judged afterwards."""
         policy = self._rules.policy
         names = {os.path.basename(each) for each in (program, *argv[:1])}
@@ -169,11 +169,11 @@ class Translator:
         if policy.max_execs and record.actor > policy.max_execs:
             self._add("deny", record, by=record.number, **denials.too_many_execs(policy, program).fields())
 
-    def _exit(self, record: Record) -> None:
+    def _exit(self, record: RingEvent) -> None:
         self._add("exit", record, id=record.actor, exit_code=exit_code(record.number))
 
     def _path(self, subject: bytes, flags: int) -> str | None:
-        path = self._namer.path(subject)
+        path = self._paths.path(subject)
         if path is None or not flags & layout.FLAG_UNRESOLVED:
             return path
         if is_within(path, "/proc"):
@@ -183,7 +183,7 @@ class Translator:
         path = path.rstrip("/")
         return os.path.join(os.path.realpath(parent(path)), os.path.basename(path))
 
-    def _file(self, record: Record) -> None:
+    def _file(self, record: RingEvent) -> None:
         kind, flags = record.kind, record.flags
         path = self._path(record.first, flags)
         old_path = self._path(record.second, flags) if record.second else ""
@@ -219,24 +219,26 @@ class Translator:
         else:
             self._add_file_event(event)
 
-    def _note_miss(self, rule: Rule, path: str, record: Record) -> None:
+    def _note_miss(self, rule: Rule, path: str, record: RingEvent) -> None:
         is_lifted = self._rules.policy.audit and rule.rank != Rank.OWN
         if rule.is_explicit_deny and not is_lifted and rule not in self._missed:
             self._missed.add(rule)
             self._add("gap", record, code="deny-missed", text=f"{rule.name} did not hold for {path}")
 
-    def _check_source(self, path: str, record: Record) -> None:
+    def _check_source(self, path: str, record: RingEvent) -> None:
         """Of a rename or a link that went through."""
-        self._note_miss(self._rules.pinned.get(path) or self._rules.decide("write", path), path, record)
+        self._note_miss(
+            self._rules.rename_guards.get(path) or self._rules.decide("write", path), path, record
+        )
         if (
             self._rules.policy.audit
-            and path in self._rules.pinned
-            and (denial := self._audited.of_pinned(path))
+            and path in self._rules.rename_guards
+            and (denial := self._audited.of_rename_guard(path))
         ):
             self._add("deny", record, by=record.actor, **denial._replace(enforced=False).fields())
 
     @staticmethod
-    def _add_flags(event: Json, record: Record) -> None:
+    def _add_flags(event: Json, record: RingEvent) -> None:
         if record.flags & layout.FLAG_WAS_KNOWN:
             if record.kind == layout.KIND_RENAME:
                 event["replaced"] = bool(record.was)
@@ -248,19 +250,19 @@ class Translator:
         if record.flags & layout.FLAG_SHARED:
             event["inode"] = record.number & INODE_MASK
 
-    def _outcome(self, record: Record) -> None:
+    def _outcome(self, record: RingEvent) -> None:
         event = self._pending.pop(record.thread, None)
         if event and record.number == 0:
             self._add_flags(event, record)
             self._add_file_event(event)
 
-    def _listen(self, record: Record) -> None:
+    def _listen(self, record: RingEvent) -> None:
         address = _address(record.first)
         self._add(
             "listen", record, by=record.actor, address=address, port=record.number, protocol=_protocol(record)
         )
 
-    def _note_gateway_caller(self, record: Record) -> None:
+    def _note_gateway_caller(self, record: RingEvent) -> None:
         """A gateway logs its own uses, and knows its callers only by their sockets."""
         self._gateway_callers[record.was] = record.actor
         if len(self._gateway_callers) > _REMEMBERED_CALLERS:
@@ -269,14 +271,14 @@ class Translator:
     def actor_of_socket(self, cookie: int | None) -> int | None:
         return self._gateway_callers.get(cookie or 0)
 
-    def _connect_ip(self, record: Record) -> Json:
+    def _connect_ip(self, record: RingEvent) -> Json:
         target = _endpoint(record)
         return self._add(
             "connect", record, by=record.actor, target=target, protocol=_protocol(record), count=1
         )
 
-    def _connect_unix(self, record: Record) -> Json | None:
-        target = self._path(record.first, record.flags) or self._namer.label(record.first)
+    def _connect_unix(self, record: RingEvent) -> Json | None:
+        target = self._path(record.first, record.flags) or self._paths.label(record.first)
         # The supervisor logs each such call itself.
         if target in self._own_sockets:
             return None
@@ -286,16 +288,16 @@ class Translator:
             self._add("gap", record, code="socket-reached", text=text)
         return self._add("connect", record, by=record.actor, target=target, protocol="unix", count=1)
 
-    def _deny(self, record: Record) -> Json | None:
+    def _deny(self, record: RingEvent) -> Json | None:
         denial = self._denial(record)
         return denial and self._add("deny", record, by=record.actor, **denial.fields())
 
     def _refused_path(self, subject: bytes, flags: int) -> str:
         is_resolved = not flags & layout.FLAG_UNRESOLVED
-        path = self._namer.denied_path(subject) if is_resolved else self._path(subject, flags)
-        return path or self._namer.label(subject)
+        path = self._paths.denied_path(subject) if is_resolved else self._path(subject, flags)
+        return path or self._paths.label(subject)
 
-    def _would_be_denial(self, record: Record, path: str) -> Denial | None:
+    def _would_be_denial(self, record: RingEvent, path: str) -> Denial | None:
         # An open asks before it knows whether the file is new, and is told of again once it does.
         if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
             return None
@@ -307,7 +309,7 @@ class Translator:
             rule = self._rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
         return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
 
-    def _denial(self, record: Record) -> Denial | None:
+    def _denial(self, record: RingEvent) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
             target, policy = _endpoint(record), self._rules.policy

@@ -10,7 +10,7 @@ from fumehood.base.paths import parent
 from fumehood.observer.replay.events import Replay
 from fumehood.observer.replay.judge import MAX_PATH
 from fumehood.policy.combine import Host, combine
-from fumehood.policy.model import MAX_RULES, Policy, Request
+from fumehood.policy.model import MAX_RULES, Policy, RuleSource
 from fumehood.policy.rules import Rules
 
 _SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
@@ -46,7 +46,7 @@ def recorded_policy(replay: Replay) -> Policy:
     )
 
 
-def _as_it_was_there(preset: Request, recorded: Policy) -> Request:
+def _as_it_was_there(preset: RuleSource, recorded: Policy) -> RuleSource:
     """A preset that the session had also brings what its variables, links and conditions came to."""
     fields: dict[str, Any] = {
         field: getattr(preset, field)
@@ -60,32 +60,34 @@ def _as_it_was_there(preset: Request, recorded: Policy) -> Request:
     return preset._replace(deny_write_existing=(), **fields)
 
 
-def _placed(request: Request, recorded: Policy) -> Request:
+def _placed(rule_source: RuleSource, recorded: Policy) -> RuleSource:
     """Puts a reviewer's policy file where the session had one of that name, else in its first root."""
-    if request.source in (f"preset {name}" for name in recorded.presets):
-        return _as_it_was_there(request, recorded)
-    if request.file is None and request.folder is None:
-        return request
-    name = posixpath.basename((request.file or "").replace("\\", "/"))
+    if rule_source.source in (f"preset {name}" for name in recorded.presets):
+        return _as_it_was_there(rule_source, recorded)
+    if rule_source.file is None and rule_source.folder is None:
+        return rule_source
+    name = posixpath.basename((rule_source.file or "").replace("\\", "/"))
     namesakes = [path for path in recorded.policy_files if posixpath.basename(path) == name]
     if not namesakes:
-        return request._replace(file=None, folder=next(iter(recorded.roots), recorded.cwd))
-    file = request.file if request.file in namesakes else namesakes[-1]
-    return request._replace(file=file, folder=parent(file))
+        return rule_source._replace(file=None, folder=next(iter(recorded.roots), recorded.cwd))
+    file = rule_source.file if rule_source.file in namesakes else namesakes[-1]
+    return rule_source._replace(file=file, folder=parent(file))
 
 
 class RecordedHost(Host):
     """What a program's name meant there shows only as the record goes by, so `rules` may be replaced."""
 
-    def __init__(self, requests: Sequence[Request], recorded: Policy) -> None:
-        self.requests = [_placed(request, recorded) for request in requests]
+    def __init__(self, rule_sources: Sequence[RuleSource], recorded: Policy) -> None:
+        self.rule_sources = [_placed(rule_source, recorded) for rule_source in rule_sources]
         self.guesses: list[tuple[str, str]] = []  # a spelling, and the differently named program behind it
-        files = tuple(request.file for request in self.requests if request.file)
+        files = tuple(rule_source.file for rule_source in self.rule_sources if rule_source.file)
         self._defaults = recorded._replace(audit=False, policy_files=files)
         self._recorded_rules = Rules(recorded)
         self._lessons = 0
         self._meanings: dict[str, list[str]] = {
-            spelling: [] for request in requests for spelling in (*request.deny_exec, *request.only_exec)
+            spelling: []
+            for rule_source in rule_sources
+            for spelling in (*rule_source.deny_exec, *rule_source.only_exec)
         }
         self.rules = self._work_out()
 
@@ -106,15 +108,15 @@ class RecordedHost(Host):
                 yield f"/usr{spelling}"
 
     def _work_out(self) -> Rules:
-        requests = [
-            request._replace(
-                deny_exec=tuple(self._with_meanings(request.deny_exec)),
-                only_exec=tuple(self._with_meanings(request.only_exec)),
+        rule_sources = [
+            rule_source._replace(
+                deny_exec=tuple(self._with_meanings(rule_source.deny_exec)),
+                only_exec=tuple(self._with_meanings(rule_source.only_exec)),
             )
-            for request in self.requests
+            for rule_source in self.rule_sources
         ]
         try:
-            return Rules(combine(requests, self, self._defaults)[0])
+            return Rules(combine(rule_sources, self, self._defaults)[0])
         except FumehoodError as error:
             if "needs the variable" not in error.cause:
                 raise

@@ -13,7 +13,7 @@ from fumehood.observer.replay.host import RecordedHost, recorded_policy
 from fumehood.observer.replay.judge import PathTooLongError, QuickJudge, Verdict, check_length
 from fumehood.observer.replay.network import NetworkJudge
 from fumehood.policy.commands import MAX_LENGTH, CommandRules
-from fumehood.policy.model import COMMAND_LINE, Request
+from fumehood.policy.model import COMMAND_LINE, RuleSource
 from fumehood.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
 
 __all__ = ["Verdict", "WhatIf"]
@@ -39,10 +39,10 @@ def _words(line: str) -> list[str]:
 
 
 class WhatIf:
-    def __init__(self, replay: Replay, requests: Sequence[Request]) -> None:
+    def __init__(self, replay: Replay, rule_sources: Sequence[RuleSource]) -> None:
         self._recorded = recorded_policy(replay)
         self._recorded_rules = Rules(self._recorded)
-        self.host = RecordedHost(requests, self._recorded._replace(only_hosts=()))
+        self.host = RecordedHost(rule_sources, self._recorded._replace(only_hosts=()))
         self._policy = self.host.rules.policy
         self._refusing = {rule.name for rule in self.host.rules.all if not rule.allows}
         self._rule = QuickJudge(self.host.rules).judge
@@ -141,7 +141,9 @@ class WhatIf:
             return None
         for source, target in moves:
             if shed := self.host.rules.judge_move(source, target):
-                if kind in ("folder", "symlink") or not self.host.rules.pinned.keys().isdisjoint((old, new)):
+                if kind in ("folder", "symlink") or not self.host.rules.rename_guards.keys().isdisjoint(
+                    (old, new)
+                ):
                     return _refusal(shed, source)
                 return Verdict("maybe", shed.name, "if it is a folder or a symlink, which is not recorded")
         return None
@@ -293,12 +295,12 @@ class WhatIf:
 
     def assumptions(self) -> Iterator[str]:
         had = {f"preset {name}" for name in self._recorded.presets}
-        for request in self.host.requests:
-            if request.folder:
-                yield f"relative paths in {request.source} start at {request.folder}"
-            spellings = (each for field in request if isinstance(field, tuple) for each in field)
-            if any(str(each).startswith("${") for each in spellings) and request.source not in had:
-                yield f"variables in {request.source} took their fallbacks: no environment is recorded"
+        for rule_source in self.host.rule_sources:
+            if rule_source.folder:
+                yield f"relative paths in {rule_source.source} start at {rule_source.folder}"
+            spellings = (each for field in rule_source if isinstance(field, tuple) for each in field)
+            if any(str(each).startswith("${") for each in spellings) and rule_source.source not in had:
+                yield f"variables in {rule_source.source} took their fallbacks: no environment is recorded"
         for spelling, exe in self.host.guesses:
             yield f"'{spelling}' was taken to mean {exe}"
         if self._policy.scrub_env and not self._recorded.scrub_env:

@@ -11,7 +11,7 @@ from fumehood.base.paths import is_within
 from fumehood.base.text import printable
 from fumehood.policy import globs
 from fumehood.policy.importers.paths import ROOTS, Place, join
-from fumehood.policy.model import MAX_RULES, Request
+from fumehood.policy.model import MAX_RULES, RuleSource
 
 # The rest of MAX_RULES is left for the presets.
 _MAX_RULES = MAX_RULES - 256
@@ -37,7 +37,7 @@ class Notice(NamedTuple):
 
 
 class Imported(NamedTuple):
-    request: Request
+    rule_source: RuleSource
     origin: str
     notices: tuple[Notice, ...]
 
@@ -144,9 +144,9 @@ class Draft:
             "The policy binds the agent itself and all that it starts, and no approval lifts a rule. Writes "
             "outside the root and the host's Unix sockets are refused unless it allows them."
         )
-        request = Request(presets=tuple(self._presets), scrub_env=self.scrub_env, **rules)
+        rule_source = RuleSource(presets=tuple(self._presets), scrub_env=self.scrub_env, **rules)
         notices = (Notice(*kind, tuple(keys)) for kind, keys in self._notices.items())
-        return Imported(request, origin, tuple(notices))
+        return Imported(rule_source, origin, tuple(notices))
 
     def _deny_glob(self, field: Deny, glob: str, key: str) -> None:
         absolute = self.absolute(glob)

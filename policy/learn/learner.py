@@ -13,7 +13,7 @@ from fumehood.policy.hosts import Host, address_of, parse_host
 from fumehood.policy.learn.folders import SIBLINGS, covering_folders, outermost
 from fumehood.policy.learn.hazards import ON_PATH, Hazards, program_folder
 from fumehood.policy.learn.recorded_rules import from_home, own_rules
-from fumehood.policy.model import MAX_RULES, Policy, Request
+from fumehood.policy.model import MAX_RULES, Policy, RuleSource
 from fumehood.policy.sources.toml_text import Withheld
 
 _MAX_NOTES = 10
@@ -22,12 +22,14 @@ _FALLBACK = re.compile(r"^\$\{\w+:-([^}]*)\}")
 
 
 class Lesson(NamedTuple):
-    request: Request
+    rule_source: RuleSource
     comments: list[str]
     withheld: list[Withheld]
 
 
-def learn(receipt: Json, presets: Mapping[str, Request], runs_later: Callable[[str], str | None]) -> Lesson:
+def learn(
+    receipt: Json, presets: Mapping[str, RuleSource], runs_later: Callable[[str], str | None]
+) -> Lesson:
     """`presets` are all that this version has. Raises ValueError if the receipt's policy is damaged."""
     return _Learner(receipt, presets, runs_later).lesson()
 
@@ -75,7 +77,7 @@ def _is_liftable(denial: Json) -> bool:
 
 class _Learner:
     def __init__(
-        self, receipt: Json, presets: Mapping[str, Request], runs_later: Callable[[str], str | None]
+        self, receipt: Json, presets: Mapping[str, RuleSource], runs_later: Callable[[str], str | None]
     ) -> None:
         self._receipt, self._presets = receipt, presets
         self._policy = Policy.from_json(receipt["policy"])
@@ -91,7 +93,7 @@ class _Learner:
         own = own_rules(policy, [self._presets[name] for name in policy.presets if name in self._presets])
         temporary = set(filter(self._is_temporary, self._targets["write"]))
         folders = self._folders(self._targets["write"] - temporary)
-        request = own._replace(
+        rule_source = own._replace(
             private_tmp=own.private_tmp or bool(temporary),
             allow_write=(*own.allow_write, *self._spelt("allow_write", folders)),
             allow_sockets=(*own.allow_sockets, *self._spelt("allow_sockets", self._sockets())),
@@ -102,12 +104,12 @@ class _Learner:
             Withheld(field, from_home(path, policy.home), reason)
             for (field, path), reason in sorted(self._withheld.items())
         ]
-        if sum(len(entries) for entries in request if isinstance(entries, tuple)) > MAX_RULES:
+        if sum(len(entries) for entries in rule_source if isinstance(entries, tuple)) > MAX_RULES:
             self._notes.append(f"There are more than {MAX_RULES:,} rules here: merge some before use.")
         if withheld:
             self._notes.append("The run also used what is commented out below. Allow it only if you mean to.")
         comments = [*self._origin(), *self._still_refused(), *self._notes, *self._preset_advice(folders)]
-        return Lesson(request, comments, withheld)
+        return Lesson(rule_source, comments, withheld)
 
     def _seen_hazards(self, runs_later: Callable[[str], str | None]) -> Iterator[tuple[str, str]]:
         for run in self._receipt["ran"]:

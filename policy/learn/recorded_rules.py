@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fumehood.base.paths import is_within, rebase
 from fumehood.policy import globs
-from fumehood.policy.model import Policy, Request
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.sources.gather import HOST_POLICY
 
 # The word that starts the name of each field's rules.
@@ -27,7 +27,7 @@ def from_home(path: str, home: str) -> str:
     return rebase(path, home, "~") if home != "/" and is_within(path, home) else path
 
 
-def own_rules(policy: Policy, presets: Sequence[Request]) -> Request:
+def own_rules(policy: Policy, presets: Sequence[RuleSource]) -> RuleSource:
     """Leaves to the host's policy, and to `presets`, the rules that they will bring again."""
     returning = {HOST_POLICY, *(preset.source for preset in presets)}
     names = [preset.source.removeprefix("preset ") for preset in presets]
@@ -42,7 +42,7 @@ def own_rules(policy: Policy, presets: Sequence[Request]) -> Request:
             own = _for_all_roots(own, [*map(globs.escape, policy.roots)])
         return tuple(from_home(path, policy.home) for path in own)
 
-    return Request(
+    return RuleSource(
         presets=tuple(name for name in names if name not in nested),
         private_tmp=policy.private_tmp and not any(preset.private_tmp for preset in presets),
         scrub_env=policy.scrub_env and not any(preset.scrub_env for preset in presets),

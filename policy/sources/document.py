@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fumehood.base.text import Json
 from fumehood.base.units import parse_duration
-from fumehood.policy.model import KEYS, Credential, Request
+from fumehood.policy.model import KEYS, Credential, RuleSource
 
 FILE_KEYS = {
     **KEYS,
@@ -13,7 +13,7 @@ FILE_KEYS = {
 }
 
 
-def to_request(document: Json, origin: Request) -> Request:
+def to_rule_source(document: Json, origin: RuleSource) -> RuleSource:
     """`origin` says where the document came from."""
     fields = {"presets": document.get("presets", ())}
     for section, keys in FILE_KEYS.items():
@@ -21,7 +21,7 @@ def to_request(document: Json, origin: Request) -> Request:
     for name, value in fields.items():
         if name == "credentials":
             fields[name] = tuple(map(to_credential, value))
-        elif isinstance(Request._field_defaults[name], tuple):
+        elif isinstance(RuleSource._field_defaults[name], tuple):
             fields[name] = (value,) if isinstance(value, str) else tuple(value)
         elif name in ("timeout", "ask_timeout"):
             fields[name] = parse_duration(value) if isinstance(value, str) else float(value)

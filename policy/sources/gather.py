@@ -5,19 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from fumehood.policy.model import Request
+from fumehood.policy.model import RuleSource
 
 HOST_POLICY = "/etc/fumehood/policy.toml"
 AGENT_PRESETS = ("claude", "codex")
 
 
 class Gathered(NamedTuple):
-    requests: list[Request]
+    rule_sources: list[RuleSource]
     implied_preset: str | None
 
 
 def gather(
-    flags: Request,
+    flags: RuleSource,
     policy_files: Sequence[str],
     command: Sequence[str] = (),
     *,
@@ -33,14 +33,14 @@ def gather(
     implied = program if program in AGENT_PRESETS and not flags.presets and not policy_files else None
     if implied:
         flags = flags._replace(presets=(implied,))
-    of_host: list[Request] = []
-    files: list[Request] = []
+    of_host: list[RuleSource] = []
+    files: list[RuleSource] = []
     has_host_policy = host and _may_exist(HOST_POLICY)
     if has_host_policy or policy_files:
         from fumehood.policy.sources.policy_file import read_host_policy, read_policy_file
 
-        if has_host_policy and (request := read_host_policy(HOST_POLICY)):
-            of_host.append(request)
+        if has_host_policy and (rule_source := read_host_policy(HOST_POLICY)):
+            of_host.append(rule_source)
         files = [read_policy_file(path, descriptors, rights) for path in dict.fromkeys(policy_files)]
     return Gathered([*of_host, *_presets([*of_host, *files, flags]), *files, flags], implied)
 
@@ -49,15 +49,15 @@ def _may_exist(path: str) -> bool:
     return os.path.lexists(os.path.dirname(path))
 
 
-def _presets(requests: Sequence[Request]) -> list[Request]:
-    """Those that `requests` name, and those that they name in turn, each once."""
-    loaded: dict[str, Request] = {}
-    pending = list(requests)
-    for request in pending:
-        for name in request.presets:
+def _presets(rule_sources: Sequence[RuleSource]) -> list[RuleSource]:
+    """Those that `rule_sources` name, and those that they name in turn, each once."""
+    loaded: dict[str, RuleSource] = {}
+    pending = list(rule_sources)
+    for rule_source in pending:
+        for name in rule_source.presets:
             if name not in loaded:
                 from fumehood.policy.sources.preset_files import load_preset
 
-                loaded[name] = load_preset(name, request.source)
+                loaded[name] = load_preset(name, rule_source.source)
                 pending.append(loaded[name])
     return list(loaded.values())

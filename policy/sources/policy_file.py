@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from fumehood.base.documents import decode_document, descriptor_named, parse_toml, read_bytes
 from fumehood.base.errors import FumehoodError
-from fumehood.policy.model import Request
-from fumehood.policy.sources.document import to_request
+from fumehood.policy.model import RuleSource
+from fumehood.policy.sources.document import to_rule_source
 
 _WHAT = "policy file"
 
@@ -17,7 +17,7 @@ def read_policy_file(
     path: str,
     descriptors: Mapping[int, int] | None = None,
     rights: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> Request:
+) -> RuleSource:
     if not path:
         raise FumehoodError("the policy file's name is empty", "Check the variable that should hold it.")
     descriptor = descriptor_named(path)
@@ -27,15 +27,15 @@ def read_policy_file(
         descriptor = descriptors[descriptor]
     if descriptor is None and path != os.devnull:
         file = _absolute(path)
-        origin = Request(source=file, folder=os.path.dirname(file), file=file)
+        origin = RuleSource(source=file, folder=os.path.dirname(file), file=file)
     else:
-        origin = Request(source=path)
+        origin = RuleSource(source=path)
     with rights():
         content = read_bytes(origin.source, _WHAT, descriptor)
     return _parse(content, origin)
 
 
-def read_host_policy(path: str) -> Request | None:
+def read_host_policy(path: str) -> RuleSource | None:
     """None only if there is certainly no such file: a policy out of reach must not count as none."""
     folder = os.path.dirname(path)
     try:
@@ -48,7 +48,7 @@ def read_host_policy(path: str) -> Request | None:
             f"cannot read the host's policy {path}: {error.strerror}",
             "Ask this host's administrator to make it readable by all.",
         ) from None
-    return _parse(read_bytes(path, "host's policy"), Request(source=path, folder=folder, file=path))
+    return _parse(read_bytes(path, "host's policy"), RuleSource(source=path, folder=folder, file=path))
 
 
 def _exists(path: str) -> bool:
@@ -74,9 +74,9 @@ def _absolute(path: str) -> str:
     return path if ".." in path.split(os.sep) else os.path.normpath(path)
 
 
-def _parse(content: bytes, origin: Request) -> Request:
+def _parse(content: bytes, origin: RuleSource) -> RuleSource:
     from fumehood.policy.sources.validation import validate
 
     document = parse_toml(decode_document(content, origin.source, _WHAT), origin.source)
     validate(document, origin.source)
-    return to_request(document, origin)
+    return to_rule_source(document, origin)

@@ -4,8 +4,8 @@ import os
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import closest
-from fumehood.policy.model import COMMAND_LINE, Request
-from fumehood.policy.sources.document import to_request
+from fumehood.policy.model import COMMAND_LINE, RuleSource
+from fumehood.policy.sources.document import to_rule_source
 
 PRESET_FOLDER = os.path.join(os.path.dirname(__file__), "presets")
 
@@ -14,7 +14,7 @@ def preset_names() -> list[str]:
     return sorted(name.removesuffix(".toml") for name in os.listdir(PRESET_FOLDER) if name.endswith(".toml"))
 
 
-def load_preset(name: str, named_by: str = COMMAND_LINE) -> Request:
+def load_preset(name: str, named_by: str = COMMAND_LINE) -> RuleSource:
     import tomllib
 
     if name not in (names := preset_names()):
@@ -26,4 +26,4 @@ def load_preset(name: str, named_by: str = COMMAND_LINE) -> Request:
             f"{where}there is no preset '{name[:80]}'", f"{guess}The presets are {', '.join(names)}."
         )
     with open(os.path.join(PRESET_FOLDER, f"{name}.toml"), "rb") as file:
-        return to_request(tomllib.load(file), Request(source=f"preset {name}"))
+        return to_rule_source(tomllib.load(file), RuleSource(source=f"preset {name}"))

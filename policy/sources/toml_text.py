@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fumehood.base.text import printable
-from fumehood.policy.model import Credential, Request
+from fumehood.policy.model import Credential, RuleSource
 from fumehood.policy.sources.document import FILE_KEYS
 
 _WIDTH = 100
@@ -20,11 +20,13 @@ class Withheld(NamedTuple):
     reason: str
 
 
-def policy_toml(request: Request, comments: Sequence[str] = (), withheld: Sequence[Withheld] = ()) -> str:
+def policy_toml(
+    rule_source: RuleSource, comments: Sequence[str] = (), withheld: Sequence[Withheld] = ()
+) -> str:
     """`comments` stand at the top, one a line. A value that TOML cannot hold is commented out."""
 
     def lines_of(key: str, field: str) -> list[str]:
-        value = getattr(request, field)
+        value = getattr(rule_source, field)
         if field == "credentials":
             return _credentials(key, value)
         if isinstance(value, tuple | list):
@@ -33,7 +35,7 @@ def policy_toml(request: Request, comments: Sequence[str] = (), withheld: Sequen
             return [_pair(key, name, text) for name, text in value.items()]
         if isinstance(value, str) and not _is_unicode(value):
             return [_comment(f"{key} = {_quoted(value)}  # {_NOT_UNICODE}")]
-        return [] if value == Request._field_defaults[field] else [f"{key} = {_scalar(value)}"]
+        return [] if value == RuleSource._field_defaults[field] else [f"{key} = {_scalar(value)}"]
 
     blocks = [[_comment(text) for text in comments], lines_of("presets", "presets")]
     for section, keys in FILE_KEYS.items():

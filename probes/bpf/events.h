@@ -90,7 +90,7 @@ struct cell {
 	u32 owner;
 	u32 next;
 	u32 verdicts[4];
-	u32 pinned; // of a glob's state: it names this folder on its way, so no symlink may stand here
+	u32 guarded; // of a glob's state: it names this folder on its way, so no symlink may stand here
 	u32 otherwise;
 	u32 outlook; // equal for two folders if the globs match the same names beneath both
 };

@@ -48,7 +48,7 @@ INLINE int require_entry(struct work *w, struct dentry *dentry, u32 type)
 	w->event.flags |= FLAG_ENTRY;
 	if (require(w, dentry, ACTION_WRITE))
 		return -EACCES;
-	if ((w->pinned && (type == S_IFLNK || type == S_IFDIR)) || (w->waypoint && type == S_IFLNK))
+	if ((w->guarded && (type == S_IFLNK || type == S_IFDIR)) || (w->waypoint && type == S_IFLNK))
 		return deny_shedding(w);
 	return 0;
 }

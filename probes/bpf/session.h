@@ -57,7 +57,7 @@ struct work {
 	struct dentry *dentry, *climbing; // the object to name, and how far up the naming is
 	struct super_block *filesystem;
 	u32 length, total, skip, state;
-	bool at_top, off_rules, pinned, waypoint, held;
+	bool at_top, off_rules, guarded, waypoint, held;
 	u32 verdicts[4];
 	u64 outlook;
 

@@ -276,7 +276,7 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 	if (!add_lookup(w))
 		return;
 	if (w->result >= 0) {
-		if (w->pinned || !(w->event.verdict & VERDICT_ALLOW))
+		if (w->guarded || !(w->event.verdict & VERDICT_ALLOW))
 			w->event.flags |= FLAG_PINNED;
 		report_audited(w, ACTION_WRITE);
 	}

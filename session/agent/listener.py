@@ -45,7 +45,7 @@ class Call:
         self.answer(error=[error.cause, error.fix])
 
 
-class AgentChannel:
+class AgentListener:
     def __init__(self, listener: socket.socket, session: str, handle: Callable[[Call], None]) -> None:
         self._listener, self._handle = listener, handle
         listener.setblocking(False)

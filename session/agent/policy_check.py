@@ -15,7 +15,7 @@ from fumehood.observer.live.disk import HostDisk
 from fumehood.policy.hosts import HostRules, refusal
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import Action, Rules
-from fumehood.state.policy_info import Briefing
+from fumehood.state.policy_info import SessionPolicyInfo
 
 _ENDPOINT = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 _OWN_FILES = re.compile(r"/dev/(?:std(?:in|out|err)|fd/\d+)|/proc/self/\w+")
@@ -61,7 +61,7 @@ def without_path(policy: Policy, action: Action, target: str) -> Answer | None:
     return None
 
 
-def check(walls: Briefing, rules: Rules, action: Action, path: str) -> Answer:
+def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str) -> Answer:
     """The caller has resolved the path's symlinks."""
     if answer := without_path(rules.policy, action, path):
         return answer
@@ -74,9 +74,7 @@ def check(walls: Briefing, rules: Rules, action: Action, path: str) -> Answer:
         if not rule.opens_devices and not rule.is_explicit_deny:
             denial = denials.device(path)
             return Answer(action, path, False, denial.rule, hint=denial.hint)
-    gap = (
-        None if walls.backend == "bpf-lsm" or walls.policy.audit else gap_at(rules, walls.held, action, path)
-    )
+    gap = None if info.backend == "bpf-lsm" or info.policy.audit else gap_at(rules, info.held, action, path)
     hint = None if rule.allows else Denials(rules, {}).by_rule(rule, path, 0).hint
     source = None if rule.source == COMMAND_LINE else rule.source
     return Answer(action, path, rule.allows, rule.name, source, hint, gap)

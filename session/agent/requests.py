@@ -17,7 +17,7 @@ from fumehood.session import processes
 from fumehood.session.agent import feedback
 from fumehood.session.agent.listener import Call
 from fumehood.session.agent.policy_check import check
-from fumehood.session.agent.tool_calls import Marks
+from fumehood.session.agent.tool_calls import ToolCallTracker
 from fumehood.session.approvals.asks import Ask
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ _LOGGED_WIDTH = 300
 _EXIT_SECONDS = 0.05
 
 
-class AgentDesk:
+class AgentRequestHandler:
     def __init__(self, session: "Session") -> None:
         self._session, self._recorder = session, session.recorder
-        self._rules = session.blueprint.setting.rules
+        self._rules = session.plan.sandbox.rules
         self._is_coarse = self._rules.policy.coarse_feedback
-        self._marks = Marks(session.recorder, session.translator)
+        self._tool_calls = ToolCallTracker(session.recorder, session.translator)
         self._folder_pid = 0
         self._handlers: dict[str, Callable[[Call], None]] = {
             "policy": self._policy,
@@ -50,7 +50,7 @@ class AgentDesk:
         self._handlers[name](call)
 
     def _actor(self, call: Call) -> int:
-        return self._session.enrolment.exec_id(call.pid) or 0
+        return self._session.registration.exec_id(call.pid) or 0
 
     def _note(self, call: Call, **fields: object) -> None:
         self._recorder.catch_up()
@@ -68,8 +68,8 @@ class AgentDesk:
         if action is None:
             raise FumehoodError("there is no such action", f"Use one of: {', '.join(ACTIONS)}.")
         self._note(call, about=f"{action} {redact([target])[0][:_LOGGED_WIDTH]}")
-        with file_rights_of(self._session.blueprint.setting.owner):
-            answer = check(self._session.briefing, self._rules, action, target)
+        with file_rights_of(self._session.plan.sandbox.owner):
+            answer = check(self._session.policy_info, self._rules, action, target)
         brief = "allowed" if answer.allowed else "denied"
         call.answer(allowed=answer.allowed, text=brief if self._is_coarse else answer.text())
 
@@ -80,7 +80,7 @@ class AgentDesk:
     def _mark(self, call: Call) -> None:
         if (phase := call.text("phase")) not in ("start", "end"):
             raise FumehoodError("there is no such phase", "Use start or end.")
-        denials = self._marks.mark(
+        denials = self._tool_calls.mark(
             phase, call.text("id"), call.text("tool"), call.text("summary"), self._actor(call)
         )
         call.answer(text=feedback.of_denials(denials, coarse=self._is_coarse))
@@ -98,16 +98,16 @@ class AgentDesk:
 
     def _receipt(self, call: Call) -> None:
         """A fork reads the log, which may be long, so that the events do not wait."""
-        if not wait_until(lambda: self._session.helpers.has_ended(self._folder_pid), _EXIT_SECONDS):
+        if not wait_until(lambda: self._session.workers.has_ended(self._folder_pid), _EXIT_SECONDS):
             raise FumehoodError("the last receipt is still being worked out", "Ask again in a moment.")
         self._note(call)
-        self._folder_pid = self._session.helpers.fork(
+        self._folder_pid = self._session.workers.fork(
             [call.connection.fileno()], lambda: self._tell_receipt(call)
         )
         call.connection.close()
 
     def _tell_receipt(self, call: Call) -> None:
-        blueprint = self._session.blueprint
-        with open(blueprint.state.log(blueprint.session), "rb") as file:
+        plan = self._session.plan
+        with open(plan.state.log(plan.session), "rb") as file:
             receipt: Json = fold_receipt(LogReader(file, "the log"), is_supervised=True)
-        call.answer(text=(feedback.coarse_receipt if self._is_coarse else blueprint.describe)(receipt))
+        call.answer(text=(feedback.coarse_receipt if self._is_coarse else plan.describe)(receipt))

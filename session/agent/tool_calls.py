@@ -18,7 +18,7 @@ class _Open(NamedTuple):
     touched: dict[tuple[str, int], None]
 
 
-class Marks:
+class ToolCallTracker:
     def __init__(self, recorder: Recorder, translator: Translator) -> None:
         self._recorder, self._translator = recorder, translator
         self._open: dict[str, _Open] = {}
@@ -50,7 +50,7 @@ class Marks:
             )
             denials = recorder.denials_since(call.denials_before)
             self._told = recorder.denials_seen
-        self._translator.shortcuts.watch = self._watch if self._open else None
+        self._translator.fast_path.watch = self._watch if self._open else None
         return denials
 
     def _watch(self, path: str, actor: int) -> None:

@@ -80,7 +80,7 @@ class Asks:
             for name, (ask, asked_at, deadline) in self._waiting.items()
         ]
 
-    def settle(self, name: str, decision: Decision) -> None:
+    def decide(self, name: str, decision: Decision) -> None:
         self.keep_time()
         if name not in self._waiting:
             raise FumehoodError(f"ask {name} is no longer waiting", "See `fumehood asks list`.")

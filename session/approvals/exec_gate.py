@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from fumehood.base.text import command_line
 from fumehood.base.waiting import wait_until
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.linux.identity import file_rights_of
 from fumehood.linux.seccomp import HeldCalls
 from fumehood.observer.live.denials import Denial, refused_command, too_many_execs
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.redact import redact
 from fumehood.policy.commands import CommandMatch, CommandRules
-from fumehood.probes.registration import Enrolment
+from fumehood.probes.registration import ProbeRegistration
 from fumehood.protocol.messages import Decision
 from fumehood.session import processes
 from fumehood.session.approvals.asks import Ask, Asks
@@ -40,18 +40,23 @@ class ExecGate:
     def __init__(
         self,
         listener: int,
-        setting: Setting,
+        sandbox: SandboxContext,
         init_pid: int,
-        enrolment: Enrolment,
+        registration: ProbeRegistration,
         recorder: Recorder,
         asks: Asks,
     ) -> None:
         self._calls = HeldCalls(listener)
-        self._policy, self._owner = setting.rules.policy, setting.owner
-        self._init_pid, self._enrolment, self._recorder, self._asks = init_pid, enrolment, recorder, asks
+        self._policy, self._owner = sandbox.rules.policy, sandbox.owner
+        self._init_pid, self._registration, self._recorder, self._asks = (
+            init_pid,
+            registration,
+            recorder,
+            asks,
+        )
         has_commands = self._policy.deny_commands or self._policy.ask_commands
         self._commands = CommandRules(self._policy) if has_commands else None
-        self._limit = ExecLimit(self._policy.max_execs, enrolment) if self._policy.max_execs else None
+        self._limit = ExecLimit(self._policy.max_execs, registration) if self._policy.max_execs else None
         self._cleared: deque[HeldExec] = deque()
         # One command is often several execs of one process: a search of PATH, `env`, an interpreter.
         self._approved: set[_Key] = set()
@@ -165,7 +170,7 @@ class ExecGate:
         def is_wanted() -> bool:
             return self._calls.is_waiting(held.call) and not held.is_told_to_end()
 
-        process = processes.asker(held.pid, self._enrolment.exec_id(held.pid))
+        process = processes.asker(held.pid, self._registration.exec_id(held.pid))
         process["program"] = target.path if target else held.program
         what, logged = command_line(argv), command_line(redact(argv))
         self._asks.put(Ask("command", what, logged, match.rule, process, on_decision, is_wanted))
@@ -181,5 +186,5 @@ class ExecGate:
 
     def _refuse(self, held: HeldExec, denial: Denial | None) -> None:
         if denial:
-            self._recorder.note_denial(self._enrolment.exec_id(held.pid) or 0, denial)
+            self._recorder.note_denial(self._registration.exec_id(held.pid) or 0, denial)
         self._calls.answer(held.call, errno.EACCES)

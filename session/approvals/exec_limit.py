@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.linux.arch import EXECVE, EXECVEAT
-from fumehood.probes.registration import Enrolment
+from fumehood.probes.registration import ProbeRegistration
 from fumehood.session.approvals.held_exec import HeldExec
 
 
@@ -19,9 +19,9 @@ class _UnderWay(NamedTuple):
 
 
 class ExecLimit:
-    def __init__(self, limit: int, enrolment: Enrolment) -> None:
+    def __init__(self, limit: int, registration: ProbeRegistration) -> None:
         self._limit = limit
-        self._enrolment = enrolment
+        self._registration = registration
         self._under_way: dict[int, _UnderWay] = {}
 
     def note_return(self, thread: int) -> None:
@@ -35,15 +35,15 @@ class ExecLimit:
                 thread: each for thread, each in self._under_way.items() if not self._has_ended(thread, each)
             }
         if not self._has_room():
-            return False if self._enrolment.exec_count() >= self._limit else None
-        self._under_way[held.call.thread] = _UnderWay(held.pid, self._enrolment.exec_id(held.pid))
+            return False if self._registration.exec_count() >= self._limit else None
+        self._under_way[held.call.thread] = _UnderWay(held.pid, self._registration.exec_id(held.pid))
         return True
 
     def _has_room(self) -> bool:
-        return self._enrolment.exec_count() + len(self._under_way) < self._limit
+        return self._registration.exec_count() + len(self._under_way) < self._limit
 
     def _has_ended(self, thread: int, attempt: _UnderWay) -> bool:
-        if self._enrolment.exec_id(attempt.pid) != attempt.exec_id:
+        if self._registration.exec_id(attempt.pid) != attempt.exec_id:
             return True
         try:
             doing = read_text(f"/proc/{thread}/syscall").split()[0]

@@ -50,12 +50,12 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
 
 def grant(session: "Session", wanted: Json, by: str) -> list[str]:
     """All of them or none. Returns lines for whoever asked."""
-    setting, notes = session.blueprint.setting, []
-    if setting.rules.policy.audit:
+    sandbox, notes = session.plan.sandbox, []
+    if sandbox.rules.policy.audit:
         raise FumehoodError("that session is audited, so nothing is refused", "There is nothing to grant.")
-    rules = setting.rules
+    rules = sandbox.rules
     granted: list[tuple[Action, str]] = []
-    with file_rights_of(setting.owner):
+    with file_rights_of(sandbox.owner):
         for field, (_, action) in GRANTABLE.items():
             for spelling in wanted.get(field, ()):
                 if result := _widened(rules, field, str(spelling), by):
@@ -70,9 +70,9 @@ def grant(session: "Session", wanted: Json, by: str) -> list[str]:
         raise FumehoodError("the session has too many rules", "Start another.")
     if not granted:
         return notes
-    widened = setting._replace(rules=rules, matches=matches)
+    widened = sandbox._replace(rules=rules, matches=matches)
     session.backend.check_grant(widened, granted)
-    table = compile_rules(rules, setting.mounts)
+    table = compile_rules(rules, sandbox.mounts)
     session.recorder.catch_up()
     common = {"kind": "grant", "time": now(), "granted_by": by}
     events = [

@@ -53,5 +53,5 @@ def _amend(state: StateFolder, session: str, figures: Published) -> Published:
     return _abandoned(state, session, figures)
 
 
-def present_figures(state: StateFolder) -> Reading:
+def read_metrics(state: StateFolder) -> Reading:
     return state.counters.read(partial(_amend, state))

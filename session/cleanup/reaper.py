@@ -44,7 +44,7 @@ def clear_up(state: StateFolder, session: str) -> None:
 
 
 def _idle_seconds(state: StateFolder, session: str) -> float:
-    """Since the supervisor last lived, the init had its last word, or a reaper last saw a process."""
+    """Since the supervisor last lived, the init left its exit marker, or a reaper last saw a process."""
     times = [0.0]
     for path in (state.live_file(session, "lock"), state.live_file(session, "seen"), state.log(session)):
         with suppress(OSError):

@@ -24,7 +24,7 @@ from fumehood.state.folder import StateFolder, Summary
 _FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
 
 
-class Admission(NamedTuple):
+class SessionConnection(NamedTuple):
     """The supervisor's answer to a request to run a command."""
 
     supervisor: Channel
@@ -36,7 +36,7 @@ class Admission(NamedTuple):
     may_share_terminal: bool
 
     @classmethod
-    def receive(cls, supervisor: Channel) -> "Admission":
+    def receive(cls, supervisor: Channel) -> "SessionConnection":
         message = supervisor.expect("admitted", "supervisor")
         init, log = message.descriptors
         fields = (message.fields[name] for name in cls._fields[3:])
@@ -48,12 +48,12 @@ class Admission(NamedTuple):
         client.send("admission", descriptors, fields=self[3:])
 
     @classmethod
-    def handed(cls, message: Message) -> "Admission":
+    def handed(cls, message: Message) -> "SessionConnection":
         supervisor, init, log = message.descriptors
         return cls(Channel.adopt(supervisor), Channel.adopt(init), log, *message.fields["fields"])
 
 
-def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> Admission:
+def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> SessionConnection:
     supervisor = control.connect(state, summary.session) if summary.is_live else None
     if supervisor is None:
         raise FumehoodError(
@@ -62,7 +62,7 @@ def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     supervisor.send("join", **variable_names(environment))
-    return Admission.receive(supervisor)
+    return SessionConnection.receive(supervisor)
 
 
 def say(text: str) -> None:
@@ -84,11 +84,11 @@ class Outcome(NamedTuple):
         return self.status
 
 
-class Attendance:
-    def __init__(self, admission: Admission, caller: Caller, argv: list[str]) -> None:
+class CommandRunner:
+    def __init__(self, connection: SessionConnection, caller: Caller, argv: list[str]) -> None:
         check_descriptors(caller)
-        self._admission = admission
-        self._init = admission.init
+        self._connection = connection
+        self._init = connection.init
         caught = set(JOB_SIGNALS) - set(caller.ignored_signals) | {signal.SIGCONT, signal.SIGWINCH}
         self._signals = SignalQueue(caught, TERMINAL_STOPS)
         self._terminal: Terminal | None = None
@@ -99,7 +99,7 @@ class Attendance:
         self._prepare(caller)
         # bash ignores these within $(...), but they are how the command asks for the terminal.
         self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
-        environment = {**caller.environment, **admission.environment}
+        environment = {**caller.environment, **connection.environment}
         launch = Launch(
             argv=argv,
             environment={name: value for name, value in environment.items() if value is not None},
@@ -108,7 +108,7 @@ class Attendance:
             limits=caller.limits,
             ignored_signals=sorted(set(caller.ignored_signals) - self._unignored),
             numbers=list(caller.descriptors),
-            shares_terminal=admission.may_share_terminal,
+            shares_terminal=connection.may_share_terminal,
             foreground=self._lend_terminal(),
             pty_numbers=self._numbers,
         )
@@ -124,7 +124,7 @@ class Attendance:
         controlling = open_controlling()
         known = {number: caller.descriptors[number] for number in self._numbers}
         terminals = [each for each in (controlling, *known.values()) if each is not None]
-        self._init.send("prepare", pty=bool(terminals) and not self._admission.may_share_terminal)
+        self._init.send("prepare", pty=bool(terminals) and not self._connection.may_share_terminal)
         prepared = self._init.expect("prepared", "init")
         for warning in prepared.fields["warnings"]:
             say(FumehoodError(*warning).lines())
@@ -135,17 +135,17 @@ class Attendance:
         elif controlling is not None:
             self._terminal = Terminal(controlling)
 
-    def attend(self) -> Outcome:
+    def wait(self) -> Outcome:
         """Returns once the command has ended and the log holds all that it did."""
         try:
-            ending = self._wait()
+            ending = self._await_ending()
             wait_status = ending.fields.get("status")
             interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
         finally:
             self._reclaim_terminal()
             self._init.close()
-        self._admission.supervisor.send("finish")
-        answer = self._admission.supervisor.receive()
+        self._connection.supervisor.send("finish")
+        answer = self._connection.supervisor.receive()
         if "timeout" in (ending.kind, answer.fields.get("ended_by")):
             status = EXIT_TIMEOUT
         elif wait_status is not None:
@@ -168,8 +168,8 @@ class Attendance:
         # The key's signal went to the command alone. Unwrapped, the whole job would have had it.
         return 0 if self._terminal.is_lent else None
 
-    def _wait(self) -> Message:
-        """The init's last word on the command. Without a status, the session ended first."""
+    def _await_ending(self) -> Message:
+        """The init's last message about the command. Without a status, the session ended first."""
         while True:
             relay = self._relay
             watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]

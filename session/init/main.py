@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from fumehood.base.errors import explain
 from fumehood.enforce import syscall_filter
-from fumehood.enforce.backend import Backend, Setting
+from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.linux import libc
 from fumehood.linux.identity import become_powerless
 from fumehood.linux.procfs import limits_of
@@ -29,7 +29,7 @@ _SHORTEST_KEY = 16
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
-class InitOrders(NamedTuple):
+class InitConfig(NamedTuple):
     backend: Backend
     scratch: Scratch
     folder: str
@@ -37,15 +37,15 @@ class InitOrders(NamedTuple):
     keep: bool
 
 
-def fork_init(orders: InitOrders) -> tuple[int, Channel]:
-    limits = limits_of(orders.caller_pid)
+def fork_init(config: InitConfig) -> tuple[int, Channel]:
+    limits = limits_of(config.caller_pid)
     ours, theirs = Channel.pair()
     own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
-    if orders.backend.has_pid_namespace:
+    if config.backend.has_pid_namespace:
         libc.unshare(libc.CLONE_NEWPID)
     pid = os.fork()
     if pid == 0:
-        _run(orders, theirs, limits)
+        _run(config, theirs, limits)
     libc.setns(own_namespace, libc.CLONE_NEWPID)
     os.close(own_namespace)
     theirs.close()
@@ -61,21 +61,21 @@ def _make_room_for(limits: list[tuple[int, int]]) -> None:
             resource.setrlimit(number, (soft, ceiling))
 
 
-def _forget_keys(setting: Setting) -> None:
-    for credential in setting.rules.policy.credentials:
+def _forget_keys(sandbox: SandboxContext) -> None:
+    for credential in sandbox.rules.policy.credentials:
         from fumehood.linux.memory import overwrite
 
         # A shorter text could turn up by chance in memory that the init needs.
-        if len(key := setting.environment.get(credential.variable, "")) >= _SHORTEST_KEY:
+        if len(key := sandbox.environment.get(credential.variable, "")) >= _SHORTEST_KEY:
             overwrite(os.fsencode(key))
 
 
-def _run(orders: InitOrders, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:
+def _run(config: InitConfig, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:
     try:
-        libc.close_all_but([supervisor.fileno(), *orders.backend.setting.descriptors])
+        libc.close_all_but([supervisor.fileno(), *config.backend.sandbox.descriptors])
         _make_room_for(limits)
-        _forget_keys(orders.backend.setting)
-        _Init(orders, supervisor).serve()
+        _forget_keys(config.backend.sandbox)
+        _Init(config, supervisor).serve()
     except Exception as error:
         supervisor.send_error(explain(error))
     finally:
@@ -83,8 +83,8 @@ def _run(orders: InitOrders, supervisor: Channel, limits: list[tuple[int, int]])
 
 
 class _Init:
-    def __init__(self, orders: InitOrders, supervisor: Channel) -> None:
-        self._orders = orders
+    def __init__(self, config: InitConfig, supervisor: Channel) -> None:
+        self._config = config
         self._supervisor: Channel | None = supervisor
         self._jobs: list[Job] = []
         self._has_children = False
@@ -93,18 +93,20 @@ class _Init:
         libc.prctl(libc.PR_SET_NAME, "fumehood-init")
         libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
         libc.unshare(libc.CLONE_NEWIPC)
-        gaps = orders.backend.prepare_init()
-        for descriptor in orders.backend.setting.descriptors:
+        gaps = config.backend.prepare_init()
+        for descriptor in config.backend.sandbox.descriptors:
             os.close(descriptor)
         self._enter_folder()
         supervisor.send("prepared", gaps=gaps)
 
-        door, self._kill_switch, self._last_word = supervisor.expect("admitted", "supervisor").descriptors
-        os.write(door, b"0")
-        os.close(door)
-        become_powerless(orders.backend.setting.owner)
-        orders.backend.confine_init()
-        policy = orders.backend.setting.rules.policy
+        cgroup_procs_fd, self._kill_switch, self._exit_marker_fd = supervisor.expect(
+            "admitted", "supervisor"
+        ).descriptors
+        os.write(cgroup_procs_fd, b"0")
+        os.close(cgroup_procs_fd)
+        become_powerless(config.backend.sandbox.owner)
+        config.backend.confine_init()
+        policy = config.backend.sandbox.rules.policy
         if policy.limits_network and not policy.audit:
             syscall_filter.limit_sockets()
         listeners = [syscall_filter.hold_execs()] if policy.holds_execs else []
@@ -116,9 +118,9 @@ class _Init:
     def _enter_folder(self) -> None:
         """Always by path: the inherited folder lies on a mount that no layer covers."""
         try:
-            os.chdir(self._orders.folder)
+            os.chdir(self._config.folder)
         except OSError:
-            os.chdir(self._orders.backend.setting.rules.policy.roots[0])
+            os.chdir(self._config.backend.sandbox.rules.policy.roots[0])
 
     def serve(self) -> None:
         while self._supervisor or self._is_needed():
@@ -128,7 +130,7 @@ class _Init:
             ready = wait_for(watched, None if self._supervisor else self._seconds_left())
             self._signals.take()
             for job in list(self._jobs):
-                self._attend(job, ready)
+                self._serve_job(job, ready)
             self._reap()
             if self._supervisor and self._supervisor.fileno() in ready:
                 self._obey(self._supervisor, self._supervisor.receive())
@@ -136,7 +138,7 @@ class _Init:
             if job.client and job.status is None and self._is_overdue():
                 job.client.send("timeout")
         with suppress(OSError):
-            os.pwrite(self._last_word, b".", 0)
+            os.pwrite(self._exit_marker_fd, b".", 0)
         os.write(self._kill_switch, b"1")
 
     def _seconds_left(self) -> float | None:
@@ -151,11 +153,11 @@ class _Init:
             return False
         if any(job.ticket == 0 and job.status is None for job in self._jobs):
             return True
-        return self._orders.keep and self._has_children
+        return self._config.keep and self._has_children
 
     def _obey(self, supervisor: Channel, message: Message) -> None:
         if message.kind == "canary":
-            supervisor.send("canary", let_through=try_decoys(self._orders.scratch))
+            supervisor.send("canary", let_through=try_decoys(self._config.scratch))
         elif message.kind == "client":
             client = Channel.adopt(message.descriptors[0])
             client.socket.settimeout(_CLIENT_PATIENCE_SECONDS)
@@ -165,7 +167,7 @@ class _Init:
         elif message.kind == "closed":
             self._supervisor = None
 
-    def _attend(self, job: Job, ready: set[int]) -> None:
+    def _serve_job(self, job: Job, ready: set[int]) -> None:
         if job.leader and job.leader.fileno() in ready:
             message = job.leader.receive()
             if message.kind == "status":
@@ -196,7 +198,7 @@ class _Init:
                 masters = [job.open_pty()] if message.fields["pty"] else []
                 client.send("prepared", masters, warnings=self._warnings() if job.ticket == 0 else [])
             elif message.kind == "launch" and not job.pid:
-                job.start(Launch.of(message.fields), message.descriptors, self._orders.backend)
+                job.start(Launch.of(message.fields), message.descriptors, self._config.backend)
                 client.send("started")
             elif message.kind == "signal":
                 job.send_signal(message.fields["number"], to_group=message.fields["to_group"])
@@ -216,15 +218,15 @@ class _Init:
 
     def _warnings(self) -> list[tuple[str, str]]:
         """No rule refuses these writes, so no receipt would explain them."""
-        setting = self._orders.backend.setting
-        why = "" if setting.owner.uid else ", who has no capabilities in a session"
+        sandbox = self._config.backend.sandbox
+        why = "" if sandbox.owner.uid else ", who has no capabilities in a session"
         return [
             (
-                f"the root {root} is not writable by {setting.owner.name}{why}",
+                f"the root {root} is not writable by {sandbox.owner.name}{why}",
                 "To write there, run as the folder's owner with --user, or mend its owner, mode or mount.",
             )
-            for root in setting.rules.policy.roots
-            if setting.rules.allows("write", root) and not os.access(root, os.W_OK | os.X_OK)
+            for root in sandbox.rules.policy.roots
+            if sandbox.rules.allows("write", root) and not os.access(root, os.W_OK | os.X_OK)
         ]
 
     def _reap(self) -> None:

@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.linux.identity import Identity, named_user
-from fumehood.policy.model import Request
+from fumehood.policy.model import RuleSource
 from fumehood.service.record_files import clearing_lock, naming_lock
 from fumehood.service.teardown import is_enforced
 from fumehood.session.cleanup.reaper import reap
 from fumehood.session.client.caller import Caller
-from fumehood.session.client.runner import Attendance
-from fumehood.session.supervisor.launch import Wish, launch
+from fumehood.session.client.runner import CommandRunner
+from fumehood.session.supervisor.launch import RunRequest, launch
 from fumehood.state.folder import StateFolder
 
 _COMMAND = ["/bin/sh", "-c", ":"]
@@ -36,17 +36,17 @@ def _clear(aside: StateFolder) -> None:
         shutil.rmtree(aside.path, ignore_errors=True)
 
 
-def _attend(aside: StateFolder, caller: Caller, backend: str) -> int:
+def _run_command(aside: StateFolder, caller: Caller, backend: str) -> int:
     with tempfile.TemporaryDirectory(prefix="fumehood-canary-") as root, open(os.devnull, "r+b") as null:
         owner = _owner(caller)
         os.chown(root, owner.uid, owner.gid)
-        rules = [Request(roots=(root,), timeout=_TIMEOUT_SECONDS)]
-        wish = Wish(_COMMAND, rules, owner, backend, is_trial=True)
+        rules = [RuleSource(roots=(root,), timeout=_TIMEOUT_SECONDS)]
+        request = RunRequest(_COMMAND, rules, owner, backend, is_trial=True)
         caller = caller._replace(
             descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
         )
-        admission, supervisor, _ = launch(aside, caller, wish)
-        status = Attendance(admission, caller, _COMMAND).attend().status
+        connection, supervisor, _ = launch(aside, caller, request)
+        status = CommandRunner(connection, caller, _COMMAND).wait().status
     os.waitpid(supervisor or -1, 0)
     return status
 
@@ -56,7 +56,7 @@ def run_canary_session(state: StateFolder, caller: Caller, backend: str) -> None
     aside = StateFolder(f"{state.path}/canary")
     with naming_lock(state, _LOCK_NAME):
         try:
-            status = _attend(aside, caller, backend)
+            status = _run_command(aside, caller, backend)
         finally:
             _clear(aside)
     # Being told to stop says nothing about the host.

@@ -12,7 +12,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json
 from fumehood.base.waiting import wait_until
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.tables.address_table import compile_addresses
 from fumehood.gateways.variables import gateway_variables, without_proxy_for_loopback
 from fumehood.linux.identity import become_powerless
@@ -49,30 +49,30 @@ def _for_the_log(value: object) -> object:
 class Gateways:
     """One process serves them all. Its listeners exist before the session does, so an early caller waits."""
 
-    def __init__(self, setting: Setting, scratch: Scratch) -> None:
-        self._setting, policy = setting, setting.rules.policy
+    def __init__(self, sandbox: SandboxContext, scratch: Scratch) -> None:
+        self._sandbox, policy = sandbox, sandbox.rules.policy
         self._proxy = _on_loopback() if policy.limits_network else None
         self._keys = {credential: _on_loopback() for credential in policy.credentials}
-        self._docker = listen_at(scratch.docker_socket, setting.owner) if policy.docker_socket else None
+        self._docker = listen_at(scratch.docker_socket, sandbox.owner) if policy.docker_socket else None
         key_ports = {credential: listener.getsockname()[1] for credential, listener in self._keys.items()}
         proxy_port = self._proxy.getsockname()[1] if self._proxy else None
         self._ports = [*key_ports.values(), *filter(None, [proxy_port])]
         self.variables = gateway_variables(policy, scratch, proxy_port, key_ports)
         if key_ports and not proxy_port:
-            self.variables |= without_proxy_for_loopback(setting.environment)
+            self.variables |= without_proxy_for_loopback(sandbox.environment)
         self._link: socket.socket | None = None
         self._wanted: set[int] = set()  # the tickets of open asks
         self._is_ending = False
 
     def start(self, session: "Session") -> None:
         self._session = session
-        if table := compile_addresses(self._setting.rules.policy, self._ports):
-            session.enrolment.set_addresses(table)
+        if table := compile_addresses(self._sandbox.rules.policy, self._ports):
+            session.registration.set_addresses(table)
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         listeners = [each for each in (self._proxy, self._docker, *self._keys.values()) if each]
         kept = [each.fileno() for each in (theirs, *listeners)]
         # It outlives a dead supervisor for as long as it takes to remove the session's containers.
-        session.helpers.fork(kept, partial(self._run, theirs), dies_with_us=False)
+        session.workers.fork(kept, partial(self._run, theirs), dies_with_us=False)
         for each in (theirs, *listeners):
             each.close()
         if ours.recv(_MAX_MESSAGE) != b"ready":
@@ -85,7 +85,7 @@ class Gateways:
     def _run(self, supervisor: socket.socket) -> None:
         from fumehood.gateways import link
 
-        setting, gateways = self._setting, list["Gateway"]()
+        sandbox, gateways = self._sandbox, list["Gateway"]()
         if self._proxy:
             from fumehood.gateways.web import proxy
 
@@ -101,12 +101,12 @@ class Gateways:
 
             gateways.append(partial(server.serve, self._docker))
         cgroup_id = os.stat(self._session.cgroup.agent).st_ino
-        orders = link.Orders(
-            self._session.id, cgroup_id, setting.rules.policy, setting.environment, setting.owner.uid
+        config = link.GatewayConfig(
+            self._session.id, cgroup_id, sandbox.rules.policy, sandbox.environment, sandbox.owner.uid
         )
-        become_powerless(setting.owner)
+        become_powerless(sandbox.owner)
         supervisor.send(b"ready")
-        link.run(gateways, supervisor, orders)
+        link.run(gateways, supervisor, config)
 
     def descriptors(self) -> list[int]:
         return [self._link.fileno()] if self._link else []
@@ -150,7 +150,9 @@ class Gateways:
             return
         session.recorder.drain()
         pid, cookie = message["peer"]
-        actor = (session.enrolment.exec_id(pid) if pid else session.translator.actor_of_socket(cookie)) or 0
+        actor = (
+            session.registration.exec_id(pid) if pid else session.translator.actor_of_socket(cookie)
+        ) or 0
         if message["call"] == "ask":
             self._ask(ticket, message, processes.asker(pid or 0, actor or None))
         elif message["call"] == "deny":

@@ -11,14 +11,14 @@ from fumehood.base.gaps import Gap
 from fumehood.base.text import Json, printable
 from fumehood.base.waiting import wait_until
 from fumehood.enforce import host
-from fumehood.enforce.backend import Setting
+from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.resolver import Resolved, Resolver
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.linux.mount_table import MountTable
 from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.observer.log.capped import DEFAULT_CAP
 from fumehood.observer.log.reader import LogReader
-from fumehood.policy.model import Policy, Request
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.probes.ring import default_size
 from fumehood.protocol.channel import Channel
 from fumehood.service.record_files import naming_lock, prepare_state_folder
@@ -26,9 +26,9 @@ from fumehood.service.scratch import choose_scratch
 from fumehood.service.teardown import cgroup_in
 from fumehood.session.approvals.notify import Notifier
 from fumehood.session.client.caller import Caller, home_of, share_pipes
-from fumehood.session.client.runner import Admission, current_folder, join, say
+from fumehood.session.client.runner import SessionConnection, current_folder, join, say
 from fumehood.session.supervisor.loop import supervise
-from fumehood.session.supervisor.start import Blueprint
+from fumehood.session.supervisor.start import SessionPlan
 from fumehood.state import folder_list
 from fumehood.state.folder import StateFolder, Summary
 
@@ -40,11 +40,11 @@ _DYING_SECONDS = 0.5
 _AUDIT = Gap("audit", "this session is audited: nothing is refused but tampering with Fumehood")
 
 
-class Wish(NamedTuple):
+class RunRequest(NamedTuple):
     """What `run` was asked for."""
 
     command: list[str]
-    rules: list[Request]
+    rules: list[RuleSource]
     owner: Identity
     backend: str = "auto"
     name: str | None = None
@@ -58,17 +58,17 @@ class Wish(NamedTuple):
     max_log: int = DEFAULT_CAP
     notify: str | None = None
     describe: Callable[[Json], str] = str
-    meanwhile: Callable[[], object] = bool  # for the client to do while the supervisor builds the session
+    while_waiting: Callable[[], object] = bool  # for the client to do while the supervisor builds the session
 
 
 class Launched(NamedTuple):
-    admission: Admission
+    connection: SessionConnection
     supervisor_pid: int | None  # None if the session was there already
     gaps: list[Gap]  # in the rules as they were given
 
 
-def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
-    """Returns with the job signals blocked, for `Attendance` to take over."""
+def launch(state: StateFolder, caller: Caller, request: RunRequest) -> Launched:
+    """Returns with the job signals blocked, for `CommandRunner` to take over."""
     os.umask(0o022)
     mounts = MountTable.read()
     with ExitStack() as stack:
@@ -77,29 +77,33 @@ def launch(state: StateFolder, caller: Caller, wish: Wish) -> Launched:
                 stage.check()
             prepare_state_folder(state)
             folder_list.enter(state)
-            blueprint = _draw_up(state, caller, wish, mounts, stack)
-            share_pipes(caller.descriptors.values(), wish.owner.uid)
-            if wish.name:
-                stack.enter_context(naming_lock(state, wish.name))
-                if admission := _join_namesake(state, wish.name, wish, blueprint):
-                    return Launched(admission, None, blueprint.gaps)
-            if wish.snapshot:
-                blueprint = _with_snapshot(blueprint, wish.snapshot)
+            plan = _draw_up(state, caller, request, mounts, stack)
+            share_pipes(caller.descriptors.values(), request.owner.uid)
+            if request.name:
+                stack.enter_context(naming_lock(state, request.name))
+                if connection := _join_namesake(state, request.name, request, plan):
+                    return Launched(connection, None, plan.gaps)
+            if request.snapshot:
+                plan = _with_snapshot(plan, request.snapshot)
         except (FumehoodError, OSError):
             with suppress(FumehoodError, OSError):
                 prepare_state_folder(state)
-                state.counters.count_start_failure(wish.profile)
+                state.counters.count_start_failure(request.profile)
             raise
-        warnings = _abandoned_namesakes(state, wish)
-        launched = _start(blueprint, wish.meanwhile)
+        warnings = _abandoned_namesakes(state, request)
+        launched = _start(plan, request.while_waiting)
         return launched._replace(gaps=[*launched.gaps, *warnings])
 
 
-def _abandoned_namesakes(state: StateFolder, wish: Wish) -> list[Gap]:
+def _abandoned_namesakes(state: StateFolder, request: RunRequest) -> list[Gap]:
     warnings = []
-    for summary in filter(None, map(state.summary, state.uncleared() if wish.name else ())):
+    for summary in filter(None, map(state.summary, state.uncleared() if request.name else ())):
         cgroup = cgroup_in(state.manifest(summary.session))
-        if (summary.name, summary.uid) == (wish.name, wish.owner.uid) and cgroup and cgroup.is_populated():
+        if (
+            (summary.name, summary.uid) == (request.name, request.owner.uid)
+            and cgroup
+            and cgroup.is_populated()
+        ):
             text = f"an abandoned session of this name still runs; use `fumehood stop {summary.session}`"
             warnings.append(Gap("abandoned-namesake", text))
     return warnings
@@ -115,44 +119,44 @@ def _ring_size(caller: Caller) -> int:
 
 
 def _draw_up(
-    state: StateFolder, caller: Caller, wish: Wish, mounts: MountTable, stack: ExitStack
-) -> Blueprint:
+    state: StateFolder, caller: Caller, request: RunRequest, mounts: MountTable, stack: ExitStack
+) -> SessionPlan:
     session, folder = os.urandom(6).hex(), current_folder()
     home, scratch = home_of(caller.user, caller.environment), choose_scratch(session)
-    resolver = Resolver(caller.environment, home, wish.owner.uid, mounts)
+    resolver = Resolver(caller.environment, home, request.owner.uid, mounts)
     records = folder_list.record_folders(state)
 
     def resolve() -> Resolved:
-        with file_rights_of(wish.owner):
-            return resolver.resolve(wish.rules, records, scratch, audit=wish.audit)
+        with file_rights_of(request.owner):
+            return resolver.resolve(request.rules, records, scratch, audit=request.audit)
 
     rules, matches, gaps = resolve()
-    if rules.policy.presets and _provision(rules.policy, caller, wish.owner):
+    if rules.policy.presets and _provision(rules.policy, caller, request.owner):
         rules, matches, gaps = resolve()
     _check_gateways(rules.policy, caller)
     # Copies, since the forks point their standard streams elsewhere.
     handed_in = tuple(map(os.dup, caller.descriptors.values()))
     for descriptor in handed_in:
         stack.callback(os.close, descriptor)
-    return Blueprint(
+    return SessionPlan(
         session=session,
         state=state,
-        setting=Setting(rules, mounts, wish.owner, home, caller.environment, handed_in, matches),
-        gaps=[*gaps, *[_AUDIT] * wish.audit],
-        backend=wish.backend,
-        command=wish.command,
+        sandbox=SandboxContext(rules, mounts, request.owner, home, caller.environment, handed_in, matches),
+        gaps=[*gaps, *[_AUDIT] * request.audit],
+        backend=request.backend,
+        command=request.command,
         folder=folder,
-        name=wish.name,
-        profile=wish.profile,
-        labels=wish.labels or {},
-        keep=wish.keep,
+        name=request.name,
+        profile=request.profile,
+        labels=request.labels or {},
+        keep=request.keep,
         caller_uid=caller.user.uid,
         caller_pid=caller.pid,
         ring_size=_ring_size(caller),
-        max_log=wish.max_log,
-        is_trial=wish.is_trial,
-        notifier=Notifier(wish.notify, caller.user, caller.environment) if wish.notify else None,
-        describe=wish.describe,
+        max_log=request.max_log,
+        is_trial=request.is_trial,
+        notifier=Notifier(request.notify, caller.user, caller.environment) if request.notify else None,
+        describe=request.describe,
     )
 
 
@@ -179,32 +183,34 @@ def _provision(policy: Policy, caller: Caller, owner: Identity) -> bool:
     return bool(lines)
 
 
-def _with_snapshot(blueprint: Blueprint, progress: "Progress") -> Blueprint:
+def _with_snapshot(plan: SessionPlan, progress: "Progress") -> SessionPlan:
     from fumehood.service.snapshots import SessionSnapshot
 
-    snapshot = SessionSnapshot(blueprint.state, blueprint.session, blueprint.setting, progress)
-    return blueprint._replace(snapshot=snapshot, gaps=[*blueprint.gaps, *snapshot.gaps()])
+    snapshot = SessionSnapshot(plan.state, plan.session, plan.sandbox, progress)
+    return plan._replace(snapshot=snapshot, gaps=[*plan.gaps, *snapshot.gaps()])
 
 
-def _start(blueprint: Blueprint, meanwhile: Callable[[], object]) -> Launched:
+def _start(plan: SessionPlan, while_waiting: Callable[[], object]) -> Launched:
     ours, theirs = Channel.pair()
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     pid = os.fork()
     if pid == 0:
-        supervise(blueprint, theirs)
+        supervise(plan, theirs)
     theirs.close()
-    meanwhile()
-    return Launched(Admission.receive(ours), pid, blueprint.gaps)
+    while_waiting()
+    return Launched(SessionConnection.receive(ours), pid, plan.gaps)
 
 
-def _join_namesake(state: StateFolder, name: str, wish: Wish, blueprint: Blueprint) -> Admission | None:
+def _join_namesake(
+    state: StateFolder, name: str, request: RunRequest, plan: SessionPlan
+) -> SessionConnection | None:
     """None if the name is free, or has just come free."""
     namesake = state.live_namesake(name)
     if namesake is None:
         return None
-    _check_reusable(state, namesake, wish, blueprint)
+    _check_reusable(state, namesake, request, plan)
     try:
-        return join(state, namesake, blueprint.setting.environment)
+        return join(state, namesake, plan.sandbox.environment)
     except FumehoodError:
         if wait_until(lambda: not state.live_namesake(name), _DYING_SECONDS):
             return None
@@ -215,22 +221,22 @@ def _rule_lines(policy: Policy) -> set[str]:
     return {f"{key} {value}" for key, value in policy.settings()}
 
 
-def _check_reusable(state: StateFolder, namesake: Summary, wish: Wish, blueprint: Blueprint) -> None:
-    which = f"a live session named {wish.name} exists"
-    replace = f"Choose another name, or end it with `fumehood stop {wish.name}`."
-    if namesake.uid != wish.owner.uid:
+def _check_reusable(state: StateFolder, namesake: Summary, request: RunRequest, plan: SessionPlan) -> None:
+    which = f"a live session named {request.name} exists"
+    replace = f"Choose another name, or end it with `fumehood stop {request.name}`."
+    if namesake.uid != request.owner.uid:
         raise FumehoodError(f"{which}, and belongs to another user", "Choose another name.")
-    if not wish.reuse:
+    if not request.reuse:
         raise FumehoodError(which, f"Add --keep --reuse to join it. {replace}")
     with open(state.log(namesake.session), "rb") as file:
         header = LogReader(file, file.name).header
     theirs = _rule_lines(Policy.from_json(header["policy"]))
-    ours = _rule_lines(blueprint.setting.rules.policy)
-    if wish.snapshot and not header.get("snapshot"):
+    ours = _rule_lines(plan.sandbox.rules.policy)
+    if request.snapshot and not header.get("snapshot"):
         ours.add("snapshot")
-    if wish.backend not in ("auto", namesake.backend):
+    if request.backend not in ("auto", namesake.backend):
         theirs.add(f"backend {namesake.backend}")
-        ours.add(f"backend {wish.backend}")
+        ours.add(f"backend {request.backend}")
     if theirs != ours:
         difference = [f"-{line}" for line in sorted(theirs - ours)] + [
             f"+{line}" for line in sorted(ours - theirs)

@@ -24,8 +24,8 @@ from fumehood.session import processes
 from fumehood.session.cleanup.journal import announce_end
 from fumehood.session.cleanup.reaper import reap
 from fumehood.session.supervisor.services import REQUESTS, Services
-from fumehood.session.supervisor.start import Blueprint, Session
-from fumehood.session.supervisor.status import Figures
+from fumehood.session.supervisor.start import Session, SessionPlan
+from fumehood.session.supervisor.status import StatusPublisher
 
 # After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
 _REST_SECONDS = 0.01
@@ -37,14 +37,14 @@ _REAPED_PER_RUN = 4
 _FIRST_TICKET = 0
 
 
-def supervise(blueprint: Blueprint, client: Channel) -> NoReturn:
+def supervise(plan: SessionPlan, client: Channel) -> NoReturn:
     """Runs in a fork of the client, which has blocked the job signals."""
     try:
-        libc.close_all_but([client.fileno(), *blueprint.setting.descriptors])
+        libc.close_all_but([client.fileno(), *plan.sandbox.descriptors])
         libc.prctl(libc.PR_SET_NAME, "fumehood-super")
         os.umask(0o022)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        session = Session(blueprint)
+        session = Session(plan)
         try:
             session.build()
             supervisor = _Supervisor(session)
@@ -52,7 +52,7 @@ def supervise(blueprint: Blueprint, client: Channel) -> NoReturn:
             _abort(session)
             if isinstance(error, OSError) and error.errno in DISK_FULL:
                 raise FumehoodError(
-                    f"the session cannot start: {error.filename or blueprint.state.path}: {error.strerror}",
+                    f"the session cannot start: {error.filename or plan.state.path}: {error.strerror}",
                     "Make room there (`fumehood rm` deletes a record), or choose another --state-dir.",
                 ) from None
             raise
@@ -69,42 +69,42 @@ def _abort(session: Session) -> None:
         if init_pid := getattr(session, "init_pid", None):
             os.kill(init_pid, signal.SIGKILL)
             os.waitpid(init_pid, 0)
-        session.helpers.end()
+        session.workers.end()
         if cgroup := cgroup_in(session.manifest):
             cgroup.kill()
         take_down(session.id, session.manifest)
         session.files.remove_record()
-        session.blueprint.state.counters.withdraw(session.id)
+        session.plan.state.counters.withdraw(session.id)
         session.files.remove_live_files()
     with suppress(OSError):
-        counters = session.blueprint.state.counters
-        counters.count_start_failure(session.blueprint.profile, session.backend_name, session.canary)
+        counters = session.plan.state.counters
+        counters.count_start_failure(session.plan.profile, session.backend_name, session.canary)
 
 
 class _Supervisor:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._blueprint = session.blueprint
-        self._state = session.blueprint.state
+        self._plan = session.plan
+        self._state = session.plan.state
         self._recorder = session.recorder
         self._control = ControlSocket(self._state, session.id, session.summary.uid)
         self._signals = SignalQueue([signal.SIGTERM], set(JOB_SIGNALS) - {signal.SIGTERM})
         self._clients: dict[int, Channel] = {}
         self._tickets = itertools.count(_FIRST_TICKET)
-        timeout = session.blueprint.setting.rules.policy.timeout
+        timeout = session.plan.sandbox.rules.policy.timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._save_at = time.monotonic() + _HEARTBEAT_SECONDS
-        self._figures = Figures(session)
+        self._status = StatusPublisher(session)
         self._services = Services(session)
         self._is_ending = False
         self._ended_by: str | None = None
         self._exit_code: int | None = None
         self._recorder.counts["sessions_started"] = 1
-        self._figures.write()
+        self._status.write()
 
     def run(self, first_client: Channel) -> None:
         self._clients[first_client.fileno()] = first_client
-        self._admit(first_client, variable_names(self._blueprint.setting.environment))
+        self._admit(first_client, variable_names(self._plan.sandbox.environment))
         is_resting = False
         while not self._is_ending:
             self._handle(self._wait(is_resting))
@@ -113,7 +113,7 @@ class _Supervisor:
         self._end()
 
     def _wait(self, is_resting: bool) -> set[int]:
-        ring = self._session.enrolment.ring
+        ring = self._session.registration.ring
         watched = [
             self._session.init.fileno(),
             self._control.fileno(),
@@ -121,8 +121,8 @@ class _Supervisor:
             *self._clients,
             *self._services.descriptors(),
         ]
-        if (upkeep := self._session.backend.upkeep_descriptor()) is not None:
-            watched.append(upkeep)
+        if (repair_mounts := self._session.backend.mount_watch_descriptor()) is not None:
+            watched.append(repair_mounts)
         if is_resting:
             return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
         wake_at = min(self._save_at, self._deadline or self._save_at, *self._services.wake_times())
@@ -140,9 +140,9 @@ class _Supervisor:
         self._note_ended_jobs()
         if self._services.serve(ready):
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
-        if session.backend.upkeep_descriptor() in ready:
+        if session.backend.mount_watch_descriptor() in ready:
             with suppress(OSError):
-                self._recorder.note_gaps(session.backend.upkeep(session.init_pid))
+                self._recorder.note_gaps(session.backend.repair_mounts(session.init_pid))
         for descriptor in ready & self._clients.keys():
             if not self._is_ending:
                 self._answer(self._clients[descriptor])
@@ -157,9 +157,9 @@ class _Supervisor:
             self._begin_ending("timeout")
         if moment >= self._save_at:
             self._save_at = moment + _HEARTBEAT_SECONDS
-            self._figures.save(in_background=True)
+            self._status.save(in_background=True)
             self._session.files.show_life()
-        if is_active or self._figures.is_writing:
+        if is_active or self._status.is_writing:
             self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
 
     def _begin_ending(self, cause: str | None) -> None:
@@ -176,13 +176,13 @@ class _Supervisor:
                 self._admit(client, request.fields)
             except (FumehoodError, OSError) as error:
                 client.send_error(explain(error))
-                self._figures.save()
+                self._status.save()
         elif request.kind == "finish":
             self._session.ask_init("sync")
             self._note_ended_jobs()
             if not self._is_ending:
                 self._recorder.drain()
-                self._figures.save()
+                self._status.save()
                 client.send("finished")
         elif request.kind in REQUESTS:
             self._services.answer(client, request)
@@ -207,7 +207,7 @@ class _Supervisor:
             session=session.id,
             owner_uid=session.summary.uid,
             environment=environment,
-            may_share_terminal=ticket == _FIRST_TICKET and not self._blueprint.keep,
+            may_share_terminal=ticket == _FIRST_TICKET and not self._plan.keep,
         )
         os.close(log)
         for_client.close()
@@ -215,7 +215,7 @@ class _Supervisor:
 
     def _environment_for(self, variables: Json) -> dict[str, str | None]:
         """A client tells the names of its variables, never their values."""
-        session, policy = self._session, self._blueprint.setting.rules.policy
+        session, policy = self._session, self._plan.sandbox.rules.policy
         if policy.scrub_env and "secrets" not in variables:
             raise FumehoodError(
                 "this `fumehood` cannot scrub its environment", "Use the one that ran the session."
@@ -236,7 +236,7 @@ class _Supervisor:
         cause = None
         if status is not None:
             self._exit_code, cause = exit_code(status), "signal" if os.WIFSIGNALED(status) else "exit"
-        if not self._blueprint.keep or status is None:
+        if not self._plan.keep or status is None:
             self._begin_ending(cause)
         if not self._is_ending:
             self._recorder.catch_up()
@@ -244,7 +244,7 @@ class _Supervisor:
                 self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
             self._note_leftovers(killed=False)
             self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
-            self._figures.save()
+            self._status.save()
             self._reap_others()
 
     def _command_pid(self) -> int | None:
@@ -259,7 +259,7 @@ class _Supervisor:
         # A command that is stopped or timed out is not its own leftover.
         command = self._command_pid() if alive and self._exit_code is None else None
         for process in alive:
-            pid, exec_id = process["pid"], session.enrolment.exec_id(process["pid"])
+            pid, exec_id = process["pid"], session.registration.exec_id(process["pid"])
             is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
             if pid != command and not is_inits_fork:
                 ports = sorted({listener["port"] for listener in process["listening"]})
@@ -273,7 +273,7 @@ class _Supervisor:
         self._note_leftovers(killed=True)
         self._services.stop_asking()
         session.cgroup.end_work(session.init_pid, session.keep_up)
-        session.backend.end_upkeep()
+        session.backend.stop_watching_mounts()
         session.init.socket.settimeout(_LAST_SYNC_SECONDS)
         session.ask_init("sync")
         self._note_ended_jobs()
@@ -288,13 +288,13 @@ class _Supervisor:
         session.summary = session.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
-        if not self._blueprint.is_trial:
+        if not self._plan.is_trial:
             announce_end(self._state, session.summary.with_counts(recorder.counts))
         # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
             try:
                 session.files.release_space()
-                self._figures.close()
+                self._status.close()
             finally:
                 take_down(session.id, session.manifest)
             session.files.remove_live_files()

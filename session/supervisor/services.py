@@ -5,8 +5,8 @@ from fumehood.base.text import Json
 from fumehood.protocol.channel import Channel, Message
 from fumehood.protocol.control import signer
 from fumehood.protocol.messages import Decision
-from fumehood.session.agent.listener import AgentChannel
-from fumehood.session.agent.requests import AgentDesk
+from fumehood.session.agent.listener import AgentListener
+from fumehood.session.agent.requests import AgentRequestHandler
 from fumehood.session.approvals.grants import grant
 from fumehood.session.supervisor.start import Session
 
@@ -16,7 +16,7 @@ REQUESTS = ("asks", "settle", "grant")
 class Services:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._channel = AgentChannel(session.agent_listener, session.id, AgentDesk(session).handle)
+        self._channel = AgentListener(session.agent_listener, session.id, AgentRequestHandler(session).handle)
 
     def descriptors(self) -> list[int]:
         gate, gateways = self._session.gate, self._session.gateways
@@ -57,7 +57,7 @@ class Services:
         if fields["decision"] not in ("approved", "refused", "answered"):
             raise FumehoodError("there is no such decision", "Approve, refuse or answer.")
         answer = None if fields["answer"] is None else str(fields["answer"])
-        session.asks.settle(fields["id"], Decision(fields["decision"], signer(client, fields), answer))
+        session.asks.decide(fields["id"], Decision(fields["decision"], signer(client, fields), answer))
         return {}
 
     def stop_asking(self) -> None:
@@ -68,4 +68,4 @@ class Services:
         """Once the session's processes have ended."""
         if self._session.gateways:
             self._session.gateways.close()
-        self._session.helpers.end()
+        self._session.workers.end()

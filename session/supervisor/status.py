@@ -16,10 +16,10 @@ from fumehood.state.folder import Summary
 _Both = tuple[Summary, Published]
 
 
-class Figures:
+class StatusPublisher:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._counters = session.blueprint.state.counters
+        self._counters = session.plan.state.counters
         self._written: _Both | None = None
         self._writer: int | None = None
         self._has_writer_failed = False
@@ -41,7 +41,7 @@ class Figures:
             "record_bytes": self._counters.record_bytes(session.id),
         }
         return Published(
-            session.blueprint.profile,
+            session.plan.profile,
             session.backend_name,
             counts,
             gauges,
@@ -64,7 +64,7 @@ class Figures:
 
     def _store_from_a_fork(self, summary: Summary, figures: Published) -> None:
         # Should the supervisor die, no reaper merges the counters while this write can still land.
-        with clearing_lock(self._session.blueprint.state, self._session.id):
+        with clearing_lock(self._session.plan.state, self._session.id):
             self._store(summary, figures)
 
     @property
@@ -73,7 +73,7 @@ class Figures:
 
     def _collect_writer(self, *, wait: bool) -> bool:
         """False while one still runs."""
-        if self._writer and (outcome := self._session.helpers.outcome(self._writer, wait=wait)) is not None:
+        if self._writer and (outcome := self._session.workers.outcome(self._writer, wait=wait)) is not None:
             self._writer, self._has_writer_failed = None, not outcome
         return not self.is_writing
 
@@ -84,7 +84,7 @@ class Figures:
         """On a busy disk, replacing a file can take over a second, and the ring would overflow meanwhile."""
         if not self.is_writing and not self._has_writer_failed and (news := self._news()):
             try:
-                self._writer = self._session.helpers.fork([], partial(self._store_from_a_fork, *news))
+                self._writer = self._session.workers.fork([], partial(self._store_from_a_fork, *news))
                 self._written = news
             except OSError:
                 self._has_writer_failed = True

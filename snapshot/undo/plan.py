@@ -51,7 +51,7 @@ def _is_as_left(transition: Transition, now: FileState | None) -> bool:
     return after is not None and after.is_like(now)
 
 
-class Request(NamedTuple):
+class UndoRequest(NamedTuple):
     session: str
     roots: list[str]
     span: Span
@@ -62,7 +62,7 @@ class Request(NamedTuple):
 
 
 class Planner:
-    def __init__(self, request: Request, store: Store, tree: Tree) -> None:
+    def __init__(self, request: UndoRequest, store: Store, tree: Tree) -> None:
         self._request, self._store, self._tree = request, store, tree
         self._draft = draft_name(request.session)
         self._all = {each.path: each for each in request.transitions}

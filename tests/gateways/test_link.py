@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from fumehood.gateways.link import Link, Orders
+from fumehood.gateways.link import GatewayConfig, Link
 from fumehood.policy.model import Policy
 
 pytestmark = pytest.mark.native
@@ -17,7 +17,7 @@ def test_a_supervisor_can_answer_all_that_waits_while_the_gateway_is_busy():
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
 
     async def flood():
-        link = Link(theirs, Orders("session", 0, Policy(), {}, 0))
+        link = Link(theirs, GatewayConfig("session", 0, Policy(), {}, 0))
         listening = asyncio.create_task(link.listen())
         logs = asyncio.gather(*(link.log("fetch", None) for _ in range(1000)))
         while not logs.done():

@@ -6,7 +6,7 @@ import json
 import socket
 import threading
 
-from fumehood.gateways.link import Link, Orders, Peer
+from fumehood.gateways.link import GatewayConfig, Link, Peer
 from tests.lab import wait_for
 from tests.machine import PATIENCE
 
@@ -20,7 +20,7 @@ class Bench:
         theirs.setblocking(False)
 
         async def run():
-            link = Link(theirs, Orders("session", 0, policy, environment, 0))
+            link = Link(theirs, GatewayConfig("session", 0, policy, environment, 0))
             link.admit = lambda connection: Peer()
             listening = asyncio.create_task(link.listen())
             with theirs:

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.linux.mount_table import Mount, MountTable
-from fumehood.observer.live.path_resolver import Namer
+from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.repeats import Repeats
 from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.abridged import abridged
@@ -49,7 +49,7 @@ def translator(**policy):
     rules = Rules(Policy(roots=("/app",), **policy))
     number = rules.all.index(rules.decide("write", "/app")) + 1
     verdict = number | layout.VERDICT_ALLOW | layout.VERDICT_RECORD
-    return Translator(rules, Namer(rules, MOUNTS, MOUNTS, {}), {}), verdict
+    return Translator(rules, PathResolver(rules, MOUNTS, MOUNTS, {}), {}), verdict
 
 
 @st.composite
@@ -80,7 +80,7 @@ def file_records(draw):
 def drained(batch, cut, *, has_shortcuts):
     subject, _ = translator()
     if not has_shortcuts:
-        subject.shortcuts.take = lambda batch, offset, *_: offset
+        subject.fast_path.take = lambda batch, offset, *_: offset
     with patch("time.time_ns", lambda: 1_700_000_000 * 10**9), patch("time.clock_gettime_ns", lambda _: 0):
         lines, taken = subject.translate(batch[:cut])
         more, rest = subject.translate(batch[taken:])

@@ -17,9 +17,9 @@ from fumehood.policy.combine import Host, combine
 from fumehood.policy.hosts import HostRules
 from fumehood.policy.importers.draft import Verdict
 from fumehood.policy.importers.settings_file import import_text
-from fumehood.policy.model import Policy, Request
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import Rules
-from fumehood.policy.sources.document import to_request
+from fumehood.policy.sources.document import to_rule_source
 from fumehood.policy.sources.gather import gather
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
@@ -34,12 +34,12 @@ SECRET = "hunter2Secret"
 class Outcome:
     def __init__(self, text, file):
         self.imported = import_text(text, file, {"HOME": HOME})
-        self.text = policy_toml(self.imported.request, list(self.imported.report()))
+        self.text = policy_toml(self.imported.rule_source, list(self.imported.report()))
         document = tomllib.loads(self.text)
         validate(document, "imported.toml")
-        self.request = to_request(document, Request(source="imported.toml", folder="/elsewhere"))
-        requests = gather(self.request, [], host=False).requests
-        self.rules = Rules(combine(requests, Host(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
+        self.rule_source = to_rule_source(document, RuleSource(source="imported.toml", folder="/elsewhere"))
+        rule_sources = gather(self.rule_source, [], host=False).rule_sources
+        self.rules = Rules(combine(rule_sources, Host(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
 
     def may(self, action, path):
         return self.rules.allows(action, os.path.join(ROOT, path))
@@ -98,7 +98,7 @@ def test_claudes_path_rules(file, pattern, hidden, visible):
 
 def test_braces_are_alternatives_and_that_is_said():
     outcome = claude(permissions={"deny": ["Read(//{a,b{c,d}}/e)"]})
-    assert sorted(set(outcome.request.deny_read)) == ["/a/e", "/bc/e", "/bd/e"]
+    assert sorted(set(outcome.rule_source.deny_read)) == ["/a/e", "/bc/e", "/bd/e"]
     assert outcome.says(Verdict.WIDER, "{a,b")
 
 
@@ -112,7 +112,7 @@ def test_an_edit_deny_leaves_reading_and_beats_an_allow():
 
 def test_an_allow_with_a_glob_is_not_widened_to_its_folder():
     outcome = claude(permissions={"allow": ["Edit(//var/log/*.log)", "Edit(//**)"]})
-    assert outcome.request.allow_write == ()
+    assert outcome.rule_source.allow_write == ()
     assert outcome.says(Verdict.NARROWER, "*.log") and outcome.says(Verdict.NARROWER, "Edit(//**)")
 
 
@@ -161,7 +161,7 @@ def test_only_a_whole_program_becomes_an_exec_rule():
         "WebFetch(domain:a.test)",
     ]
     outcome = claude(permissions={"deny": ["Bash(curl:*)", "Bash(wget *)", *lost], "ask": ["Edit(a)"]})
-    assert outcome.request.deny_exec == ("curl", "wget")
+    assert outcome.rule_source.deny_exec == ("curl", "wget")
     assert [key.partition(" ")[2] for key in sorted(outcome.keys(Verdict.WIDER))] == ["Edit(a)", *lost]
 
 
@@ -195,8 +195,8 @@ prefix_rule(pattern = ["login", "{SECRET}"], decision = "forbidden")
 @pytest.mark.parametrize("file", ["/a/default.rules", "/dev/stdin"])
 def test_codexs_rules_become_command_rules(file):
     outcome = Outcome(CODEX_RULES, file)
-    assert outcome.request.ask_commands == ("git push", "git fetch")
-    assert outcome.request.deny_commands == ("git reset --hard",)
+    assert outcome.rule_source.ask_commands == ("git push", "git fetch")
+    assert outcome.rule_source.deny_commands == ("git reset --hard",)
     assert (outcome.keys(Verdict.WIDER), outcome.keys(Verdict.LEFT_OUT)) == (["line 8", "line 9"], ["line 7"])
     assert SECRET not in outcome.text
 
@@ -225,7 +225,7 @@ def test_damaged_rules_give_a_valid_policy_or_an_explanation(start, length, patc
     except FumehoodError as error:
         assert error.cause.startswith("/a/default.rules")
     else:
-        assert outcome.rules.policy.deny_commands == outcome.request.deny_commands
+        assert outcome.rules.policy.deny_commands == outcome.rule_source.deny_commands
 
 
 def test_claudes_other_restrictions_are_named_as_wider():
@@ -242,7 +242,7 @@ def test_claudes_other_restrictions_are_named_as_wider():
     for key in ("defaultMode", "newRestriction", "enabled", "UnixSockets", "PIN", "hooks"):
         assert outcome.says(Verdict.WIDER, key)
     assert outcome.keys(Verdict.LEFT_OUT) == ["theme"]
-    assert outcome.request.scrub_env and not outcome.may("read", f"{HOME}/.netrc")
+    assert outcome.rule_source.scrub_env and not outcome.may("read", f"{HOME}/.netrc")
     assert outcome.may("connect", "/run/a.sock") and not outcome.may("connect", "/run/b.sock")
 
 
@@ -340,7 +340,7 @@ def test_a_profile_is_laid_over_those_that_it_extends():
     ):
         assert not outcome.may("write", path)
     assert outcome.may("connect", "/run/a.sock")
-    assert "a.test" in outcome.request.only_hosts and outcome.says(Verdict.LEFT_OUT, "permissions.unused")
+    assert "a.test" in outcome.rule_source.only_hosts and outcome.says(Verdict.LEFT_OUT, "permissions.unused")
 
 
 def test_what_a_profile_cannot_read_is_named_as_wider():
@@ -367,7 +367,10 @@ def test_a_more_specific_allow_loses_and_is_named():
 )
 def test_the_shells_environment(line, scrubs, is_wider):
     outcome = codex(f"[shell_environment_policy]\n{line}")
-    assert (outcome.request.scrub_env, outcome.says(Verdict.WIDER, "shell_environment")) == (scrubs, is_wider)
+    assert (outcome.rule_source.scrub_env, outcome.says(Verdict.WIDER, "shell_environment")) == (
+        scrubs,
+        is_wider,
+    )
 
 
 def test_no_value_is_printed():
@@ -428,7 +431,7 @@ def test_bad_input_is_explained(name, text, cause):
     ],
 )
 def test_content_tells_the_agent_and_the_name_breaks_a_tie(name, text, preset):
-    assert Outcome(text, f"/opt/{name}").request.presets == (preset,)
+    assert Outcome(text, f"/opt/{name}").rule_source.presets == (preset,)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -454,7 +457,7 @@ def test_any_spelling_gives_a_policy_that_loads(paths, file):
         permissions={"allow": rules, "deny": rules, "additionalDirectories": paths},
         sandbox={"filesystem": dict.fromkeys(("allowWrite", "denyWrite", "denyRead"), paths)},
     )
-    assert outcome.request.deny_read == outcome.imported.request.deny_read
+    assert outcome.rule_source.deny_read == outcome.imported.rule_source.deny_read
     assert outcome.rules.policy.roots == (ROOT,)
 
 
@@ -513,6 +516,6 @@ def test_any_shape_is_imported_or_explained(values):
     toml = "\n".join(f'"{key}" = {_toml(each)}' for key, each in values.items())
     for text, file in ((json.dumps(values), PROJECT), (toml, "/opt/config.toml")):
         try:
-            assert Outcome(text, file).request.presets
+            assert Outcome(text, file).rule_source.presets
         except FumehoodError as error:
             assert error.cause.startswith(file)

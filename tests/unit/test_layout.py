@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fumehood.observer.live.ring_event import Record
+from fumehood.observer.live.ring_event import RingEvent
 from fumehood.probes import layout
 
 INT, ARRAY, STRUCT, UNION, ENUM, TYPEDEF, PROTOTYPE, VARIABLE, SECTION, TAG, ENUM64 = (
@@ -65,7 +65,7 @@ def test_structs_agree(types, name):
 
 
 def test_an_events_fields_are_in_the_same_order(types):
-    assert list(types[STRUCT, "event"][1])[:10] == list(Record._fields)[:10]
+    assert list(types[STRUCT, "event"][1])[:10] == list(RingEvent._fields)[:10]
 
 
 def test_constants_agree(types):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from fumehood.base.paths import is_within
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.learn.learner import learn
-from fumehood.policy.model import Credential, Policy, Request
-from fumehood.policy.sources.document import to_request
+from fumehood.policy.model import Credential, Policy, RuleSource
+from fumehood.policy.sources.document import to_rule_source
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
 
@@ -19,8 +19,10 @@ pytestmark = pytest.mark.native
 HOME = "/home/u"
 POLICY = Policy(roots=(f"{HOME}/src/app",), home=HOME, audit=True, temporary_folders=("/tmp", "/run/user/7"))
 PRESETS = {
-    "dev": Request("preset dev", allow_write=("${XDG_CACHE_HOME:-~/.cache}/pip", "~/.npm"), private_tmp=True),
-    "agent": Request("preset agent", presets=("dev",), keep_env=("KEY",)),
+    "dev": RuleSource(
+        "preset dev", allow_write=("${XDG_CACHE_HOME:-~/.cache}/pip", "~/.npm"), private_tmp=True
+    ),
+    "agent": RuleSource("preset agent", presets=("dev",), keep_env=("KEY",)),
 }
 
 
@@ -65,12 +67,12 @@ def withheld(learnt):
 )
 def test_writes_come_to_a_few_folders(paths, allowed):
     learnt = lesson(*paths)
-    assert (list(learnt.request.allow_write), learnt.withheld) == (allowed, [])
-    assert not learnt.request.private_tmp
+    assert (list(learnt.rule_source.allow_write), learnt.withheld) == (allowed, [])
+    assert not learnt.rule_source.private_tmp
 
 
 def test_new_names_in_tmp_get_a_private_one():
-    request = lesson("/tmp/cc1.o", "/tmp/build", "/tmp/build/a/b", "/run/user/7/lock").request
+    request = lesson("/tmp/cc1.o", "/tmp/build", "/tmp/build/a/b", "/run/user/7/lock").rule_source
     assert (request.private_tmp, request.allow_write) == (True, ())
 
 
@@ -94,18 +96,18 @@ def test_new_names_in_tmp_get_a_private_one():
 )
 def test_a_hazard_is_left_to_the_reader(paths, entry):
     learnt = lesson(*paths, "/srv/out/1")
-    assert (learnt.request.allow_write, withheld(learnt)) == (("/srv/out",), [entry])
+    assert (learnt.rule_source.allow_write, withheld(learnt)) == (("/srv/out",), [entry])
 
 
 def test_saving_through_a_temporary_name_would_need_the_whole_folder():
     learnt = lesson("~/.gitconfig.lock", "~/.gitconfig")
-    assert (learnt.request.allow_write, withheld(learnt)) == ((), ["~", "~/.gitconfig"])
+    assert (learnt.rule_source.allow_write, withheld(learnt)) == ((), ["~", "~/.gitconfig"])
 
 
 def test_a_folder_in_which_the_run_found_a_program_is_on_path():
     ran = [{"argv": ["tool"], "exe": "/srv/kit/tools/tool"}]
     learnt = lesson("/srv/kit/tools/new", "/srv/kit/log", ran=ran)
-    assert (learnt.request.allow_write, withheld(learnt)) == (("/srv/kit/log",), ["/srv/kit/tools"])
+    assert (learnt.rule_source.allow_write, withheld(learnt)) == (("/srv/kit/log",), ["/srv/kit/tools"])
 
 
 def test_sockets_that_run_commands_or_hold_keys_are_left_to_the_reader():
@@ -117,7 +119,7 @@ def test_sockets_that_run_commands_or_hold_keys_are_left_to_the_reader():
         "/tmp/s/agent.1",
     ]
     learnt = lesson(*(denial(each, "connect") for each in [*risky, "/run/postgresql/.s.PGSQL.5432"]))
-    assert learnt.request.allow_sockets == ("/run/postgresql/.s.PGSQL.5432",)
+    assert learnt.rule_source.allow_sockets == ("/run/postgresql/.s.PGSQL.5432",)
     assert withheld(learnt) == sorted(risky)
 
 
@@ -139,7 +141,7 @@ def test_the_runs_own_rules_stay_and_denies_are_not_lifted():
         denial("/srv/x/../../etc/passwd"),
         policy=policy,
     )
-    assert learnt.request == Request(
+    assert learnt.rule_source == RuleSource(
         presets=("agent",),
         roots=("~/src/app",),
         allow_write=("/srv/data",),
@@ -177,7 +179,7 @@ paths = st.builds(
 def test_each_write_is_allowed_or_named_and_no_hazard_is_opened(targets):
     learnt = lesson(*targets)
     validate(tomllib.loads(policy_toml(*learnt)), "learnt")
-    allowed = [entry.replace("~", HOME) for entry in learnt.request.allow_write]
+    allowed = [entry.replace("~", HOME) for entry in learnt.rule_source.allow_write]
     for guarded in (".ssh/id", ".bashrc", ".local/bin/x", "bin/x", "src/app", ".cache/unseen", "unseen"):
         assert not any(is_within(f"{HOME}/{guarded}", entry) for entry in allowed)
     named = allowed + [entry.replace("~", HOME) for entry in withheld(learnt)]
@@ -190,7 +192,7 @@ def test_command_rules_and_their_settings_are_kept():
     rules = {"deny_commands": ("git push",), "ask_commands": ("npm publish",)}
     policy = POLICY._replace(**rules, ask_timeout=60.0, coarse_feedback=True)
     learnt = lesson(denial("/usr/bin/git", "exec", "deny-command git push"), policy=policy)
-    document = tomllib.loads(policy_toml(learnt.request))
+    document = tomllib.loads(policy_toml(learnt.rule_source))
     validate(document, "learnt.toml")
     assert document["exec"] == {key: list(value) for key, value in rules.items()}
     assert (document["limits"], document["feedback"]) == ({"ask_timeout": 60}, {"coarse": True})
@@ -209,7 +211,7 @@ def test_audited_hosts_are_added_and_the_gateways_rules_kept():
     learnt = lesson(*refused, policy=POLICY._replace(only_hosts=("a.test",), **kept))
     document = tomllib.loads(policy_toml(*learnt))
     validate(document, "learnt.toml")
-    request = to_request(document, Request())
+    request = to_rule_source(document, RuleSource())
     assert request.only_hosts == ("a.test", "127.0.0.1:5432", "b.test:443")
     assert withheld(learnt) == ["10.0.0.9:80", "127.0.0.53:53"]
     assert {name: getattr(request, name) for name in kept} == kept

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from fumehood.base.documents import MAX_BYTES, decode_document, parse_toml
 from fumehood.base.errors import FumehoodError
 from fumehood.base.units import parse_duration
-from fumehood.policy.model import MAX_RULES, Credential, Request
+from fumehood.policy.model import MAX_RULES, Credential, RuleSource
 from fumehood.policy.sources import gather as gathering
-from fumehood.policy.sources.document import FILE_KEYS, to_request
+from fumehood.policy.sources.document import FILE_KEYS, to_rule_source
 from fumehood.policy.sources.gather import gather
 from fumehood.policy.sources.preset_files import PRESET_FOLDER, preset_names
 from fumehood.policy.sources.schema import PolicyFile, json_schema
@@ -48,7 +48,7 @@ timeout = "5m"
 max_execs = 7
 ask_timeout = "2m"
 """
-RULES = Request(
+RULES = RuleSource(
     roots=(".",),
     deny_read=("~/Mes clés/", ":roots/**/.env"),
     private_tmp=True,
@@ -63,7 +63,7 @@ RULES = Request(
 
 
 def read(path, **options):
-    return gather(Request(), [str(path)], host=False, **options).requests[-2]
+    return gather(RuleSource(), [str(path)], host=False, **options).rule_sources[-2]
 
 
 def refusal(path, **options):
@@ -171,7 +171,7 @@ def test_only_an_ordinary_file_is_opened(tmp_path):
     assert "a folder" in refusal(tmp_path)
     assert "a device" in refusal("/dev/zero")
     assert "No such file" in refusal(tmp_path / "missing")
-    assert read("/dev/null") == Request(source="/dev/null")
+    assert read("/dev/null") == RuleSource(source="/dev/null")
 
 
 @pytest.mark.parametrize(("name", "number"), [("/dev/stdin", 0), ("/dev/fd/63", 63)])
@@ -198,18 +198,18 @@ def test_a_file_is_opened_with_the_given_rights_and_named_as_spelt(saved, tmp_pa
 
 def sources(*arguments):
     gathered = gather(*arguments, host=False)
-    return [request.source for request in gathered.requests[:-1]], gathered.implied_preset
+    return [request.source for request in gathered.rule_sources[:-1]], gathered.implied_preset
 
 
 def test_presets_come_once_and_only_an_agent_without_rules_implies_one(saved):
     path = str(saved("presets = ['dev', 'claude']"))
-    names, implied = sources(Request(presets=("claude",)), [path, path], ["codex"])
+    names, implied = sources(RuleSource(presets=("claude",)), [path, path], ["codex"])
     assert len(names) == len(set(names)) and {"preset dev", "preset claude"} <= set(names)
     assert (names[-1], implied) == (path, None)
-    assert sources(Request(), [], ["/opt/bin/codex"])[1] == "codex"
-    assert "preset codex" in sources(Request(), [], ["codex"])[0]
-    assert sources(Request(), [], ["dev"]) == ([], None)
-    assert sources(Request(), ["/dev/null"], ["claude"]) == (["/dev/null"], None)
+    assert sources(RuleSource(), [], ["/opt/bin/codex"])[1] == "codex"
+    assert "preset codex" in sources(RuleSource(), [], ["codex"])[0]
+    assert sources(RuleSource(), [], ["dev"]) == ([], None)
+    assert sources(RuleSource(), ["/dev/null"], ["claude"]) == (["/dev/null"], None)
 
 
 @pytest.mark.privileged
@@ -219,13 +219,13 @@ def test_the_hosts_policy_counts_only_while_root_alone_can_change_it(saved, tmp_
 
     def refused():
         with pytest.raises(FumehoodError) as caught:
-            gather(Request(), [])
+            gather(RuleSource(), [])
         return caught.value.cause
 
     path.chmod(0o644)
-    found = gather(Request(), [], ["claude"])
-    assert (found.requests[0].file, found.implied_preset) == (str(path), "claude")
-    assert "preset secrets" in [request.source for request in found.requests]
+    found = gather(RuleSource(), [], ["claude"])
+    assert (found.rule_sources[0].file, found.implied_preset) == (str(path), "claude")
+    assert "preset secrets" in [request.source for request in found.rule_sources]
     for each, bad, good in ((path, 0o646, 0o644), (tmp_path, 0o775, 0o755)):
         each.chmod(bad)
         assert refused().endswith(f"through {each}")
@@ -236,7 +236,7 @@ def test_the_hosts_policy_counts_only_while_root_alone_can_change_it(saved, tmp_
     path.write_text("oops")
     assert "not valid TOML" in refused()
     path.unlink()
-    assert gather(Request(), []).requests == [Request()]
+    assert gather(RuleSource(), []).rule_sources == [RuleSource()]
     path.symlink_to("gone")
     assert "cannot read" in refused()
 
@@ -274,8 +274,8 @@ def test_the_manuals_examples_are_valid(saved):
 
 
 entries = st.lists(st.text(min_size=1).filter(lambda text: text.strip() and "\0" not in text), max_size=4)
-requests = st.builds(
-    lambda **fields: Request(**fields),
+rule_sources = st.builds(
+    lambda **fields: RuleSource(**fields),
     **dict.fromkeys(("presets", "roots", "deny_write_existing", "only_exec"), entries.map(tuple)),
     private_tmp=st.booleans(),
     env_defaults=st.dictionaries(st.text('A_. é\n"', min_size=1).filter(str.strip), st.text("x\x1b'\\\n")),
@@ -285,17 +285,17 @@ requests = st.builds(
 any_text = st.text(st.characters(exclude_categories=()) | st.sampled_from('\n\r\x1b\x7f\udce9"#]'))
 
 
-@given(requests, st.lists(any_text), st.lists(st.builds(Withheld, st.just("roots"), any_text, any_text)))
+@given(rule_sources, st.lists(any_text), st.lists(st.builds(Withheld, st.just("roots"), any_text, any_text)))
 def test_written_rules_read_back_the_same(request_, comments, withheld):
     text = policy_toml(request_, comments, withheld)
     assert text.replace("\n", "").isprintable()
     document = parse_toml(decode_document(text.encode(), "p", "policy"), "p")
     validate(document, "p")
-    assert to_request(document, Request()) == request_
+    assert to_rule_source(document, RuleSource()) == request_
 
 
 def test_a_name_that_toml_cannot_hold_is_commented_out():
-    text = policy_toml(Request(deny_read=("/caf\udce9", "/b")))
+    text = policy_toml(RuleSource(deny_read=("/caf\udce9", "/b")))
     assert tomllib.loads(text) == {"files": {"deny_read": ["/b"]}}
     assert '# "/caf\\xe9",  # TOML holds only UTF-8' in text
 
@@ -310,7 +310,7 @@ def test_damage_gives_rules_or_an_explanation(start, length, patch):
     with suppress(FumehoodError):
         document = parse_toml(decode_document(content, "p", "policy"), "p")
         validate(document, "p")
-        assert to_request(document, Request()).source == Request().source
+        assert to_rule_source(document, RuleSource()).source == RuleSource().source
 
 
 @given(st.integers(0, 10**6), st.sampled_from([("", 1), ("s", 1), ("M", 60), ("h", 3600), ("d", 86400)]))

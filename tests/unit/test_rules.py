@@ -13,7 +13,7 @@ from fumehood.enforce.tables.automaton import subject_of
 from fumehood.enforce.tables.rule_table import compile_rules
 from fumehood.linux.mount_table import Mount, MountTable
 from fumehood.policy.combine import Host, combine
-from fumehood.policy.model import Policy, Request
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import ACTIONS, Rules
 from fumehood.probes import layout
 
@@ -53,7 +53,7 @@ def walk(cells, state, subject):
 def judge(cells, subject):
     """As judge_subject does: the verdicts, whether it is pinned, whether a waypoint, and the outlook."""
     cell, is_whole = walk(cells, layout.STATE_START, subject)
-    verdicts, is_pinned, is_waypoint, outlook = cell[2:6], is_whole and bool(cell[6]), False, [0, 0]
+    verdicts, is_guarded, is_waypoint, outlook = cell[2:6], is_whole and bool(cell[6]), False, [0, 0]
     for index, start in enumerate(cells[0][2:4]):
         if start:
             cell, is_whole = walk(cells, start, subject)
@@ -63,7 +63,7 @@ def judge(cells, subject):
             ]
             if is_whole and not verdicts[0] & layout.VERDICT_FINAL:
                 is_waypoint, outlook[index] = is_waypoint or bool(cell[6]), cell[8]
-    return verdicts, is_pinned, is_waypoint, outlook
+    return verdicts, is_guarded, is_waypoint, outlook
 
 
 @given(policies, mount_tables(), st.lists(paths, min_size=5, max_size=20))
@@ -71,8 +71,8 @@ def test_the_table_agrees_with_the_rules(policy, mounts, probes):
     rules = Rules(policy)
     table = list(layout.CELL.iter_unpack(compile_rules(rules, mounts)))
     for path in probes:
-        verdicts, is_pinned, _, _ = judge(table, subject_of(mounts.locate(path)))
-        assert is_pinned == (path in rules.pinned)
+        verdicts, is_guarded, _, _ = judge(table, subject_of(mounts.locate(path)))
+        assert is_guarded == (path in rules.rename_guards)
         for action, verdict in zip(ACTIONS, verdicts, strict=True):
             expected = rules.decide(action, path)
             assert bool(verdict & layout.VERDICT_ALLOW) == expected.allows
@@ -86,11 +86,11 @@ def test_the_table_guards_the_moves_that_the_rules_do(hidden, read_only, moves):
     table = list(layout.CELL.iter_unpack(compile_rules(rules, mounts)))
     for move in moves:
         if all(rules.allows("write", path) for path in move):
-            (_, old_pin, waypoint, before), (_, new_pin, _, after) = (
+            (_, old_guard, waypoint, before), (_, new_guard, _, after) = (
                 judge(table, subject_of(mounts.locate(path))) for path in move
             )
-            assert (old_pin or new_pin or before != after) == bool(rules.judge_move(*move))
-            assert (old_pin or waypoint) == bool(rules.judge_link(move[0]))
+            assert (old_guard or new_guard or before != after) == bool(rules.judge_move(*move))
+            assert (old_guard or waypoint) == bool(rules.judge_link(move[0]))
 
 
 @given(pattern_lists, paths, paths, paths)
@@ -112,7 +112,7 @@ def test_a_glob_means_what_its_regular_expression_does(pattern, path):
 
 
 def test_a_star_in_a_roots_name_is_no_wildcard():
-    requests = [Request(roots=("/srv/a*",), deny_read=(":roots/.env", ":roots/*.pem"))]
+    requests = [RuleSource(roots=("/srv/a*",), deny_read=(":roots/.env", ":roots/*.pem"))]
     rules = Rules(combine(requests, Host(), Policy())[0])
     assert [
         rules.allows("read", f"/srv/{path}") for path in ("a*/.env", "a*/k.pem", "ab/.env", "ab/k.pem")
