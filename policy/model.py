@@ -84,6 +84,19 @@ class RuleSource(NamedTuple):
     docker_socket: str | None = None
     allow_buildkit: bool = False
 
+    def to_json(self) -> dict[str, object]:
+        """Each field that is set, under its own name."""
+        fields = {**self._asdict(), "env_defaults": dict(self.env_defaults)}
+        fields["credentials"] = tuple(each._asdict() for each in self.credentials)
+        return {name: value for name, value in fields.items() if value != self._field_defaults[name]}
+
+    @classmethod
+    def from_json(cls, stored: object) -> "RuleSource":
+        """Raises ValueError for any other shape, and for an unknown rule, which must not be dropped."""
+        if not isinstance(stored, dict) or not stored.keys() <= set(cls._fields):
+            raise ValueError("the rules are damaged, or come from a later version")
+        return cls(**{name: _checked(name, value) for name, value in stored.items()})
+
 
 class Policy(NamedTuple):
     """Every path is absolute and resolved. `deny_write` and `deny_read` hold patterns: see globs.py."""
@@ -193,7 +206,7 @@ class Policy(NamedTuple):
 
 
 def _checked(name: str, value: Any) -> Any:
-    default = Policy._field_defaults[name]
+    default = (RuleSource._field_defaults | Policy._field_defaults)[name]
     if name == "credentials":
         with suppress(TypeError, KeyError):
             return tuple(Credential(*(str(each[field]) for field in Credential._fields)) for each in value)
@@ -203,7 +216,7 @@ def _checked(name: str, value: Any) -> Any:
         is_valid = isinstance(value, dict) and all(isinstance(each, str) for each in value.values())
     elif default is None:
         is_valid = value is None or isinstance(
-            value, str if name in ("scratch", "docker_socket") else int | float
+            value, str if name in ("scratch", "docker_socket", "folder", "file") else int | float
         )
     else:
         is_valid = isinstance(value, type(default))
