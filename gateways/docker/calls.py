@@ -8,8 +8,7 @@ import h11
 
 from fumehood.base.text import Json
 from fumehood.gateways.docker.documents import malformed
-
-Headers = list[tuple[bytes, bytes]]
+from fumehood.gateways.http import Headers
 
 MAX_PATH = 2048
 MAX_FIELDS = 1000

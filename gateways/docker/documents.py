@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from fumehood.base.text import Json
-from fumehood.gateways.docker.wire import CallError
+from fumehood.gateways.http import HttpError
 
 MAX_DOCUMENT = 4 << 20
 MAX_VALUES = 50_000  # a value of three bytes takes some eighty in memory
@@ -17,8 +17,8 @@ MAX_VALUES = 50_000  # a value of three bytes takes some eighty in memory
 Value = TypeVar("Value")
 
 
-def malformed(cause: str) -> CallError:
-    return CallError(400, f"fumehood: cannot judge this call: {cause}")
+def malformed(cause: str) -> HttpError:
+    return HttpError(400, f"fumehood: cannot judge this call: {cause}")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:

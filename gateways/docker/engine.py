@@ -12,17 +12,10 @@ import h11
 from fumehood.base.text import Json
 from fumehood.gateways.docker.calls import is_clean
 from fumehood.gateways.docker.documents import malformed
-from fumehood.gateways.docker.wire import CallError, Wire
+from fumehood.gateways.http import HttpError, SocketConnection
 
 MAX_ANSWER = 16 << 20
-_PATIENCE = 60
-
-
-async def response_on(wire: Wire) -> h11.Response | h11.InformationalResponse:
-    while isinstance(event := await wire.receive(), h11.Response | h11.InformationalResponse):
-        if event.status_code == 101 or isinstance(event, h11.Response):
-            return event
-    raise ConnectionResetError
+_TIMEOUT_SECONDS = 60
 
 
 def object_in(body: bytes) -> Json:
@@ -37,31 +30,31 @@ class Engine:
     def __init__(self, address: str) -> None:
         self._address = address
 
-    def failure(self, error: Exception) -> CallError:
+    def failure(self, error: Exception) -> HttpError:
         cause = getattr(error, "strerror", None) or "it gave no proper answer"
-        return CallError(502, f"fumehood: cannot use the engine at {self._address}: {cause}")
+        return HttpError(502, f"fumehood: cannot use the engine at {self._address}: {cause}")
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Wire]:
-        with socket.socket(socket.AF_UNIX) as connection:
-            wire = Wire(connection, h11.CLIENT)
+    async def connect(self) -> AsyncIterator[SocketConnection]:
+        with socket.socket(socket.AF_UNIX) as unix:
+            connection = SocketConnection(unix, h11.CLIENT)
             try:
-                await asyncio.get_running_loop().sock_connect(connection, self._address)
+                await asyncio.get_running_loop().sock_connect(unix, self._address)
             except OSError as error:
                 raise self.failure(error) from None
-            yield wire
+            yield connection
 
     async def call(self, method: str, target: str) -> tuple[int, Json]:
         """For the gateway's own needs."""
         headers = [("host", "docker"), ("connection", "close")]
         headers += [("content-length", "0")] if method == "POST" else []
         try:
-            async with asyncio.timeout(_PATIENCE), self.connect() as wire:
-                await wire.send(
+            async with asyncio.timeout(_TIMEOUT_SECONDS), self.connect() as connection:
+                await connection.send(
                     h11.Request(method=method, target=target, headers=headers), h11.EndOfMessage()
                 )
-                response = await response_on(wire)
-                return response.status_code, object_in(await wire.read_body(MAX_ANSWER))
+                response = await connection.read_response_head()
+                return response.status_code, object_in(await connection.read_body(MAX_ANSWER))
         except (OSError, h11.ProtocolError) as error:
             raise self.failure(error) from None
 
@@ -72,7 +65,7 @@ class Engine:
         if status == 404:
             return None
         if status != 200 or not answer:
-            raise CallError(status if status >= 400 else 502, str(answer.get("message", "no answer")))
+            raise HttpError(status if status >= 400 else 502, str(answer.get("message", "no answer")))
         return answer
 
     async def container(self, name: str) -> Json | None:

@@ -8,7 +8,7 @@ from fumehood.base.text import Json
 from fumehood.gateways.docker.binds import ApprovalReason
 from fumehood.gateways.docker.engine import Engine
 from fumehood.gateways.docker.reach import Reach
-from fumehood.gateways.docker.wire import CallError
+from fumehood.gateways.http import HttpError
 from fumehood.gateways.link import Link, Peer
 
 _STOP_SECONDS = 2
@@ -40,7 +40,7 @@ class OwnedResources:
 
     async def add(self, container: Container, peer: Peer) -> None:
         self.containers[container.id] = container
-        with suppress(CallError):
+        with suppress(HttpError):
             if found := await self._engine.container(container.id):
                 container.name = name_of(found)
         await self._log(container, "created", peer)
@@ -54,7 +54,7 @@ class OwnedResources:
         await self._link.log("container", peer, **fields)
 
     async def add_volume(self, name: str) -> None:
-        with suppress(CallError):
+        with suppress(HttpError):
             if volume := await self._engine.volume(name):
                 self.volumes[name] = volume.get("CreatedAt")
 
@@ -68,7 +68,7 @@ class OwnedResources:
 
         async def end(identity: str) -> None:
             async with turns:
-                with suppress(CallError):
+                with suppress(HttpError):
                     states[identity] = await self._end(identity)
 
         with suppress(TimeoutError):
@@ -76,7 +76,7 @@ class OwnedResources:
                 await asyncio.gather(*map(end, states))
         for identity, state in states.items():
             await self.drop(identity, state)
-        with suppress(TimeoutError, CallError):
+        with suppress(TimeoutError, HttpError):
             async with asyncio.timeout(_NETWORKS_SECONDS):
                 for network in self.networks:
                     await self._engine.call("DELETE", f"/networks/{network}")

@@ -7,23 +7,22 @@ from contextlib import suppress
 import h11
 
 from fumehood.base.text import Json
-from fumehood.gateways.docker.calls import FRAMING, Call, Headers
+from fumehood.gateways.docker.calls import FRAMING, Call
 from fumehood.gateways.docker.documents import MAX_DOCUMENT, decode, encode, malformed
-from fumehood.gateways.docker.engine import MAX_ANSWER, object_in, response_on
+from fumehood.gateways.docker.engine import MAX_ANSWER, object_in
 from fumehood.gateways.docker.routes import Route
-from fumehood.gateways.docker.wire import Wire, alongside
+from fumehood.gateways.http import Headers, ResponseHead, SocketConnection, headers_except
+from fumehood.gateways.tasks import in_background
 
 _FORMS = (b"application/x-www-form-urlencoded", b"multipart/")
 _RAW_STREAMS = (b"application/vnd.docker.raw-stream", b"application/vnd.docker.multiplexed-stream")
 
-Head = h11.Response | h11.InformationalResponse
 
-
-async def take_body(client: Wire, call: Call, route: Route) -> None:
+async def take_body(client: SocketConnection, call: Call, route: Route) -> None:
     """Reads all of it, unless it is a stream."""
     if route.body == "stream":
         return
-    await client.invite_body()
+    await client.continue_if_expected()
     call.document = decode(await client.read_body(MAX_DOCUMENT))
     if call.document and route.body == "none":
         # Old engines take a whole HostConfig at a start.
@@ -49,7 +48,7 @@ def _request(call: Call, route: Route) -> tuple[h11.Request, bytes]:
     return call.request(framing), body
 
 
-def _is_hijacked(head: Head) -> bool:
+def _is_hijacked(head: ResponseHead) -> bool:
     """Without an Upgrade header the engine says 200, and gives the stream no framing."""
     headers = dict(head.headers)
     is_framed = b"content-length" in headers or b"transfer-encoding" in headers
@@ -57,53 +56,56 @@ def _is_hijacked(head: Head) -> bool:
     return head.status_code == 101 or is_raw
 
 
-def _for_client(head: Head) -> h11.Response:
-    headers = [(name, value) for name, value in head.headers.raw_items() if name.lower() not in FRAMING]
-    return h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
+def _for_client(head: ResponseHead) -> h11.Response:
+    return h11.Response(
+        status_code=head.status_code, reason=head.reason, headers=headers_except(head, FRAMING)
+    )
 
 
-async def _splice(client: Wire, engine: Wire, head: Head) -> None:
+async def _pump(source: SocketConnection, sink: SocketConnection) -> None:
+    """Lasts until the source is gone: after a half-close it still waits for output."""
+    with suppress(OSError):
+        await source.copy_raw_to(sink)
+    await source.wait_for_hang_up()
+
+
+async def _splice(client: SocketConnection, engine: SocketConnection, head: ResponseHead) -> None:
     lines = [b"HTTP/1.1 %d %s" % (head.status_code, head.reason), *map(b": ".join, head.headers.raw_items())]
     await client.write(b"\r\n".join(lines) + b"\r\n\r\n")
 
-    async def pass_input() -> None:
-        with suppress(OSError):
-            await client.pass_raw(engine)
-        await client.hang_up()
-
-    async def pass_output() -> None:
-        with suppress(OSError):
-            await engine.pass_raw(client)
-        await engine.hang_up()
-
-    async with alongside(pass_input()) as inward, alongside(pass_output()) as outward:
+    async with (
+        in_background(_pump(client, engine)) as inward,
+        in_background(_pump(engine, client)) as outward,
+    ):
         await asyncio.wait((inward, outward), return_when=asyncio.FIRST_COMPLETED)
 
 
-async def _upload(client: Wire, engine: Wire) -> None:
+async def _upload(client: SocketConnection, engine: SocketConnection) -> None:
     try:
-        await client.pass_body(engine)
+        await client.copy_body_to(engine)
     except h11.RemoteProtocolError:
         engine.abort()
 
 
-async def _pass_response(client: Wire, engine: Wire, head: Head | None = None) -> None:
-    await client.send(_for_client(head or await response_on(engine)))
-    await engine.pass_body(client)
+async def _pass_response(
+    client: SocketConnection, engine: SocketConnection, head: ResponseHead | None = None
+) -> None:
+    await client.send(_for_client(head or await engine.read_response_head()))
+    await engine.copy_body_to(client)
 
 
-async def relay(client: Wire, engine: Wire, call: Call, route: Route) -> bool:
+async def relay(client: SocketConnection, engine: SocketConnection, call: Call, route: Route) -> bool:
     """True if the connection was taken over, and holds no more HTTP."""
     request, body = _request(call, route)
     if route.body == "stream":
-        await client.invite_body()
+        await client.continue_if_expected()
         await engine.send(request)
         # The engine may answer before it has read everything.
-        async with alongside(_upload(client, engine)):
+        async with in_background(_upload(client, engine)):
             await client.while_connected(_pass_response(client, engine))
         return False
     await engine.send(request, h11.Data(data=body), h11.EndOfMessage())
-    head = await client.while_connected(response_on(engine))
+    head = await client.while_connected(engine.read_response_head())
     if route.hijacks and _is_hijacked(head):
         with suppress(OSError):
             await _splice(client, engine, head)
@@ -113,12 +115,12 @@ async def relay(client: Wire, engine: Wire, call: Call, route: Route) -> bool:
 
 
 async def exchange(
-    engine: Wire, call: Call, route: Route, on_success: Callable[[Json], Awaitable[None]]
+    engine: SocketConnection, call: Call, route: Route, on_success: Callable[[Json], Awaitable[None]]
 ) -> list[h11.Event]:
     """For a call that makes or removes something: that is noted, whether or not the client stays."""
     request, body = _request(call, route)
     await engine.send(request, h11.Data(data=body), h11.EndOfMessage())
-    head = await response_on(engine)
+    head = await engine.read_response_head()
     answer = await engine.read_body(MAX_ANSWER)
     if head.status_code < 300:
         await on_success(object_in(answer))

@@ -11,7 +11,7 @@ from fumehood.gateways.docker.documents import Struct, field_names, malformed
 from fumehood.gateways.docker.engine import Engine
 from fumehood.gateways.docker.owned_resources import Container, OwnedResources, name_of
 from fumehood.gateways.docker.reach import NAMESPACES, PAST_THE_POLICY, Reach, setting, unknown_settings
-from fumehood.gateways.docker.wire import CallError
+from fumehood.gateways.http import HttpError
 from fumehood.gateways.link import Peer
 from fumehood.policy.rules import Rules
 
@@ -142,7 +142,7 @@ class RequestReview:
 
     async def _find(self, name: str) -> Json:
         if not (found := await self._engine.container(name)):
-            raise CallError(404, f"No such container: {name}")
+            raise HttpError(404, f"No such container: {name}")
         return found
 
     async def _look_up(self) -> Json:
@@ -278,7 +278,7 @@ class RequestReview:
 
     async def _share(self, name: str, how: str) -> str:
         if not (found := await self._engine.container(name)):
-            raise CallError(400, f"No such container: {name}")  # a client takes 404 to mean the image
+            raise HttpError(400, f"No such container: {name}")  # a client takes 404 to mean the image
         if found["Id"] not in self._owned.containers:
             self._reasons.append(ApprovalReason(NOT_ITS_OWN, f"{how} {name_of(found)}"))
         return str(found["Id"])
@@ -326,7 +326,7 @@ class RequestReview:
 
     async def _remove_volume(self) -> None:
         if not (volume := await self._engine.volume(self._target)):
-            raise CallError(204 if self.call.is_on("force") else 404, f"get {self._target}: no such volume")
+            raise HttpError(204 if self.call.is_on("force") else 404, f"get {self._target}: no such volume")
         if not self._owned.has_volume(volume):
             self._reasons.append(ApprovalReason(NOT_ITS_OWN))
 
@@ -379,7 +379,7 @@ class RequestReview:
 
     async def _look_up_network(self) -> None:
         if not (found := await self._engine.network(self._target)):
-            raise CallError(404, f"network {self._target} not found")
+            raise HttpError(404, f"network {self._target} not found")
         self._pin(found["Id"])
         self._subject = found["Name"]
 

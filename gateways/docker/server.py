@@ -15,31 +15,24 @@ from fumehood.gateways.docker.documents import encode, malformed
 from fumehood.gateways.docker.engine import Engine
 from fumehood.gateways.docker.owned_resources import OwnedResources
 from fumehood.gateways.docker.review import RequestReview
-from fumehood.gateways.docker.wire import CallError, Wire, alongside
+from fumehood.gateways.http import HttpError, SocketConnection, accept_forever
 from fumehood.gateways.link import Link, Peer
+from fumehood.gateways.tasks import in_background, start_tracked
 from fumehood.policy.rules import Rules
 
 MAX_CONNECTIONS = 256
 MAX_QUESTION = 7_000
-_LINGER_SECONDS = 2
 _IN_FLIGHT_SECONDS = 4
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
-async def _send_error(client: Wire, error: CallError, *, is_head: bool = False) -> None:
+async def _send_error(client: SocketConnection, error: HttpError, *, is_head: bool = False) -> None:
     body = b"" if error.status == 204 else encode({"message": printable(str(error))}) + b"\n"
     headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
     if client.http.their_state in (h11.IDLE, h11.SEND_BODY, h11.ERROR):
         headers.append(("Connection", "close"))
     head = h11.Response(status_code=error.status, reason=_PHRASES.get(error.status, ""), headers=headers)
     await client.send(head, h11.Data(data=b"" if is_head else body), h11.EndOfMessage())
-
-
-async def _linger(client: Wire) -> None:
-    """A client that is still sending would see a broken pipe, and not the answer."""
-    client.socket.shutdown(socket.SHUT_WR)
-    async with asyncio.timeout(_LINGER_SECONDS):
-        await client.discard()
 
 
 class _Gateway:
@@ -51,20 +44,11 @@ class _Gateway:
         self._connections: set[asyncio.Task[None]] = set()
         self._in_flight: set[asyncio.Task[list[h11.Event]]] = set()
 
-    async def accept(self, listener: socket.socket) -> None:
-        while True:
-            try:
-                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError:
-                await asyncio.sleep(0.1)  # out of descriptors
-                continue
-            if not (peer := self._link.admit(connection)):
-                connection.close()
-                continue
-            task = asyncio.create_task(self._converse(connection, peer))
-            self._connections.add(task)
-            task.add_done_callback(self._connections.discard)
-            await asyncio.sleep(0)  # a flood of connections must not starve those that are open
+    def on_connection(self, connection: socket.socket) -> None:
+        if peer := self._link.admit(connection):
+            start_tracked(self._connections, self._serve_connection(connection, peer))
+        else:
+            connection.close()
 
     async def close(self) -> None:
         for task in self._connections:
@@ -74,22 +58,22 @@ class _Gateway:
             await asyncio.wait(pending, timeout=_IN_FLIGHT_SECONDS)
         await self._owned.clear_up()
 
-    async def _converse(self, connection: socket.socket, peer: Peer) -> None:
+    async def _serve_connection(self, connection: socket.socket, peer: Peer) -> None:
         with connection, suppress(OSError, h11.ProtocolError):
-            client = Wire(connection, h11.SERVER)
+            client = SocketConnection(connection, h11.SERVER)
             if len(self._connections) > MAX_CONNECTIONS:
-                await _send_error(client, CallError(503, f"fumehood: over {MAX_CONNECTIONS} connections"))
+                await _send_error(client, HttpError(503, f"fumehood: over {MAX_CONNECTIONS} connections"))
             else:
                 while await self._serve_one(client, peer):
                     client.http.start_next_cycle()
-            await _linger(client)
+            await client.linger()
 
-    async def _serve_one(self, client: Wire, peer: Peer) -> bool:
+    async def _serve_one(self, client: SocketConnection, peer: Peer) -> bool:
         """Whether another request may follow."""
         is_head, review = False, None
         try:
             try:
-                if not isinstance(request := await client.receive(), h11.Request):
+                if not isinstance(request := await client.next_event(), h11.Request):
                     return False
                 is_head = request.method == b"HEAD"
                 review = RequestReview(
@@ -106,14 +90,14 @@ class _Gateway:
             await self._clear(client, review)
             if await self._forward(client, review):
                 return False
-        except CallError as error:
+        except HttpError as error:
             if not (review and review.is_logged):
                 what, line = (review.summary, review.request) if review else ("docker (unreadable)", "")
                 await self._link.log("docker", peer, what=what, request=line, outcome="unsent")
             await _send_error(client, error, is_head=is_head)
-        return client.http.our_state is h11.DONE and client.http.their_state is h11.DONE
+        return client.is_reusable
 
-    async def _clear(self, client: Wire, review: RequestReview) -> None:
+    async def _clear(self, client: SocketConnection, review: RequestReview) -> None:
         """Returns only if the call may go ahead, and is in the log."""
         link, peer, outcome = self._link, review.peer, "passed"
         while reasons := await review.judge():
@@ -128,20 +112,18 @@ class _Gateway:
             else:
                 await link.deny(peer, "docker", what, rule, decision.words())
                 review.is_logged = True
-                raise CallError(403, f"fumehood: {what} needs approval ({rule}): {decision.words()}")
+                raise HttpError(403, f"fumehood: {what} needs approval ({rule}): {decision.words()}")
             review.approved.update(reasons)
         outcome = "opaque" if review.route.kind == "tunnel" else outcome
         if not await link.log("docker", peer, what=review.summary, request=review.request, outcome=outcome):
-            raise CallError(503, "fumehood: the call could not be logged, so it was not made")
+            raise HttpError(503, "fumehood: the call could not be logged, so it was not made")
         review.is_logged = True
 
-    async def _forward(self, client: Wire, review: RequestReview) -> bool:
+    async def _forward(self, client: SocketConnection, review: RequestReview) -> bool:
         """True if the connection holds no more HTTP."""
         try:
             if review.on_success:
-                task = asyncio.create_task(self._exchange(review, review.on_success))
-                self._in_flight.add(task)
-                task.add_done_callback(self._in_flight.discard)
+                task = start_tracked(self._in_flight, self._exchange(review, review.on_success))
                 await client.send(*await asyncio.shield(task))
                 return False
             async with self._engine.connect() as engine:
@@ -161,7 +143,7 @@ class _Gateway:
 async def serve(listener: socket.socket, link: Link) -> None:
     gateway = _Gateway(link)
     listener.setblocking(False)
-    async with alongside(gateway.accept(listener)):
+    async with in_background(accept_forever(listener, gateway.on_connection)):
         await link.ending.wait()
     listener.close()
     await gateway.close()

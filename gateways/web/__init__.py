@@ -1,1 +1,1 @@
-"""The proxy for listed hosts, and the gateway that keeps keys outside. Internal."""
+"""The HTTP proxy for listed hosts, and the gateway that keeps API keys outside the session. Internal."""

@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
-from fumehood.gateways.web.wire import Failure
+from fumehood.gateways.http import HttpError
 from fumehood.policy.hosts import Address, address_of
 
 _AUTHORITY = re.compile(
@@ -23,13 +23,13 @@ def parse_authority(authority: str, default_port: int = 0) -> tuple[str, int]:
     name, port = (parts[1], int(parts[2] or default_port)) if parts else ("", 0)
     address = address_of(name)
     if not 0 < port < 1 << 16 or (name.startswith("[") and not address):
-        raise Failure(400, "the request names no host and port")
+        raise HttpError(400, "the request names no host and port")
     with suppress(OSError):
         address = address or IPv4Address(socket.inet_aton(name))
     return str(address or name), port
 
 
-def carried_by(address: Address) -> Address:
+def embedded_ipv4(address: Address) -> Address:
     """The IPv4 address that a translator would deliver to, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
@@ -39,7 +39,7 @@ def carried_by(address: Address) -> Address:
 
 
 def is_public(address: Address) -> bool:
-    address = carried_by(address)
+    address = embedded_ipv4(address)
     if isinstance(address, IPv6Address):
         return address in _GLOBAL_UNICAST and address.is_global
     is_special = address.is_multicast or any(address in each for each in _CLOUD_SERVICES)

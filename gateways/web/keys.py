@@ -1,4 +1,4 @@
-"""Adds a key to the session's requests, on their way to the one upstream that may have it."""
+"""The credential gateway: adds an API key to requests, for the one upstream that may have it."""
 
 import re
 import socket
@@ -6,15 +6,14 @@ from urllib.parse import unquote_to_bytes
 
 import h11
 
+from fumehood.gateways.http import Headers, HttpError, StreamConnection
 from fumehood.gateways.link import Link, Peer
 from fumehood.gateways.variables import PLACEHOLDER
 from fumehood.gateways.web.dialling import Dialler
 from fumehood.gateways.web.fetches import Fetch
-from fumehood.gateways.web.masking import Mask
-from fumehood.gateways.web.outer_proxy import outer_proxy
-from fumehood.gateways.web.relay import Headers, exchange, passed_headers
-from fumehood.gateways.web.serving import serve_requests
-from fumehood.gateways.web.wire import Failure, Wire
+from fumehood.gateways.web.parent_proxy import parent_proxy
+from fumehood.gateways.web.relay import Mask, exchange, forwarded_headers
+from fumehood.gateways.web.server import serve_requests
 from fumehood.policy.credentials import parse_upstream
 from fumehood.policy.hosts import Host
 from fumehood.policy.model import Credential
@@ -44,42 +43,42 @@ class _KeyGateway:
         self._key = link.environment.get(credential.variable, "").strip()
         self._dialler = Dialler(link, needs_tls=self._upstream.is_tls)
 
-    async def handle(self, client: Wire, request: h11.Request, peer: Peer) -> None:
+    async def handle(self, client: StreamConnection, request: h11.Request, peer: Peer) -> None:
         _, name, port, prefix = self._upstream
         if request.method.upper() in (b"TRACE", b"TRACK", b"CONNECT") or not stays_beneath(request.target):
             hint = "it takes a path beneath its upstream, with no .., and no TRACE or CONNECT"
             await self._link.deny(peer, "connect", str(Host(name, port)), self._rule, hint)
             if self._link.policy.coarse_feedback:
-                raise Failure(403, "refused by the session's policy")
-            raise Failure(403, f"the request is refused ({self._rule})", hint)
+                raise HttpError(403, "refused by the session's policy")
+            raise HttpError(403, f"the request is refused ({self._rule})", hint)
         async with Fetch(self._link, peer, name, port, self._rule) as fetch:
             headers, target = self._headers(request), prefix.encode() + request.target
-            fetch.far = await self._connect()
-            await exchange(client, fetch.far, request, target, headers, Mask(self._key.encode()))
+            fetch.remote = await self._connect()
+            await exchange(client, fetch.remote, request, target, headers, Mask(self._key.encode()))
 
     def _headers(self, request: h11.Request) -> Headers:
         credential, (is_tls, name, port, _) = self._credential, self._upstream
         if not (self._key and self._key.isascii() and self._key.isprintable()):
-            raise Failure(502, f"the caller's {credential.variable} is empty, or cannot go in a header")
+            raise HttpError(502, f"the caller's {credential.variable} is empty, or cannot go in a header")
         ours = [
             (b"Host", str(Host(name, None if port == (443 if is_tls else 80) else port)).encode()),
             (credential.header.encode(), (credential.prefix + self._key).strip().encode()),
             (b"Accept-Encoding", b"identity"),  # or the mask could not see the key
         ]
         taken = {header.lower() for header, _ in ours}
-        passed = passed_headers(request)
+        theirs = forwarded_headers(request)
         return ours + [
-            each for each in passed if each[0].lower() not in taken and _PLACEHOLDER not in each[1]
+            each for each in theirs if each[0].lower() not in taken and _PLACEHOLDER not in each[1]
         ]
 
-    async def _connect(self) -> Wire:
+    async def _connect(self) -> StreamConnection:
         is_tls, name, port, _ = self._upstream
-        if outer := outer_proxy(self._link.environment, "https", name, port):
-            far = await self._dialler.tunnel_through(outer, Host(name, port))
+        if parent := parent_proxy(self._link.environment, "https", name, port):
+            remote = await self._dialler.tunnel_through(parent, Host(name, port))
         else:
-            far = await self._dialler.connect(await self._dialler.resolve(name), port)
+            remote = await self._dialler.connect(await self._dialler.resolve(name), port)
         if is_tls:
-            await self._dialler.secure(far, name)
+            await self._dialler.start_tls(remote, name)
         else:
-            self._dialler.keep_from_session(far, port)
-        return far
+            self._dialler.refuse_session_listener(remote, port)
+        return remote

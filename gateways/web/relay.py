@@ -1,24 +1,56 @@
-"""Passes one request and its answer, or a tunnel's bytes, as they come."""
+"""Streams one request and its answer, or a tunnel's bytes, between the session and a remote server."""
 
 import asyncio
 from contextlib import suppress
 
 import h11
 
-from fumehood.gateways.web.masking import Mask
-from fumehood.gateways.web.wire import ClientLeft, Failure, Wire
+from fumehood.gateways.http import (
+    ClientLeftError,
+    Headers,
+    HttpError,
+    ResponseHead,
+    StreamConnection,
+    headers_except,
+)
+from fumehood.gateways.tasks import cancel_and_wait
 
-Headers = list[tuple[bytes, bytes]]
-_Message = h11.Request | h11.Response | h11.InformationalResponse
+MIN_KEY = 16  # a shorter one may be an ordinary word of the answer
 _FRAMING = {b"content-length", b"transfer-encoding"}
-_ONE_HOP = {
+_HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"host"),
     *(b"proxy-connection", b"proxy-authorization", b"proxy-authenticate"),
 }
 _WEBSOCKET = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 
 
-def passed_headers(message: _Message) -> Headers:
+class Mask:
+    """Blanks a key in an answer: some servers repeat what they were sent.
+
+    Keeps lengths as they are, and holds back only an ending that could be the key's start.
+    """
+
+    def __init__(self, key: bytes = b"") -> None:
+        self._key = key if len(key) >= MIN_KEY else b""
+        self._held = b""
+
+    def whole(self, text: bytes) -> bytes:
+        return text.replace(self._key, b"*" * len(self._key)) if self._key else text
+
+    def piece(self, data: bytes) -> bytes:
+        if not self._key:
+            return data
+        data = self.whole(self._held + data)
+        starts = range(max(0, len(data) - len(self._key) + 1), len(data))
+        cut = next((start for start in starts if self._key.startswith(data[start:])), len(data))
+        self._held = data[cut:]
+        return data[:cut]
+
+    def rest(self) -> bytes:
+        return self._held
+
+
+def forwarded_headers(message: h11.Request | ResponseHead) -> Headers:
     """Those for the next hop, without Host. Both ends must agree on where the body stops."""
     named = {
         word.strip().lower()
@@ -26,49 +58,54 @@ def passed_headers(message: _Message) -> Headers:
         if name == b"connection"
         for word in value.split(b",")
     }
-    dropped = _ONE_HOP | (named - _FRAMING)
+    dropped = _HOP_BY_HOP | (named - _FRAMING)
     if any(name == b"transfer-encoding" for name, _ in message.headers):
         dropped.add(b"content-length")
-    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+    return headers_except(message, dropped)
 
 
 async def exchange(
-    client: Wire, far: Wire, request: h11.Request, target: bytes, headers: Headers, mask: Mask
+    client: StreamConnection,
+    remote: StreamConnection,
+    request: h11.Request,
+    target: bytes,
+    headers: Headers,
+    mask: Mask,
 ) -> None:
-    """`far` serves this request alone, so that nothing unjudged can follow it there."""
+    """`remote` serves this request alone, so that nothing unjudged can follow it there."""
     is_websocket = any(
         name == b"upgrade" and value.lower() == b"websocket" for name, value in request.headers
     )
     headers = headers + (_WEBSOCKET if is_websocket else [(b"Connection", b"close")])
-    await far.send(h11.Request(method=request.method, target=target, headers=headers))
+    await remote.send(h11.Request(method=request.method, target=target, headers=headers))
     # Side by side: a server may answer before the body is through, and a client may wait for 100 Continue.
-    upload = asyncio.create_task(_pass_request_body(client, far))
-    download = asyncio.create_task(_pass_answer(far, client, mask))
+    upload = asyncio.create_task(_pass_request_body(client, remote))
+    download = asyncio.create_task(_pass_answer(remote, client, mask))
     try:
         await asyncio.wait((upload, download), return_when=asyncio.FIRST_COMPLETED)
         if not download.done():
             await upload
         await download
     finally:
-        await _stop(upload, download)
+        await cancel_and_wait(upload, download)
     if client.http.our_state is h11.SWITCHED_PROTOCOL:
-        await tunnel(client, far)
+        await tunnel(client, remote)
 
 
-async def _pass_request_body(client: Wire, far: Wire) -> None:
+async def _pass_request_body(client: StreamConnection, remote: StreamConnection) -> None:
     while True:
         event = await client.next_event()
         try:
-            await far.send(event if isinstance(event, h11.Data) else h11.EndOfMessage())
-        except Failure:
+            await remote.send(event if isinstance(event, h11.Data) else h11.EndOfMessage())
+        except HttpError:
             return  # its answer may still say why it stopped reading
         if not isinstance(event, h11.Data):
             return
 
 
-async def _pass_answer(far: Wire, client: Wire, mask: Mask) -> None:
-    while isinstance(event := await far.next_event(), h11.Response | h11.InformationalResponse):
-        headers = [(mask.whole(name), mask.whole(value)) for name, value in passed_headers(event)]
+async def _pass_answer(remote: StreamConnection, client: StreamConnection, mask: Mask) -> None:
+    while isinstance(event := await remote.next_event(), ResponseHead):
+        headers = [(mask.whole(name), mask.whole(value)) for name, value in forwarded_headers(event)]
         headers += _WEBSOCKET if event.status_code == 101 else []
         if isinstance(event, h11.Response) or client.http.their_http_version == b"1.1":
             reason = mask.whole(event.reason)
@@ -78,35 +115,24 @@ async def _pass_answer(far: Wire, client: Wire, mask: Mask) -> None:
     while isinstance(event, h11.Data):
         if data := mask.piece(event.data):
             await client.send(h11.Data(data))
-        event = await far.next_event()
+        event = await remote.next_event()
     if rest := mask.rest():
         await client.send(h11.Data(rest))
     await client.send(h11.EndOfMessage())
 
 
-async def tunnel(client: Wire, far: Wire) -> None:
+async def tunnel(client: StreamConnection, remote: StreamConnection) -> None:
     """Each direction ends by itself, so a half-closed connection still gets its answer."""
-    directions = asyncio.create_task(_copy(client, far)), asyncio.create_task(_copy(far, client))
+    directions = (
+        asyncio.create_task(client.copy_raw_to(remote)),
+        asyncio.create_task(remote.copy_raw_to(client)),
+    )
     try:
         # Clients and servers often reset a connection that they have finished with.
-        with suppress(ClientLeft):
+        with suppress(ClientLeftError):
             await asyncio.gather(*directions)
-    except Failure:
-        if not (client.reader.at_eof() or far.reader.at_eof()):
+    except HttpError:
+        if not (client.reader.at_eof() or remote.reader.at_eof()):
             raise
     finally:
-        await _stop(*directions)
-
-
-async def _copy(source: Wire, sink: Wire) -> None:
-    if early := source.http.trailing_data[0]:
-        await sink.write(early)
-    while data := await source.read():
-        await sink.write(data)
-    sink.end_writing()
-
-
-async def _stop(*tasks: asyncio.Task[None]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*directions)

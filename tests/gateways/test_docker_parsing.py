@@ -8,7 +8,7 @@ import h11
 import pytest
 
 from fumehood.gateways.docker import calls, documents, reach
-from fumehood.gateways.docker.wire import CallError
+from fumehood.gateways.http import HttpError
 
 pytestmark = pytest.mark.native
 
@@ -29,7 +29,7 @@ def test_a_target_spelt_anew_means_what_was_judged():
     for _ in range(5000):
         try:
             call = parse("/" + "".join(chance.choices(PIECES, k=chance.randint(1, 9))))
-        except CallError:
+        except HttpError:
             continue
         accepted += 1
         assert parse(call.target) == call
@@ -49,7 +49,7 @@ def test_any_body_is_judged_or_refused():
     chance, judged = random.Random(2), 0
     for _ in range(5000):
         body = {chance.choice(KEYS): any_value(chance, 4)}
-        with suppress(CallError):
+        with suppress(HttpError):
             document = documents.decode(json.dumps(body).encode())
             reach.Reach().add_container(documents.Struct(document))
             assert json.loads(documents.encode(document)) == body

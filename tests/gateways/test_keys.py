@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fumehood.gateways.variables import PLACEHOLDER
 from fumehood.gateways.web import keys
-from fumehood.gateways.web.masking import Mask
+from fumehood.gateways.web.relay import Mask
 from fumehood.policy.model import Credential, Policy
 from tests.gateways.web_bench import Bench, status_of
 from tests.gateways.web_world import PRIVATE, web_world

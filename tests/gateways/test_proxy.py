@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fumehood.gateways.web import proxy, serving
+from fumehood.gateways.http import HttpError
+from fumehood.gateways.web import proxy, server
 from fumehood.gateways.web.addresses import is_public, parse_authority
-from fumehood.gateways.web.outer_proxy import outer_proxy
-from fumehood.gateways.web.wire import Failure
+from fumehood.gateways.web.parent_proxy import parent_proxy
 from fumehood.policy.model import Policy
 from tests.gateways.web_bench import Bench, status_of
 from tests.gateways.web_world import PRIVATE, PUBLIC, web_world
@@ -192,7 +192,7 @@ def test_bad_requests_get_an_answer_and_reach_nothing(world):
 
 
 def test_connections_are_capped(world, monkeypatch):
-    monkeypatch.setattr(serving, "MAX_CONNECTIONS", 8)
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 8)
     with listing("site.test") as bench, ExitStack() as stack:
         *_, last, excess = (stack.enter_context(bench.connect()) for _ in range(9))
         assert status_of(excess.recv(1000)) == 503
@@ -231,8 +231,8 @@ def test_a_proxy_that_cannot_be_used_is_not_bypassed(world):
 )
 def test_no_proxy(exception, spared, chained):
     environment = {"https_proxy": "outer.test:3128", "no_proxy": exception}
-    assert not outer_proxy(environment, "https", spared, 443)
-    assert outer_proxy(environment, "https", chained, 443)[:2] == ("outer.test", 3128)
+    assert not parent_proxy(environment, "https", spared, 443)
+    assert parent_proxy(environment, "https", chained, 443)[:2] == ("outer.test", 3128)
 
 
 def test_an_address_is_no_more_public_in_another_form():
@@ -249,7 +249,7 @@ def test_an_address_is_no_more_public_in_another_form():
 def test_an_authority_is_refused_or_has_one_reading(text):
     try:
         name, port = parse_authority(text, 80)
-    except Failure:
+    except HttpError:
         return
     assert parse_authority(f"[{name}]:{port}" if ":" in name else f"{name}:{port}") == (name, port)
     assert not set(name) & set("@%/ \n[]")

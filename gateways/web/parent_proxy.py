@@ -1,4 +1,4 @@
-"""The caller's own proxy, as the usual variables name it."""
+"""Finds the parent proxy: the caller's own, as https_proxy and the like name it."""
 
 import base64
 import ipaddress
@@ -7,19 +7,19 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from fumehood.gateways.web.wire import Failure
+from fumehood.gateways.http import Headers, HttpError
 from fumehood.policy.credentials import is_loopback
 from fumehood.policy.hosts import address_of
 
 
-class OuterProxy(NamedTuple):
+class ParentProxy(NamedTuple):
     name: str
     port: int
     is_tls: bool
-    headers: list[tuple[bytes, bytes]]
+    headers: Headers
 
 
-def outer_proxy(environment: Mapping[str, str], scheme: str, name: str, port: int) -> OuterProxy | None:
+def parent_proxy(environment: Mapping[str, str], scheme: str, name: str, port: int) -> ParentProxy | None:
     def setting(variable: str) -> str:
         return environment.get(variable, environment.get(variable.upper(), "")).strip()
 
@@ -31,7 +31,7 @@ def outer_proxy(environment: Mapping[str, str], scheme: str, name: str, port: in
         return _parse(url if "://" in url else f"http://{url}")
     except ValueError:
         # Going direct instead would get round a proxy that the user relies on.
-        raise Failure(
+        raise HttpError(
             502, f"the caller's {scheme}_proxy or all_proxy is no http:// or https:// URL"
         ) from None
 
@@ -41,7 +41,7 @@ def has_tls_proxy(environment: Mapping[str, str]) -> bool:
     return any(url.strip().lower().startswith("https://") for url in urls)
 
 
-def _parse(url: str) -> OuterProxy:
+def _parse(url: str) -> ParentProxy:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError
@@ -50,7 +50,7 @@ def _parse(url: str) -> OuterProxy:
         secret = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
         headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(secret)))
     is_tls = parts.scheme == "https"
-    return OuterProxy(
+    return ParentProxy(
         parts.hostname.encode("idna").decode(), parts.port or (443 if is_tls else 80), is_tls, headers
     )
 
