@@ -1,1 +1,1 @@
-"""Judges each call of the Docker Engine API. Internal."""
+"""The Docker gateway, which judges each call of the Engine API. Start at `server`. Internal."""

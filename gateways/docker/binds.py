@@ -1,4 +1,4 @@
-"""Whether mounting a path of the host would take a container past the policy."""
+"""Judges one bind mount: whether that path of the host would take a container past the policy."""
 
 import errno
 import os
@@ -7,18 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fumehood.base.paths import is_within, parent
+from fumehood.gateways.docker.reasons import OUTSIDE_THE_ROOTS, ApprovalReason
 from fumehood.policy.rules import NO_ENGINE, Rank, Rule, Rules
 
 _MAX_LINKS = 40
 _MAX_STEPS = 256  # the gateway serves nobody else while it follows a path
-OUTSIDE = "docker: no mounts from outside the roots"
-
-
-class ApprovalReason(NamedTuple):
-    """A reason to ask."""
-
-    rule: str
-    detail: str = ""
 
 
 class Bind(NamedTuple):
@@ -26,7 +19,7 @@ class Bind(NamedTuple):
     is_read_only: bool = False
 
 
-class _UnsureError(Exception):
+class _UnresolvableError(Exception):
     """The engine would not find there what the session does."""
 
 
@@ -35,22 +28,22 @@ def _resolve(path: str, rules: Rules) -> str:
     here, links, steps, pending = "/", 0, 0, path.split("/")[::-1]
     while pending:
         if (steps := steps + 1) + len(pending) > _MAX_STEPS:
-            raise _UnsureError(f"which has over {_MAX_STEPS} parts")
+            raise _UnresolvableError(f"which has over {_MAX_STEPS} parts")
         name = pending.pop()
         if name in ("", ".", ".."):
             here = parent(here) if name == ".." else here
             continue
         here = os.path.join(here, name)
         if any(is_within(here, folder) for folder in rules.policy.kernel_folders):
-            raise _UnsureError("which leads into the kernel's own folders")
+            raise _UnresolvableError("which leads into the kernel's own folders")
         try:
             target = os.readlink(here)
         except OSError as error:
             if error.errno in (errno.EINVAL, errno.ENOENT):
                 continue
-            raise _UnsureError(f"which cannot be followed ({error.strerror})") from None
+            raise _UnresolvableError(f"which cannot be followed ({error.strerror})") from None
         if (links := links + 1) > _MAX_LINKS:
-            raise _UnsureError("which is a loop of symlinks")
+            raise _UnresolvableError("which is a loop of symlinks")
         here = "/" if target.startswith("/") else parent(here)
         pending += target.split("/")[::-1]
     return here
@@ -63,8 +56,8 @@ def _is_socket(path: str) -> bool:
         return False
 
 
-def denies_met(path: str, rules: Rules, *, is_written: bool) -> Iterator[Rule]:
-    """Those that cover the path, or anything that is or could be beneath it."""
+def overlapping_denies(path: str, rules: Rules, *, is_written: bool) -> Iterator[Rule]:
+    """The denies that cover the path, or anything that is or could be beneath it."""
     for action in ("read", "write") if is_written else ("read",):
         if (rule := rules.decide(action, path)).is_explicit_deny:
             yield rule
@@ -102,8 +95,8 @@ def _judge_resolved(path: str, bind: Bind, rules: Rules) -> ApprovalReason | Non
     places = (*rules.policy.roots, *rules.policy.allow_write, *rules.policy.git_folders)
     is_temporary = rules.decide("write", path).rank == Rank.TEMPORARY
     if not is_temporary and not any(is_within(path, place) for place in places):
-        return ApprovalReason(OUTSIDE, f"{mount}, outside the roots")
-    if rule := next(denies_met(path, rules, is_written=is_written), None):
+        return ApprovalReason(OUTSIDE_THE_ROOTS, f"{mount}, outside the roots")
+    if rule := next(overlapping_denies(path, rules, is_written=is_written), None):
         return ApprovalReason(rule.name, f"{mount}, over a denied path")
     if name := _closed_socket(path, rules):
         return ApprovalReason(name, f"{mount}, with a socket that is closed to the session")
@@ -112,12 +105,12 @@ def _judge_resolved(path: str, bind: Bind, rules: Rules) -> ApprovalReason | Non
 
 def judge_bind(bind: Bind, rules: Rules) -> ApprovalReason | None:
     if not bind.source.startswith("/") or "\0" in bind.source:
-        return ApprovalReason(OUTSIDE, f"mounts {bind.source}, which is not an absolute path")
+        return ApprovalReason(OUTSIDE_THE_ROOTS, f"mounts {bind.source}, which is not an absolute path")
     # The engine drops `name/..` unread from a bind's source, but not from a volume's device.
     for spelling in dict.fromkeys((os.path.normpath(bind.source), bind.source)):
         try:
             if reason := _judge_resolved(_resolve(spelling, rules), bind, rules):
                 return reason
-        except _UnsureError as why:
-            return ApprovalReason(OUTSIDE, f"mounts {bind.source}, {why}")
+        except _UnresolvableError as why:
+            return ApprovalReason(OUTSIDE_THE_ROOTS, f"mounts {bind.source}, {why}")
     return None

@@ -1,4 +1,4 @@
-"""A request as the engine will understand it. The engine gets it spelt anew from these parts."""
+"""Parses a request as the engine will understand it, and rebuilds it for the engine from those parts."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,8 +6,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import h11
 
-from fumehood.base.text import Json
-from fumehood.gateways.docker.documents import malformed
+from fumehood.gateways.docker.documents import JsonObject, malformed
 from fumehood.gateways.http import Headers
 
 MAX_PATH = 2048
@@ -16,7 +15,15 @@ _VERSION = re.compile(r"/v[0-9.]+(?=/)")
 _AUTHORITY = re.compile(r"\Ahttps?://[^/?]*")
 _FALSE = ("", "0", "no", "false", "none")
 FRAMING = (b"connection", b"keep-alive", b"transfer-encoding", b"trailer", b"upgrade")
-_OURS = (*FRAMING, b"host", b"content-length", b"content-type", b"expect", b"te", b"accept-encoding")
+_SET_BY_GATEWAY = (
+    *FRAMING,
+    b"host",
+    b"content-length",
+    b"content-type",
+    b"expect",
+    b"te",
+    b"accept-encoding",
+)
 
 
 @dataclass
@@ -26,7 +33,7 @@ class Call:
     path: str
     query: list[tuple[str, str]]
     headers: Headers
-    document: Json = field(default_factory=dict)
+    document: JsonObject = field(default_factory=dict)
 
     def values(self, parameter: str) -> list[str]:
         return [value for name, value in self.query if name == parameter]
@@ -46,7 +53,7 @@ class Call:
         return self.version + quote(self.path, safe="/:@") + query
 
     def request(self, framing: Headers) -> h11.Request:
-        kept = [(name, value) for name, value in self.headers if name not in _OURS]
+        kept = [(name, value) for name, value in self.headers if name not in _SET_BY_GATEWAY]
         headers = [(b"host", b"docker"), *kept, *framing]
         return h11.Request(method=self.method, target=self.target, headers=headers)
 
@@ -57,11 +64,11 @@ def is_clean(path: str) -> bool:
 
 
 def parse(request: h11.Request) -> Call:
-    spelt, _, query = _AUTHORITY.sub("", request.target.decode("latin-1")).partition("?")
+    raw_path, _, query = _AUTHORITY.sub("", request.target.decode("latin-1")).partition("?")
     if max(query.count("&") + 1, len(request.headers)) > MAX_FIELDS:
         raise malformed(f"it has over {MAX_FIELDS:,} parameters or headers")
     try:
-        path = unquote(spelt, errors="strict")
+        path = unquote(raw_path, errors="strict")
         parameters = parse_qsl(query, keep_blank_values=True, errors="strict")
     except ValueError:
         raise malformed("its URL is not UTF-8") from None

@@ -1,4 +1,4 @@
-"""JSON bodies, read so that the engine cannot find in them what the gateway did not.
+"""Reads a call's JSON body, so that the engine cannot find in them what the gateway did not.
 
 Go matches a field's name in any case, folds some other letters to ASCII, and merges an object that is
 given twice. No client relies on that, so whatever could be read in two ways is refused.
@@ -6,14 +6,15 @@ given twice. No client relies on that, so whatever could be read in two ways is 
 
 import json
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
-from fumehood.base.text import Json
 from fumehood.gateways.http import HttpError
 
 MAX_DOCUMENT = 4 << 20
 MAX_VALUES = 50_000  # a value of three bytes takes some eighty in memory
 
+JsonValue: TypeAlias = "bool | int | float | str | list[JsonValue] | JsonObject | None"
+JsonObject: TypeAlias = dict[str, JsonValue]
 Value = TypeVar("Value")
 
 
@@ -21,7 +22,7 @@ def malformed(cause: str) -> HttpError:
     return HttpError(400, f"fumehood: cannot judge this call: {cause}")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+def _without_repeats(pairs: list[tuple[str, JsonValue]]) -> JsonObject:
     if len(members := dict(pairs)) != len(pairs):
         raise malformed("an object in its body has a key twice")
     return members
@@ -34,18 +35,18 @@ def _has_too_many_values(body: bytes) -> bool:
     return len(pieces) > 4 * MAX_VALUES or sum(map(marks.count, (b",", b"[", b"{"))) > MAX_VALUES
 
 
-def encode(document: object) -> bytes:
+def encode(document: JsonValue) -> bytes:
     try:
         return json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
     except RecursionError:
         raise malformed("its body is nested too deeply") from None
 
 
-def decode(body: bytes) -> Json:
+def decode(body: bytes) -> JsonObject:
     if _has_too_many_values(body):
         raise malformed(f"its body has over {MAX_VALUES:,} values")
     try:
-        document = json.loads(body.decode().strip() or "null", object_pairs_hook=_without_repeats)
+        document: JsonValue = json.loads(body.decode().strip() or "null", object_pairs_hook=_without_repeats)
         encode(document)  # fails on half a surrogate pair, which Go would read as another character
     except (ValueError, RecursionError):
         raise malformed("its body is not JSON in UTF-8") from None
@@ -55,12 +56,15 @@ def decode(body: bytes) -> Json:
 
 
 class Struct:
-    """An object whose keys are fields, not data. Changes are made in the document."""
+    """An object read as Go reads a struct: names in any case, and null as the zero value.
 
-    def __init__(self, members: object) -> None:
+    Setting a field changes the document. A field of the wrong type refuses the call.
+    """
+
+    def __init__(self, members: JsonValue) -> None:
         if not isinstance(members, dict | None):
             raise malformed("its body has another value where an object belongs")
-        self._members: Json = {} if members is None else members
+        self._members: JsonObject = {} if members is None else members
         self._spellings = {name.lower(): name for name in self._members}
         if len(self._spellings) != len(self._members) or not all(map(str.isascii, self._members)):
             raise malformed("a field in its body is given twice, or its name is not ASCII")
@@ -68,10 +72,10 @@ class Struct:
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> JsonValue:
         return self._members.get(self._spellings.get(name.lower(), name))
 
-    def __setitem__(self, name: str, value: object) -> None:
+    def __setitem__(self, name: str, value: JsonValue) -> None:
         self._members[self._spellings.setdefault(name.lower(), name)] = value
 
     def _typed(self, name: str, kind: type[Value]) -> Value:
@@ -81,29 +85,33 @@ class Struct:
             raise malformed(f"{name} has the wrong type")
         return value
 
+    def _list(self, name: str) -> list[JsonValue]:
+        return self._typed(name, list)
+
     def text(self, name: str) -> str:
         return self._typed(name, str)
 
     def flag(self, name: str) -> bool:
         return self._typed(name, bool)
 
-    def mapping(self, name: str) -> Json:
+    def mapping(self, name: str) -> JsonObject:
         return self._typed(name, dict)
 
     def struct(self, name: str) -> "Struct":
         return Struct(self[name])
 
     def structs(self, name: str) -> list["Struct"]:
-        return [Struct(each) for each in self._typed(name, list)]
+        return [Struct(each) for each in self._list(name)]
 
     def texts(self, name: str) -> list[str]:
         """The engine takes a lone string for some lists."""
-        values = [self[name]] if isinstance(self[name], str) else self._typed(name, list)
-        if not all(isinstance(each, str) for each in values):
+        values = [self[name]] if isinstance(self[name], str) else self._list(name)
+        texts = [each for each in values if isinstance(each, str)]
+        if len(texts) != len(values):
             raise malformed(f"{name} has the wrong type")
-        return values
+        return texts
 
-    def set_beyond(self, known: frozenset[str]) -> list[str]:
+    def nonzero_except(self, known: frozenset[str]) -> list[str]:
         """The other fields that are not at their zero value. `known` is in lower case."""
         return [name for name, value in self._members.items() if value and name.lower() not in known]
 

@@ -1,7 +1,6 @@
-"""The real engine. Each call has a connection to itself, so none can spill into another."""
+"""A client of the Docker engine. Each call has a connection to itself, so none can spill into another."""
 
 import asyncio
-import json
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,21 +8,13 @@ from urllib.parse import quote
 
 import h11
 
-from fumehood.base.text import Json
+from fumehood.gateways.docker.answers import ContainerInfo, NetworkInfo, VolumeInfo, parse_answer
 from fumehood.gateways.docker.calls import is_clean
-from fumehood.gateways.docker.documents import malformed
+from fumehood.gateways.docker.documents import JsonObject, malformed
 from fumehood.gateways.http import HttpError, SocketConnection
 
 MAX_ANSWER = 16 << 20
 _TIMEOUT_SECONDS = 60
-
-
-def object_in(body: bytes) -> Json:
-    try:
-        document = json.loads(body)
-    except ValueError:
-        return {}
-    return document if isinstance(document, dict) else {}
 
 
 class Engine:
@@ -44,8 +35,8 @@ class Engine:
                 raise self.failure(error) from None
             yield connection
 
-    async def call(self, method: str, target: str) -> tuple[int, Json]:
-        """For the gateway's own needs."""
+    async def call(self, method: str, target: str) -> tuple[int, JsonObject]:
+        """A call of the gateway's own. Gives the status and the answer."""
         headers = [("host", "docker"), ("connection", "close")]
         headers += [("content-length", "0")] if method == "POST" else []
         try:
@@ -54,11 +45,11 @@ class Engine:
                     h11.Request(method=method, target=target, headers=headers), h11.EndOfMessage()
                 )
                 response = await connection.read_response_head()
-                return response.status_code, object_in(await connection.read_body(MAX_ANSWER))
+                return response.status_code, parse_answer(await connection.read_body(MAX_ANSWER))
         except (OSError, h11.ProtocolError) as error:
             raise self.failure(error) from None
 
-    async def _inspect(self, path: str) -> Json | None:
+    async def _inspect(self, path: str) -> JsonObject | None:
         if not is_clean(path):
             raise malformed("it holds a name that the engine cannot look up")
         status, answer = await self.call("GET", quote(path))
@@ -68,11 +59,14 @@ class Engine:
             raise HttpError(status if status >= 400 else 502, str(answer.get("message", "no answer")))
         return answer
 
-    async def container(self, name: str) -> Json | None:
-        return await self._inspect(f"/containers/{name.removeprefix('/')}/json")
+    async def container(self, name: str) -> ContainerInfo | None:
+        fields = await self._inspect(f"/containers/{name.removeprefix('/')}/json")
+        return ContainerInfo(fields) if fields else None
 
-    async def volume(self, name: str) -> Json | None:
-        return await self._inspect(f"/volumes/{name}")
+    async def volume(self, name: str) -> VolumeInfo | None:
+        fields = await self._inspect(f"/volumes/{name}")
+        return VolumeInfo(fields) if fields else None
 
-    async def network(self, name: str) -> Json | None:
-        return await self._inspect(f"/networks/{name}")
+    async def network(self, name: str) -> NetworkInfo | None:
+        fields = await self._inspect(f"/networks/{name}")
+        return NetworkInfo(fields) if fields else None

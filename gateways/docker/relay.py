@@ -1,15 +1,15 @@
 """Carries a judged call to the engine, and its answer back."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import h11
 
-from fumehood.base.text import Json
+from fumehood.gateways.docker.answers import parse_answer
 from fumehood.gateways.docker.calls import FRAMING, Call
 from fumehood.gateways.docker.documents import MAX_DOCUMENT, decode, encode, malformed
-from fumehood.gateways.docker.engine import MAX_ANSWER, object_in
+from fumehood.gateways.docker.engine import MAX_ANSWER
+from fumehood.gateways.docker.review import OnSuccess
 from fumehood.gateways.docker.routes import Route
 from fumehood.gateways.http import Headers, ResponseHead, SocketConnection, headers_except
 from fumehood.gateways.tasks import in_background
@@ -18,8 +18,8 @@ _FORMS = (b"application/x-www-form-urlencoded", b"multipart/")
 _RAW_STREAMS = (b"application/vnd.docker.raw-stream", b"application/vnd.docker.multiplexed-stream")
 
 
-async def take_body(client: SocketConnection, call: Call, route: Route) -> None:
-    """Reads all of it, unless it is a stream."""
+async def read_document(client: SocketConnection, call: Call, route: Route) -> None:
+    """Reads the whole body into `call`, unless it is a stream."""
     if route.body == "stream":
         return
     await client.continue_if_expected()
@@ -115,13 +115,13 @@ async def relay(client: SocketConnection, engine: SocketConnection, call: Call, 
 
 
 async def exchange(
-    engine: SocketConnection, call: Call, route: Route, on_success: Callable[[Json], Awaitable[None]]
+    engine: SocketConnection, call: Call, route: Route, on_success: OnSuccess
 ) -> list[h11.Event]:
-    """For a call that makes or removes something: that is noted, whether or not the client stays."""
+    """For a call that makes or removes something: that is recorded, whether or not the client stays."""
     request, body = _request(call, route)
     await engine.send(request, h11.Data(data=body), h11.EndOfMessage())
     head = await engine.read_response_head()
     answer = await engine.read_body(MAX_ANSWER)
     if head.status_code < 300:
-        await on_success(object_in(answer))
+        await on_success(parse_answer(answer))
     return [_for_client(head), h11.Data(data=answer), h11.EndOfMessage()]

@@ -1,4 +1,4 @@
-"""The Engine API's endpoints, each with the kind of judgement that it needs."""
+"""The Engine API's endpoints, each with the kind of check that it needs."""
 
 import re
 from typing import Literal, NamedTuple

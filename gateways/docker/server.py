@@ -1,20 +1,20 @@
-"""The session's Docker socket. Each call is read, judged, perhaps asked about, logged, and then sent on."""
+"""Serves the session's Docker socket: each call is read, judged, perhaps asked about, logged and sent on."""
 
 import asyncio
 import encodings.unicode_escape  # noqa: F401 (`printable` needs it, when Python's files may be out of reach)
 import socket
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
 
 import h11
 
-from fumehood.base.text import Json, printable
+from fumehood.base.text import printable
 from fumehood.gateways.docker import calls, relay
 from fumehood.gateways.docker.documents import encode, malformed
+from fumehood.gateways.docker.endpoint_checks import judge
 from fumehood.gateways.docker.engine import Engine
 from fumehood.gateways.docker.owned_resources import OwnedResources
-from fumehood.gateways.docker.review import RequestReview
+from fumehood.gateways.docker.review import OnSuccess, RequestReview
 from fumehood.gateways.http import HttpError, SocketConnection, accept_forever
 from fumehood.gateways.link import Link, Peer
 from fumehood.gateways.tasks import in_background, start_tracked
@@ -56,7 +56,7 @@ class _Gateway:
         # A container that is being made must be known before it can be ended.
         if pending := {*self._connections, *self._in_flight}:
             await asyncio.wait(pending, timeout=_IN_FLIGHT_SECONDS)
-        await self._owned.clear_up()
+        await self._owned.clean_up()
 
     async def _serve_connection(self, connection: socket.socket, peer: Peer) -> None:
         with connection, suppress(OSError, h11.ProtocolError):
@@ -84,10 +84,10 @@ class _Gateway:
                     engine=self._engine,
                     owned=self._owned,
                 )
-                await relay.take_body(client, review.call, review.route)
+                await relay.read_document(client, review.call, review.route)
             except h11.RemoteProtocolError:
                 raise malformed("it is not well-formed HTTP/1.1") from None
-            await self._clear(client, review)
+            await self._authorise(client, review)
             if await self._forward(client, review):
                 return False
         except HttpError as error:
@@ -97,10 +97,10 @@ class _Gateway:
             await _send_error(client, error, is_head=is_head)
         return client.is_reusable
 
-    async def _clear(self, client: SocketConnection, review: RequestReview) -> None:
+    async def _authorise(self, client: SocketConnection, review: RequestReview) -> None:
         """Returns only if the call may go ahead, and is in the log."""
         link, peer, outcome = self._link, review.peer, "passed"
-        while reasons := await review.judge():
+        while reasons := await judge(review):
             what, rule = printable(review.question(reasons)), reasons[0].rule
             if link.policy.audit:
                 await link.deny(peer, "docker", what[:MAX_QUESTION], rule, "it would ask", enforced=False)
@@ -133,9 +133,7 @@ class _Gateway:
                 raise
             raise self._engine.failure(error) from None
 
-    async def _exchange(
-        self, review: RequestReview, on_success: Callable[[Json], Awaitable[None]]
-    ) -> list[h11.Event]:
+    async def _exchange(self, review: RequestReview, on_success: OnSuccess) -> list[h11.Event]:
         async with self._engine.connect() as engine:
             return await relay.exchange(engine, review.call, review.route, on_success)
 

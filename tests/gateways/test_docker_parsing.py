@@ -3,11 +3,12 @@
 import json
 import random
 from contextlib import suppress
+from typing import get_args
 
 import h11
 import pytest
 
-from fumehood.gateways.docker import calls, documents, reach
+from fumehood.gateways.docker import access, calls, documents, endpoint_checks, routes
 from fumehood.gateways.http import HttpError
 
 pytestmark = pytest.mark.native
@@ -51,7 +52,11 @@ def test_any_body_is_judged_or_refused():
         body = {chance.choice(KEYS): any_value(chance, 4)}
         with suppress(HttpError):
             document = documents.decode(json.dumps(body).encode())
-            reach.Reach().add_container(documents.Struct(document))
+            access.HostAccess().add_container(documents.Struct(document))
             assert json.loads(documents.encode(document)) == body
             judged += 1
     assert judged > 1000
+
+
+def test_every_kind_of_endpoint_has_a_check():
+    assert set(endpoint_checks.CHECKS) == set(get_args(routes.Kind))

@@ -1,15 +1,13 @@
-"""What a container's settings reach for, read from the request alone. A field that is not known asks."""
+"""Reads from a container's settings what it would get of the host. An unknown field is a reason to ask."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fumehood.base.text import Json
-from fumehood.gateways.docker.binds import ApprovalReason, Bind
-from fumehood.gateways.docker.documents import Struct, field_names
+from fumehood.gateways.docker.binds import Bind
+from fumehood.gateways.docker.documents import JsonObject, Struct, field_names
+from fumehood.gateways.docker.reasons import PAST_THE_POLICY, ApprovalReason, unknown_settings, unsafe_setting
 
-PAST_THE_POLICY = "docker: no reach past the policy"
 NAMESPACES = ("NetworkMode", "PidMode", "IpcMode")  # those that can be another container's
 
 _CONFIG = field_names("""
@@ -54,18 +52,9 @@ class Volume(NamedTuple):
     is_read_only: bool = False
 
 
-def setting(name: str, value: object) -> ApprovalReason:
-    shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return ApprovalReason(PAST_THE_POLICY, f"sets {name}={shown}")
-
-
-def unknown_settings(fields: Struct, known: frozenset[str]) -> Iterator[ApprovalReason]:
-    return (setting(name, fields[name]) for name in fields.set_beyond(known))
-
-
 @dataclass
-class Reach:
-    """`reasons` stand as they are. The rest is judged against the disk and the engine."""
+class HostAccess:
+    """`reasons` follow from the request alone. `access_checks` judges the rest."""
 
     reasons: list[ApprovalReason] = field(default_factory=list)
     binds: list[Bind] = field(default_factory=list)
@@ -109,7 +98,7 @@ class Reach:
         options = set(",".join(rest[1:]).split(","))
         is_read_only = "ro" in options and options.isdisjoint(("rw", "z", "Z"))  # z relabels the source
         if options & _SHARING:
-            self.reasons.append(setting("Binds", spelling))
+            self.reasons.append(unsafe_setting("Binds", spelling))
         if "/" in source or source in ("", ".", ".."):
             self.binds.append(Bind(source, is_read_only))
         else:
@@ -122,7 +111,7 @@ class Reach:
             options = mount.struct("BindOptions")
             self.reasons += unknown_settings(options, _BIND_OPTIONS)
             if options.text("Propagation") in _SHARING:
-                self.reasons.append(setting("Propagation", options["Propagation"]))
+                self.reasons.append(unsafe_setting("Propagation", options["Propagation"]))
             self.binds.append(Bind(source, is_read_only and not options.flag("ReadOnlyNonRecursive")))
         elif kind == "volume":
             driver = mount.struct("VolumeOptions").struct("DriverConfig")
@@ -130,9 +119,9 @@ class Reach:
             if source:
                 self.volumes.append(Volume(source, is_read_only))
         elif kind not in ("tmpfs", "image"):
-            self.reasons.append(setting("a mount's Type", kind))
+            self.reasons.append(unsafe_setting("a mount's Type", kind))
 
-    def add_volume_driver(self, driver: str, options: Json, is_read_only: bool = False) -> None:
+    def add_volume_driver(self, driver: str, options: JsonObject, is_read_only: bool = False) -> None:
         """The local driver hands its options to mount(2), so a volume can be any mount at all."""
         flags = set(str(options.get("o", "")).split(","))
         if driver not in ("", "local"):
@@ -153,17 +142,19 @@ def _privileges(host: Struct) -> Iterator[ApprovalReason]:
     for name, safe in _SAFE_VALUES.items():
         value = host.text(name)
         if value and value not in safe and not (name in NAMESPACES and value.startswith("container:")):
-            yield setting(name, value)
+            yield unsafe_setting(name, value)
     for option in host.texts("SecurityOpt"):
         if option not in _NO_NEW_PRIVILEGES:
-            yield setting("SecurityOpt", "seccomp=(a profile)" if option.startswith("seccomp={") else option)
+            yield unsafe_setting(
+                "SecurityOpt", "seccomp=(a profile)" if option.startswith("seccomp={") else option
+            )
     for name in ("MaskedPaths", "ReadonlyPaths"):
         if host[name] is not None:  # an empty list lifts the defaults
-            yield setting(name, host[name])
+            yield unsafe_setting(name, host[name])
     if (driver := host.struct("LogConfig").text("Type")) not in _LOCAL_LOGS:
         yield ApprovalReason(PAST_THE_POLICY, f"uses the log driver {driver}")
     for name in host.mapping("Sysctls"):
         if not name.startswith("net."):
-            yield setting("Sysctls", name)
+            yield unsafe_setting("Sysctls", name)
     if (score := host["OomScoreAdj"]) and not (isinstance(score, int) and score > 0):
-        yield setting("OomScoreAdj", score)
+        yield unsafe_setting("OomScoreAdj", score)
