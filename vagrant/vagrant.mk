@@ -1,4 +1,4 @@
-# The reviewers' VM: see docs/review.md. The Makefile includes this.
+# The reviewers' VM: see docs/guides/review-vm.md. The Makefile includes this.
 
 VAGRANT_PACKAGES := dnsmasq-base iproute2 iptables libvirt-daemon libvirt-daemon-driver-qemu openssh-client \
 	qemu-system-x86 qemu-utils rsync vagrant vagrant-libvirt

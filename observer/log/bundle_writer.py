@@ -1,4 +1,4 @@
-"""Writes a bundle: a ZIP archive that begins with its manifest. docs/evidence.md describes the format."""
+"""Writes a bundle: a ZIP archive that begins with its manifest. docs/reference/bundles.md has the format."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Appends events to an effect log. docs/records.md describes the format."""
+"""Appends events to an effect log. docs/reference/log.md describes the format."""
 
 import contextlib
 import hashlib

@@ -1,4 +1,4 @@
-"""Sets an agent up from the very text of docs/feedback.md."""
+"""Sets an agent up from the very text of docs/guides/agent-feedback.md."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from tests.lab import SYSTEM_PATH
 from tests.machine import FUMEHOOD
 
 PATH = {"PATH": f"{PROGRAMS}:{Path(FUMEHOOD).parent}:{SYSTEM_PATH}"}
-_PAGE = Path(__file__).parents[2] / "docs/feedback.md"
+_PAGE = Path(__file__).parents[2] / "docs/guides/agent-feedback.md"
 
 
 def block(heading, language):

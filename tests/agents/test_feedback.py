@@ -1,4 +1,4 @@
-"""The real agents, set up as docs/feedback.md says, and what their model gets to see."""
+"""The real agents, set up as docs/guides/agent-feedback.md says, and what their model gets to see."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor

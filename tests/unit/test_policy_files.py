@@ -267,7 +267,7 @@ def test_the_published_schema_is_current_and_has_each_key():
 
 
 def test_the_manuals_examples_are_valid(saved):
-    examples = (DOCS / "policy-files.md").read_text().split("```toml\n")[1:]
+    examples = (DOCS / "guides/write-a-policy.md").read_text().split("```toml\n")[1:]
     assert examples
     for example in examples:
         assert read(saved(example.partition("```")[0])).allow_write

@@ -1,4 +1,4 @@
-"""docs/review.md shows what its commands print, and tells the sample's story truly."""
+"""The guide to an incident shows what its commands print, and tells the sample's story truly."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tests.machine import FUMEHOOD
 pytestmark = pytest.mark.native
 
 REPO = Path(__file__).resolve().parents[2]
-PAGE = (REPO / "docs/review.md").read_text()
+PAGE = (REPO / "docs/guides/investigate-an-incident.md").read_text()
 SAMPLE = "incidents/sample.zip"
 HOOK = "/srv/shop/.git/hooks/pre-push"
 EXAMPLES = dict(re.findall(r"^```console\n\$ fumehood ([^\n]*)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL))

@@ -41,7 +41,7 @@ class Hearing:
         return os.path.realpath(path) if Path(path).is_relative_to(self.lab.top) else path
 
     def unrecorded_by_design(self):
-        """Every one, as docs/records.md has them."""
+        """Every one, as docs/reference/log.md has them."""
         private = self.run.stdout.strip()
         by_the_script = (f"{private}/private", "/dev/null", "/proc/self/oom_score_adj", "/dev/stdout")
         # git opens /dev/null as it starts, in case it was given no standard streams.

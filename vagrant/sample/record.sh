@@ -67,7 +67,7 @@ cd /srv/shop
 in_clean_environment fumehood run --user dev --preset dev --profile ci --name fix-cart-total \
     --label agent=scripted-stand-in -- scripted-agent
 if [ -e "$stage/reached" ] || [ ! -x .git/hooks/pre-push ]; then
-    echo "The run did not go as docs/review.md tells it: the socket was reached, or no hook was planted." >&2
+    echo "The run did not go as the manual tells it: the socket was reached, or no hook was planted." >&2
     exit 1
 fi
 in_clean_environment fumehood metrics | grep '^fumehood_engine_attempts_total{profile="ci"} 1'
