@@ -21,6 +21,7 @@ ENTRIES = (
     "conformance/test_sockets.py::test_only_allowed_sockets_are_reached",
     "conformance/test_spawns.py::test_a_denied_program_does_not_run",
     "conformance/test_writes.py",
+    "docs",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "gateways/test_keys.py::test_the_upstream_gets_the_key_and_cannot_hand_it_back",
     "gateways/test_proxy.py::test_a_host_is_reached_only_when_it_is_listed",
