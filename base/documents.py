@@ -8,7 +8,6 @@ import stat
 from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 
 MAX_BYTES = 1 << 20
 # tomllib's time and memory grow with the square of the parts in a dotted key.
@@ -100,7 +99,7 @@ def _encoding(content: bytes) -> str:
     return "utf-8"
 
 
-def parse_toml(text: str, path: str) -> Json:
+def parse_toml(text: str, path: str) -> dict[str, object]:
     import tomllib
 
     too_deep = FumehoodError(f"{path} is nested too deeply", "Check that it is the right file.")

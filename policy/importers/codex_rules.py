@@ -5,7 +5,6 @@ import itertools
 import math
 import re
 import warnings
-from typing import Any
 
 from fumehood.base.errors import FumehoodError
 from fumehood.policy.importers.commands import CommandField, add_command
@@ -53,7 +52,7 @@ def _statements(text: str, file: str) -> list[ast.stmt]:
         raise FumehoodError(f"{file} cannot be read as Codex's rules", _FIX) from None
 
 
-def _prefix_rule(statement: ast.stmt) -> dict[str | None, Any] | None:
+def _prefix_rule(statement: ast.stmt) -> dict[str | None, object] | None:
     match statement:
         case ast.Expr(ast.Call(ast.Name("prefix_rule"), positional, named)) if all(
             each.arg for each in named

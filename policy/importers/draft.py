@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import is_within
@@ -139,14 +139,14 @@ class Draft:
         return lambda path: covered(self.absolute(path))
 
     def finish(self, origin: str) -> Imported:
-        rules: dict[str, Any] = {field: tuple(values) for field, values in self._rules.items()}
+        lists = {field: tuple(values) for field, values in self._rules.items()}
         self.narrower(
             "The policy binds the agent itself and all that it starts, and no approval lifts a rule. Writes "
             "outside the root and the host's Unix sockets are refused unless it allows them."
         )
-        rule_source = RuleSource(presets=tuple(self._presets), scrub_env=self.scrub_env, **rules)
+        rules = RuleSource(presets=tuple(self._presets), scrub_env=self.scrub_env)._replace(**lists)
         notices = (Notice(*kind, tuple(keys)) for kind, keys in self._notices.items())
-        return Imported(rule_source, origin, tuple(notices))
+        return Imported(rules, origin, tuple(notices))
 
     def _deny_glob(self, field: Deny, glob: str, key: str) -> None:
         absolute = self.absolute(glob)

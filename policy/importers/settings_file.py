@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from fumehood.base.documents import parse_toml, read_document
 from fumehood.base.errors import FumehoodError
@@ -34,9 +33,9 @@ def import_text(text: str, file: str, environment: Mapping[str, str]) -> Importe
     return codex.convert(Table(values, file), file, home)
 
 
-def _parse_json(text: str, file: str) -> dict[str, Any]:
+def _parse_json(text: str, file: str) -> dict[str, object]:
     try:
-        values: dict[str, Any] = json.loads(text)
+        values: dict[str, object] = json.loads(text)
     except RecursionError:
         raise FumehoodError(f"{file} is nested too deeply", _WHICH_FILE) from None
     except ValueError as error:
@@ -47,7 +46,7 @@ def _parse_json(text: str, file: str) -> dict[str, Any]:
     return values
 
 
-def _parse_toml(text: str, file: str) -> dict[str, Any]:
+def _parse_toml(text: str, file: str) -> dict[str, object]:
     try:
         return parse_toml(text, file)
     except FumehoodError as error:

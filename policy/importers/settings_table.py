@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from typing import Any, NoReturn
+from collections.abc import Collection, Iterator, Mapping
+from typing import NoReturn, TypeVar
 
 from fumehood.base.errors import FumehoodError
 
+T = TypeVar("T")
 _MAX_SHOWN = 200
 
 
 class Table:
     """Errors name keys and never values, which may be secrets."""
 
-    def __init__(self, values: dict[str, Any], file: str, key: str = "") -> None:
+    def __init__(self, values: Mapping[str, object], file: str, key: str = "") -> None:
         self.key = key
         self._values = {name: value for name, value in values.items() if value is not None}
         self._file = file
@@ -34,7 +35,7 @@ class Table:
     def refuse(self, name: str, fault: str) -> NoReturn:
         raise FumehoodError(f"{self._file}: {self.key_of(name)} {fault}", "Mend that key, and import again.")
 
-    def take(self, name: str) -> Any:
+    def take(self, name: str) -> object:
         self._read.add(name)
         return self._values.get(name)
 
@@ -42,10 +43,10 @@ class Table:
         return isinstance(self._values.get(name), dict)
 
     def table(self, name: str) -> "Table":
-        if name in self and not self.holds_table(name):
+        if not isinstance(values := self._values.get(name, {}), dict):
             self.refuse(name, "must be a table of keys")
         if name not in self._opened:
-            self._opened[name] = Table(self._values.get(name, {}), self._file, self.key_of(name))
+            self._opened[name] = Table(values, self._file, self.key_of(name))
         return self._opened[name]
 
     def tables(self, name: str) -> list["Table"]:
@@ -83,9 +84,10 @@ class Table:
                 inner = Table(value if isinstance(value, dict) else {}, self._file, self.key_of(name))
                 yield from [*map(inner.key_of, inner)] or [inner.key]
 
-    def _list(self, name: str, kind: type, plural: str) -> list[Any]:
+    def _list(self, name: str, kind: type[T], plural: str) -> list[T]:
         value = self.take(name)
         items = [] if value is None else value if isinstance(value, list) else [value]
-        if not all(isinstance(item, kind) for item in items):
+        fitting = [item for item in items if isinstance(item, kind)]
+        if len(fitting) < len(items):
             self.refuse(name, f"must be a list of {plural}")
-        return items
+        return fitting
