@@ -22,16 +22,13 @@ from fumehood.policy.rules import Rank, Rules
 from fumehood.policy.sources.gather import HOST_POLICY
 
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+_SHORT = 200  # a longer path could be too deep for recursion
 
 
 class Resolved(NamedTuple):
     rules: Rules
     matches: Matches
     gaps: list[Gap]  # in the rules as they were given
-
-
-def _real(paths: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(os.path.realpath, paths)))
 
 
 class Resolver(Host):
@@ -41,28 +38,30 @@ class Resolver(Host):
         self._uid = uid
         self._mounts = mounts
         self._allows: list[str] = []
+        self._real_paths: dict[str, str] = {}
 
     def resolve(
-        self, rule_sources: Sequence[RuleSource], records: Iterable[str], scratch: str, *, audit: bool = False
+        self, sources: Sequence[RuleSource], records: Iterable[str], scratch: str, *, audit: bool = False
     ) -> Resolved:
-        files = [parent(HOST_POLICY), *(each.file for each in rule_sources if each.file)]
+        self._real_paths.clear()
+        files = [parent(HOST_POLICY), *(each.file for each in sources if each.file)]
         defaults = Policy(
             audit=audit,
-            shared_memory=_real(filter(os.path.isdir, ["/dev/shm"])),
-            service_sockets=_real(host_defaults.SERVICE_SOCKETS),
-            engine_sockets=_real(host_defaults.engine_sockets(self.environment, self._home, self._uid)),
+            shared_memory=self._real(filter(os.path.isdir, ["/dev/shm"])),
+            service_sockets=self._real(host_defaults.SERVICE_SOCKETS),
+            engine_sockets=self._real(host_defaults.engine_sockets(self.environment, self._home, self._uid)),
             kernel_folders=host_defaults.kernel_folders(self._mounts),
-            installation=_real(host_defaults.installation(sys.argv[0])),
-            policy_files=(*_real(files), *(link for file in files for link in self.links_on(file))),
-            records=_real(records),
-            temporary_folders=_real(host_defaults.temporary_folders(self.environment, self._uid)),
+            installation=self._real(host_defaults.installation(sys.argv[0])),
+            policy_files=(*self._real(files), *(link for file in files for link in self.links_on(file))),
+            records=self._real(records),
+            temporary_folders=self._real(host_defaults.temporary_folders(self.environment, self._uid)),
             scratch=scratch,
             home=os.path.realpath(self._home),
             cwd=os.getcwd(),
         )
-        policy, gaps = combine(rule_sources, self, defaults)
+        policy, gaps = combine(sources, self, defaults)
         if policy.limits_network:
-            resolvers = _real(host_defaults.RESOLVER_SOCKETS)
+            resolvers = self._real(host_defaults.RESOLVER_SOCKETS)
             policy = policy._replace(
                 service_sockets=tuple(each for each in policy.service_sockets if each not in resolvers)
             )
@@ -77,7 +76,18 @@ class Resolver(Host):
         return Resolved(rules, matches, [*gaps, *unfollowed, *_tracked_by_git(rules, matches)])
 
     def real(self, path: str) -> str:
-        return os.path.realpath(path)
+        """As `os.path.realpath`, but it looks only once at a folder that many paths share."""
+        folder, _, name = path.rpartition("/")
+        is_plain = name and path[0] == "/" and path[1] != "/" and path == os.path.normpath(path)
+        if not is_plain or len(path) > _SHORT:
+            return os.path.realpath(path)
+        if path not in self._real_paths:
+            place = f"{self.real(folder).rstrip('/') if folder else ''}/{name}"
+            self._real_paths[path] = os.path.realpath(place) if os.path.islink(place) else place
+        return self._real_paths[path]
+
+    def _real(self, paths: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self.real, paths)))
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(path)
@@ -99,11 +109,13 @@ class Resolver(Host):
         return roots
 
     def git_folders(self, roots: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
-        return _real(folder for root in roots for folder in git.outside_folders(root))
+        return self._real(folder for root in roots for folder in git.outside_folders(root))
 
     def enclosing_git_folders(self, roots: tuple[str, ...]) -> tuple[str, ...]:
         tops = {top for root in roots if (top := git.top_level(root)) and top != root}
-        return _real(each for top in sorted(tops) for each in git.outside_folders(top) or [f"{top}/.git"])
+        return self._real(
+            each for top in sorted(tops) for each in git.outside_folders(top) or [f"{top}/.git"]
+        )
 
     def note_allow(self, path: str) -> None:
         self._allows.append(path)
@@ -113,7 +125,7 @@ class Resolver(Host):
         homes = [self._home]
         with suppress(KeyError):
             homes.append(pwd.getpwuid(self._uid).pw_dir or "/")
-        too_wide = _real(homes)
+        too_wide = self._real(homes)
         for root in (git.top_level(here), here):
             if root and not any(is_within(folder, root) for folder in too_wide):
                 return root
