@@ -36,7 +36,7 @@ def effective_policy(
 
     caller = invocation.caller
     current_folder()
-    rule_sources, _ = gather_rules(options, caller, [])
+    sources, _ = gather_rules(options, caller, [])
     home = home_of(caller.user, caller.environment)
     resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
     records = record_folders(invocation.state(options))
@@ -45,7 +45,7 @@ def effective_policy(
     except FumehoodError:
         scratch = "/tmp/fumehood-ID"
     with file_rights_of(caller.user) if os.geteuid() != caller.user.uid else nullcontext():
-        rules, matches, gaps = resolver.resolve(rule_sources, records, scratch)
+        rules, matches, gaps = resolver.resolve(sources, records, scratch)
         held = held_policy(rules.policy, matches)
     return SessionPolicyInfo(
         None, None if options.backend == "auto" else options.backend, rules.policy, held, gaps

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from fumehood.base.text import counted, printable
+from fumehood.base.text import printable
 from fumehood.policy.model import Policy
 from fumehood.policy.views import stand_ins
 
@@ -60,12 +60,9 @@ def _lines(policy: Policy) -> Iterator[str]:
     yield from line("- no running", [*policy.deny_exec, *policy.deny_commands])
     yield from line("- no connecting", policy.deny_sockets)
     yield "- no changing Fumehood, its policy or its records, and no signals to processes outside"
-    if policy.scrub_env:
-        yield "Secret-shaped environment variables have been removed."
-    if policy.max_execs:
-        yield f"At most {counted(policy.max_execs, 'program')} may be started in all."
-    if policy.timeout:
-        yield f"The session ends {policy.timeout:,.15g} s after its start."
+    for field, row in sorted(policy.rows.items(), key=lambda each: each[1].key):
+        if row.told and (value := getattr(policy, field)) != row.kind.default:
+            yield row.told(value)
     yield "`fumehood policy check write|read|exec|connect TARGET` answers for one target."
     yield "If the work needs more, tell the user which path, and why."
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 
@@ -10,12 +9,17 @@ _MAX_PATH_BYTES = 4095
 _VARIABLE = r"\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})(?=/|\Z)"
 
 
-class Anchors(NamedTuple):
-    home: str
-    folder: str
-    environment: Mapping[str, str]
-    roots: tuple[str, ...] | None = None  # None while they are being worked out
-    git_folders: tuple[str, ...] = ()
+class Anchors:
+    def __init__(
+        self,
+        home: str,
+        folder: str,
+        environment: Mapping[str, str],
+        roots: tuple[str, ...] | None = None,  # None while they are being worked out
+        git_folders: tuple[str, ...] = (),
+    ) -> None:
+        self.home, self.folder, self.environment = home, folder, environment
+        self.roots, self.git_folders = roots, git_folders
 
 
 def is_bare_name(spelling: str) -> bool:

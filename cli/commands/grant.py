@@ -8,22 +8,18 @@ from fumehood.base.status import YES
 from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.observer.log.reader import LogReader
+from fumehood.policy import kinds
 from fumehood.policy.spelling import Anchors, check_spelling, expand, is_bare_name
+from fumehood.policy.table import GRANTABLE, ROWS
 from fumehood.protocol import control
-
-_FLAGS = (
-    ("--allow-write", "allow_write", "PATH"),
-    ("--allow-socket", "allow_sockets", "PATH"),
-    ("--only-exec", "only_exec", "PROGRAM"),
-)
 
 
 def _absolute(field: str, spelling: str, anchors: Anchors) -> list[str]:
     """Symlinks are left for the supervisor, which knows those that the session could have made."""
     check_spelling(spelling)
-    if field == "allow_sockets" and (spelling := spelling.removeprefix("unix://")).startswith("@"):
+    if ROWS[field].kind is kinds.SOCKETS and (spelling := spelling.removeprefix("unix://")).startswith("@"):
         return [spelling]
-    if field == "only_exec" and is_bare_name(spelling):
+    if ROWS[field].kind is kinds.PROGRAMS and is_bare_name(spelling):
         if not (found := shutil.which(spelling, path=anchors.environment.get("PATH"))):
             raise FumehoodError(f"no program named {spelling} is on PATH", "Give its path.")
         spelling = found
@@ -35,11 +31,12 @@ def _absolute(field: str, spelling: str, anchors: Anchors) -> list[str]:
 
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_session()
-    for flag, field, metavar in _FLAGS:
+    for field in GRANTABLE:
+        flag, metavar = ROWS[field].flag, ROWS[field].metavar
         parser.add_argument(flag, dest=field, metavar=metavar, type=not_empty, action="append", default=[])
     options = invocation.parse(parser)
-    if not any(getattr(options, field) for _, field, _ in _FLAGS):
-        parser.error(f"nothing to grant: give {', '.join(flag for flag, _, _ in _FLAGS)}")
+    if not any(getattr(options, field) for field in GRANTABLE):
+        parser.error(f"nothing to grant: give {', '.join(ROWS[field].flag for field in GRANTABLE)}")
     state = invocation.state(options)
     summary = invocation.find(state, options.session)
     if not summary.is_live:
@@ -51,7 +48,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     anchors = Anchors(header["home"], os.getcwd(), invocation.caller.environment, tuple(header["roots"]))
     wanted = {
         field: [path for each in getattr(options, field) for path in _absolute(field, each, anchors)]
-        for _, field, _ in _FLAGS
+        for field in GRANTABLE
     }
     answer = control.request(state, summary.session, "grant", rules=wanted, **invocation.signature())
     print("\n".join(map(printable, answer["notes"])))

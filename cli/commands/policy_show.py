@@ -6,6 +6,7 @@ from fumehood.base.status import YES
 from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.observer.receipt.text import section
+from fumehood.policy.kinds import Limit
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import ACTIONS, Action, Rank, Rule, Rules
 
@@ -32,38 +33,21 @@ def _lines(rules: Rules, action: Action) -> Iterator[str]:
         yield _with_source(f"{'allow' if rule.allows else 'deny':6}{name}{where}", rule.source)
 
 
-def _commands(policy: Policy) -> Iterator[str]:
-    for verb, commands in (("deny", policy.deny_commands), ("ask", policy.ask_commands)):
-        for name in (f"{verb}-command {command}" for command in commands):
-            yield _with_source(f"{verb:6}{name}", policy.sources.get(name, COMMAND_LINE))
-
-
-def _network(policy: Policy) -> Iterator[str]:
-    for name in (f"only-host {host}" for host in policy.only_hosts):
-        yield _with_source(f"allow {name}", policy.sources.get(name, COMMAND_LINE))
-    yield f"deny  {policy.network_rule}" if policy.limits_network else "allow default: any IP address"
-    yield from (f"key   {credential}, kept outside" for credential in policy.credentials)
-    if policy.docker_socket:
-        yield (
-            f"docker {policy.docker_socket}, through the gateway"
-            + ", BuildKit included" * policy.allow_buildkit
-        )
-
-
-def _environment(policy: Policy) -> Iterator[str]:
-    if policy.scrub_env:
-        yield "drop secret-shaped variables" + (f", but {', '.join(policy.keep_env)}" * bool(policy.keep_env))
-    yield from (f"{name}={value}, unless it is set" for name, value in policy.env_defaults.items())
-
-
-def _limits(policy: Policy) -> Iterator[str]:
-    for name, value, unit in (
-        ("timeout", policy.timeout, " s"),
-        ("max-execs", policy.max_execs, ""),
-        ("ask-timeout", policy.ask_timeout, " s"),
-    ):
-        if value:
-            yield _with_source(f"{name} {value:.15g}{unit}", policy.sources.get(name, COMMAND_LINE))
+def _row_lines(policy: Policy) -> Iterator[tuple[str, str]]:
+    """What the table of rules shows, each line beside the title of its section."""
+    for field, row in policy.rows.items():
+        if row.shown is None:
+            continue
+        (title, line), value = row.shown, getattr(policy, field)
+        if not isinstance(line, str):
+            if text := line(policy):
+                yield title, text
+        elif isinstance(row.kind, Limit):
+            if value:
+                yield title, _with_source(line.format(value), policy.source_of(field))
+        else:
+            for entry in row.kind.texts(value):
+                yield title, _with_source(line.format(entry), policy.source_of(field, entry))
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -84,14 +68,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         ]
         print_json({**policy.to_json(), "rules": listed, "gaps": [gap._asdict() for gap in info.gaps]})
         return YES
-    sections: dict[str, Iterator[str]] = {action: _lines(rules, action) for action in ACTIONS}
-    sections |= {
-        "commands": _commands(policy),
-        "network": _network(policy),
-        "env": _environment(policy),
-        "limits": _limits(policy),
-        "gaps": (f"{gap.code}: {gap.text}" for gap in info.gaps),
-    }
+    sections: dict[str, list[str]] = {action: list(_lines(rules, action)) for action in ACTIONS}
+    for title, line in _row_lines(policy):
+        sections.setdefault(title, []).append(line)
+    sections["gaps"] = [f"{gap.code}: {gap.text}" for gap in info.gaps]
     print(f"The rules of session {info.session}" if info.session else "The rules that `run` would use here")
     print("".join(map(section, sections, sections.values())), end="")
     return YES

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import parent
@@ -18,18 +17,13 @@ _SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
 _MERGED = re.compile(r"/(?:s?bin|lib(?:64)?)(?:/|$)")
 _VERSION = "0123456789."
 _MAX_LESSONS = 256
-_PRESET_RULES = {
-    "allow_write": "allow-write",
-    "allow_sockets": "allow-socket",
-    "deny_write": "deny-write",
-    "deny_read": "deny-read",
-}
+_PRESET_RULES = ("allow_write", "allow_sockets", "deny_write", "deny_read")
 
 
 def recorded_policy(replay: Replay) -> Policy:
     try:
         policy = Policy.from_json(replay.header.get("policy", {}))
-        paths = [path for field in policy if isinstance(field, tuple) for path in field]
+        paths = list(policy.entries())
         if len(paths) > 2 * MAX_RULES or any(
             len(path) > MAX_PATH for path in (*paths, replay.home, replay.cwd)
         ):
@@ -48,14 +42,10 @@ def recorded_policy(replay: Replay) -> Policy:
 
 def _as_it_was_there(preset: RuleSource, recorded: Policy) -> RuleSource:
     """A preset that the session had also brings what its variables, links and conditions came to."""
-    fields: dict[str, Any] = {
+    fields = {
         field: getattr(preset, field)
-        + tuple(
-            path
-            for path in getattr(recorded, field)
-            if recorded.sources.get(f"{flag} {path}") == preset.source
-        )
-        for field, flag in _PRESET_RULES.items()
+        + tuple(path for path in getattr(recorded, field) if recorded.source_of(field, path) == preset.source)
+        for field in _PRESET_RULES
     }
     return preset._replace(deny_write_existing=(), **fields)
 

@@ -298,8 +298,8 @@ class WhatIf:
         for rule_source in self.host.rule_sources:
             if rule_source.folder:
                 yield f"relative paths in {rule_source.source} start at {rule_source.folder}"
-            spellings = (each for field in rule_source if isinstance(field, tuple) for each in field)
-            if any(str(each).startswith("${") for each in spellings) and rule_source.source not in had:
+            spellings = rule_source.entries()
+            if any(each.startswith("${") for each in spellings) and rule_source.source not in had:
                 yield f"variables in {rule_source.source} took their fallbacks: no environment is recorded"
         for spelling, exe in self.host.guesses:
             yield f"'{spelling}' was taken to mean {exe}"

@@ -93,7 +93,7 @@ class _Learner:
         own = own_rules(policy, [self._presets[name] for name in policy.presets if name in self._presets])
         temporary = set(filter(self._is_temporary, self._targets["write"]))
         folders = self._folders(self._targets["write"] - temporary)
-        rule_source = own._replace(
+        learnt = own._replace(
             private_tmp=own.private_tmp or bool(temporary),
             allow_write=(*own.allow_write, *self._spelt("allow_write", folders)),
             allow_sockets=(*own.allow_sockets, *self._spelt("allow_sockets", self._sockets())),
@@ -104,12 +104,12 @@ class _Learner:
             Withheld(field, from_home(path, policy.home), reason)
             for (field, path), reason in sorted(self._withheld.items())
         ]
-        if sum(len(entries) for entries in rule_source if isinstance(entries, tuple)) > MAX_RULES:
+        if len(list(learnt.entries())) > MAX_RULES:
             self._notes.append(f"There are more than {MAX_RULES:,} rules here: merge some before use.")
         if withheld:
             self._notes.append("The run also used what is commented out below. Allow it only if you mean to.")
         comments = [*self._origin(), *self._still_refused(), *self._notes, *self._preset_advice(folders)]
-        return Lesson(rule_source, comments, withheld)
+        return Lesson(learnt, comments, withheld)
 
     def _seen_hazards(self, runs_later: Callable[[str], str | None]) -> Iterator[tuple[str, str]]:
         for run in self._receipt["ran"]:

@@ -1,26 +1,11 @@
 """Spells the rules of a recorded session again, as a policy file would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fumehood.base.paths import is_within, rebase
-from fumehood.policy import globs
+from fumehood.policy import globs, kinds
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.sources.gather import HOST_POLICY
-
-# The word that starts the name of each field's rules.
-_RULE_WORDS = {
-    "roots": "root",
-    "allow_write": "allow-write",
-    "deny_write": "deny-write",
-    "deny_read": "deny-read",
-    "allow_sockets": "allow-socket",
-    "deny_sockets": "deny-socket",
-    "deny_exec": "deny-exec",
-    "only_exec": "only-exec",
-    "deny_commands": "deny-command",
-    "ask_commands": "ask-command",
-    "only_hosts": "only-host",
-}
 
 
 def from_home(path: str, home: str) -> str:
@@ -30,39 +15,25 @@ def from_home(path: str, home: str) -> str:
 def own_rules(policy: Policy, presets: Sequence[RuleSource]) -> RuleSource:
     """Leaves to the host's policy, and to `presets`, the rules that they will bring again."""
     returning = {HOST_POLICY, *(preset.source for preset in presets)}
-    names = [preset.source.removeprefix("preset ") for preset in presets]
     nested = {name for preset in presets for name in preset.presets}
 
-    def entries(field: str) -> tuple[str, ...]:
-        word = _RULE_WORDS[field]
-        own = [
-            path for path in getattr(policy, field) if policy.sources.get(f"{word} {path}") not in returning
-        ]
-        if field in ("deny_write", "deny_read"):
-            own = _for_all_roots(own, [*map(globs.escape, policy.roots)])
-        return tuple(from_home(path, policy.home) for path in own)
+    def own(field: str) -> object:
+        kind, value = policy.rows[field].kind, getattr(policy, field)
+        brought = [getattr(preset, field) for preset in presets]
+        if isinstance(kind, kinds.Entries) and kind.is_resolved:
+            entries = [each for each in value if policy.source_of(field, each) not in returning]
+            if kind is kinds.GLOBS:
+                entries = _for_all_roots(entries, [*map(globs.escape, policy.roots)])
+            return tuple(from_home(each, policy.home) for each in entries)
+        if isinstance(kind, kinds.Entries | kinds.Pairs):
+            names = [name for name in value if not any(name in each for each in brought)]
+            return {name: value[name] for name in names} if isinstance(value, Mapping) else tuple(names)
+        if isinstance(kind, kinds.Switch) and value in brought:
+            return kind.default
+        return from_home(value, policy.home) if isinstance(value, str) else value
 
-    return RuleSource(
-        presets=tuple(name for name in names if name not in nested),
-        private_tmp=policy.private_tmp and not any(preset.private_tmp for preset in presets),
-        scrub_env=policy.scrub_env and not any(preset.scrub_env for preset in presets),
-        keep_env=tuple(
-            name for name in policy.keep_env if not any(name in each.keep_env for each in presets)
-        ),
-        env_defaults={
-            name: value
-            for name, value in policy.env_defaults.items()
-            if not any(name in preset.env_defaults for preset in presets)
-        },
-        timeout=policy.timeout,
-        max_execs=policy.max_execs,
-        ask_timeout=policy.ask_timeout,
-        network_enabled=policy.network_enabled,
-        credentials=policy.credentials,
-        docker_socket=policy.docker_socket and from_home(policy.docker_socket, policy.home),
-        allow_buildkit=policy.allow_buildkit,
-        coarse_feedback=policy.coarse_feedback and not any(preset.coarse_feedback for preset in presets),
-    )._replace(**{field: entries(field) for field in _RULE_WORDS})  # type: ignore[arg-type]
+    names = tuple(each.preset for each in presets if each.preset and each.preset not in nested)
+    return RuleSource(presets=names)._replace(**{field: own(field) for field in policy.rows})
 
 
 def _for_all_roots(paths: list[str], roots: Sequence[str]) -> list[str]:

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from fumehood.policy.model import RuleSource
+from fumehood.policy.sources import PRESET_FOLDER
 
 HOST_POLICY = "/etc/fumehood/policy.toml"
-AGENT_PRESETS = ("claude", "codex")
 
 
 class Gathered(NamedTuple):
@@ -29,8 +29,7 @@ def gather(
 
     An implied preset is added to the `presets` of the flags, which come last.
     """
-    program = os.path.basename(command[0]) if command else None
-    implied = program if program in AGENT_PRESETS and not flags.presets and not policy_files else None
+    implied = _implied_by(command[0]) if command and not flags.presets and not policy_files else None
     if implied:
         flags = flags._replace(presets=(implied,))
     of_host: list[RuleSource] = []
@@ -39,25 +38,35 @@ def gather(
     if has_host_policy or policy_files:
         from fumehood.policy.sources.policy_file import read_host_policy, read_policy_file
 
-        if has_host_policy and (rule_source := read_host_policy(HOST_POLICY)):
-            of_host.append(rule_source)
+        if has_host_policy and (found := read_host_policy(HOST_POLICY)):
+            of_host.append(found)
         files = [read_policy_file(path, descriptors, rights) for path in dict.fromkeys(policy_files)]
     return Gathered([*of_host, *_presets([*of_host, *files, flags]), *files, flags], implied)
+
+
+def _implied_by(program: str) -> str | None:
+    """Only the preset of the program's own name is read, and most programs have none."""
+    name = os.path.basename(program)
+    if f"{name}.toml" not in os.listdir(PRESET_FOLDER):
+        return None
+    from fumehood.policy.sources.preset_files import read_preset
+
+    return name if read_preset(name).implied else None
 
 
 def _may_exist(path: str) -> bool:
     return os.path.lexists(os.path.dirname(path))
 
 
-def _presets(rule_sources: Sequence[RuleSource]) -> list[RuleSource]:
-    """Those that `rule_sources` name, and those that they name in turn, each once."""
+def _presets(sources: Sequence[RuleSource]) -> list[RuleSource]:
+    """Those that `sources` name, and those that they name in turn, each once."""
     loaded: dict[str, RuleSource] = {}
-    pending = list(rule_sources)
-    for rule_source in pending:
-        for name in rule_source.presets:
+    pending = list(sources)
+    for source in pending:
+        for name in source.presets:
             if name not in loaded:
                 from fumehood.policy.sources.preset_files import load_preset
 
-                loaded[name] = load_preset(name, rule_source.source)
+                loaded[name] = load_preset(name, source.source)
                 pending.append(loaded[name])
     return list(loaded.values())

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from fumehood.base.documents import decode_document, descriptor_named, parse_toml, read_bytes
 from fumehood.base.errors import FumehoodError
 from fumehood.policy.model import RuleSource
-from fumehood.policy.sources.document import to_rule_source
+from fumehood.policy.sources.preset_files import BUILT_IN
 
 _WHAT = "policy file"
 
@@ -78,5 +78,8 @@ def _parse(content: bytes, origin: RuleSource) -> RuleSource:
     from fumehood.policy.sources.validation import validate
 
     document = parse_toml(decode_document(content, origin.source, _WHAT), origin.source)
+    # A copy of a preset is a valid policy file, of which only the rules count.
+    if isinstance(document.get(BUILT_IN), dict):
+        del document[BUILT_IN]
     validate(document, origin.source)
-    return to_rule_source(document, origin)
+    return origin.with_document(document)

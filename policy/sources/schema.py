@@ -1,23 +1,30 @@
-"""The shape of a policy file. Importing it costs pydantic's start-up."""
+"""The shape of a policy file, made from the table of rules. Importing it costs pydantic's start-up."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    create_model,
+)
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 from fumehood.base.units import DURATION_PATTERN, parse_duration
+from fumehood.policy import kinds
 from fumehood.policy.commands import normal_form
 from fumehood.policy.credentials import check_credential
 from fumehood.policy.hosts import parse_host
 from fumehood.policy.model import MAX_RULES
-from fumehood.policy.sources.document import to_credential
+from fumehood.policy.table import ROWS, SECTIONS, keys_of, with_additions
 
 MAX_ENTRY_LENGTH = 4096
 _MAX_SECONDS = 10**14
-_MAX_EXECS = 2**31 - 1
 
 
 def _text(value: str) -> str:
@@ -89,35 +96,6 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Files(_Table):
-    """What a session may write and read."""
-
-    roots: Entries = _key("Workspace roots.", ["."])
-    allow_write: Entries = _key("Writable, but no workspace: caches, an agent's own state.", ["~/.cache/pip"])
-    deny_write: Entries = _key("Paths or globs that cannot be changed or made.", [":roots/.git/hooks"])
-    deny_write_existing: Entries = _key(
-        "As deny_write, for those that are there when the session starts.", [":roots/.envrc"]
-    )
-    deny_read: Entries = _key("Paths or globs that cannot be read, nor used otherwise.", [":roots/**/.env"])
-    private_tmp: bool = _key("Gives the session its own /tmp and runtime folder.", True)
-
-
-class Sockets(_Table):
-    """Which Unix sockets a session may connect to."""
-
-    allow: Entries = _key("Sockets that it may connect to.", ["/run/postgresql"])
-    deny: Entries = _key("Sockets that it may not connect to.", [":roots/admin.sock"])
-
-
-class Exec(_Table):
-    """What a session may run. A program is a path, a folder, or a name on PATH."""
-
-    deny: Entries = _key("Programs that may not run.", ["terraform"])
-    only: Entries = _key("The only programs that may run.", ["/usr/bin"])
-    deny_commands: Commands = _key("Commands that may not run: a program and its first words.", ["git push"])
-    ask_commands: Commands = _key("Commands that wait for a person's approval.", ["npm publish"])
-
-
 class Credential(_Table):
     """A key that stays outside the session."""
 
@@ -129,7 +107,7 @@ class Credential(_Table):
 
 
 def _check_credential(table: Credential) -> None:
-    check_credential(to_credential(table.model_dump(exclude_unset=True)))
+    check_credential(kinds.Credential.from_toml(table.model_dump(exclude_unset=True)))
 
 
 def _check_distinct(tables: list[Credential]) -> None:
@@ -141,77 +119,50 @@ def _check_distinct(tables: list[Credential]) -> None:
 Credentials = Annotated[
     list[Annotated[Credential, _checked_by(_check_credential)]], _checked_by(_check_distinct)
 ]
-_CREDENTIAL = {
-    "variable": "OPENAI_API_KEY",
-    "upstream": "https://api.openai.com/v1",
-    "base_url_variable": "OPENAI_BASE_URL",
+
+# What a file may give for each kind of value.
+_TYPES: dict[object, object] = {
+    **dict.fromkeys((kinds.PATHS, kinds.GLOBS, kinds.EXISTING_GLOBS), Entries),
+    **dict.fromkeys((kinds.SOCKETS, kinds.PROGRAMS, kinds.NAMES), Entries),
+    kinds.COMMANDS: Commands,
+    kinds.HOSTS: Hosts,
+    kinds.VARIABLES: Variables,
+    kinds.OFF: bool,
+    kinds.ON: bool,
+    kinds.COUNT: Annotated[int, Field(gt=0, le=kinds.MAX_COUNT)],
+    kinds.DURATION: Duration,
+    kinds.TEXT: Entry,
+    kinds.PAIRS: dict[Variable, Annotated[str, AfterValidator(_text)]],
+    kinds.CREDENTIALS: Credentials,
 }
 
 
-class Network(_Table):
-    """Which hosts a session may reach. A host is a name, *.name or an address, with or without a port."""
-
-    only_hosts: Hosts = _key("The only hosts that it may reach.", ["pypi.org", "127.0.0.1:5432"])
-    also_hosts: Hosts = _key("Added to only_hosts, if any source has those.", ["*.example.org:443"])
-    enabled: bool = _key("If false, it reaches no host but those listed.", False)
-    credentials: Credentials = _key(
-        "Keys that a gateway adds to requests, outside the session.", [_CREDENTIAL]
-    )
-
-
-class Docker(_Table):
-    """A container engine, by way of a gateway that judges each call."""
-
-    socket: Entry = _key("The engine's Unix socket.", "/var/run/docker.sock")
-    allow_buildkit: bool = _key("Lets BuildKit's tunnels pass, which the gateway cannot read.", True)
+def _model(name: str, about: str, section: str, **inner: type[_Table]) -> type[_Table]:
+    """Of a section's keys, each followed by those that add to it, and then of the sections within it."""
+    fields: dict[str, Any] = {}
+    for field in keys_of(section).values():
+        for row in (ROWS[each] for each in with_additions(field)):
+            fields[row.name] = (_TYPES[row.kind], _key(row.about, row.example))
+    fields |= {key: (model, Field(default_factory=model)) for key, model in inner.items()}
+    return create_model(name, __base__=_Table, __doc__=about, **fields)
 
 
-class Env(_Table):
-    """The command's environment."""
-
-    scrub: bool = _key("Drops variables that look like secrets.", True)
-    keep: Variables = _key("Variables that scrub leaves alone.", ["NPM_TOKEN"])
-    defaults: dict[Variable, Annotated[str, AfterValidator(_text)]] = _key(
-        "Variables to set, unless the caller has set them.", {"CI": "1"}
-    )
-
-
-class Limits(_Table):
-    """Where several sources give a limit, the smallest holds."""
-
-    timeout: Duration = _key("Ends the session after this long: seconds, or 90s, 5m, 2h, 7d.", "30m")
-    max_execs: Annotated[int, Field(gt=0, le=_MAX_EXECS)] = _key("Refuses each exec past this many.", 5000)
-    ask_timeout: Duration = _key("An ask with no answer after this long is refused.", "5m")
-
-
-class Feedback(_Table):
-    """What the agent is told of its denials."""
-
-    coarse: bool = _key("Tells it that it was refused, but no path or rule.", True)
-
-
-class PolicyFile(_Table):
-    """Rules for a Fumehood session. They add to the default policy and to those of other sources."""
-
-    presets: Entries = _key("Presets to add.", ["dev"])
-    files: Files = Field(default_factory=Files)
-    sockets: Sockets = Field(default_factory=Sockets)
-    exec: Exec = Field(default_factory=Exec)
-    network: Network = Field(default_factory=Network)
-    docker: Docker = Field(default_factory=Docker)
-    env: Env = Field(default_factory=Env)
-    limits: Limits = Field(default_factory=Limits)
-    feedback: Feedback = Field(default_factory=Feedback)
+PolicyFile = _model(
+    "PolicyFile",
+    "Rules for a Fumehood session. They add to the default policy and to those of other sources.",
+    "",
+    **{section: _model(section.title(), about, section) for section, about in SECTIONS.items()},
+)
 
 
 class _ForToml(GenerateJsonSchema):
-    def default_schema(self, schema: Any) -> Json:
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
-def json_schema() -> Json:
+def json_schema() -> dict[str, object]:
     schema = PolicyFile.model_json_schema(schema_generator=_ForToml)
     return {"$schema": _ForToml.schema_dialect, **schema, "title": "Fumehood policy"}

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fumehood.base.text import printable
+from fumehood.policy import kinds
 from fumehood.policy.model import Credential, RuleSource
-from fumehood.policy.sources.document import FILE_KEYS
+from fumehood.policy.table import ROWS, SECTIONS, keys_of
 
 _WIDTH = 100
 _NOT_UNICODE = "TOML holds only UTF-8: give this one as a flag"
@@ -15,19 +16,17 @@ _NOT_UNICODE = "TOML holds only UTF-8: give this one as a flag"
 class Withheld(NamedTuple):
     """An entry that stands commented out in its list, for a person to decide on."""
 
-    field: str  # of Request
+    field: str  # of a RuleSource
     entry: str
     reason: str
 
 
-def policy_toml(
-    rule_source: RuleSource, comments: Sequence[str] = (), withheld: Sequence[Withheld] = ()
-) -> str:
+def policy_toml(source: RuleSource, comments: Sequence[str] = (), withheld: Sequence[Withheld] = ()) -> str:
     """`comments` stand at the top, one a line. A value that TOML cannot hold is commented out."""
 
     def lines_of(key: str, field: str) -> list[str]:
-        value = getattr(rule_source, field)
-        if field == "credentials":
+        value = getattr(source, field)
+        if ROWS[field].kind is kinds.CREDENTIALS:
             return _credentials(key, value)
         if isinstance(value, tuple | list):
             return _list(key, value, [(each.entry, each.reason) for each in withheld if each.field == field])
@@ -35,11 +34,11 @@ def policy_toml(
             return [_pair(key, name, text) for name, text in value.items()]
         if isinstance(value, str) and not _is_unicode(value):
             return [_comment(f"{key} = {_quoted(value)}  # {_NOT_UNICODE}")]
-        return [] if value == RuleSource._field_defaults[field] else [f"{key} = {_scalar(value)}"]
+        return [] if value == ROWS[field].kind.default else [f"{key} = {_scalar(value)}"]
 
     blocks = [[_comment(text) for text in comments], lines_of("presets", "presets")]
-    for section, keys in FILE_KEYS.items():
-        lines = [line for key, field in keys.items() for line in lines_of(key, field)]
+    for section in SECTIONS:
+        lines = [line for key, field in keys_of(section).items() for line in lines_of(key, field)]
         blocks.append([f"[{section}]", *lines] if lines else [])
     return "\n".join("".join(f"{line}\n" for line in block) for block in blocks if block)
 

@@ -1,31 +1,20 @@
 """Checks a policy file's keys and values, and says how to mend the first mistake."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json, closest
+from fumehood.base.text import closest
 from fumehood.policy.model import MAX_RULES, Credential
-from fumehood.policy.sources.document import FILE_KEYS, count_rules
 from fumehood.policy.sources.schema import PolicyFile
+from fumehood.policy.table import ROWS, SECTIONS, keys_of
 
-_PLACES = [("presets",), *((section, key) for section, keys in FILE_KEYS.items() for key in keys)]
-# The names of the flags, which people carry over to the file.
-_FLAGS: dict[str, tuple[str, ...]] = {
-    "allow_socket": ("sockets", "allow"),
-    "deny_socket": ("sockets", "deny"),
-    "deny_exec": ("exec", "deny"),
-    "only_exec": ("exec", "only"),
-    "deny_command": ("exec", "deny_commands"),
-    "ask_command": ("exec", "ask_commands"),
-    "coarse_feedback": ("feedback", "coarse"),
-    "only_host": ("network", "only_hosts"),
-    "no_network": ("network", "enabled"),
-    "scrub_env": ("env", "scrub"),
-    "keep_env": ("env", "keep"),
-}
+_PLACES = {tuple(row.key.split(".")): row for row in ROWS.values()}
+# The names of the flags, which people carry over to the file. One of a single word is close to its key.
+_FLAGS = {row.word.replace("-", "_"): place for place, row in _PLACES.items() if "-" in row.word}
 _COMPLAINTS = {
     "list_type": "must be a list of strings",
     "string_type": "must hold strings only",
@@ -39,8 +28,8 @@ _COMPLAINTS = {
 }
 
 
-def validate(document: Json, path: str) -> None:
-    if count_rules(document) > MAX_RULES:
+def validate(document: Mapping[str, object], path: str) -> None:
+    if _count_rules(document) > MAX_RULES:
         raise FumehoodError(
             f"{path} has more than {MAX_RULES:,} rules", "Name folders or globs, and not single files."
         )
@@ -50,6 +39,14 @@ def validate(document: Json, path: str) -> None:
         cause, fix = _explain(error.errors(include_url=False)[0])
         more = f" (and {error.error_count() - 1:,} more)" if error.error_count() > 1 else ""
         raise FumehoodError(f"{path}: {cause}{more}", fix) from None
+
+
+def _count_rules(document: Mapping[str, object]) -> int:
+    """Of a document that may not be valid."""
+    sections = [value for value in document.values() if isinstance(value, Mapping)]
+    values = [*document.values(), *(value for section in sections for value in section.values())]
+    tables = [value for section in sections for value in section.values() if isinstance(value, Mapping)]
+    return sum(len(value) for value in values if isinstance(value, list)) + sum(map(len, tables))
 
 
 def _explain(mistake: Any) -> tuple[str, str]:
@@ -62,7 +59,7 @@ def _explain(mistake: Any) -> tuple[str, str]:
     if mistake["type"] == "extra_forbidden":
         return _explain_key(place, mistake["input"])
     if mistake["type"] == "model_type":
-        return f"'{name}' must be a section", f"Write [{name}] on a line, and under it {_keys_of(name)}."
+        return f"'{name}' must be a section", f"Write [{name}] on a line, and under it {_listed_keys(name)}."
     if isinstance(reason := getattr(mistake.get("ctx", {}).get("error"), "__cause__", None), FumehoodError):
         return f"in '{name}', {reason.cause}", reason.fix
     complaint = _COMPLAINTS.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ")
@@ -90,8 +87,8 @@ def _explain_key(place: tuple[str, ...], value: object) -> tuple[str, str]:
             "Remove it, and use `fumehood run --notify` or $FUMEHOOD_NOTIFY.",
         )
     if len(place) == 1 and isinstance(value, dict):
-        guess = f"Did you mean [{meant}]? " if (meant := closest(name, FILE_KEYS)) else ""
-        return f"unknown section [{name}]", f"{guess}The sections are {', '.join(FILE_KEYS)}."
+        guess = f"Did you mean [{meant}]? " if (meant := closest(name, SECTIONS)) else ""
+        return f"unknown section [{name}]", f"{guess}The sections are {', '.join(SECTIONS)}."
     return f"unknown key '{name}'", _suggestion(place)
 
 
@@ -104,8 +101,8 @@ def _suggestion(place: tuple[str, ...]) -> str:
     match = key if key in places else closest(key, nearby) or closest(key, places)
     if match is None:
         if section:
-            return f"[{section[0]}] takes {_keys_of(section[0])}."
-        return f"The top of the file takes presets, and then the sections {', '.join(FILE_KEYS)}."
+            return f"[{section[0]}] takes {_listed_keys(section[0])}."
+        return f"The top of the file takes presets, and then the sections {', '.join(SECTIONS)}."
     meant = places[match]
     if meant[:-1] == section:
         return f"Did you mean '{meant[-1]}'?"
@@ -113,13 +110,9 @@ def _suggestion(place: tuple[str, ...]) -> str:
     return f"Did you mean '{meant[-1]}'? It belongs {where}."
 
 
-def _keys_of(section: str) -> str:
-    return ", ".join(FILE_KEYS[section])
+def _listed_keys(section: str) -> str:
+    return ", ".join(keys_of(section))
 
 
 def _example(place: tuple[str, ...]) -> str:
-    model: Any = PolicyFile
-    for part in place:
-        field = model.model_fields[part]
-        model = field.annotation
-    return json.dumps(field.examples[0], separators=(", ", " = "))
+    return json.dumps(_PLACES[place].example, separators=(", ", " = "))

@@ -15,16 +15,10 @@ from fumehood.linux.identity import file_rights_of
 from fumehood.observer.log.capped import NO_ROOM
 from fumehood.policy.model import GRANT, MAX_RULES, Policy
 from fumehood.policy.rules import Action, Rank, Rules
+from fumehood.policy.table import GRANTABLE
 
 if TYPE_CHECKING:
     from fumehood.session.supervisor.start import Session
-
-# By a policy's field: the flag, and the action that it allows.
-GRANTABLE: dict[str, tuple[str, Action]] = {
-    "allow_write": ("allow-write", "write"),
-    "allow_sockets": ("allow-socket", "connect"),
-    "only_exec": ("only-exec", "exec"),
-}
 
 
 def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, str] | None:

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fumehood.enforce.resolve.claude_state import carry_over
 from fumehood.enforce.resolve.host_defaults import private_keys
-from fumehood.policy.sources.preset_files import PRESET_FOLDER, preset_names
+from fumehood.enforce.resolve.state_file import carry_over
+from fumehood.policy.sources.preset_files import BUILT_IN, PRESET_FOLDER, preset_names
 from fumehood.policy.sources.schema import PolicyFile
 from tests.conformance.attempts import REFUSED, attempt
 from tests.conformance.test_working_day import GIT
@@ -34,7 +34,8 @@ def names_in(folder):
 def test_each_preset_is_a_valid_policy_file():
     assert preset_names() == ["claude", "codex", "dev", "secrets"]
     for path in Path(PRESET_FOLDER).glob("*.toml"):
-        PolicyFile.model_validate(tomllib.loads(path.read_text()))
+        document = tomllib.loads(path.read_text())
+        PolicyFile.model_validate({key: value for key, value in document.items() if key != BUILT_IN})
 
 
 @pytest.mark.user("nobody")
@@ -157,7 +158,7 @@ class State:
 
     def carry(self, value):
         self.original.write_text(json.dumps(value))
-        carry_over(str(self.original), str(self.copy.parent))
+        carry_over(str(self.original), str(self.copy))
         return json.loads(self.copy.read_text())
 
 

@@ -19,7 +19,6 @@ from fumehood.policy.importers.draft import Verdict
 from fumehood.policy.importers.settings_file import import_text
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import Rules
-from fumehood.policy.sources.document import to_rule_source
 from fumehood.policy.sources.gather import gather
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
@@ -37,7 +36,7 @@ class Outcome:
         self.text = policy_toml(self.imported.rule_source, list(self.imported.report()))
         document = tomllib.loads(self.text)
         validate(document, "imported.toml")
-        self.rule_source = to_rule_source(document, RuleSource(source="imported.toml", folder="/elsewhere"))
+        self.rule_source = RuleSource(source="imported.toml", folder="/elsewhere").with_document(document)
         rule_sources = gather(self.rule_source, [], host=False).rule_sources
         self.rules = Rules(combine(rule_sources, Host(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
 

@@ -10,7 +10,6 @@ from fumehood.base.paths import is_within
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.learn.learner import learn
 from fumehood.policy.model import Credential, Policy, RuleSource
-from fumehood.policy.sources.document import to_rule_source
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
 
@@ -20,9 +19,9 @@ HOME = "/home/u"
 POLICY = Policy(roots=(f"{HOME}/src/app",), home=HOME, audit=True, temporary_folders=("/tmp", "/run/user/7"))
 PRESETS = {
     "dev": RuleSource(
-        "preset dev", allow_write=("${XDG_CACHE_HOME:-~/.cache}/pip", "~/.npm"), private_tmp=True
+        source="preset dev", allow_write=("${XDG_CACHE_HOME:-~/.cache}/pip", "~/.npm"), private_tmp=True
     ),
-    "agent": RuleSource("preset agent", presets=("dev",), keep_env=("KEY",)),
+    "agent": RuleSource(source="preset agent", presets=("dev",), keep_env=("KEY",)),
 }
 
 
@@ -211,7 +210,7 @@ def test_audited_hosts_are_added_and_the_gateways_rules_kept():
     learnt = lesson(*refused, policy=POLICY._replace(only_hosts=("a.test",), **kept))
     document = tomllib.loads(policy_toml(*learnt))
     validate(document, "learnt.toml")
-    request = to_rule_source(document, RuleSource())
+    request = RuleSource().with_document(document)
     assert request.only_hosts == ("a.test", "127.0.0.1:5432", "b.test:443")
     assert withheld(learnt) == ["10.0.0.9:80", "127.0.0.53:53"]
     assert {name: getattr(request, name) for name in kept} == kept

@@ -17,12 +17,12 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.units import parse_duration
 from fumehood.policy.model import MAX_RULES, Credential, RuleSource
 from fumehood.policy.sources import gather as gathering
-from fumehood.policy.sources.document import FILE_KEYS, to_rule_source
 from fumehood.policy.sources.gather import gather
-from fumehood.policy.sources.preset_files import PRESET_FOLDER, preset_names
-from fumehood.policy.sources.schema import PolicyFile, json_schema
+from fumehood.policy.sources.preset_files import PRESET_FOLDER, load_preset, preset_names
+from fumehood.policy.sources.schema import json_schema
 from fumehood.policy.sources.toml_text import Withheld, policy_toml
 from fumehood.policy.sources.validation import validate
+from fumehood.policy.table import SECTIONS, keys_of
 
 pytestmark = pytest.mark.native
 
@@ -244,9 +244,9 @@ def test_the_hosts_policy_counts_only_while_root_alone_can_change_it(saved, tmp_
 def test_a_run_imports_only_what_its_rules_need():
     script = """
 import sys
-from fumehood.enforce.sources.gather import Request, gather
+from fumehood.policy.sources.gather import RuleSource, gather
 for command in (["make"], ["claude"]):
-    gather(Request(), [], command, host=False)
+    gather(RuleSource(), [], command, host=False)
     print("tomllib" in sys.modules, "pydantic" in sys.modules)
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -255,7 +255,8 @@ for command in (["make"], ["claude"]):
 
 @pytest.mark.parametrize("name", preset_names())
 def test_each_preset_is_a_valid_policy(name):
-    assert PolicyFile.model_validate(tomllib.loads(Path(PRESET_FOLDER, f"{name}.toml").read_text()))
+    copy = read(Path(PRESET_FOLDER, f"{name}.toml"))
+    assert copy._replace(source=f"preset {name}", file=None, folder=None) == load_preset(name)
 
 
 def test_the_published_schema_is_current_and_has_each_key():
@@ -263,7 +264,7 @@ def test_the_published_schema_is_current_and_has_each_key():
     assert schema == json_schema(), "run: fumehood policy schema > docs/policy.schema.json"
     keys = {name.lower(): set(table["properties"]) for name, table in schema["$defs"].items()}
     assert keys.pop("credential") == set(Credential._fields)
-    assert keys == {section: set(names) for section, names in FILE_KEYS.items()}
+    assert keys == {section: set(keys_of(section)) for section in SECTIONS}
 
 
 def test_the_manuals_examples_are_valid(saved):
@@ -291,7 +292,7 @@ def test_written_rules_read_back_the_same(request_, comments, withheld):
     assert text.replace("\n", "").isprintable()
     document = parse_toml(decode_document(text.encode(), "p", "policy"), "p")
     validate(document, "p")
-    assert to_rule_source(document, RuleSource()) == request_
+    assert RuleSource().with_document(document) == request_
 
 
 def test_a_name_that_toml_cannot_hold_is_commented_out():
@@ -310,7 +311,7 @@ def test_damage_gives_rules_or_an_explanation(start, length, patch):
     with suppress(FumehoodError):
         document = parse_toml(decode_document(content, "p", "policy"), "p")
         validate(document, "p")
-        assert to_rule_source(document, RuleSource()).source == RuleSource().source
+        assert RuleSource().with_document(document).source == RuleSource().source
 
 
 @given(st.integers(0, 10**6), st.sampled_from([("", 1), ("s", 1), ("M", 60), ("h", 3600), ("d", 86400)]))

@@ -155,7 +155,12 @@ def test_no_allow_lifts_a_deny(policy, denied, rest):
     ],
 )
 def test_the_deciding_rule_is_named(path, rule):
-    policy = Policy(("/srv/app",), ("/srv/app/cache",), installation=("/srv/app/.venv",), scratch="/tmp/s")
+    policy = Policy(
+        roots=("/srv/app",),
+        allow_write=("/srv/app/cache",),
+        installation=("/srv/app/.venv",),
+        scratch="/tmp/s",
+    )
     assert Rules(policy).decide("write", path).name == rule
 
 

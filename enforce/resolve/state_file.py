@@ -1,4 +1,4 @@
-"""Carries ~/.claude.json, with the user's account and MCP servers, to where a session's Claude Code looks.
+"""Carries an agent's JSON state file over to where the agent looks in a session.
 
 It goes one way only, so nothing that a session adds is run outside.
 """
@@ -9,19 +9,17 @@ import stat
 from contextlib import suppress
 
 from fumehood.base.files import replace_file
-from fumehood.base.text import Json
 
-STATE_FILE = ".claude.json"
-# The original as it was last carried over, which tells its later changes from the sessions' own.
-_BASE_FILE = ".claude.json.fumehood-base"
+# Beside the copy lies the original as it was last carried over, to tell its changes from the sessions' own.
+_BASE_SUFFIX = ".fumehood-base"
 _MAX_BYTES = 256 << 20
 _ABSENT = object()
 
 
-def carry_over(original: str, folder: str) -> bool:
+def carry_over(original: str, copy: str) -> bool:
     """Whether there was anything new. Raises OSError or ValueError, and then has changed nothing."""
     content = _read(os.path.realpath(original))
-    copy, base = os.path.join(folder, STATE_FILE), os.path.join(folder, _BASE_FILE)
+    base = copy + _BASE_SUFFIX
     # A user who has linked one to the other has a single file.
     if os.path.realpath(original) == os.path.realpath(copy):
         return False
@@ -34,7 +32,9 @@ def carry_over(original: str, folder: str) -> bool:
     return True
 
 
-def _merged(base: Json, outside: Json, inside: Json) -> Json:
+def _merged(
+    base: dict[str, object], outside: dict[str, object], inside: dict[str, object]
+) -> dict[str, object]:
     """`inside`, with each change that led from `base` to `outside`."""
     merged = dict(inside)
     for key in (*outside, *base):
@@ -67,14 +67,14 @@ def _read_own(path: str) -> bytes:
     return b""
 
 
-def _parsed(content: bytes) -> Json:
+def _parsed(content: bytes) -> dict[str, object]:
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(content), dict):
             return value
     raise ValueError("it does not hold a JSON object")
 
 
-def _parsed_own(path: str) -> Json:
+def _parsed_own(path: str) -> dict[str, object]:
     with suppress(ValueError):
         return _parsed(_read_own(path))
     return {}

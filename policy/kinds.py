@@ -1,0 +1,213 @@
+"""The kinds of value that a rule can have: how each is read, stored, shown and added up over sources."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from fumehood.base.units import parse_duration
+
+T = TypeVar("T")
+MAX_COUNT = 2**31 - 1
+
+
+class Credential(NamedTuple):
+    """A key that stays outside the session."""
+
+    variable: str  # holds the key for the caller, and a placeholder in the session
+    upstream: str  # the only URL that gets it
+    base_url_variable: str  # leads the session to the gateway
+    header: str = "Authorization"
+    prefix: str = "Bearer "
+
+    def __str__(self) -> str:
+        return f"{self.variable} for {self.upstream}"
+
+    @classmethod
+    def from_toml(cls, table: Mapping[str, str]) -> "Credential":
+        """Headers other than Authorization take the bare key, unless the table gives a prefix."""
+        is_bare = table.get("header", "authorization").lower() != "authorization"
+        return cls(**{"prefix": "", **table} if is_bare else table)
+
+
+class Kind(Generic[T]):
+    default: T  # of a rule that no source sets
+
+    def combine(self, values: Sequence[T]) -> T:
+        """Of the sources that set the rule, in their order. There is at least one."""
+        raise NotImplementedError
+
+    def from_flag(self, text: str) -> object:
+        """The value, or one entry of a list. Raises ValueError, with a message for the user."""
+        return text
+
+    def from_toml(self, value: Any) -> T:
+        """The schema has passed `value`."""
+        return self.from_json(value)
+
+    def to_json(self, value: T) -> object:
+        return value
+
+    def from_json(self, stored: object) -> T:
+        """Raises TypeError for any other shape."""
+        raise NotImplementedError
+
+    def texts(self, value: T) -> Iterable[str]:
+        """One for each entry, and none if the rule is not set."""
+        return () if value == self.default else (str(value),)
+
+
+class Entries(Kind[tuple[str, ...]]):
+    """A list of strings, to which each source adds."""
+
+    default = ()
+
+    def __init__(self, *, is_resolved: bool = True) -> None:
+        # combine.py works out what each entry means on the host, and notes its source.
+        self.is_resolved = is_resolved
+
+    def combine(self, values: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(entry for entries in values for entry in entries))
+
+    def from_toml(self, value: str | list[str]) -> tuple[str, ...]:
+        return (value,) if isinstance(value, str) else tuple(value)
+
+    def from_json(self, stored: object) -> tuple[str, ...]:
+        if isinstance(stored, list | tuple) and all(isinstance(each, str) for each in stored):
+            return tuple(stored)
+        raise TypeError
+
+    def texts(self, value: tuple[str, ...]) -> Iterable[str]:
+        return value
+
+
+class Switch(Kind[bool]):
+    """Any source can flip it, and none can flip it back."""
+
+    def __init__(self, *, default: bool) -> None:
+        self.default = default
+
+    def combine(self, values: Sequence[bool]) -> bool:
+        return not self.default
+
+    def from_json(self, stored: object) -> bool:
+        if isinstance(stored, bool):
+            return stored
+        raise TypeError
+
+    def texts(self, value: bool) -> Iterable[str]:
+        return () if value == self.default else (str(value).lower(),)
+
+
+class Limit(Kind[Any]):
+    """A number, or None. The smallest holds, so that no source lifts another's."""
+
+    default = None
+
+    def combine(self, values: Sequence[float]) -> float:
+        return min(values)
+
+    def from_json(self, stored: object) -> float | None:
+        if stored is None or isinstance(stored, int | float):
+            return stored
+        raise TypeError
+
+
+class Count(Limit):
+    def from_flag(self, text: str) -> int:
+        if not (text.isdecimal() and 0 < int(text) <= MAX_COUNT):
+            raise ValueError(f"'{text}' is not a whole number from 1 to {MAX_COUNT}")
+        return int(text)
+
+
+class Duration(Limit):
+    """In seconds."""
+
+    def from_flag(self, text: str) -> float:
+        if not (seconds := parse_duration(text)):
+            raise ValueError("it must be more than zero")
+        return seconds
+
+    def from_toml(self, value: str | float) -> float:
+        return parse_duration(value) if isinstance(value, str) else float(value)
+
+
+class Text(Kind[str | None]):
+    """One string. The last source to give one has its way."""
+
+    default = None
+
+    def combine(self, values: Sequence[str | None]) -> str | None:
+        return values[-1]
+
+    def from_flag(self, text: str) -> str:
+        if not text:
+            raise ValueError("it is empty")
+        return text
+
+    def from_json(self, stored: object) -> str | None:
+        if stored is None or isinstance(stored, str):
+            return stored
+        raise TypeError
+
+
+class Pairs(Kind[Mapping[str, str]]):
+    """Names with values. Of those that share a name, the last holds."""
+
+    default = MappingProxyType({})
+
+    def combine(self, values: Sequence[Mapping[str, str]]) -> Mapping[str, str]:
+        return {name: text for pairs in values for name, text in pairs.items()}
+
+    def to_json(self, value: Mapping[str, str]) -> object:
+        return dict(value)
+
+    def from_json(self, stored: object) -> Mapping[str, str]:
+        if isinstance(stored, dict) and all(isinstance(each, str) for each in stored.values()):
+            return dict(stored)
+        raise TypeError
+
+    def texts(self, value: Mapping[str, str]) -> Iterable[str]:
+        return (f"{name}={text}" for name, text in value.items())
+
+
+class Credentials(Kind[tuple[Credential, ...]]):
+    """Of those that share a variable, the last holds."""
+
+    default = ()
+
+    def combine(self, values: Sequence[tuple[Credential, ...]]) -> tuple[Credential, ...]:
+        return tuple({each.variable: each for credentials in values for each in credentials}.values())
+
+    def from_toml(self, value: list[Mapping[str, str]]) -> tuple[Credential, ...]:
+        return tuple(map(Credential.from_toml, value))
+
+    def to_json(self, value: tuple[Credential, ...]) -> object:
+        return [each._asdict() for each in value]
+
+    def from_json(self, stored: Any) -> tuple[Credential, ...]:
+        try:
+            return tuple(Credential(*(str(each[name]) for name in Credential._fields)) for each in stored)
+        except KeyError:
+            raise TypeError from None
+
+    def texts(self, value: tuple[Credential, ...]) -> Iterable[str]:
+        return map(str, value)
+
+
+# sources/schema.py says what a policy file may give for each.
+PATHS = Entries()
+GLOBS = Entries()
+EXISTING_GLOBS = Entries()  # those that are not there at the start are dropped
+SOCKETS = Entries()
+PROGRAMS = Entries()
+COMMANDS = Entries()
+HOSTS = Entries()
+NAMES = Entries(is_resolved=False)
+VARIABLES = Entries(is_resolved=False)
+OFF = Switch(default=False)
+ON = Switch(default=True)
+COUNT = Count()
+DURATION = Duration()
+TEXT = Text()
+PAIRS = Pairs()
+CREDENTIALS = Credentials()

@@ -1,0 +1,303 @@
+"""The table of rules. Each row is a typed field of both a RuleSource and a Policy.
+
+A row yields the rule's flag, its policy key and schema, its stored form, how sources add up, and its
+display. row.py says what each column means, and kinds.py what each kind of value does.
+"""
+
+from collections.abc import Mapping
+
+from fumehood.base.text import counted
+from fumehood.policy import kinds
+from fumehood.policy.kinds import Credential
+from fumehood.policy.row import Frozen, row
+
+SECTIONS = {
+    "files": "What a session may write and read.",
+    "sockets": "Which Unix sockets a session may connect to.",
+    "exec": "What a session may run. A program is a path, a folder, or a name on PATH.",
+    "network": (
+        "Which hosts a session may reach. A host is a name, *.name or an address, with or without a port."
+    ),
+    "docker": "A container engine, by way of a gateway that judges each call.",
+    "env": "The command's environment.",
+    "limits": "Where several sources give a limit, the smallest holds.",
+    "feedback": "What the agent is told of its denials.",
+}
+
+
+def _network_line(rules: "CommonRules") -> str:
+    return f"deny  {rules.network_rule}" if rules.limits_network else "allow default: any IP address"
+
+
+def _docker_line(rules: "CommonRules") -> str | None:
+    buildkit = ", BuildKit included" * rules.allow_buildkit
+    return rules.docker_socket and f"docker {rules.docker_socket}, through the gateway{buildkit}"
+
+
+def _scrub_line(rules: "CommonRules") -> str | None:
+    kept = f", but {', '.join(rules.keep_env)}" if rules.keep_env else ""
+    return f"drop secret-shaped variables{kept}" if rules.scrub_env else None
+
+
+class CommonRules(Frozen):
+    """The rules that a source gives and a policy holds."""
+
+    roots: tuple[str, ...] = row(
+        kinds.PATHS,
+        "files.roots",
+        about="Workspace roots.",
+        example=["."],
+        flag="--root DIR",
+        help="a workspace root; default: the git top level, else the current folder",
+    )
+    allow_write: tuple[str, ...] = row(
+        kinds.PATHS,
+        "files.allow_write",
+        about="Writable, but no workspace: caches, an agent's own state.",
+        example=["~/.cache/pip"],
+        flag="--allow-write PATH",
+        help="writable, but no workspace: a cache, an agent's own state",
+        grants="write",
+    )
+    deny_write: tuple[str, ...] = row(
+        kinds.GLOBS,
+        "files.deny_write",
+        about="Paths or globs that cannot be changed or made.",
+        example=[":roots/.git/hooks"],
+        flag="--deny-write GLOB",
+        help="not writable, even in a root; :roots/ stands for each root",
+    )
+    deny_read: tuple[str, ...] = row(
+        kinds.GLOBS,
+        "files.deny_read",
+        about="Paths or globs that cannot be read, nor used otherwise.",
+        example=[":roots/**/.env"],
+        flag="--deny-read GLOB",
+        help="hidden: neither readable nor writable",
+    )
+    private_tmp: bool = row(
+        kinds.OFF,
+        "files.private_tmp",
+        about="Gives the session its own /tmp and runtime folder.",
+        example=True,
+        flag="--private-tmp",
+        help="its own /tmp and runtime folder",
+    )
+
+    allow_sockets: tuple[str, ...] = row(
+        kinds.SOCKETS,
+        "sockets.allow",
+        about="Sockets that it may connect to.",
+        example=["/run/postgresql"],
+        flag="--allow-socket PATH",
+        help="a Unix socket, or a folder of them, that may be reached",
+        grants="connect",
+    )
+    deny_sockets: tuple[str, ...] = row(
+        kinds.SOCKETS,
+        "sockets.deny",
+        about="Sockets that it may not connect to.",
+        example=[":roots/admin.sock"],
+        flag="--deny-socket PATH",
+        help="one that may not, whatever else allows it",
+    )
+
+    deny_exec: tuple[str, ...] = row(
+        kinds.PROGRAMS,
+        "exec.deny",
+        about="Programs that may not run.",
+        example=["terraform"],
+        flag="--deny-exec PROGRAM",
+        help="may not run: a path, a folder, or a name on PATH",
+    )
+    only_exec: tuple[str, ...] = row(
+        kinds.PROGRAMS,
+        "exec.only",
+        about="The only programs that may run.",
+        example=["/usr/bin"],
+        flag="--only-exec PROGRAM",
+        help="only these may run",
+        grants="exec",
+    )
+    deny_commands: tuple[str, ...] = row(
+        kinds.COMMANDS,
+        "exec.deny_commands",
+        about="Commands that may not run: a program and its first words.",
+        example=["git push"],
+        flag="--deny-command WORDS",
+        help='a guard rail on arguments, such as "git push"',
+        shown=("commands", "deny  deny-command {}"),
+    )
+    ask_commands: tuple[str, ...] = row(
+        kinds.COMMANDS,
+        "exec.ask_commands",
+        about="Commands that wait for a person's approval.",
+        example=["npm publish"],
+        flag="--ask-command WORDS",
+        help="one that waits for `fumehood asks approve`",
+        shown=("commands", "ask   ask-command {}"),
+    )
+
+    only_hosts: tuple[str, ...] = row(
+        kinds.HOSTS,
+        "network.only_hosts",
+        about="The only hosts that it may reach.",
+        example=["pypi.org", "127.0.0.1:5432"],
+        flag="--only-host HOST[:PORT]",
+        help="only these may be reached, names by way of a proxy",
+        shown=("network", "allow only-host {}"),
+    )
+    network_enabled: bool = row(
+        kinds.ON,
+        "network.enabled",
+        about="If false, it reaches no host but those listed.",
+        example=False,
+        flag="--no-network",
+        help="no IP traffic but to the session's own listeners",
+        shown=("network", _network_line),
+    )
+    credentials: tuple[Credential, ...] = row(
+        kinds.CREDENTIALS,
+        "network.credentials",
+        about="Keys that a gateway adds to requests, outside the session.",
+        example=[
+            {
+                "variable": "OPENAI_API_KEY",
+                "upstream": "https://api.openai.com/v1",
+                "base_url_variable": "OPENAI_BASE_URL",
+            }
+        ],
+        shown=("network", "key   {}, kept outside"),
+    )
+
+    docker_socket: str | None = row(
+        kinds.TEXT,
+        "docker.socket",
+        about="The engine's Unix socket.",
+        example="/var/run/docker.sock",
+        flag="--docker SOCKET",
+        help="a gateway to that engine, which judges each call",
+        shown=("network", _docker_line),
+    )
+    allow_buildkit: bool = row(
+        kinds.OFF,
+        "docker.allow_buildkit",
+        about="Lets BuildKit's tunnels pass, which the gateway cannot read.",
+        example=True,
+    )
+
+    scrub_env: bool = row(
+        kinds.OFF,
+        "env.scrub",
+        about="Drops variables that look like secrets.",
+        example=True,
+        flag="--scrub-env",
+        help="drop secret-shaped variables",
+        shown=("env", _scrub_line),
+        told=lambda _: "Secret-shaped environment variables have been removed.",
+    )
+    keep_env: tuple[str, ...] = row(
+        kinds.VARIABLES,
+        "env.keep",
+        about="Variables that scrub leaves alone.",
+        example=["NPM_TOKEN"],
+        flag="--keep-env NAME",
+        help="a variable that --scrub-env leaves",
+    )
+    env_defaults: Mapping[str, str] = row(
+        kinds.PAIRS,
+        "env.defaults",
+        about="Variables to set, unless the caller has set them.",
+        example={"CI": "1"},
+        shown=("env", "{}, unless it is set"),
+    )
+
+    timeout: float | None = row(
+        kinds.DURATION,
+        "limits.timeout",
+        about="Ends the session after this long: seconds, or 90s, 5m, 2h, 7d.",
+        example="30m",
+        flag="--timeout D",
+        help="end the session after 90, 90s, 5m, 2h or 7d",
+        shown=("limits", "timeout {:.15g} s"),
+        told=lambda seconds: f"The session ends {seconds:,.15g} s after its start.",
+    )
+    max_execs: int | None = row(
+        kinds.COUNT,
+        "limits.max_execs",
+        about="Refuses each exec past this many.",
+        example=5000,
+        flag="--max-execs N",
+        help="refuse each exec after the first N, the command's own too",
+        shown=("limits", "max-execs {:.15g}"),
+        told=lambda count: f"At most {counted(count, 'program')} may be started in all.",
+    )
+    ask_timeout: float | None = row(
+        kinds.DURATION,
+        "limits.ask_timeout",
+        about="An ask with no answer after this long is refused.",
+        example="5m",
+        flag="--ask-timeout D",
+        help="no answer within this is a refusal; default: 5m",
+        shown=("limits", "ask-timeout {:.15g} s"),
+    )
+
+    coarse_feedback: bool = row(
+        kinds.OFF,
+        "feedback.coarse",
+        about="Tells it that it was refused, but no path or rule.",
+        example=True,
+        flag="--coarse-feedback",
+        help="tell the agent that it was refused, but no path or rule",
+    )
+
+    @property
+    def limits_network(self) -> bool:
+        return bool(self.only_hosts) or not self.network_enabled
+
+    @property
+    def network_rule(self) -> str:
+        """What refuses a host when the network is limited."""
+        return "only-host: not on the list" if self.only_hosts else "no-network"
+
+
+class SourceRules(CommonRules):
+    """With the rules that only a source has, since they turn into others."""
+
+    presets: tuple[str, ...] = row(
+        kinds.NAMES,
+        "presets",
+        about="Presets to add.",
+        example=["dev"],
+        flag="--preset NAME",
+        help="%(preset_names)s; a command of that name gets its own",
+    )
+    deny_write_existing: tuple[str, ...] = row(
+        kinds.EXISTING_GLOBS,
+        "files.deny_write_existing",
+        about="As deny_write, for those that are there when the session starts.",
+        example=[":roots/.envrc"],
+        adds_to="deny_write",
+    )
+    also_hosts: tuple[str, ...] = row(
+        kinds.HOSTS,
+        "network.also_hosts",
+        about="Added to only_hosts, if any source has those.",
+        example=["*.example.org:443"],
+        adds_to="only_hosts",
+    )
+
+
+# Each by the name of its field.
+ROWS = SourceRules.rows
+POLICY_ROWS = CommonRules.rows
+GRANTABLE = {field: (each.word, each.grants) for field, each in ROWS.items() if each.grants}
+
+
+def keys_of(section: str) -> dict[str, str]:
+    """The keys of a policy file's section, each with its field. Those at the top are of section ""."""
+    return {each.name: field for field, each in ROWS.items() if each.section == section}
+
+
+def with_additions(field: str) -> list[str]:
+    return [field, *(other for other, each in ROWS.items() if each.adds_to == field)]
