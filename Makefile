@@ -8,7 +8,7 @@ TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	socat sqlite3 sudo systemd tmux util-linux \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
-PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
+PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 # What the benchmarks compare with, besides Codex. sandbox-runtime needs ripgrep and socat.
 RIVAL_PACKAGES := bpfcc-tools bubblewrap ripgrep socat strace \

@@ -3,14 +3,14 @@
 import json
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.process_use import peak_until_exit
 from benchmarks.rounds import MEBIBYTES, SECONDS, Result, interleaved
 from benchmarks.workbench import BenchmarkError, Command, Workbench
-from fumehood.base.text import Json
 from fumehood.base.times import timestamp
+from fumehood.observer.events import Event
 from fumehood.observer.log.writer import LogWriter
 
 TARGET_EVENTS, TARGET_SECONDS, TARGET_MEBIBYTES = 1_000_000, 15.0, 300.0
@@ -22,22 +22,30 @@ deny = ["curl"]
 """
 
 
-def _event(kind: str, **fields: object) -> Json:
-    return {"kind": kind, "time": "", **fields}
-
-
-def _compile_step(number: int, root: str) -> Iterator[Json]:
+def _compile_step(number: int, root: str, time: str) -> list[Event]:
     """Each step has a program and paths of its own, so that no cache holds them all."""
     target, rule = f"{root}/build/{number % 100}/part-{number}.o", f"root {root}"
+    new, listing = f"{target}.new", f"{target}.d"
     argv = ["cc", "-O2", "-c", f"src/part-{number}.c", "-o", target]
-    yield _event("exec", id=number, parent=None, pid=number, argv=argv, exe="/usr/bin/cc", cwd=root)
-    yield _event("create", by=number, path=f"{target}.new", rule=rule, type="file")
-    yield _event("attr", by=number, path=f"{target}.new", rule=rule, what="mode")
-    yield _event("rename", by=number, path=target, rule=rule, old_path=f"{target}.new")
-    yield _event("open", by=number, path=f"{target}.d", rule=rule)
-    yield _event("write", by=number, path=f"{target}.d", rule=rule)
-    yield _event("delete", by=number, path=f"{target}.d", rule=rule, type="file")
-    yield _event("exit", id=number, exit_code=0)
+    return [
+        {
+            "kind": "exec",
+            "time": time,
+            "id": number,
+            "parent": None,
+            "pid": number,
+            "argv": argv,
+            "exe": "/usr/bin/cc",
+            "cwd": root,
+        },
+        {"kind": "create", "time": time, "by": number, "path": new, "rule": rule, "type": "file"},
+        {"kind": "attr", "time": time, "by": number, "path": new, "rule": rule, "what": "mode"},
+        {"kind": "rename", "time": time, "by": number, "path": target, "rule": rule, "old_path": new},
+        {"kind": "open", "time": time, "by": number, "path": listing, "rule": rule},
+        {"kind": "write", "time": time, "by": number, "path": listing, "rule": rule},
+        {"kind": "delete", "time": time, "by": number, "path": listing, "rule": rule, "type": "file"},
+        {"kind": "exit", "time": time, "id": number, "exit_code": 0},
+    ]
 
 
 def _write_log(bench: Workbench, events: int) -> Path:
@@ -51,8 +59,7 @@ def _write_log(bench: Workbench, events: int) -> Path:
         log.append([header])
         for number in range(1, (events + 7) // 8 + 1):
             moment = timestamp(start + number * 1_000_000)
-            step = _compile_step(number, header["roots"][0])
-            log.append([each | {"time": moment} for each in step])
+            log.append(_compile_step(number, header["roots"][0], moment))
         log.append([{"kind": "end", "time": moment, "ended_by": "exit", "exit_code": 0, "lost_events": 0}])
     return path
 

@@ -4,8 +4,9 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
-from fumehood.base.text import Json
 from fumehood.cli.record_contents import Work, member_for
+from fumehood.observer.events import LeftOut
+from fumehood.observer.log.bundle_writer import ContentFacts
 from fumehood.snapshot.edits import edits_of
 
 # The manifest lists each, and has a size limit of its own.
@@ -35,8 +36,11 @@ class Members(Mapping[str, BinaryIO]):
                 is_needed = any(contents) or not state.size or len(work.receipt["roots"]) > 1
                 if state.sha256 and is_needed and not isinstance(reader.read(state), str):
                     self._digests[member_for(state.sha256)] = state.sha256
-        named = [{"path": path, "reason": reason} for path, reason in left_out.items()][:_MAX_NAMED]
-        self.facts: Json = {"content_left_out": named, "content_left_out_count": len(left_out)}
+        named: list[LeftOut] = [{"path": path, "reason": reason} for path, reason in left_out.items()]
+        self.facts: ContentFacts = {
+            "content_left_out": named[:_MAX_NAMED],
+            "content_left_out_count": len(left_out),
+        }
 
     def __getitem__(self, name: str) -> BinaryIO:
         if name in self._others:

@@ -1,17 +1,24 @@
 """Where --receipt goes. Its place is fixed before the command runs, since the agent may write there too."""
 
+from __future__ import annotations
+
 import errno
 import os
 import re
 import stat
 from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_all
 from fumehood.base.paths import lineage
-from fumehood.base.text import Json, json_text
+from fumehood.base.text import json_text
 from fumehood.linux.identity import file_rights_of
 from fumehood.session.client.caller import Caller
+
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import Receipt
+
 
 _STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
 _FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -65,7 +72,7 @@ class ReceiptFile:
             "Give --receipt a file in a folder that you can write, or use `fumehood show last --json`.",
         )
 
-    def write(self, receipt: Json) -> None:
+    def write(self, receipt: Receipt) -> None:
         data = json_text(receipt).encode() + b"\n"
         try:
             if self._stream is not None:

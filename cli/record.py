@@ -94,9 +94,9 @@ def open_source(path: str) -> Iterator[Source]:
         from fumehood.observer.log.bundle_reader import Bundle
 
         bundle = Bundle(file if file.seekable() else stack.enter_context(_spooled(file, path)), path)
-        stated = (bundle.manifest or {}).get("state")
+        stated = bundle.manifest.state if bundle.manifest else None
         log = stack.enter_context(bundle.open_log())
-        yield Source(log, False, lambda: False, bundle, stated if isinstance(stated, str) else None)
+        yield Source(log, False, lambda: False, bundle, stated)
 
 
 @contextmanager

@@ -4,17 +4,17 @@ import os
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 from fumehood.cli.record import Record
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.model import Receipt
 from fumehood.snapshot.edits import Contents, Reader
 from fumehood.snapshot.store import MAX_FILE, Store, digest_of
 from fumehood.state.folder import StateFolder
 
 
 class Work(NamedTuple):
-    receipt: Json
+    receipt: Receipt
     transitions: list[Transition]
     contents: Contents
 
@@ -49,9 +49,8 @@ def member_for(digest: str) -> str:
 def contents_of(record: Record) -> Contents:
     """From its bundle, from the folder that one was unpacked to, or from the store beside its log."""
     folder = os.path.dirname(os.path.realpath(record.log.name))
-    uid = record.log.header.get("uid")
     state = StateFolder(os.path.dirname(os.path.dirname(folder)))
-    store = Store(state.store(uid if isinstance(uid, int) else 0))
+    store = Store(state.store(record.log.header.get("uid", 0)))
 
     def read(digest: str) -> bytes | None:
         member = member_for(digest)

@@ -5,7 +5,7 @@ import itertools
 import json
 import socket
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fumehood.base.text import Json
 from fumehood.linux.procfs import cgroup_of
@@ -13,6 +13,10 @@ from fumehood.linux.sock_diag import cgroups_on_port, tcp_peer
 from fumehood.policy.model import Policy
 from fumehood.protocol.messages import Decision
 from fumehood.protocol.peers import peer_of
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import GatewayReport
+
 
 MAX_MESSAGE = 96 << 10
 # So few that their answers always fit in the socket, and a busy gateway never blocks its supervisor.
@@ -61,9 +65,10 @@ class Link:
     def is_sessions_port(self, port: int) -> bool:
         return self._cgroup_id in cgroups_on_port(port)
 
-    async def log(self, kind: str, peer: Peer | None, **fields: object) -> bool:
+    async def log(self, peer: Peer | None, report: "GatewayReport") -> bool:
         """False if it is not in the log. Then the use must not go ahead."""
-        answer = await self._request(next(self._tickets), "log", peer, kind=kind, fields=fields)
+        fields = {name: value for name, value in report.items() if name != "kind"}
+        answer = await self._request(next(self._tickets), "log", peer, kind=report["kind"], fields=fields)
         return bool(answer and answer["is_logged"])
 
     async def deny(

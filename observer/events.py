@@ -1,3 +1,394 @@
-"""The events of an effect log."""
+"""The events of an effect log: the one definition, for the writer and for every reader.
 
-FILE_EVENTS = ("create", "open", "write", "map", "attr", "delete", "rename", "link")
+After a change here, run `python3 scripts/generate_formats.py`. It writes the table that readers check each
+line against (log/shapes.py) and docs/events.schema.json. Logs of format 1 must still open, so a field that
+is added to an existing kind is `NotRequired`. The log's writer numbers each line, under `seq`.
+
+Making these classes takes milliseconds, so what `fumehood run` loads imports them under TYPE_CHECKING.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+# The text beside a `str` is a regular expression that the whole value must match.
+Digits = Annotated[str, r"[0-9]{1,20}"]  # as text, since most JSON readers cannot hold 64 bits
+Digest = Annotated[str, r"[0-9a-f]{64}"]
+NormalPath = Annotated[str, r"(?![\s\S]*(?:\x00|/\.{0,2}(?![^/])))/[\s\S]*"]  # absolute; no "." or ".."
+StateType = Annotated[str, r"file|folder|symlink|fifo|other|unknown"]
+
+
+class GapEntry(TypedDict):
+    """Something that the host could not fully hold or see."""
+
+    code: str
+    text: str
+
+
+class LinkedFile(TypedDict):
+    """A file that runs later, outside the session, and is reached through a symlink."""
+
+    path: str
+    link: str
+
+
+class LeftOut(TypedDict):
+    path: str
+    reason: str
+
+
+class SnapshotFacts(TypedDict):
+    files: int
+    bytes: int
+    left_out: list[LeftOut]  # the first 100
+    left_out_count: int
+
+
+class SessionFacts(TypedDict):
+    format: int
+    session: str
+    name: str | None
+    profile: str
+    labels: dict[str, str]
+    command: list[str]
+    user: str
+    host: str
+    kernel: str
+    version: str  # of the Fumehood that recorded it
+    backend: str
+    started_at: str
+    roots: list[str]
+    policy: Mapping[str, object]  # the policy's keys, with their paths resolved
+
+
+class Header(SessionFacts):
+    """The first line."""
+
+    kind: Literal["header"]
+    gaps: list[GapEntry]  # those known at the start
+    uid: NotRequired[int]
+    caller_uid: NotRequired[int]
+    home: NotRequired[str]
+    cwd: NotRequired[str]
+    linked: NotRequired[list[LinkedFile]]
+    snapshot: NotRequired[SnapshotFacts | None]
+    traceparent: NotRequired[str | None]
+    tracestate: NotRequired[str | None]
+
+
+class Seal(TypedDict):
+    """A link of the hash chain. It is no event, and has no number."""
+
+    kind: Literal["seal"]
+    through: int  # the number of the last event that it covers
+    hash: str
+
+
+class _Event(TypedDict):
+    time: str  # RFC 3339, in UTC
+
+
+class _Effect(_Event):
+    by: int  # the id of the exec that caused it; 0 if none did
+
+
+class ExecFields(TypedDict):
+    id: int
+    parent: int | None  # the id of the exec that its process came from
+    pid: int
+    argv: list[str]
+    exe: str
+    cwd: str
+    argv_cut: NotRequired[bool]
+
+
+class Exec(_Event, ExecFields):
+    kind: Literal["exec"]
+
+
+class Exit(_Event):
+    kind: Literal["exit"]
+    id: int
+    exit_code: int
+
+
+class _File(_Effect):
+    path: str
+    rule: str  # the one that allowed it
+
+
+class _InPlace(_File):
+    inode: NotRequired[int]  # the number's low 32 bits, if the file has other names
+
+
+class Create(_File):
+    kind: Literal["create"]
+    type: str  # file, folder, symlink or other
+
+
+class Open(_File):
+    """An open for writing."""
+
+    kind: Literal["open"]
+
+
+class Write(_InPlace):
+    """A program's first write to a file."""
+
+    kind: Literal["write"]
+
+
+class Map(_InPlace):
+    """A program's first shared, writable mapping of a file."""
+
+    kind: Literal["map"]
+    was: NotRequired[Digits]  # the file's time until then
+
+
+class Attr(_InPlace):
+    kind: Literal["attr"]
+    what: NotRequired[str]  # mode, owner, times or extended
+    was: NotRequired[Digits]  # the earlier value, if it is known
+
+
+class Rename(_File):
+    kind: Literal["rename"]
+    old_path: str
+    replaced: NotRequired[bool]  # absent if unknown
+    exchange: NotRequired[bool]
+
+
+class Link(_File):
+    kind: Literal["link"]
+    old_path: str
+
+
+class Delete(_File):
+    kind: Literal["delete"]
+    type: str
+
+
+class Deny(_Effect):
+    kind: Literal["deny"]
+    denied: str  # write, read, connect, exec, docker or tamper
+    target: str
+    rule: str
+    hint: str
+    count: int  # a program's repeats within a second share a line
+    enforced: bool  # false if --audit let it through
+
+
+class Connect(_Effect):
+    kind: Literal["connect"]
+    target: str
+    protocol: str
+    count: int
+
+
+class Address(TypedDict):
+    address: str
+    port: int
+    protocol: str
+
+
+class Listen(_Effect, Address):
+    kind: Literal["listen"]
+
+
+class LeftoverEntry(TypedDict):
+    """A process that was alive when the command ended."""
+
+    id: int | None
+    pid: int
+    argv: list[str]
+    ports: list[int]
+    killed: bool
+
+
+class Leftover(_Event, LeftoverEntry):
+    kind: Literal["leftover"]
+
+
+class Env(_Event):
+    kind: Literal["env"]
+    dropped: list[str]  # the names of the variables that --scrub-env dropped
+
+
+class Gap(_Event, GapEntry):
+    kind: Literal["gap"]
+
+
+class Lost(_Event):
+    kind: Literal["lost"]
+    total: int  # the events lost so far
+
+
+class Outcome(TypedDict):
+    ended_by: str | None  # exit, signal, timeout or stop
+    exit_code: int | None
+
+
+class CommandEnd(_Event, Outcome):
+    """The command has ended, and the session is kept."""
+
+    kind: Literal["command_end"]
+
+
+class NetChange(TypedDict):
+    path: str
+    change: str  # created, modified, deleted, renamed or metadata
+    type: str
+    by: list[int]
+    rule: str
+    old_path: NotRequired[str]  # of a rename
+    modified: NotRequired[bool]  # of a rename: the content changed too
+    replaced: NotRequired[bool]  # of a rename: it took another file's place
+
+
+class Change(_Event, NetChange):
+    """A net change, checked against the disk at the session's end."""
+
+    kind: Literal["change"]
+
+
+class Ask(_Effect):
+    kind: Literal["ask"]
+    id: str
+    asks: str  # command, docker or question
+    what: str
+    rule: str | None
+
+
+class Decision(_Event):
+    kind: Literal["decision"]
+    id: str  # the ask's
+    decision: str  # approved, refused, answered or withdrawn
+    decided_by: str  # a user, or what stood in for one, such as "timeout"
+    answer: str | None
+
+
+class GrantEntry(TypedDict):
+    time: str
+    action: str
+    path: str
+    rule: str
+    granted_by: str
+
+
+class Grant(GrantEntry):
+    kind: Literal["grant"]
+
+
+class TouchedFile(TypedDict):
+    path: str
+    by: int
+
+
+class Mark(_Effect):
+    """The agent's own word that a tool call starts or ends."""
+
+    kind: Literal["mark"]
+    phase: str  # start or end
+    id: str
+    tool: str
+    summary: str
+    touched: NotRequired[list[TouchedFile]]  # at the end: what older processes changed meanwhile
+
+
+class Call(_Effect):
+    """Any other call of the agent's to its supervisor."""
+
+    kind: Literal["call"]
+    call: str
+    about: NotRequired[str | None]
+
+
+class FetchReport(TypedDict):
+    kind: Literal["fetch"]
+    host: str
+    port: int
+    rule: NotRequired[str]
+    outcome: str  # "opened"; then, on a second line, "ok" or "failed: REASON"
+    sent: int
+    received: int
+
+
+class DockerReport(TypedDict):
+    kind: Literal["docker"]
+    what: str
+    request: str
+    outcome: str
+
+
+class ContainerReport(TypedDict):
+    kind: Literal["container"]
+    id: str
+    name: NotRequired[str | None]
+    image: NotRequired[str | None]
+    state: str  # created, removed, ended (with the session) or left
+
+
+class Fetch(_Effect, FetchReport):
+    """A connection through the proxy or a key's gateway."""
+
+
+class Docker(_Effect, DockerReport):
+    """A call through the Docker gateway."""
+
+
+class Container(_Effect, ContainerReport):
+    """A container that the session made."""
+
+
+class StoredState(TypedDict):
+    """What stood at a path."""
+
+    type: StateType
+    mode: NotRequired[int]
+    size: NotRequired[int]
+    sha256: NotRequired[Digest | None]  # of a file's content, or of a symlink's target
+    left_out: NotRequired[str | None]  # why the content was not kept
+    stamp: NotRequired[str | None]  # with no digest, what tells whether it has changed since
+    secret: NotRequired[bool | None]  # the content is not to be passed on
+
+
+class Content(_Event):
+    """With --snapshot: a path at the session's start and at its end. Null means that nothing was there."""
+
+    kind: Literal["content"]
+    path: NormalPath
+    before: StoredState | None
+    after: StoredState | None
+
+
+class End(_Event, Outcome):
+    kind: Literal["end"]
+    lost_events: int
+
+
+FileEvent = Create | Open | Write | Map | Attr | Rename | Link | Delete
+Event = (
+    Exec
+    | Exit
+    | FileEvent
+    | Deny
+    | Connect
+    | Listen
+    | Leftover
+    | Env
+    | Gap
+    | Lost
+    | CommandEnd
+    | Change
+    | Ask
+    | Decision
+    | Grant
+    | Mark
+    | Call
+    | Fetch
+    | Docker
+    | Container
+    | Content
+    | End
+)
+# What a gateway sends its supervisor, which adds the time and the actor.
+GatewayReport = FetchReport | DockerReport | ContainerReport

@@ -1,19 +1,26 @@
 """Root's side of the snapshot stores. Within one, all is done with the file rights of its owner."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.text import Json
 from fumehood.enforce.backend import SandboxContext
 from fumehood.linux.identity import Identity, file_rights_of, named_user
+from fumehood.observer.receipt.file_states import Transition
 from fumehood.snapshot.compare import compare_contents
 from fumehood.snapshot.scan import Scan
 from fumehood.snapshot.store import PARTS, Store
 from fumehood.snapshot.sweep import Usage, in_use, sweep
 from fumehood.state.folder import StateFolder
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import NetChange
+
 
 _NAMED = 3
 
@@ -71,13 +78,13 @@ class SessionSnapshot:
             more = f" and {count - _NAMED:,} more" if count > _NAMED else ""
             yield Gap("snapshot-partial", f"the snapshot left out {named}{more}")
 
-    def compare(self, changes: list[Json]) -> tuple[list[Json], list[Json]]:
-        """The changes as their contents show them, and the "content" events."""
+    def compare(self, changes: list[NetChange]) -> tuple[list[NetChange], list[Transition]]:
+        """The changes as their contents show them, and each path's state before and after."""
         store = Store(self._snapshot.store)
         with file_rights_of(self._owner):
             changes, transitions = compare_contents(store, self._snapshot, self._session, changes)
         self._count(store)
-        return changes, [each.to_event() for each in transitions]
+        return changes, transitions
 
 
 def _stores(state: StateFolder) -> Iterator[tuple[Store, Identity]]:

@@ -8,6 +8,7 @@ import socket
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING, TypedDict
 
 from fumehood.base.files import read_text
 from fumehood.base.text import Json
@@ -15,6 +16,17 @@ from fumehood.linux.procfs import stat_of
 from fumehood.observer.log.redact import redact
 from fumehood.service.teardown import cgroup_in
 from fumehood.state.folder import StateFolder
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Address
+
+    class Process(TypedDict):
+        pid: int
+        ppid: int
+        name: str
+        argv: list[str]
+        listening: list[Address]
+
 
 # Each table of /proc/net, with the state of a socket that waits for anyone.
 _TABLES = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
@@ -54,9 +66,9 @@ def _listeners_of(pid: int, by_namespace: dict[str, dict[str, _Listener]]) -> se
     return set()
 
 
-def describe(pids: Iterable[int]) -> list[Json]:
+def describe(pids: Iterable[int]) -> list["Process"]:
     """Leaves out those that have ended meanwhile."""
-    described = []
+    described: list[Process] = []
     by_namespace: dict[str, dict[str, _Listener]] = {}
     for pid in pids:
         try:
@@ -72,14 +84,15 @@ def describe(pids: Iterable[int]) -> list[Json]:
                 "name": name,
                 "argv": redact(line.rstrip("\0").split("\0") if line else [name]),
                 "listening": [
-                    dict(zip(("address", "port", "protocol"), each, strict=True)) for each in listeners
+                    {"address": address, "port": port, "protocol": protocol}
+                    for address, port, protocol in listeners
                 ],
             }
         )
     return described
 
 
-def live_processes(state: StateFolder, session: str) -> list[Json]:
+def live_processes(state: StateFolder, session: str) -> list["Process"]:
     """Needs no supervisor, and no root for the session's owner."""
     manifest = state.manifest(session)
     cgroup = cgroup_in(manifest)

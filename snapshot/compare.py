@@ -1,11 +1,13 @@
 """Keeps what a session's changes came to at its end. Call it with the file rights of its owner."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from fumehood.base.paths import is_within, lineage
-from fumehood.base.text import Json
 from fumehood.observer.receipt.file_states import FileState, Transition, are_alike
 from fumehood.snapshot.capture import Budget
 from fumehood.snapshot.index import Index, load_index, state_in
@@ -16,14 +18,18 @@ from fumehood.snapshot.store import Store
 from fumehood.snapshot.sweep import in_use
 from fumehood.snapshot.tree import Tree
 
+if TYPE_CHECKING:
+    from fumehood.observer.events import NetChange
+
+
 _LOST = FileState("unknown", left_out="the snapshot is gone from the store")
 
 
 def compare_contents(
-    store: Store, snapshot: Snapshot, session: str, changes: list[Json]
-) -> tuple[list[Json], list[Transition]]:
+    store: Store, snapshot: Snapshot, session: str, changes: list[NetChange]
+) -> tuple[list[NetChange], list[Transition]]:
     """The changes, corrected by comparing contents; and each path whose state differs, folders included."""
-    named = {change[key] for change in changes for key in ("path", "old_path") if key in change}
+    named = {path for change in changes for path in (change["path"], change.get("old_path")) if path}
     paths = sorted({step for path in named for step in lineage(path)} - {"/"})
     with in_use(store), closing(Tree(snapshot.indexes, store.journal_of(session))) as tree:
         indexes = {
@@ -75,7 +81,7 @@ def _unchanged_in_git(
     ]
 
 
-def _corrected(change: Json, compared: dict[str, Transition]) -> Json | None:
+def _corrected(change: NetChange, compared: dict[str, Transition]) -> NetChange | None:
     _, before, after = compared.get(change["path"], (None, None, None))
     if change["change"] == "renamed":
         origin = compared.get(change["old_path"])

@@ -1,11 +1,14 @@
 """A session's changes to files, each with its content before and after: what a patch or a report shows."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base.text import Json
 from fumehood.observer.receipt.file_states import FileState, Transition
 from fumehood.snapshot.secret_files import holds_private_key, secret_digests
+
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import Receipt
+
 
 # Gives the content that has a digest, or None.
 Contents = Callable[[str], bytes | None]
@@ -33,7 +36,7 @@ def _side(path: str, state: FileState | None) -> Side | None:
     return Side(path, state) if state and state.type in ("file", "symlink", "unknown") else None
 
 
-def edits_of(receipt: Json, transitions: Iterable[Transition]) -> Iterator[Edit]:
+def edits_of(receipt: "Receipt", transitions: Iterable[Transition]) -> Iterator[Edit]:
     """In the order of their paths. A file that became a symlink is removed by one and made by the next."""
     sides = {each.path: [_side(each.path, each.before), _side(each.path, each.after)] for each in transitions}
     for change in receipt["changed"]:
@@ -58,7 +61,7 @@ class Reader:
 
     @classmethod
     def of(
-        cls, receipt: Json, transitions: list[Transition], contents: Contents, *, withholds: bool
+        cls, receipt: "Receipt", transitions: list[Transition], contents: Contents, *, withholds: bool
     ) -> "Reader":
         return cls(contents, secret_digests(receipt, transitions), withholds=withholds)
 

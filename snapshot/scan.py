@@ -6,13 +6,16 @@ import stat
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.paths import ancestors, parent
-from fumehood.base.text import Json
 from fumehood.snapshot.capture import HIDDEN, UNREADABLE, Budget, LeftOutError
 from fumehood.snapshot.index import LEFT_OUT, Index, load_index, stamp_of
 from fumehood.snapshot.store import Store, key_of
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import SnapshotFacts
+
 
 MAX_NAMES = 1_000_000
 MAX_NAMED = 100
@@ -25,7 +28,7 @@ _REPLACEABLE = ("/node_modules/", "/.venv/", "/target/", "/.git/objects/")
 class Snapshot(NamedTuple):
     store: str
     indexes: dict[str, str]  # by root
-    facts: Json  # for the receipt
+    facts: "SnapshotFacts"
 
 
 class _Wanted(NamedTuple):
@@ -116,7 +119,7 @@ class Scan:
         digests = {root: self._save(root, index) for root, index in self._indexes.items()}
         self._store.sync()
         self._store.hold(session, digests, digests.values(), ())
-        facts = {
+        facts: SnapshotFacts = {
             "files": self._files,
             "bytes": budget.used,
             "left_out": [{"path": path, "reason": reason} for path, reason in self._left_out[:MAX_NAMED]],

@@ -1,13 +1,19 @@
 """The files whose content stays out of bundles and reports, since those get passed on."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from fumehood.base.text import Json
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.policy.model import Policy
 from fumehood.policy.rules import Rules
+
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import Receipt
+
 
 _NAMES = (
     r"\.env(?:[._-].*)?(?<!\.example)(?<!\.sample)(?<!\.template)|.+\.env|\.envrc|\.dev\.vars"
@@ -42,7 +48,7 @@ def holds_private_key(content: bytes) -> bool:
     return b"PRIVATE KEY" in content and re.search(_PRIVATE_KEY, content) is not None
 
 
-def secret_digests(receipt: Json, transitions: Iterable[Transition]) -> set[str]:
+def secret_digests(receipt: Receipt, transitions: Iterable[Transition]) -> set[str]:
     """By digest, so that a copy or a new name gives nothing away."""
     rules = None
     with suppress(ValueError):

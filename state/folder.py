@@ -8,14 +8,18 @@ metrics/                                   counters; for everyone
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
-from fumehood.base.text import Json
-from fumehood.observer.log.reader import last_events
+from fumehood.observer.log.reader import ending_of
 from fumehood.observer.metrics.counters import SUMMARY_NAME, CounterFolder
 from fumehood.observer.metrics.counts import total
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Header
+
 
 DEFAULT_STATE_FOLDER = "/var/lib/fumehood"
 LOG_NAME = "effects.jsonl"
@@ -28,7 +32,7 @@ class Summary(NamedTuple):
     session: str
     name: str | None
     profile: str
-    labels: Json
+    labels: dict[str, str]
     command: list[str]
     user: str
     uid: int
@@ -43,9 +47,20 @@ class Summary(NamedTuple):
     denials: int = 0
 
     @classmethod
-    def of_header(cls, header: Json) -> "Summary":
+    def of_header(cls, header: "Header") -> "Summary":
         brief = [argument[:_SUMMARY_ARGUMENT_LENGTH] for argument in header["command"][:_SUMMARY_ARGUMENTS]]
-        return cls(**{name: header[name] for name in cls._fields if name in header})._replace(command=brief)
+        return cls(
+            session=header["session"],
+            name=header["name"],
+            profile=header["profile"],
+            labels=header["labels"],
+            command=brief,
+            user=header["user"],
+            uid=header["uid"],
+            caller_uid=header["caller_uid"],
+            backend=header["backend"],
+            started_at=header["started_at"],
+        )
 
     def with_counts(self, counts: dict[str, int]) -> "Summary":
         return self._replace(
@@ -149,11 +164,10 @@ class StateFolder:
 
     def orphaned(self, summary: Summary) -> Summary:
         """With its supervisor dead. The log decides, since it is closed before the summary."""
-        try:
-            end = last_events(self.log(summary.session))["end"]
-            return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])
-        except (OSError, KeyError):
-            return summary._replace(state="abandoned")
+        with suppress(OSError):
+            if end := ending_of(self.log(summary.session))[0]:
+                return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])
+        return summary._replace(state="abandoned")
 
     def live_namesake(self, name: str) -> Summary | None:
         summaries = filter(None, map(self.summary, self.uncleared()))

@@ -40,6 +40,7 @@ ENTRIES = (
     "policy/test_commands.py",
     "policy/test_learn_from_audit.py::test_a_learnt_policy_lets_the_run_through_and_little_else",
     "records/test_evidence.py::test_a_record_travels_and_tampering_shows",
+    "records/test_formats.py",
     "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
     "report/test_session.py::test_the_summary_leads_with_what_needs_attention",
     "upgrades/test_frozen_records.py::test_the_json_has_the_same_values",

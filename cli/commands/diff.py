@@ -29,7 +29,7 @@ def recorded_path(spelling: str, roots: list[str], start: str) -> str:
 
 
 def _choose_root(work: Work, named: str | None, paths: list[str]) -> str:
-    roots: list[str] = work.receipt["roots"]
+    roots = work.receipt["roots"]
     if named:
         spellings = (named.rstrip("/") or "/", os.path.realpath(named))
         if found := [root for root in roots if root in spellings or posixpath.basename(root) == named]:

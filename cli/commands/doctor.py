@@ -4,15 +4,17 @@ import os
 import signal
 import tempfile
 from collections.abc import Iterable
+from typing import TypedDict
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import COULD_NOT_TELL, NO, YES
-from fumehood.base.text import Json, printable
+from fumehood.base.text import printable
 from fumehood.base.version import VERSION
 from fumehood.cli.commands.show import read_receipt
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.enforce import host
 from fumehood.linux.mount_table import MountTable
+from fumehood.observer.events import GapEntry
 from fumehood.policy.model import RuleSource
 from fumehood.session.client.caller import Caller
 from fumehood.session.client.runner import CommandRunner
@@ -24,9 +26,36 @@ _TRIAL = (
 )
 
 
-def _pass_stages(stages: Iterable[host.Stage]) -> list[Json]:
+class _Result(TypedDict):
+    ok: bool
+    cause: str | None
+    fix: str | None
+
+
+class _Check(_Result):
+    name: str
+
+
+class _Backend(_Result):
+    checks: list[_Check]
+    gaps: list[GapEntry]
+
+
+class _Findings(TypedDict):
+    ok: bool
+    backend: str | None  # the one that `run` would choose
+    checks: list[_Check]
+    backends: dict[str, _Backend]
+
+
+class _Report(_Findings):
+    version: str
+    kernel: str
+
+
+def _pass_stages(stages: Iterable[host.Stage]) -> list[_Check]:
     """Stops at the first that fails, since the later ones build on it."""
-    results: list[Json] = []
+    results: list[_Check] = []
     for stage in stages:
         try:
             stage.check()
@@ -37,7 +66,7 @@ def _pass_stages(stages: Iterable[host.Stage]) -> list[Json]:
     return results
 
 
-def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
+def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
     """A real session, canary included, in a state folder of its own."""
     with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as folder, open(os.devnull, "r+b") as null:
         root, outside = f"{folder}/work/root", f"{folder}/work/outside"
@@ -80,13 +109,13 @@ def _try_session(backend: str, caller: Caller, gaps: list[Json]) -> None:
             )
 
 
-def _examine(caller: Caller) -> Json:
+def _examine(caller: Caller) -> _Findings:
     # The host is on trial, not the caller's folder.
     os.chdir("/")
     checks = _pass_stages(host.common_stages(MountTable.read()))
-    backends = {}
+    backends: dict[str, _Backend] = {}
     for backend in host.BACKENDS:
-        gaps: list[Json] = []
+        gaps: list[GapEntry] = []
         trial = host.Stage("trial", lambda: _try_session(backend, caller, gaps))  # noqa: B023
         stages = _pass_stages([*host.backend_stages(backend), trial]) if checks[-1]["ok"] else []
         last = (stages or checks)[-1]
@@ -110,14 +139,14 @@ def _examine(caller: Caller) -> Json:
     }
 
 
-def _check_lines(checks: list[Json]) -> Iterable[str]:
+def _check_lines(checks: list[_Check]) -> Iterable[str]:
     for check in checks:
         yield f"  ok    {check['name']}" if check["ok"] else f"  FAIL  {check['name']}: {check['cause']}"
         if not check["ok"]:
             yield f"        {check['fix']}"
 
 
-def _verdict(report: Json) -> str:
+def _verdict(report: _Report) -> str:
     if report["ok"]:
         return f"`fumehood run` uses {report['backend']}."
     for name, backend in report["backends"].items():
@@ -126,7 +155,7 @@ def _verdict(report: Json) -> str:
     return "No session has been shown to work here."
 
 
-def _text(report: Json) -> str:
+def _text(report: _Report) -> str:
     lines = [f"fumehood {report['version']} on Linux {report['kernel']}", *_check_lines(report["checks"])]
     for name, backend in report["backends"].items():
         lines += [
@@ -141,16 +170,16 @@ def _text(report: Json) -> str:
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_json()
     options = invocation.parse(parser)
-    findings: Json
+    findings: _Findings
     try:
         invocation.require_root()
     except FumehoodError as error:
-        check = {"name": "privilege", "ok": False, "cause": error.cause, "fix": error.fix}
+        check: _Check = {"name": "privilege", "ok": False, "cause": error.cause, "fix": error.fix}
         findings, status = {"ok": False, "backend": None, "checks": [check], "backends": {}}, COULD_NOT_TELL
     else:
         findings = _examine(invocation.caller)
         status = YES if findings["ok"] else NO
-    report = {"version": VERSION, "kernel": os.uname().release, **findings}
+    report: _Report = {"version": VERSION, "kernel": os.uname().release, **findings}
     if options.json:
         print_json(report)
     else:

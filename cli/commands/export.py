@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.base.text import Json, counted, portable, printable
+from fumehood.base.text import counted, portable, printable
 from fumehood.base.version import VERSION
 from fumehood.cli.bundle_contents import Members
 from fumehood.cli.bundle_file import bundle_file
@@ -19,7 +19,7 @@ from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import Record, Source, add_record, locate, open_source
 from fumehood.cli.record_contents import read_work
 from fumehood.cli.report.page import report_of
-from fumehood.observer.log.bundle_writer import LOG, write_bundle
+from fumehood.observer.log.bundle_writer import LOG, ContentFacts, RecordFacts, write_bundle
 from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import SEAL_START
 from fumehood.observer.log.chain_verdict import UNFINISHED, first_fault, placed
@@ -27,6 +27,7 @@ from fumehood.observer.log.reader import LogLines, LogReader
 from fumehood.observer.otlp.spans import spans_of
 from fumehood.observer.otlp.times import Times
 from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.model import Receipt
 from fumehood.observer.receipt.text import render
 
 _MOST_NAMED = 10
@@ -55,7 +56,7 @@ def _again(copy: BinaryIO) -> Iterator[BinaryIO]:
         yield file
 
 
-def _receipts(receipt: Json) -> dict[str, BinaryIO]:
+def _receipts(receipt: Receipt) -> dict[str, BinaryIO]:
     return {
         "receipt.json": io.BytesIO(json.dumps(portable(receipt)).encode() + b"\n"),
         "receipt.txt": io.BytesIO(render(receipt, brief=False).encode()),
@@ -71,7 +72,7 @@ def _refuse_to_replace_record(output: str, path: str, state_folder: str) -> None
         )
 
 
-def _examine(source: Source, copy: BinaryIO, path: str) -> tuple[Json, str | None, str | None]:
+def _examine(source: Source, copy: BinaryIO, path: str) -> tuple[Receipt, str | None, str | None]:
     """The receipt, the session's state, and the chain's first fault."""
     with _again(copy) as log:
         receipt = fold_receipt(LogReader(log, path), is_supervised=source.is_supervised)
@@ -87,7 +88,7 @@ def _caveats(state: str | None, fault: str | None, product: str) -> list[str]:
     return [f"the session is {state}, so the {product} stops before its end"] if state in UNFINISHED else []
 
 
-def _left_out(facts: Json) -> Iterator[str]:
+def _left_out(facts: ContentFacts) -> Iterator[str]:
     for each in facts["content_left_out"][:_MOST_NAMED]:
         yield f"left out the content of {each['path']}: {each['reason']}"
     if (more := facts["content_left_out_count"] - _MOST_NAMED) > 0:
@@ -97,7 +98,12 @@ def _left_out(facts: Json) -> Iterator[str]:
 def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
     with open_source(path) as source, _still_copy(source, path) as copy:
         receipt, state, fault = _examine(source, copy, path)
-        facts = {"session": receipt["session"], "state": state, "seal": receipt["seal"], "version": VERSION}
+        facts: RecordFacts = {
+            "session": receipt["session"],
+            "state": state,
+            "seal": receipt["seal"],
+            "version": VERSION,
+        }
         with _again(copy) as log:
             page = report_of(Record(LogReader(log, path), source.is_supervised, bundle=source.bundle))
         with _again(copy) as log:
@@ -105,7 +111,7 @@ def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
         with _again(copy) as log:
             members = Members({LOG: log, **_receipts(receipt), "report.html": io.BytesIO(page)}, work)
             with bundle_file(target, invocation) as output:
-                write_bundle(output, facts | portable(members.facts), members)
+                write_bundle(output, {**facts, **members.facts}, members)
     seal = f"; keep its seal elsewhere: {receipt['seal']}" if receipt["seal"] else ""
     done = f"exported session {receipt['session']}{seal}"
     return [done, *_left_out(members.facts), *_caveats(state, fault, "bundle")]
@@ -125,8 +131,8 @@ def _export_trace(path: str, url: str) -> list[str]:
     with closing(Receiver(url)) as receiver, open_source(path) as source, _still_copy(source, path) as copy:
         receipt, state, fault = _examine(source, copy, path)
         # A bundle of a live session says so in its manifest alone.
-        if receipt["state"] == "abandoned" and source.bundle and state in UNFINISHED:
-            receipt["state"] = state
+        if receipt["state"] == "abandoned" and source.bundle and state in ("running", "kept"):
+            receipt["state"] = "kept" if state == "kept" else "running"
         with _again(copy) as file:
             log = LogReader(file, path)
             identity, times = Identity(log.header, os.environ), Times(log, receipt)

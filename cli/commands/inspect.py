@@ -1,11 +1,14 @@
 """fumehood inspect"""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, TypedDict
 
 import psutil
 
 from fumehood.base.status import YES
-from fumehood.base.text import Json, command_line, counted, printable
+from fumehood.base.text import command_line, counted, printable
 from fumehood.cli.commands.show import read_receipt
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.observer.receipt.text import section
@@ -15,10 +18,47 @@ from fumehood.service.teardown import cgroup_in
 from fumehood.session.processes import live_processes
 from fumehood.state.folder import StateFolder, Summary
 
-_FROM_RECEIPT = ("session", "name", "profile", "user", "state", "backend", "roots", "policy", "gaps")
+if TYPE_CHECKING:
+    from fumehood.observer.events import GapEntry, GrantEntry
+    from fumehood.observer.receipt.model import AskEntry, ContainerEntry, ListenerEntry, State
+    from fumehood.session.processes import Process
+
+    class _Use(TypedDict):
+        cpu_seconds: float | None
+        memory_bytes: int | None
+
+    class _Process(Process, _Use):
+        id: int | None  # of its exec
+
+    class _Listener(ListenerEntry):
+        pids: list[int]
+
+    class _Would(TypedDict):
+        stop: str
+        reap: str
+
+    class _Report(TypedDict):
+        session: str
+        name: str | None
+        profile: str
+        user: str
+        state: State
+        backend: str
+        roots: list[str]
+        policy: Mapping[str, object]
+        gaps: list[GapEntry]
+        supervisor_pid: int | None
+        cgroup: str | None
+        log: str
+        processes: list[_Process]
+        listening: list[_Listener]
+        asks: list[AskEntry]
+        grants: list[GrantEntry]
+        containers: list[ContainerEntry]
+        would: _Would
 
 
-def _use_of_host(pid: int) -> Json:
+def _use_of_host(pid: int) -> _Use:
     try:
         process = psutil.Process(pid)
         times = process.cpu_times()
@@ -27,18 +67,20 @@ def _use_of_host(pid: int) -> Json:
         return {"cpu_seconds": None, "memory_bytes": None}
 
 
-def _floor_plan(state: StateFolder, summary: Summary) -> Json:
+def _floor_plan(state: StateFolder, summary: Summary) -> _Report:
     receipt = read_receipt(state.log(summary.session))
     manifest = state.manifest(summary.session)
     cgroup = cgroup_in(manifest)
-    processes = live_processes(state, summary.session)
     exec_ids = {run["pid"]: run["id"] for run in receipt["ran"]}
+    processes: list[_Process] = [
+        {**each, **_use_of_host(each["pid"]), "id": exec_ids.get(each["pid"])}
+        for each in live_processes(state, summary.session)
+    ]
     actors = {(each["port"], each["protocol"]): each["by"] for each in receipt["listening"]}
-    listening: dict[tuple[object, ...], Json] = {}
+    listening: dict[tuple[object, ...], _Listener] = {}
     for process in processes:
-        process.update(_use_of_host(process["pid"]), id=exec_ids.get(process["pid"]))
         for each in process["listening"]:
-            entry = {**each, "by": actors.get((each["port"], each["protocol"]), []), "pids": []}
+            entry: _Listener = {**each, "by": actors.get((each["port"], each["protocol"]), []), "pids": []}
             listening.setdefault(tuple(each.values()), entry)["pids"].append(process["pid"])
     is_supervised = receipt["state"] in ("running", "kept")
     if manifest is None:
@@ -50,9 +92,17 @@ def _floor_plan(state: StateFolder, summary: Summary) -> Json:
         spared = next((f"spare it: {reason}" for reason, holds in reasons.items() if holds), None)
         would_reap = spared or "remove its cgroups, rules and temporary folder once it is old enough"
     return {
-        **{key: receipt[key] for key in _FROM_RECEIPT},
+        "session": receipt["session"],
+        "name": receipt["name"],
+        "profile": receipt["profile"],
+        "user": receipt["user"],
+        "state": receipt["state"],
+        "backend": receipt["backend"],
+        "roots": receipt["roots"],
+        "policy": receipt["policy"],
+        "gaps": receipt["gaps"],
         "supervisor_pid": manifest.supervisor_pid if manifest and is_supervised else None,
-        "cgroup": cgroup and cgroup.agent,
+        "cgroup": cgroup.agent if cgroup else None,
         "log": state.log(summary.session),
         "processes": processes,
         "listening": list(listening.values()),
@@ -63,9 +113,9 @@ def _floor_plan(state: StateFolder, summary: Summary) -> Json:
     }
 
 
-def _tree(processes: list[Json]) -> Iterator[str]:
+def _tree(processes: list[_Process]) -> Iterator[str]:
     pids = {process["pid"] for process in processes}
-    children: dict[int | None, list[Json]] = {}
+    children: dict[int | None, list[_Process]] = {}
     for process in reversed(processes):
         children.setdefault(process["ppid"] if process["ppid"] in pids else None, []).append(process)
     pending = [(process, 0) for process in children.get(None, [])]
@@ -76,17 +126,17 @@ def _tree(processes: list[Json]) -> Iterator[str]:
         pending += [(child, depth + 1) for child in children.get(process["pid"], [])]
 
 
-def _rule_lines(stored: Json) -> Iterator[str]:
+def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
     for key, value in Policy.from_json(stored).settings():
         if key != "files.roots":
             yield f"{key}: {value}"
     yield "the default policy"
 
 
-def _text(plan: Json) -> str:
+def _text(plan: _Report) -> str:
     name = f" ({plan['name']})" if plan["name"] else ""
     supervisor = f", supervisor pid {plan['supervisor_pid']}" if plan["supervisor_pid"] else ""
-    sections = {
+    sections: dict[str, Iterable[str]] = {
         "roots": plan["roots"],
         "rules": _rule_lines(plan["policy"]),
         "granted": (each["rule"] for each in plan["grants"]),

@@ -4,12 +4,16 @@ import argparse
 import os
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from fumehood.base.status import YES
-from fumehood.base.text import Json, command_line, printable
+from fumehood.base.text import command_line, printable
 from fumehood.base.times import timestamp
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
 from fumehood.state.folder import StateFolder, Summary
+
+if TYPE_CHECKING:
+    from fumehood.session.processes import Process
 
 _HEADINGS = (
     "SESSION",
@@ -33,7 +37,7 @@ def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
     return with_true_counts(state, summary)
 
 
-def _processes(state: StateFolder, summary: Summary) -> list[Json]:
+def _processes(state: StateFolder, summary: Summary) -> list["Process"]:
     if summary.state == "exited":
         return []
     from fumehood.session.processes import live_processes

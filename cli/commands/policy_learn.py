@@ -6,9 +6,8 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.record import add_record, open_record
+from fumehood.observer.learn.learner import learn
 from fumehood.observer.receipt.fold import fold_receipt
-from fumehood.observer.receipt.runs_later import runs_later
-from fumehood.policy.learn.learner import learn
 from fumehood.policy.sources.preset_files import load_preset, preset_names
 from fumehood.policy.sources.toml_text import policy_toml
 
@@ -20,7 +19,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         receipt = fold_receipt(record.log, is_supervised=record.is_supervised)
     presets = {name: load_preset(name) for name in preset_names()}
     try:
-        text = policy_toml(*learn(receipt, presets, runs_later))
+        text = policy_toml(*learn(receipt, presets))
     except (ValueError, OverflowError) as error:
         raise FumehoodError(
             f"{record.log.name} has a damaged header: {error}",

@@ -1,5 +1,7 @@
 """fumehood run"""
 
+from __future__ import annotations
+
 import argparse
 import importlib
 import os
@@ -9,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
-from fumehood.base.text import Json, has_raw_bytes, printable
+from fumehood.base.text import has_raw_bytes, printable
 from fumehood.base.units import parse_size, spell_size
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.rule_flags import add_rule_flags, gather_rules
@@ -17,6 +19,7 @@ from fumehood.observer.log.capped import DEFAULT_CAP, SMALLEST_CAP
 
 if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile
+    from fumehood.observer.receipt.model import Receipt
     from fumehood.service.snapshots import Progress
     from fumehood.session.client.runner import SessionConnection
 
@@ -100,7 +103,7 @@ def _add_arguments(parser: Parser) -> None:
     )
 
 
-def _conditions_met(receipt: Json) -> set[str]:
+def _conditions_met(receipt: Receipt) -> set[str]:
     facts = {
         "denied": receipt["denied"],
         "incomplete": not receipt["complete"],
@@ -135,7 +138,7 @@ def main(parser: Parser, invocation: Invocation) -> NoReturn:
 
 def _launch(
     options: argparse.Namespace, command: list[str], invocation: Invocation
-) -> tuple["SessionConnection", int | None]:
+) -> tuple[SessionConnection, int | None]:
     """All that needs root. Returns the supervisor's pid too, if it started one."""
     from fumehood.linux.identity import named_user
     from fumehood.observer.receipt.text import render
@@ -177,13 +180,13 @@ def _import_for_the_receipt() -> None:
         importlib.import_module(module)
 
 
-def _progress(*, quiet: bool) -> "Progress":
+def _progress(*, quiet: bool) -> Progress:
     from fumehood.session.client.progress import snapshot_progress
 
     return partial(snapshot_progress, quiet=quiet)
 
 
-def _launch_through_sudo(invocation: Invocation) -> "SessionConnection":
+def _launch_through_sudo(invocation: Invocation) -> SessionConnection:
     """sudo has gone before the command starts, so it stands in the way of no signal, pipe or key."""
     sudo = invocation.call_sudo()
     from fumehood.session.client.runner import SessionConnection
@@ -197,12 +200,12 @@ def _launch_through_sudo(invocation: Invocation) -> "SessionConnection":
 
 
 def _run_command(
-    connection: "SessionConnection",
+    connection: SessionConnection,
     supervisor_pid: int | None,
     options: argparse.Namespace,
     command: list[str],
     invocation: Invocation,
-    receipt_file: "ReceiptFile | None",
+    receipt_file: ReceiptFile | None,
 ) -> int:
     from fumehood.linux.identity import become
     from fumehood.observer.log.abridged import abridged
@@ -233,7 +236,7 @@ def _run_command(
     return outcome.leave()
 
 
-def _await_supervisor(connection: "SessionConnection", child: int | None) -> None:
+def _await_supervisor(connection: SessionConnection, child: int | None) -> None:
     """So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours."""
     while connection.supervisor.receive().kind != "closed":
         pass

@@ -4,14 +4,14 @@ import sys
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.base.text import Json
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.cli.record import Record, add_record, open_path, open_record
 from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.model import Receipt
 from fumehood.observer.receipt.text import render
 
 
-def read_receipt(path: str) -> Json:
+def read_receipt(path: str) -> Receipt:
     with open_path(path) as record:
         return fold_receipt(record.log, is_supervised=record.is_supervised)
 

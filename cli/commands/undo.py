@@ -5,11 +5,12 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, nullcontext, suppress
+from typing import TypedDict
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import is_within
 from fumehood.base.status import NO, YES
-from fumehood.base.text import Json, counted, printable
+from fumehood.base.text import counted, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.cli.commands.diff import recorded_path
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
@@ -27,12 +28,18 @@ from fumehood.state.folder import StateFolder
 _MOST_LINES = 100
 
 
-def _outcome(step: Step) -> Json:
+class _Outcome(TypedDict):
+    path: str
+    action: str  # restored, removed or skipped
+    reason: str | None  # why it was skipped
+
+
+def _outcome(step: Step) -> _Outcome:
     action = "skipped" if step.obstacle else "restored" if step.transition.before else "removed"
     return {"path": step.path, "action": action, "reason": step.obstacle}
 
 
-def _text(outcomes: list[Json], *, dry_run: bool) -> str:
+def _text(outcomes: list[_Outcome], *, dry_run: bool) -> str:
     verbs = (
         {"skipped": "would skip", "restored": "would restore", "removed": "would remove"} if dry_run else {}
     )
@@ -51,7 +58,7 @@ def _text(outcomes: list[Json], *, dry_run: bool) -> str:
 
 def _live_in(state: StateFolder, roots: list[str]) -> Iterator[str]:
     for session in filter(state.is_supervised, state.uncleared()):
-        with suppress(FumehoodError, KeyError), open_path(state.log(session)) as record:
+        with suppress(FumehoodError), open_path(state.log(session)) as record:
             theirs = record.log.header["roots"]
             if not record.log.has_ended and any(
                 is_within(one, other) or is_within(other, one) for one in roots for other in theirs
@@ -59,14 +66,16 @@ def _live_in(state: StateFolder, roots: list[str]) -> Iterator[str]:
                 yield session
 
 
-def _undo(request: UndoRequest, store: Store, *, dry_run: bool) -> list[Json]:
+def _undo(request: UndoRequest, store: Store, *, dry_run: bool) -> list[_Outcome]:
     with closing(Tree(request.roots, store.journal_of(request.session))) as tree:
         relocked = set() if dry_run else set(tree.relock())
         steps = Planner(request, store, tree).plan()
         if not dry_run:
             steps = Undoer(request.session, store, tree).carry_out(steps)
     relocked -= {step.path for step in steps}
-    mended = ({"path": path, "action": "restored", "reason": None} for path in sorted(relocked))
+    mended: list[_Outcome] = [
+        {"path": path, "action": "restored", "reason": None} for path in sorted(relocked)
+    ]
     return [*mended, *map(_outcome, steps)]
 
 
@@ -96,7 +105,8 @@ def main(parser: Parser, invocation: Invocation) -> int:
             )
     for other in _live_in(state, roots):
         print(f"fumehood: session {other} is live in the same root, and may write there", file=sys.stderr)
-    span = Span(*(int(seconds_since_epoch(receipt[key]) * 1e9) for key in ("started_at", "ended_at")))
+    times = (receipt["started_at"], receipt["ended_at"] or "")
+    span = Span(*(int(seconds_since_epoch(time) * 1e9) for time in times))
     outside = [
         each for each in receipt["changed"] if not any(is_within(each["path"], root) for root in roots)
     ]

@@ -3,9 +3,10 @@
 import argparse
 import re
 from collections.abc import Iterator
+from typing import TypedDict
 
 from fumehood.base.status import NO, YES
-from fumehood.base.text import Json, counted, printable
+from fumehood.base.text import counted, printable
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.cli.record import add_record, locate, open_source
 from fumehood.observer.log.bundle_reader import DamagedMemberError
@@ -13,6 +14,27 @@ from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import Fault
 from fumehood.observer.log.chain_verdict import first_fault, placed
 from fumehood.observer.log.reader import LogLines
+
+
+class _Extent(TypedDict):
+    events: int
+    lines: int
+
+
+class _FaultReport(TypedDict):
+    code: str
+    text: str
+    first_line: int | None
+    last_line: int | None
+
+
+class _Report(_Extent):
+    intact: bool
+    session: str | None
+    ended: bool
+    seal: str | None
+    vouched: _Extent | None  # by the seal that was given
+    fault: _FaultReport | None
 
 
 def _seal(text: str) -> str:
@@ -23,21 +45,26 @@ def _seal(text: str) -> str:
     return seal
 
 
-def _report(chain: Chain | None, fault: Fault | None) -> Json:
+def _fault_report(fault: Fault) -> _FaultReport:
+    code, text, first_line, last_line = fault
+    return {"code": code, "text": text, "first_line": first_line, "last_line": last_line}
+
+
+def _report(chain: Chain | None, fault: Fault | None) -> _Report:
     vouched = chain.vouched if chain else None
     return {
         "intact": fault is None,
-        "session": chain and chain.session,
+        "session": chain.session if chain else None,
         "ended": bool(chain and chain.has_ended),
         "events": chain.head.through + 1 if chain else 0,
         "lines": chain.head.line if chain else 0,
-        "seal": (chain and chain.head.hash) or None,
-        "vouched": vouched and {"events": vouched.through + 1, "lines": vouched.line},
-        "fault": fault and fault._asdict(),
+        "seal": (chain.head.hash or None) if chain else None,
+        "vouched": {"events": vouched.through + 1, "lines": vouched.line} if vouched else None,
+        "fault": _fault_report(fault) if fault else None,
     }
 
 
-def _words(report: Json, fault: Fault | None, stated: str | None) -> Iterator[str]:
+def _words(report: _Report, fault: Fault | None, stated: str | None) -> Iterator[str]:
     events, vouched = counted(report["events"], "event"), report["vouched"]
     if fault:
         yield f"NOT INTACT ({fault.code}): {placed(fault)}"

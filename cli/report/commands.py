@@ -3,14 +3,15 @@
 import shlex
 from collections.abc import Iterable
 
-from fumehood.base.text import Json
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.limits import Omissions, shown
+from fumehood.cli.report.model import CommandRow
+from fumehood.observer.receipt.model import Receipt, RunEntry
 from fumehood.observer.receipt.text import _typed
 
 
 class Commands:
-    def __init__(self, receipt: Json, omissions: Omissions) -> None:
+    def __init__(self, receipt: Receipt, omissions: Omissions) -> None:
         self._runs = omissions.first(receipt["ran"], "commands")
         self._places: dict[int | None, int] = {run["id"]: place for place, run in enumerate(self._runs)}
 
@@ -20,18 +21,16 @@ class Commands:
     def places(self, exec_ids: Iterable[int | None]) -> list[int]:
         return [self._places[each] for each in exec_ids if each in self._places]
 
-    def rows(self, clock: Clock, exits: dict[int, float | None]) -> list[Json]:
+    def rows(self, clock: Clock, exits: dict[int, float | None]) -> list[CommandRow]:
         """`exits` has the time of each exit, by place."""
-        rows: list[Json] = [
-            self._row(place, run, clock) | {"end": exits.get(place)} for place, run in enumerate(self._runs)
-        ]
+        rows = [self._row(place, run, clock, exits.get(place)) for place, run in enumerate(self._runs)]
         # A program that replaced itself with another ends when that one does.
         for row in reversed(rows):
             if row["parent"] is not None and (earlier := rows[row["parent"]])["pid"] == row["pid"]:
                 earlier["end"] = row["end"]
         return rows
 
-    def _row(self, place: int, run: Json, clock: Clock) -> Json:
+    def _row(self, place: int, run: RunEntry, clock: Clock, end: float | None) -> CommandRow:
         parent = self.place(run["parent"])
         return {
             "id": str(run["id"]),
@@ -44,4 +43,5 @@ class Commands:
             "pid": str(run["pid"]),
             "start": clock.elapsed(run["started_at"]),
             "status": run["exit_code"],
+            "end": end,
         }

@@ -4,11 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from fumehood.base.text import Json, counted
+from fumehood.base.text import counted
 from fumehood.cli.record_contents import Work
 from fumehood.cli.report import limits
 from fumehood.cli.report.limits import shown
+from fumehood.cli.report.model import DiffFields
 from fumehood.observer.log.redact import redact
+from fumehood.observer.receipt.model import ChangeEntry
 from fumehood.snapshot.edits import Edit, edits_of
 from fumehood.snapshot.hunks import hunks, is_binary
 
@@ -40,6 +42,26 @@ def _remarks(edit: Edit) -> Iterator[str]:
         yield f"Executable, mode {new.mode & 0o7777:o}."
 
 
+class _Diff:
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.lines: list[str] = []
+        self.added = self.removed = 0
+
+    def fields(self) -> DiffFields:
+        """Only those that say something."""
+        fields: DiffFields = {}
+        if self.notes:
+            fields["notes"] = self.notes
+        if self.lines:
+            fields["lines"] = self.lines
+        if self.added:
+            fields["added"] = self.added
+        if self.removed:
+            fields["removed"] = self.removed
+        return fields
+
+
 class Diffs:
     def __init__(self, work: Work) -> None:
         self._reader = work.reader(withholds=True)
@@ -52,29 +74,29 @@ class Diffs:
         self.left_out = Counter[str]()
         self.cut = 0
 
-    def of(self, change: Json, *, is_folded: bool) -> Json:
+    def of(self, change: ChangeEntry, *, is_folded: bool) -> DiffFields:
         """The fields that a change's row gains. Ask for the most important first."""
         edits = self._edits.pop(change["path"], [])
         if (source := change.get("old_path")) and source not in self._changed:
             edits = self._edits.pop(source, []) + edits
-        diff: Json = {"notes": [], "lines": [], "added": 0, "removed": 0}
+        diff = _Diff()
         if change["type"] == "folder" and not edits:
             return {}
         if is_folded:
             self._leave_out(diff, _FOLDED)
         elif edits:
             for edit in edits:
-                diff["notes"] += _remarks(edit)
+                diff.notes += _remarks(edit)
                 self._add(diff, edit)
         elif change["path"] in self._known or change["rule"].startswith("root "):
-            diff["notes"].append("No difference in content or mode was recorded.")
+            diff.notes.append("No difference in content or mode was recorded.")
         else:
             self._leave_out(diff, _NOT_KEPT)
-        return {name: value for name, value in diff.items() if value}
+        return diff.fields()
 
-    def _leave_out(self, diff: Json, reason: str) -> None:
+    def _leave_out(self, diff: _Diff, reason: str) -> None:
         self.left_out[shown(reason)] += 1
-        diff["notes"].append(f"No diff: {shown(reason)}.")
+        diff.notes.append(f"No diff: {shown(reason)}.")
 
     def _contents(self, edit: Edit) -> tuple[bytes, bytes] | str:
         if self._compared >= limits.MOST_COMPARED_BYTES or self._characters >= limits.MOST_DIFF_CHARACTERS:
@@ -86,18 +108,18 @@ class Diffs:
         is_text = not any(map(is_binary, contents))
         return _TOO_LARGE if is_text and max(map(len, contents)) > limits.MOST_FILE_BYTES else contents
 
-    def _add(self, diff: Json, edit: Edit) -> None:
+    def _add(self, diff: _Diff, edit: Edit) -> None:
         if isinstance(contents := self._contents(edit), str):
             self._leave_out(diff, contents)
         elif any(map(is_binary, contents)):
             sizes = (counted(len(each), "byte") for side, each in zip(edit, contents, strict=True) if side)
-            diff["notes"].append(f"Binary, {' → '.join(sizes)}.")
+            diff.notes.append(f"Binary, {' → '.join(sizes)}.")
         elif not any(contents):
-            diff["notes"].append("The content is the same." if all(edit) else "An empty file.")
+            diff.notes.append("The content is the same." if all(edit) else "An empty file.")
         else:
             self._add_lines(diff, edit, *contents)
 
-    def _add_lines(self, diff: Json, edit: Edit, old: bytes, new: bytes) -> None:
+    def _add_lines(self, diff: _Diff, edit: Edit, old: bytes, new: bytes) -> None:
         is_file = all(side.state.type == "file" for side in edit if side)
         redacts = any(_GIT_CONFIG.search(side.path) for side in edit if side)
         lines = []
@@ -107,11 +129,11 @@ class Diffs:
                 lines.append(line)
                 if is_file and not line.endswith(b"\n"):
                     lines.append(b"\\ No newline at the end")
-        diff["added"] += sum(line.startswith(b"+") for line in lines)
-        diff["removed"] += sum(line.startswith(b"-") for line in lines)
+        diff.added += sum(line.startswith(b"+") for line in lines)
+        diff.removed += sum(line.startswith(b"-") for line in lines)
         kept = [_line(line, redacts=redacts) for line in lines[: limits.MOST_FILE_LINES]]
-        diff["lines"] += kept
+        diff.lines += kept
         self._characters += sum(map(len, kept)) + len(kept)
         if rest := len(lines) - len(kept):
             self.cut += 1
-            diff["notes"].append(f"Cut short by {counted(rest, 'line')}; `fumehood diff` has all.")
+            diff.notes.append(f"Cut short by {counted(rest, 'line')}; `fumehood diff` has all.")

@@ -1,17 +1,17 @@
 """The timeline's rows, in the words of `replay`."""
 
-import json
-
-from fumehood.base.text import Json, counted
+from fumehood.base.text import counted
 from fumehood.cli.report import limits
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.limits import Omissions, shown
-from fumehood.cli.text.timeline_lines import TimelineText
-from fumehood.observer.replay.events import FILE_KINDS, Replay
+from fumehood.cli.report.model import EventRow
+from fumehood.cli.text.timeline_lines import TimelineText, actor_of, unknown_fields
+from fumehood.observer.events import Event
+from fumehood.observer.log.shapes import FILE_KINDS
+from fumehood.observer.log.validation import UnknownEvent
+from fumehood.observer.replay.events import Replay
 
-# These tell of no moment: the summary and the list of changes have them.
-_UNTIMED = frozenset(("header", "change", "content"))
 _GROUPS = {
     **dict.fromkeys(FILE_KINDS, "files"),
     **dict.fromkeys(("exec", "exit"), "commands"),
@@ -21,20 +21,22 @@ _GROUPS = {
 _PLENTIFUL = ("files", "commands")
 _KIND_WIDTH = 40
 
-Row = tuple[float | None, str, str, int | None, str]  # time, group, kind, command, detail
-
 
 class Events(TimelineText):
     def __init__(self, replay: Replay, clock: Clock, commands: Commands, omissions: Omissions) -> None:
         super().__init__(replay)
-        self.rows: list[Row] = []
+        self.rows: list[EventRow] = []
         self.exits: dict[int, float | None] = {}
         characters = late = left_out = 0
         for event in replay.events():
-            if (kind := event["kind"]) in _UNTIMED:
+            if isinstance(event, UnknownEvent):
+                kind = event.kind
+            # These tell of no moment: the summary and the list of changes have them.
+            elif event["kind"] == "header" or event["kind"] == "change" or event["kind"] == "content":
                 continue
-            group, actor = _GROUPS.get(kind, "session"), event.get("by") or event.get("id")
-            place = commands.place(actor) if type(actor) is int else None
+            else:
+                kind = event["kind"]
+            group, place = _GROUPS.get(kind, "session"), commands.place(actor_of(event))
             if kind == "exit" and place is not None:
                 self.exits[place] = clock.elapsed(event["time"])
             if len(self.rows) >= limits.MOST_EVENTS or characters >= limits.MOST_TIMELINE_CHARACTERS:
@@ -43,7 +45,7 @@ class Events(TimelineText):
                     continue
                 late += 1
             if kind == "deny":
-                kind = "denied" if event["enforced"] else "audited"
+                kind = "denied" if event.get("enforced") else "audited"
             detail = shown(self._detail(event))
             characters += len(detail)
             self.rows.append(
@@ -57,10 +59,10 @@ class Events(TimelineText):
             )
             omissions.append(self.note)
 
-    def _detail(self, event: Json) -> str:
-        if describe := self._details.get(event["kind"]):
-            return describe(event)
+    def _detail(self, event: Event | UnknownEvent) -> str:
+        if not isinstance(event, UnknownEvent):
+            return self.detail(event)
         try:
-            return json.dumps({name: event[name] for name in event if name not in ("kind", "time", "seq")})
+            return unknown_fields(event)
         except RecursionError:
             return "nested too deeply to show"

@@ -12,7 +12,6 @@ from string import Template
 from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 from fumehood.cli.record import Record
 from fumehood.cli.record_contents import Work, read_work
 from fumehood.cli.report import summary
@@ -21,6 +20,7 @@ from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.events import Events
 from fumehood.cli.report.limits import Omissions, shown
+from fumehood.cli.report.model import PageData
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.receipt.text import render
 from fumehood.observer.replay.events import Replay
@@ -50,13 +50,13 @@ def _read(record: Record, copy: BinaryIO) -> Work:
     work = read_work(record)
     copy.seek(0)
     # A bundle of a live session says so in its manifest alone.
-    stated = (record.bundle.manifest or {}).get("state") if record.bundle else None
+    stated = record.bundle.manifest.state if record.bundle and record.bundle.manifest else None
     if work.receipt["state"] == "abandoned" and stated in ("running", "kept"):
-        work.receipt["state"] = stated
+        work.receipt["state"] = "kept" if stated == "kept" else "running"
     return work
 
 
-def _facts(work: Work, replay: Replay) -> Json:
+def _facts(work: Work, replay: Replay) -> PageData:
     receipt, omissions = work.receipt, Omissions()
     clock, commands = Clock(receipt["started_at"]), Commands(receipt, omissions)
     events = Events(replay, clock, commands, omissions)

@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Iterator
 
-from fumehood.base.text import Json, counted
+from fumehood.base.text import counted
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.limits import Omissions, shown
+from fumehood.cli.report.model import NetworkRow, ShortLists
+from fumehood.observer.receipt.model import Receipt
 
 
-def outcome(receipt: Json) -> tuple[str, str]:
+def outcome(receipt: Receipt) -> tuple[str, str]:
     """In words, and as a tone."""
     code = receipt["exit_code"]
     status = "an unknown status" if code is None else f"status {code}"
@@ -20,12 +22,12 @@ def outcome(receipt: Json) -> tuple[str, str]:
     endings = {"timeout": "Timed out", "stop": "Stopped", "signal": f"Killed, with {status}"}
     if receipt["state"] in unfinished:
         return unfinished[receipt["state"]]
-    if receipt["ended_by"] in endings:
-        return endings[receipt["ended_by"]], "bad"
+    if ending := endings.get(receipt["ended_by"] or ""):
+        return ending, "bad"
     return f"Exited with {status}", "good" if code == 0 else "bad"
 
 
-def warnings(receipt: Json) -> Iterator[str]:
+def warnings(receipt: Receipt) -> Iterator[str]:
     """Why the rest of the page may not be the whole story."""
     if not receipt["complete"]:
         lost = receipt["lost_events"]
@@ -41,7 +43,7 @@ def warnings(receipt: Json) -> Iterator[str]:
         yield shown(f"Some events are of kinds that this version does not know: {', '.join(unknown)}.")
 
 
-def particulars(receipt: Json) -> list[tuple[str, str]]:
+def particulars(receipt: Receipt) -> list[tuple[str, str]]:
     presets = receipt["policy"].get("presets")
     facts = {
         "Session": receipt["session"],
@@ -50,10 +52,10 @@ def particulars(receipt: Json) -> list[tuple[str, str]]:
         "User": f"{receipt['user']} on {receipt['host']}",
         "Roots": ", ".join(receipt["roots"]),
         "Profile": receipt["profile"],
-        "Presets": isinstance(presets, list) and ", ".join(each for each in presets if isinstance(each, str)),
-        "Labels": ", ".join(
-            f"{key}={value}" for key, value in receipt["labels"].items() if isinstance(value, str)
-        ),
+        "Presets": ", ".join(each for each in presets if isinstance(each, str))
+        if isinstance(presets, list)
+        else None,
+        "Labels": ", ".join(f"{key}={value}" for key, value in receipt["labels"].items()),
         "Scrubbed": ", ".join(receipt["dropped_env"]),
         "Back end": f"{receipt['backend']}, Linux {receipt['kernel']}",
         "Recorded by": f"Fumehood {receipt['version']}",
@@ -62,24 +64,40 @@ def particulars(receipt: Json) -> list[tuple[str, str]]:
     return [(name, shown(value)) for name, value in facts.items() if value]
 
 
-def short_lists(receipt: Json, commands: Commands, omissions: Omissions) -> Json:
-    def row(entry: Json, *texts: str, **more: object) -> Json:
-        return {name: shown(entry[name]) for name in texts} | {"by": commands.places(entry["by"]), **more}
+def _network_rows(receipt: Receipt, commands: Commands, omissions: Omissions) -> Iterator[NetworkRow]:
+    for listener in omissions.first(receipt["listening"], "listeners"):
+        yield {
+            "protocol": shown(listener["protocol"]),
+            "target": shown(f"{listener['address']} port {listener['port']}"),
+            "by": commands.places(listener["by"]),
+            "kind": "listened",
+        }
+    for connection in omissions.first(receipt["connected"], "connections"):
+        yield {
+            "protocol": shown(connection["protocol"]),
+            "target": shown(connection["target"]),
+            "by": commands.places(connection["by"]),
+            "kind": "connected",
+            "count": connection["count"],
+        }
 
+
+def short_lists(receipt: Receipt, commands: Commands, omissions: Omissions) -> ShortLists:
     spared = "running when the record stopped" if receipt["state"] == "abandoned" else "left running"
     return {
         "denials": [
-            row(each, "kind", "target", "rule", "hint", count=each["count"], enforced=each["enforced"])
+            {
+                "kind": shown(each["kind"]),
+                "target": shown(each["target"]),
+                "rule": shown(each["rule"]),
+                "hint": shown(each["hint"]),
+                "by": commands.places(each["by"]),
+                "count": each["count"],
+                "enforced": each["enforced"],
+            }
             for each in omissions.first(receipt["denied"], "denials")
         ],
-        "network": [
-            row(each, "protocol", kind="listened", target=shown(f"{each['address']} port {each['port']}"))
-            for each in omissions.first(receipt["listening"], "listeners")
-        ]
-        + [
-            row(each, "protocol", "target", kind="connected", count=each["count"])
-            for each in omissions.first(receipt["connected"], "connections")
-        ],
+        "network": list(_network_rows(receipt, commands, omissions)),
         "leftovers": [
             {
                 "line": shown(shlex.join(each["argv"])),

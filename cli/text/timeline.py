@@ -4,13 +4,14 @@ import json
 import posixpath
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fumehood.base.paths import is_within
-from fumehood.base.text import Json, portable, printable
+from fumehood.base.text import json_text, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.cli.text.timeline_lines import TimelineText
-from fumehood.observer.replay.events import FILE_KINDS, KINDS, Replay
+from fumehood.observer.log.shapes import FILE_KINDS
+from fumehood.observer.replay.events import KINDS, Replay, ReplayEvent
 
 _PATH_FIELDS = ("path", "old_path", "target", "exe")
 _MAX_PAUSE_SECONDS = 30.0
@@ -34,11 +35,11 @@ class Selection:
             path = self._replay.home + path[1:]
         return "/" + posixpath.normpath(posixpath.join(self._replay.cwd, path)).lstrip("/")
 
-    def has(self, event: Json) -> bool:
+    def has(self, event: ReplayEvent) -> bool:
         if self._kinds:
-            if event["kind"] not in self._kinds:
+            if (kind := event["kind"]) not in self._kinds:
                 return False
-            self.strange_kinds.discard(event["kind"])
+            self.strange_kinds.discard(kind)
         if not self._paths:
             return True
         for field in _PATH_FIELDS:
@@ -57,10 +58,12 @@ class Pace:
         self._latest: float | None = None
         self._due = time.monotonic()
 
-    def wait_for(self, event: Json) -> None:
+    def wait_for(self, event: ReplayEvent) -> None:
+        if not isinstance(stamp := event.get("time") or event.get("started_at"), str):
+            return
         try:
-            moment = seconds_since_epoch(event.get("time") or event["started_at"])
-        except (KeyError, TypeError, ValueError, OverflowError, OSError):
+            moment = seconds_since_epoch(stamp)
+        except (ValueError, OverflowError, OSError):
             return
         if self._latest is None:
             self._latest = moment
@@ -83,15 +86,17 @@ class Printer:
         for line in self._text.heading() if self._text else ():
             self.say(line)
 
-    def event(self, event: Json, remark: str = "") -> None:
-        """JSON has no place for the remark."""
+    def event(
+        self, event: ReplayEvent, remark: str = "", verdict: Mapping[str, object] | None = None
+    ) -> None:
+        """The text gets the remark, and JSON the verdict."""
         if self._pace:
             self._pace.wait_for(event)
         try:
             if self._text:
                 line = self._text.line(event, remark)
-            elif "\\udc" in (line := _encode(event) + "\n"):
-                line = _encode(portable(event)) + "\n"
+            else:
+                line = json_text({**event, "verdict": verdict} if verdict else event, _encode) + "\n"
         except (ValueError, RecursionError):
             self._replay.reject()
         else:

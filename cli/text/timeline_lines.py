@@ -2,129 +2,151 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import assert_never
 
-from fumehood.base.text import Json, counted, printable
-from fumehood.observer.replay.events import Replay
+from fumehood.base.text import counted, printable
+from fumehood.observer.events import Change, Deny, Event, Exec, Leftover, Link, Outcome, Rename
+from fumehood.observer.log.validation import UnknownEvent
+from fumehood.observer.replay.events import Replay, ReplayEvent
 
 _UNKNOWN_WIDTH = 400
 _ACTORS_SHOWN = 3
 _ENDINGS = {"timeout": "timed out", "stop": "was stopped", "signal": "was killed"}
 
 
-def _times(event: Json) -> str:
-    return f" x{event['count']:,}" if event["count"] > 1 else ""
+def _times(count: int) -> str:
+    return f" x{count:,}" if count > 1 else ""
 
 
-def _file(event: Json) -> str:
-    return f"{event['path']}  [{event['rule']}]"
-
-
-def _entry(event: Json) -> str:
-    kind = event.get("type") or "file"
-    return _file(event) if kind == "file" else f"{event['path']} ({kind})  [{event['rule']}]"
-
-
-def _attr(event: Json) -> str:
-    return f"{event['path']} ({event.get('what') or '?'})  [{event['rule']}]"
-
-
-def _move(event: Json) -> str:
+def _move(event: Rename | Link) -> str:
     arrow = "<->" if event.get("exchange") else "->"
     replacing = " (replacing it)" if event.get("replaced") else ""
     return f"{event['old_path']} {arrow} {event['path']}{replacing}  [{event['rule']}]"
 
 
-def _deny(event: Json) -> str:
+def _deny(event: Deny) -> str:
     audited = "" if event["enforced"] else " (audit: let through)"
-    return f"{event['denied']} {event['target']}{_times(event)}{audited}  [{event['rule']}]"
+    return f"{event['denied']} {event['target']}{_times(event['count'])}{audited}  [{event['rule']}]"
 
 
-def _leftover(event: Json) -> str:
+def _leftover(event: Leftover) -> str:
     ports = "".join(f", port {port}" for port in event["ports"])
     fate = "ended" if event["killed"] else "left running"
     return f"{shlex.join(event['argv'])}  (pid {event['pid']}{ports}, {fate})"
 
 
-def _outcome(event: Json) -> str:
-    code = event.get("exit_code")
+def _outcome(event: Outcome) -> str:
+    code = event["exit_code"]
     status = "an unknown status" if code is None else f"status {code}"
-    return f"{_ENDINGS.get(event.get('ended_by', ''), 'exited')} with {status}"
+    return f"{_ENDINGS.get(event['ended_by'] or '', 'exited')} with {status}"
 
 
-def _unknown(event: Json) -> str:
-    text = json.dumps({name: value for name, value in event.items() if name not in ("kind", "time", "seq")})
-    return text if len(text) <= _UNKNOWN_WIDTH else text[: _UNKNOWN_WIDTH - 3] + "..."
+def unknown_fields(event: UnknownEvent) -> str:
+    return json.dumps({name: value for name, value in event.items() if name not in ("kind", "time", "seq")})
+
+
+def actor_of(event: Event | UnknownEvent) -> int | None:
+    actor = event.get("by") or event.get("id")
+    return actor if type(actor) is int else None
 
 
 class TimelineText:
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
         self._day = replay.header["started_at"][:10]
-        self._details: dict[str, Callable[[Json], str]] = {
-            **dict.fromkeys(("open", "write", "map"), _file),
-            **dict.fromkeys(("create", "delete"), _entry),
-            **dict.fromkeys(("rename", "link"), _move),
-            **dict.fromkeys(("command_end", "end"), _outcome),
-            "attr": _attr,
-            "exec": self._exec,
-            "exit": lambda event: f"status {event['exit_code']}",
-            "deny": _deny,
-            "connect": lambda event: f"{event['target']} ({event['protocol']}){_times(event)}",
-            "listen": lambda event: f"{event['address']} port {event['port']}/{event['protocol']}",
-            "leftover": _leftover,
-            "ask": lambda event: f"{event['id']}: {event['what']}",
-            "decision": lambda event: f"{event['id']}: {event['decision']} by {event['decided_by']}",
-            "grant": lambda event: f"{event['action']} {event['path']} by {event['granted_by']}",
-            "mark": lambda event: f"the agent says: {event['phase']} of {event['tool']} {event['summary']}",
-            "call": lambda event: f"{event['call']} {event.get('about') or ''}".rstrip(),
-            "fetch": lambda event: (
-                "{host}:{port} {outcome}, {sent:,} bytes sent, {received:,} received".format_map(event)
-            ),
-            "docker": lambda event: f"{event['what']} ({event['outcome']})",
-            "container": lambda event: (
-                f"{event['state']} {event['id'][:12]} {event.get('name') or ''}".rstrip()
-            ),
-            "content": lambda event: f"{event['path']} compared with the snapshot",
-            "env": lambda event: f"dropped {', '.join(event['dropped']) or 'nothing'}",
-            "gap": lambda event: f"{event['code']}: {event['text']}",
-            "lost": lambda event: f"{counted(event['total'], 'event')} so far",
-            "change": self._change,
-        }
+
+    def detail(self, event: Event) -> str:
+        match event["kind"]:
+            case "open" | "write" | "map":
+                return f"{event['path']}  [{event['rule']}]"
+            case "create" | "delete":
+                unusual = "" if event["type"] in ("file", "") else f" ({event['type']})"
+                return f"{event['path']}{unusual}  [{event['rule']}]"
+            case "exec":
+                return self._exec(event)
+            case "exit":
+                return f"status {event['exit_code']}"
+            case "attr":
+                return f"{event['path']} ({event.get('what') or '?'})  [{event['rule']}]"
+            case "rename" | "link":
+                return _move(event)
+            case "change":
+                return self._change(event)
+            case "content":
+                return f"{event['path']} compared with the snapshot"
+            case "deny":
+                return _deny(event)
+            case "connect":
+                return f"{event['target']} ({event['protocol']}){_times(event['count'])}"
+            case "listen":
+                return f"{event['address']} port {event['port']}/{event['protocol']}"
+            case "leftover":
+                return _leftover(event)
+            case "ask":
+                return f"{event['id']}: {event['what']}"
+            case "decision":
+                return f"{event['id']}: {event['decision']} by {event['decided_by']}"
+            case "grant":
+                return f"{event['action']} {event['path']} by {event['granted_by']}"
+            case "mark":
+                return f"the agent says: {event['phase']} of {event['tool']} {event['summary']}"
+            case "call":
+                return f"{event['call']} {event.get('about') or ''}".rstrip()
+            case "fetch":
+                sizes = f"{event['sent']:,} bytes sent, {event['received']:,} received"
+                return f"{event['host']}:{event['port']} {event['outcome']}, {sizes}"
+            case "docker":
+                return f"{event['what']} ({event['outcome']})"
+            case "container":
+                return f"{event['state']} {event['id'][:12]} {event.get('name') or ''}".rstrip()
+            case "env":
+                return f"dropped {', '.join(event['dropped']) or 'nothing'}"
+            case "gap":
+                return f"{event['code']}: {event['text']}"
+            case "lost":
+                return f"{counted(event['total'], 'event')} so far"
+            case "command_end" | "end":
+                return _outcome(event)
+            case _:
+                assert_never(event)
 
     def heading(self) -> Iterator[str]:
         header = self._replay.header
-        name = f" ({header['name']})" if header.get("name") else ""
+        name = f" ({header['name']})" if header["name"] else ""
         yield f"session {header['session']}{name}: {shlex.join(header['command'])}"
         yield f"as {header['user']} on {header['host']}, from {header['started_at']} [{header['backend']}]"
         yield f"in {self._replay.cwd}; roots: {', '.join(header['roots'])}"
-        if codes := [gap["code"] for gap in header["gaps"] if isinstance(gap.get("code"), str)]:
+        if codes := [gap["code"] for gap in header["gaps"]]:
             yield f"gaps: {', '.join(codes)} (see `fumehood show`)"
 
-    def _exec(self, event: Json) -> str:
+    def _exec(self, event: Exec) -> str:
         cut = " [cut]" if event.get("argv_cut") else ""
-        parent = f", from {self._replay.actor(event['parent'])}" if event.get("parent") else ""
+        parent = f", from {self._replay.actor(event['parent'])}" if event["parent"] else ""
         folder = "" if event["cwd"] == self._replay.cwd else f", in {event['cwd']}"
         return f"{shlex.join(event['argv'])}{cut}  ({event['exe']}, pid {event['pid']}{parent}{folder})"
 
-    def _change(self, event: Json) -> str:
+    def _change(self, event: Change) -> str:
         moved = f"{event['old_path']} -> " if event.get("old_path") else ""
         actors = ", ".join(map(self._replay.actor, event["by"][:_ACTORS_SHOWN]))
         by = f" by {actors}{', ...' if event['by'][_ACTORS_SHOWN:] else ''}" if actors else ""
         return f"{event['change']} {moved}{event['path']}{by}  [{event['rule']}]"
 
-    def line(self, event: Json, verdict: str = "") -> str:
+    def line(self, event: ReplayEvent, verdict: str = "") -> str:
         """With its line end, and after a line with the date if that has changed."""
-        kind, time = event["kind"], event.get("time")
-        if kind == "header":
+        if isinstance(event, UnknownEvent):
+            kind, detail = event.kind, unknown_fields(event)
+            if len(detail) > _UNKNOWN_WIDTH:
+                detail = detail[: _UNKNOWN_WIDTH - 3] + "..."
+        elif event["kind"] == "header":
             return ""
-        detail = self._details.get(kind, _unknown)(event)
-        if kind == "deny":
-            kind = "DENIED" if event["enforced"] else "audit"
-        elif kind == "lost":
-            kind = "LOST"
-        actor = event.get("by") or event.get("id")
-        who = self._replay.actor(actor) if type(actor) is int else "-"
+        else:
+            kind, detail = event["kind"], self.detail(event)
+            if event["kind"] == "deny":
+                kind = "DENIED" if event["enforced"] else "audit"
+            elif kind == "lost":
+                kind = "LOST"
+        time, who = event.get("time"), self._replay.actor(actor_of(event))
         date = ""
         if type(time) is not str:
             time = ""

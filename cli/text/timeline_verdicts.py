@@ -41,9 +41,8 @@ class Verdicts:
             counts = self._counts[label]
             has_room = len(counts) < _MAX_RULES_COUNTED or verdict.rule in counts
             counts[verdict.rule if has_room else "other rules"] += 1
-            event["verdict"] = verdict._asdict()
             doubt = f", {verdict.note}" if label == _MAYBE else ""
-            printer.event(event, f"  => {label}: {verdict.rule}{doubt}")
+            printer.event(event, f"  => {label}: {verdict.rule}{doubt}", verdict._asdict())
 
     def _tallies(self) -> Iterator[str]:
         for label, counts in self._counts.items():

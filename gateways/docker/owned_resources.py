@@ -47,8 +47,16 @@ class OwnedResources:
             await self._log(container, state, peer)
 
     async def _log(self, container: OwnedContainer, state: str, peer: Peer | None) -> None:
-        fields = {"id": container.id, "name": container.name, "image": container.image, "state": state}
-        await self._link.log("container", peer, **fields)
+        await self._link.log(
+            peer,
+            {
+                "kind": "container",
+                "id": container.id,
+                "name": container.name,
+                "image": container.image,
+                "state": state,
+            },
+        )
 
     async def add_volume(self, name: str) -> None:
         with suppress(HttpError):

@@ -93,7 +93,9 @@ class _Gateway:
         except HttpError as error:
             if not (review and review.is_logged):
                 what, line = (review.summary, review.request) if review else ("docker (unreadable)", "")
-                await self._link.log("docker", peer, what=what, request=line, outcome="unsent")
+                await self._link.log(
+                    peer, {"kind": "docker", "what": what, "request": line, "outcome": "unsent"}
+                )
             await _send_error(client, error, is_head=is_head)
         return client.is_reusable
 
@@ -115,7 +117,9 @@ class _Gateway:
                 raise HttpError(403, f"fumehood: {what} needs approval ({rule}): {decision.words()}")
             review.approved.update(reasons)
         outcome = "opaque" if review.route.kind == "tunnel" else outcome
-        if not await link.log("docker", peer, what=review.summary, request=review.request, outcome=outcome):
+        if not await link.log(
+            peer, {"kind": "docker", "what": review.summary, "request": review.request, "outcome": outcome}
+        ):
             raise HttpError(503, "fumehood: the call could not be logged, so it was not made")
         review.is_logged = True
 

@@ -14,7 +14,7 @@ class Fetch:
 
     def __init__(self, link: Link, peer: Peer, name: str, port: int, rule: str) -> None:
         self._link, self._peer = link, peer
-        self._fields = {"host": name, "port": port, "rule": rule}
+        self._host, self._port, self._rule = name, port, rule
         self.remote: StreamConnection | None = None
         self.is_tunnel = False
 
@@ -49,5 +49,14 @@ class Fetch:
     async def _log(self, outcome: str) -> bool:
         sent, received = (self.remote.sent, self.remote.received) if self.remote else (0, 0)
         return await self._link.log(
-            "fetch", self._peer, **self._fields, outcome=outcome, sent=sent, received=received
+            self._peer,
+            {
+                "kind": "fetch",
+                "host": self._host,
+                "port": self._port,
+                "rule": self._rule,
+                "outcome": outcome,
+                "sent": sent,
+                "received": received,
+            },
         )

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.paths import ancestors, lineage, parent
-from fumehood.base.text import Json, command_line
+from fumehood.base.text import command_line
 from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.log.redact import redact
 from fumehood.policy.model import COMMAND_LINE, Policy
@@ -16,6 +16,7 @@ from fumehood.policy.rules import NO_ENGINE, Action, Rank, Rule, Rules, lifting_
 from fumehood.probes import layout
 
 if TYPE_CHECKING:
+    from fumehood.observer.events import Deny
     from fumehood.policy.commands import CommandMatch
 
 _MAX_INTERPRETERS = 5
@@ -33,15 +34,17 @@ class Denial(NamedTuple):
     hint: str
     enforced: bool = True
 
-    def fields(self) -> Json:
-        kind, target, rule, hint, enforced = self
+    def event(self, time: str, by: int) -> "Deny":
         return {
-            "denied": kind,
-            "target": target,
-            "rule": rule,
-            "hint": hint,
+            "kind": "deny",
+            "time": time,
+            "by": by,
+            "denied": self.kind,
+            "target": self.target,
+            "rule": self.rule,
+            "hint": self.hint,
             "count": 1,
-            "enforced": enforced,
+            "enforced": self.enforced,
         }
 
 

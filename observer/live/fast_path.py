@@ -6,14 +6,18 @@ It spells a file event exactly as the translator and the log's writer would. A t
 import struct
 from collections.abc import Callable
 from json.encoder import encode_basestring_ascii
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base.text import Json, has_raw_bytes
+from fumehood.base.text import has_raw_bytes
 from fumehood.base.times import whole_second
 from fumehood.observer.live.ring_event import ATTRIBUTES, FILE_KINDS, TYPES
 from fumehood.observer.receipt.touched import Touched
 from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Connect, Deny
+
 
 # The frame's length; then time, was, actor; verdict, kind, detail and flags as one; the subjects' lengths.
 _START = struct.Struct("<I4xQQI12x10sHH2x")
@@ -54,7 +58,7 @@ class FastPath:
         self._is_audited = is_audited
         self._forms: dict[bytes, _Form | None] = {}
         # Within one batch: the event that a connect or a denial gave, if any.
-        self.repeats: dict[RepeatKey, Json | None] = {}
+        self.repeats: dict[RepeatKey, Connect | Deny | None] = {}
         self.watch: Callable[[str, int], None] | None = None  # sees each file event's path and actor
 
     def _form_of(self, shape: bytes) -> _Form | None:
@@ -72,7 +76,8 @@ class FastPath:
         elif kind == "attr":
             spelt = ATTRIBUTES[detail]
             fields += f',"what":"{spelt}"'
-        has_was, is_pending = bool(flags & layout.FLAG_WAS_KNOWN), bool(flags & layout.FLAG_PENDING)
+        has_was = bool(flags & layout.FLAG_WAS_KNOWN) and kind in ("map", "attr", "rename")
+        is_pending = bool(flags & layout.FLAG_PENDING)
         return None if has_raw_bytes(rule) else _Form(kind, rule, spelt, fields, has_was, is_pending)
 
     def take(self, batch: bytes, offset: int, boot_time: int, add: Callable[[str], None]) -> int:

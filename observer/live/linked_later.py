@@ -1,13 +1,19 @@
 """Finds where the files that run later really lie, if they are symlinks. It needs the owner's file rights."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from fumehood.base.text import Json
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.model import Policy
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import LinkedFile
+
 
 # A root may hold a million names, so these are asked for one by one.
 _FILES = """.envrc .envrc.local .mcp.json .claude.json .gitconfig .gitlab-ci.yml .pre-commit-config.yaml
@@ -27,7 +33,7 @@ def _candidates(policy: Policy) -> Iterator[str]:
             yield from (entry.path for entry in islice(entries, _MOST_IN_A_FOLDER) if entry.is_symlink())
 
 
-def linked_later(policy: Policy) -> list[Json]:
+def linked_later(policy: Policy) -> list[LinkedFile]:
     """Each target, with the name by which programs outside reach it."""
     return [
         {"path": os.path.realpath(path), "link": path}

@@ -1,14 +1,16 @@
 """The supervisor's side of the record: ring to log, the live counters, and the net changes at the end."""
 
+from __future__ import annotations
+
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby, islice
 from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from fumehood.base.errors import explain
 from fumehood.base.gaps import Gap
-from fumehood.base.text import Json, counted
+from fumehood.base.text import counted
 from fumehood.base.times import now
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.observer.live.denials import Denial
@@ -19,12 +21,17 @@ from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.capped import CappedLog
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.metrics.counts import count_event, series_key
+from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.rules import Rules
 from fumehood.probes import layout
 from fumehood.probes.registration import ProbeRegistration
 from fumehood.probes.ring import FRAME_BYTES
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Deny, Event, Header, NetChange
+
 
 _CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
 _RECENT_DENIALS = 200
@@ -48,12 +55,12 @@ class Recorder:
         self._worst_lag_ns = 0
         self._losses_logged = 0
         self.counts: Counter[str] = Counter()
-        self._recent_denials: deque[Json] = deque(maxlen=_RECENT_DENIALS)
+        self._recent_denials: deque[Deny] = deque(maxlen=_RECENT_DENIALS)
         self.denials_seen = 0
-        # With a snapshot: corrects the net changes, and gives the "content" events.
-        self.compare: Callable[[list[Json]], tuple[list[Json], list[Json]]] | None = None
+        # With a snapshot: corrects the net changes, and gives each path's state before and after.
+        self.compare: Callable[[list[NetChange]], tuple[list[NetChange], list[Transition]]] | None = None
 
-    def open_log(self, descriptor: int, header: Json, cap: int) -> None:
+    def open_log(self, descriptor: int, header: Header, cap: int) -> None:
         """Until now only the init has run, and nothing that it does is an event."""
         self.log = CappedLog(descriptor, cap)
         self.log.begin(header)
@@ -73,28 +80,28 @@ class Recorder:
             self._worst_lag_ns = max(self._worst_lag_ns, clock_gettime_ns(CLOCK_BOOTTIME) - first_time)
         return size
 
-    def _write(self, events: list[Json | str]) -> None:
+    def _write(self, events: list[Event | str]) -> None:
         lines: list[str] = []
         are_file_events = True
         for kind, run in groupby(events, type):
             if kind is str:
-                lines += cast(Iterable[str], run)
+                lines += cast("Iterable[str]", run)
             else:
                 are_file_events = False
-                lines += open_lines([event for event in cast(Iterable[Json], run) if self._is_news(event)])
+                lines += open_lines([event for event in cast("Iterable[Event]", run) if self._is_news(event)])
         self.log.add_lines(lines, are_file_events=are_file_events)
 
-    def _is_news(self, event: Json) -> bool:
+    def _is_news(self, event: Event) -> bool:
         self._count(event)
         return not self._repeats.holds(event)
 
-    def _count(self, event: Json) -> None:
+    def _count(self, event: Event) -> None:
         count_event(self.counts, event, self._engine_sockets)
         if event["kind"] == "deny":
             self._recent_denials.append(event)
             self.denials_seen += 1
 
-    def denials_since(self, seen: int) -> list[Json]:
+    def denials_since(self, seen: int) -> list[Deny]:
         """The latest of those that came after `denials_seen` had that value."""
         return list(self._recent_denials)[max(0, len(self._recent_denials) - (self.denials_seen - seen)) :]
 
@@ -118,22 +125,21 @@ class Recorder:
         self.drain()
         self.write_repeats()
 
-    def note(self, kind: str, **fields: object) -> bool:
+    def note(self, event: Event) -> bool:
         """False if it could not be written."""
-        return self.log.add([{"kind": kind, "time": now(), **fields}])
+        return self.log.add([event])
 
     def note_denial(self, actor: int, denial: Denial) -> None:
         """For a refusal that no probe made."""
         self.drain()
-        self.note_counted("deny", by=actor, **denial.fields())
+        self.note_counted(denial.event(now(), actor))
 
-    def note_counted(self, kind: str, **fields: object) -> bool:
-        event = {"kind": kind, "time": now(), **fields}
+    def note_counted(self, event: Event) -> bool:
         return not self._is_news(event) or self.log.add([event])
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
-            self.note("gap", code=gap.code, text=gap.text)
+            self.note({"kind": "gap", "time": now(), "code": gap.code, "text": gap.text})
 
     def count_losses(self) -> int:
         lost = self._registration.lost_events() + self._translator.unnamed + self.log.losses
@@ -171,6 +177,12 @@ class Recorder:
     def _note_snapshot_failure(self, cause: str) -> None:
         self.log.add_gap(Gap("snapshot-failed", f"the changes' content was not kept: {cause}"))
 
+    def _write_in_batches(self, events: Iterator[Event]) -> bool:
+        is_whole = True
+        while batch := list(islice(events, _CHANGES_PER_WRITE)):
+            is_whole &= self.log.add(batch)
+        return is_whole
+
     def _write_changes(self) -> None:
         with file_rights_of(self._owner):
             has_all_names = self._add_other_names()
@@ -178,7 +190,7 @@ class Recorder:
         if not has_all_names:
             text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
             self.log.add_gap(Gap("other-names", text))
-        contents: list[Json] = []
+        contents: list[Transition] = []
         try:
             changes, contents = self.compare(changes) if self.compare else (changes, contents)
         except (OSError, ValueError, AttributeError, StopIteration) as error:
@@ -186,11 +198,9 @@ class Recorder:
         self.counts.update(series_key("file_changes", change["change"]) for change in changes)
         if self.log.room() < _AMPLE_FOR_A_CHANGE * len(changes):
             changes.sort(key=lambda change: not runs_later(change["path"]))
-        time, is_whole = now(), True
-        for kind, entries in (("change", changes), ("content", contents)):
-            for start in range(0, len(entries), _CHANGES_PER_WRITE):
-                batch = entries[start : start + _CHANGES_PER_WRITE]
-                is_whole &= self.log.add([{"kind": kind, "time": time, **each} for each in batch])
+        time = now()
+        is_whole = self._write_in_batches({"kind": "change", "time": time, **each} for each in changes)
+        is_whole &= self._write_in_batches(each.to_event(time) for each in contents)
         # With half of a rename, `undo` would remove the file and put nothing back.
         if contents and not is_whole:
             self._note_snapshot_failure("the log had no room for all of them")

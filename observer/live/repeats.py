@@ -1,17 +1,23 @@
 """A loop on one denial or connect adds to a count, and not to the log's length."""
 
-from fumehood.base.text import Json
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Connect, Deny, Event
+
 
 _MOST_KINDS = 10_000
 
 
 class Repeats:
     def __init__(self) -> None:
-        self._held: dict[tuple[object, ...], Json | None] = {}
+        self._held: dict[tuple[object, ...], Connect | Deny | None] = {}
 
-    def holds(self, event: Json) -> bool:
+    def holds(self, event: Event) -> bool:
         """False for the first of its kind since the last `take`: that one is written at once."""
-        if event["kind"] not in ("deny", "connect"):
+        if event["kind"] != "deny" and event["kind"] != "connect":
             return False
         key = tuple(value for name, value in event.items() if name not in ("time", "count"))
         if key not in self._held:
@@ -21,9 +27,9 @@ class Repeats:
         if held := self._held[key]:
             held["count"] += event["count"]
         else:
-            self._held[key] = dict(event)
+            self._held[key] = event.copy()
         return True
 
-    def take(self) -> list[Json]:
+    def take(self) -> list[Connect | Deny]:
         held, self._held = self._held, {}
         return list(filter(None, held.values()))

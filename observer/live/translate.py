@@ -1,13 +1,15 @@
 """Turns the ring's records into the effect log's events. Both back ends pass through here."""
 
+from __future__ import annotations
+
 import os
 import socket
 import time
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
-from fumehood.base.text import Json
 from fumehood.base.times import timestamp
 from fumehood.observer.live import denials
 from fumehood.observer.live.denials import Denial, Denials
@@ -22,6 +24,10 @@ from fumehood.policy.model import Scratch
 from fumehood.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Connect, Deny, Event, Exec, FileEvent
+
 
 _FOLDED_KINDS = (layout.KIND_CONNECT_IP, layout.KIND_CONNECT_UNIX, layout.KIND_DENIED, layout.KIND_FAILED)
 _DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
@@ -45,6 +51,52 @@ def _protocol(record: RingEvent) -> str:
     return {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}.get(record.detail, str(record.detail))
 
 
+def _file_event(record: RingEvent, time: str, path: str, rule: str, old_path: str) -> FileEvent:
+    by = record.actor
+    match record.kind:
+        case layout.KIND_CREATE:
+            made = TYPES.get(record.detail, "other")
+            return {"kind": "create", "time": time, "by": by, "path": path, "rule": rule, "type": made}
+        case layout.KIND_DELETE:
+            removed = TYPES.get(record.detail, "other")
+            return {"kind": "delete", "time": time, "by": by, "path": path, "rule": rule, "type": removed}
+        case layout.KIND_OPEN:
+            return {"kind": "open", "time": time, "by": by, "path": path, "rule": rule}
+        case layout.KIND_WRITE:
+            return {"kind": "write", "time": time, "by": by, "path": path, "rule": rule}
+        case layout.KIND_MAP:
+            return {"kind": "map", "time": time, "by": by, "path": path, "rule": rule}
+        case layout.KIND_ATTR:
+            what = ATTRIBUTES[record.detail]
+            return {"kind": "attr", "time": time, "by": by, "path": path, "rule": rule, "what": what}
+        case layout.KIND_RENAME:
+            return {
+                "kind": "rename",
+                "time": time,
+                "by": by,
+                "path": path,
+                "rule": rule,
+                "old_path": old_path,
+            }
+        case layout.KIND_LINK:
+            return {"kind": "link", "time": time, "by": by, "path": path, "rule": rule, "old_path": old_path}
+    raise ValueError(f"{record.kind} is no kind of file event")
+
+
+def _add_flags(event: FileEvent, record: RingEvent) -> None:
+    flags = record.flags
+    if event["kind"] == "rename":
+        if flags & layout.FLAG_WAS_KNOWN:
+            event["replaced"] = bool(record.was)
+        if flags & layout.FLAG_EXCHANGE:
+            event["exchange"] = True
+    elif event["kind"] == "write" or event["kind"] == "map" or event["kind"] == "attr":
+        if event["kind"] != "write" and flags & layout.FLAG_WAS_KNOWN and not flags & layout.FLAG_UNTIMED:
+            event["was"] = str(record.was)
+        if flags & layout.FLAG_SHARED:
+            event["inode"] = record.number & INODE_MASK
+
+
 class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
@@ -64,13 +116,13 @@ class Translator:
         scratch = Scratch(rules.policy.scratch or "")
         self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
         self._missed: set[Rule] = set()
-        self._pending: dict[int, Json] = {}
-        self._events: list[Json | str] = []
+        self._pending: dict[int, FileEvent] = {}
+        self._events: list[Event | str] = []
         self.touched = Touched()
         self.fast_path = FastPath(paths.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
         self.last_exec = 0
         self._boot_time = 0
-        self._handlers: dict[int, Callable[[RingEvent], Json | None]] = {
+        self._handlers: dict[int, Callable[[RingEvent], Connect | Deny | None]] = {
             **dict.fromkeys(FILE_KINDS, self._file),
             layout.KIND_EXEC: self._exec,
             layout.KIND_EXIT: self._exit,
@@ -99,7 +151,7 @@ class Translator:
             return f"audit: against {rule.name}"
         return f"none: against {rule.name}" if rule.is_explicit_deny else _NO_RULE
 
-    def translate(self, batch: bytes) -> tuple[list[Json | str], int]:
+    def translate(self, batch: bytes) -> tuple[list[Event | str], int]:
         """The events, and how many bytes they took. File events are already lines, and in `touched`."""
         self._boot_time = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
         events = self._events = []
@@ -127,12 +179,29 @@ class Translator:
         if record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
             self.refused_to_init.add(denial.target)
 
-    def _add(self, kind: str, record: RingEvent, **fields: object) -> Json:
-        event = {"kind": kind, "time": timestamp(self._boot_time + record.time), **fields}
+    def _time(self, record: RingEvent) -> str:
+        return timestamp(self._boot_time + record.time)
+
+    def _add_gap(self, record: RingEvent, code: str, text: str) -> None:
+        self._events.append({"kind": "gap", "time": self._time(record), "code": code, "text": text})
+
+    def _add_denial(self, record: RingEvent, by: int, denial: Denial) -> Deny:
+        self._events.append(event := denial.event(self._time(record), by))
+        return event
+
+    def _add_connect(self, record: RingEvent, target: str, protocol: str) -> Connect:
+        event: Connect = {
+            "kind": "connect",
+            "time": self._time(record),
+            "by": record.actor,
+            "target": target,
+            "protocol": protocol,
+            "count": 1,
+        }
         self._events.append(event)
         return event
 
-    def _add_file_event(self, event: Json) -> None:
+    def _add_file_event(self, event: FileEvent) -> None:
         self.touched.add(event)
         self._events += open_lines([event])
         if self.fast_path.watch:
@@ -141,16 +210,17 @@ class Translator:
     def _exec(self, record: RingEvent) -> None:
         self.last_exec = max(self.last_exec, record.actor)
         argv = os.fsdecode(record.arguments.removesuffix(b"\0")).split("\0")
-        event = self._add(
-            "exec",
-            record,
-            id=record.actor,
-            parent=record.number or None,
-            pid=record.pid,
-            argv=redact(argv, is_cut=bool(record.flags & layout.FLAG_ARGV_CUT)),
-            exe=self._paths.label(record.first),
-            cwd=self._paths.label(record.second),
-        )
+        event: Exec = {
+            "kind": "exec",
+            "time": self._time(record),
+            "id": record.actor,
+            "parent": record.number or None,
+            "pid": record.pid,
+            "argv": redact(argv, is_cut=bool(record.flags & layout.FLAG_ARGV_CUT)),
+            "exe": self._paths.label(record.first),
+            "cwd": self._paths.label(record.second),
+        }
+        self._events.append(event)
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
         if self._rules.policy.audit:
@@ -165,12 +235,15 @@ class Translator:
         if match and self._last_commands.get(match.rule) != (record.pid, match.words):
             self._last_commands[match.rule] = record.pid, match.words
             denial = denials.refused_command(match, argv)._replace(enforced=False)
-            self._add("deny", record, by=record.number, **denial.fields())
+            self._add_denial(record, record.number, denial)
         if policy.max_execs and record.actor > policy.max_execs:
-            self._add("deny", record, by=record.number, **denials.too_many_execs(policy, program).fields())
+            self._add_denial(record, record.number, denials.too_many_execs(policy, program))
 
     def _exit(self, record: RingEvent) -> None:
-        self._add("exit", record, id=record.actor, exit_code=exit_code(record.number))
+        code = exit_code(record.number)
+        self._events.append(
+            {"kind": "exit", "time": self._time(record), "id": record.actor, "exit_code": code}
+        )
 
     def _path(self, subject: bytes, flags: int) -> str | None:
         path = self._paths.path(subject)
@@ -184,7 +257,7 @@ class Translator:
         return os.path.join(os.path.realpath(parent(path)), os.path.basename(path))
 
     def _file(self, record: RingEvent) -> None:
-        kind, flags = record.kind, record.flags
+        flags = record.flags
         path = self._path(record.first, flags)
         old_path = self._path(record.second, flags) if record.second else ""
         if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
@@ -199,21 +272,9 @@ class Translator:
             self._note_miss(decided, path, record)
         if old_path and (flags & layout.FLAG_PINNED or self._rules.policy.audit):
             self._check_source(old_path, record)
-        event = {
-            "kind": FILE_KINDS[kind],
-            "time": timestamp(self._boot_time + record.time),
-            "by": record.actor,
-            "path": path,
-            "rule": rule,
-        }
-        if kind == layout.KIND_CREATE or kind == layout.KIND_DELETE:
-            event["type"] = TYPES.get(record.detail, "other")
-        elif kind == layout.KIND_ATTR:
-            event["what"] = ATTRIBUTES[record.detail]
-        if old_path:
-            event["old_path"] = old_path
+        event = _file_event(record, self._time(record), path, rule, old_path)
         if flags & _DETAILED:
-            self._add_flags(event, record)
+            _add_flags(event, record)
         if flags & layout.FLAG_PENDING:
             self._pending[record.thread] = event
         else:
@@ -223,7 +284,7 @@ class Translator:
         is_lifted = self._rules.policy.audit and rule.rank != Rank.OWN
         if rule.is_explicit_deny and not is_lifted and rule not in self._missed:
             self._missed.add(rule)
-            self._add("gap", record, code="deny-missed", text=f"{rule.name} did not hold for {path}")
+            self._add_gap(record, "deny-missed", f"{rule.name} did not hold for {path}")
 
     def _check_source(self, path: str, record: RingEvent) -> None:
         """Of a rename or a link that went through."""
@@ -235,31 +296,24 @@ class Translator:
             and path in self._rules.rename_guards
             and (denial := self._audited.of_rename_guard(path))
         ):
-            self._add("deny", record, by=record.actor, **denial._replace(enforced=False).fields())
-
-    @staticmethod
-    def _add_flags(event: Json, record: RingEvent) -> None:
-        if record.flags & layout.FLAG_WAS_KNOWN:
-            if record.kind == layout.KIND_RENAME:
-                event["replaced"] = bool(record.was)
-            elif not record.flags & layout.FLAG_UNTIMED:
-                # As text, since a time in nanoseconds is more than most JSON readers can hold.
-                event["was"] = str(record.was)
-        if record.flags & layout.FLAG_EXCHANGE:
-            event["exchange"] = True
-        if record.flags & layout.FLAG_SHARED:
-            event["inode"] = record.number & INODE_MASK
+            self._add_denial(record, record.actor, denial._replace(enforced=False))
 
     def _outcome(self, record: RingEvent) -> None:
         event = self._pending.pop(record.thread, None)
         if event and record.number == 0:
-            self._add_flags(event, record)
+            _add_flags(event, record)
             self._add_file_event(event)
 
     def _listen(self, record: RingEvent) -> None:
-        address = _address(record.first)
-        self._add(
-            "listen", record, by=record.actor, address=address, port=record.number, protocol=_protocol(record)
+        self._events.append(
+            {
+                "kind": "listen",
+                "time": self._time(record),
+                "by": record.actor,
+                "address": _address(record.first),
+                "port": record.number,
+                "protocol": _protocol(record),
+            }
         )
 
     def _note_gateway_caller(self, record: RingEvent) -> None:
@@ -271,13 +325,10 @@ class Translator:
     def actor_of_socket(self, cookie: int | None) -> int | None:
         return self._gateway_callers.get(cookie or 0)
 
-    def _connect_ip(self, record: RingEvent) -> Json:
-        target = _endpoint(record)
-        return self._add(
-            "connect", record, by=record.actor, target=target, protocol=_protocol(record), count=1
-        )
+    def _connect_ip(self, record: RingEvent) -> Connect:
+        return self._add_connect(record, _endpoint(record), _protocol(record))
 
-    def _connect_unix(self, record: RingEvent) -> Json | None:
+    def _connect_unix(self, record: RingEvent) -> Connect | None:
         target = self._path(record.first, record.flags) or self._paths.label(record.first)
         # The supervisor logs each such call itself.
         if target in self._own_sockets:
@@ -285,12 +336,12 @@ class Translator:
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
         if is_foreign and not (self._rules.policy.audit or self._rules.allows("connect", target)):
             text = f"the session reached {target}, which no rule allows"
-            self._add("gap", record, code="socket-reached", text=text)
-        return self._add("connect", record, by=record.actor, target=target, protocol="unix", count=1)
+            self._add_gap(record, "socket-reached", text)
+        return self._add_connect(record, target, "unix")
 
-    def _deny(self, record: RingEvent) -> Json | None:
+    def _deny(self, record: RingEvent) -> Deny | None:
         denial = self._denial(record)
-        return denial and self._add("deny", record, by=record.actor, **denial.fields())
+        return self._add_denial(record, record.actor, denial) if denial else None
 
     def _refused_path(self, subject: bytes, flags: int) -> str:
         is_resolved = not flags & layout.FLAG_UNRESOLVED

@@ -10,13 +10,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 from fumehood.observer.log.bundle_writer import FORMAT, LOG, MANIFEST
 from fumehood.observer.log.packing import check_growth, is_gzip
 from fumehood.observer.log.reader import check_format, first_bytes
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 MAX_INDEX = 32 << 20  # for the archive's list of members, and for the manifest
 _CHUNK = 1 << 20
@@ -70,11 +72,24 @@ class _Member(io.RawIOBase):
         with self._explained():
             return self._file.seek(offset, whence)
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
         with self._explained():
-            data = self._file.read(min(len(buffer), _CHUNK))
-        buffer[: len(data)] = data
+            data = self._file.read(min(len(view), _CHUNK))
+        view[: len(data)] = data
         return len(data)
+
+
+class Manifest(NamedTuple):
+    """As much of it as a reader uses."""
+
+    state: str | None
+    seal: str | None
+    members: dict[str, tuple[int, str]]  # each one's size and digest
+
+
+def _text_or_none(value: object) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 def _is_listing(members: object) -> bool:
@@ -138,7 +153,7 @@ class Bundle:
             "Give a file that `fumehood export` wrote. If this one holds such a file, unpack it first.",
         )
 
-    def _read_manifest(self) -> Json:
+    def _read_manifest(self) -> Manifest:
         if self._entries[MANIFEST].file_size > MAX_INDEX:
             raise FumehoodError(f"{self.name} has a manifest of over {MAX_INDEX >> 20} MiB", _REPACK)
         try:
@@ -149,7 +164,10 @@ class Bundle:
         if isinstance(manifest, dict) and isinstance(manifest.get("format"), int):
             check_format(self.name, manifest["format"], FORMAT)
             if _is_listing(manifest.get("members")):
-                return manifest
+                members = {name: (each["size"], each["sha256"]) for name, each in manifest["members"].items()}
+                return Manifest(
+                    _text_or_none(manifest.get("state")), _text_or_none(manifest.get("seal")), members
+                )
         raise FumehoodError(f"{self.name} has a {MANIFEST} that is damaged, or not a bundle's", _FRESH_COPY)
 
     def __contains__(self, member: str) -> bool:
@@ -175,11 +193,11 @@ class Bundle:
 
     def differences(self) -> Iterator[str]:
         """From the manifest. The log is left to its chain, which a change of line ends does not break."""
-        for member, listed in self.manifest["members"].items() if self.manifest else ():
+        for member, listed in self.manifest.members.items() if self.manifest else ():
             if member not in self:
                 yield f"{member[:200]} is in the manifest but not in the bundle"
             elif member != LOG:
                 with self.open(member) as file:
                     digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-                if (self._entries[member].file_size, digest) != (listed["size"], listed["sha256"]):
+                if (self._entries[member].file_size, digest) != listed:
                     yield f"{member[:200]} differs from its entry in the manifest"

@@ -5,10 +5,11 @@ import json
 import shutil
 import zipfile
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import BinaryIO, TypedDict
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
+from fumehood.base.text import portable
+from fumehood.observer.events import LeftOut
 from fumehood.observer.log.packing import MAX_UNPACKED
 
 FORMAT = 1
@@ -17,7 +18,28 @@ MANIFEST, LOG = "manifest.json", "effects.jsonl"
 _LEVEL = 3
 
 
-def _listed(file: BinaryIO) -> Json:
+class RecordFacts(TypedDict):
+    session: str
+    state: str | None
+    seal: str | None
+    version: str  # of the Fumehood that exported it
+
+
+class ContentFacts(TypedDict):
+    content_left_out: list[LeftOut]
+    content_left_out_count: int
+
+
+class BundleFacts(RecordFacts, ContentFacts):
+    """All of the manifest but its format and its list of members."""
+
+
+class _Listed(TypedDict):
+    size: int
+    sha256: str
+
+
+def _listed(file: BinaryIO) -> _Listed:
     file.seek(0)
     digest, size = hashlib.sha256(), 0
     while chunk := file.read(1 << 20):
@@ -26,10 +48,12 @@ def _listed(file: BinaryIO) -> Json:
     return {"size": size, "sha256": digest.hexdigest()}
 
 
-def write_bundle(output: BinaryIO, facts: Json, members: Mapping[str, BinaryIO]) -> None:
+def write_bundle(output: BinaryIO, facts: BundleFacts, members: Mapping[str, BinaryIO]) -> None:
     """`facts` go into the manifest. Members are read twice, and must not change; `output` may be a pipe."""
     listing = {name: _listed(file) for name, file in members.items()}
-    manifest = json.dumps({"format": FORMAT, **facts, "members": listing}, indent=2).encode() + b"\n"
+    manifest = (
+        json.dumps({"format": FORMAT, **portable(facts), "members": listing}, indent=2).encode() + b"\n"
+    )
     if len(manifest) + sum(each["size"] for each in listing.values()) > MAX_UNPACKED:
         raise FumehoodError(
             f"the record is larger than a bundle's {MAX_UNPACKED >> 30} GiB",

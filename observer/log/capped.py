@@ -1,20 +1,26 @@
 """A live session's log. As it nears its cap, the events that matter least are left out first, and counted."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fumehood.base.gaps import Gap
-from fumehood.base.text import Json
 from fumehood.base.times import now
 from fumehood.base.units import spell_size
-from fumehood.observer.events import FILE_EVENTS
+from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.observer.log.writer import LogWriter, open_lines
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Event, Header
+
 
 DEFAULT_CAP, SMALLEST_CAP = 1 << 30, 1 << 20
 # The share of the cap, in percent, up to which each kind is written.
 _FOR_FILE_EVENTS, _FOR_MOST, _FOR_DECISIONS = 60, 80, 85
 _SHARES = {
-    **dict.fromkeys(FILE_EVENTS, _FOR_FILE_EVENTS),
+    **dict.fromkeys(FILE_KINDS, _FOR_FILE_EVENTS),
     **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), _FOR_DECISIONS),
     "leftover": 90,
     **dict.fromkeys(("change", "content"), 98),
@@ -45,11 +51,11 @@ class CappedLog:
     def is_capped(self) -> bool:
         return bool(self._left_out)
 
-    def begin(self, header: Json) -> None:
+    def begin(self, header: Header) -> None:
         """Raises OSError."""
         self._writer.append([header])
 
-    def add(self, events: Sequence[Json]) -> bool:
+    def add(self, events: Sequence[Event]) -> bool:
         """False unless all were written."""
         return self.add_lines(open_lines(events))
 
@@ -64,7 +70,7 @@ class CappedLog:
             self.add_gap(Gap("log-cap", f"the log is near its cap of {spell_size(self._cap)} (--max-log)"))
         return is_written and len(kept) == len(lines)
 
-    def add_all_or_none(self, events: Sequence[Json]) -> bool:
+    def add_all_or_none(self, events: Sequence[Event]) -> bool:
         """For what is not to happen unless it is logged, so that its absence is no loss."""
         lines, before = open_lines(events), self.unwritten
         size = self._size_with(lines)
@@ -118,7 +124,7 @@ class CappedLog:
 
     def add_gap(self, gap: Gap) -> None:
         """For the few that come once, and that no cap may hide."""
-        self._write(open_lines([{"kind": "gap", "time": now(), **gap._asdict()}]))
+        self._write(open_lines([{"kind": "gap", "time": now(), "code": gap.code, "text": gap.text}]))
 
     def tell_what_was_left_out(self) -> None:
         if self._left_out:

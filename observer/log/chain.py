@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fumehood.observer.log.chain_block import NO_SEAL, SEAL_START, Block, Fault, Seal, seal_of
-from fumehood.observer.log.reader import LogLines, header_of, not_a_log
+from fumehood.observer.log.reader import LogLines, header_fields, not_a_log
 
 _HEADER_START, _END_START = '{"kind":"header",', '{"kind":"end",'
 
@@ -37,10 +37,10 @@ class Chain:
             yield number, line if self._is_last_line_whole else line + "\n"
 
     def _read_header(self, line: str) -> None:
-        header = header_of(line, self._log.name)
+        header = header_fields(line, self._log.name)
         self._begins_as_log = header is not None or line.startswith(_HEADER_START)
-        if header and isinstance(header.get("session"), str):
-            self.session = header["session"]
+        if header and isinstance(session := header.get("session"), str):
+            self.session = session
 
     def _walk(self) -> Fault | None:
         for number, line in self._lines:

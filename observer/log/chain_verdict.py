@@ -25,7 +25,7 @@ def first_fault(chain: Chain, kept: str | None, stated: str | None, bundle: "Bun
             "seal", f"the given seal is not in the chain: the log was {cause}, or is another session's"
         )
     if bundle and bundle.manifest:
-        if bundle.manifest.get("seal") != chain.head.hash:
+        if bundle.manifest.seal != chain.head.hash:
             return Fault("seal", "the chain does not end in the manifest's seal: one of them was changed")
         for difference in bundle.differences():
             return Fault("member", difference)

@@ -2,9 +2,12 @@
 
 import io
 from collections.abc import Callable
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from fumehood.base.errors import FumehoodError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 MAX_UNPACKED = 16 << 30
 MAX_RATIO = 300
@@ -37,11 +40,12 @@ class _Metered(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        data = self._read(len(buffer))
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        data = self._read(len(view))
         self.count += len(data)
         self._check(self.count)
-        buffer[: len(data)] = data
+        view[: len(data)] = data
         return len(data)
 
 

@@ -1,5 +1,7 @@
 """Reads an effect log as a stream, including one that a crash cut short or an editor saved."""
 
+from __future__ import annotations
+
 import codecs
 import io
 import json
@@ -7,18 +9,24 @@ import os
 import zlib
 from array import array
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import EXACT_SUFFIX, Json, exact
+from fumehood.base.text import EXACT_SUFFIX, exact
 from fumehood.observer.log.chain_watch import ChainWatch
 from fumehood.observer.log.packing import is_gzip, unzipped
+from fumehood.observer.log.validation import MisfitError, UnknownEvent, as_event, as_header
 from fumehood.observer.log.writer import FORMAT
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import End, Event, Header, Seal
+
 
 MAX_LINE = 64 << 20
 _TAIL = 4096
 # Looking a codec up imports it, which a long-lived process must not leave for later.
 _UTF_8 = codecs.lookup("utf-8-sig").name
+_decode = json.JSONDecoder().raw_decode
 _TAR_MARK, _TAR_MARK_END = (b"ustar\0", b"ustar "), 263
 
 
@@ -61,22 +69,41 @@ def _as_text(file: BinaryIO, name: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, "utf-16" if is_wide else _UTF_8, "replace")
 
 
-def _parse(line: str) -> Json | None:
+def _parse(line: str) -> dict[str, object] | None:
     try:
-        event = json.loads(line)
+        try:
+            # Quicker than `json.loads`, but it takes no space around the value.
+            fields, end = _decode(line)
+            if line[end:] != "\n":
+                raise ValueError
+        except ValueError:
+            fields = json.loads(line)
         if EXACT_SUFFIX in line:
-            event = exact(event)
+            fields = exact(fields)
     except (ValueError, TypeError, RecursionError):
         return None
-    return event if isinstance(event, dict) and isinstance(event.get("kind"), str) else None
+    return fields if isinstance(fields, dict) and isinstance(fields.get("kind"), str) else None
 
 
-def header_of(line: str, name: str) -> Json | None:
-    header = _parse(line)
-    if not header or header["kind"] != "header" or not isinstance(header.get("format"), int):
+def header_fields(line: str, name: str) -> dict[str, object] | None:
+    """Unchecked, but for the format. None if the line is no header."""
+    fields = _parse(line)
+    if not fields or fields["kind"] != "header" or not isinstance(found := fields.get("format"), int):
         return None
-    check_format(name, header["format"], FORMAT)
-    return header
+    check_format(name, found, FORMAT)
+    return fields
+
+
+def _header_of(line: str, name: str) -> Header:
+    if (fields := header_fields(line, name)) is None:
+        raise not_a_log(name)
+    try:
+        return as_header(fields)
+    except MisfitError as error:
+        raise FumehoodError(
+            f"{name} has a damaged header: '{error}' is missing or of the wrong type",
+            "Get a fresh copy of the log from the host that recorded it.",
+        ) from None
 
 
 class LogLines:
@@ -129,12 +156,20 @@ class LogLines:
         self._wait = wait
 
 
-def last_events(path: str) -> dict[str, Json]:
-    """The latest of each kind among a plain log's last lines."""
+def ending_of(path: str) -> tuple[End | None, str | None]:
+    """The "end" event and the last seal's hash, if they are among a plain log's last lines."""
     with open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
-        events = (_parse(line) for line in file.read().decode(errors="replace").split("\n"))
-        return {event["kind"]: event for event in events if event}
+        lines = file.read().decode(errors="replace").split("\n")
+    end, seal = None, None
+    for event in map(as_event, filter(None, (_parse(f"{line}\n") for line in lines))):
+        if event is None or isinstance(event, UnknownEvent):
+            continue
+        if event["kind"] == "end":
+            end = event
+        elif event["kind"] == "seal":
+            seal = event["hash"]
+    return end, seal
 
 
 class LogReader(LogLines):
@@ -143,15 +178,12 @@ class LogReader(LogLines):
         self.damaged_lines = array("Q")
         self.is_abridged = False  # its writer had lines skipped, so its seals cannot be checked
         number, line = next(((number, line) for number, line in self.lines if line.strip()), (0, ""))
-        header = header_of(line, name)
-        if header is None:
-            raise not_a_log(name)
-        self.header = header
+        self.header = _header_of(line, name)
         self.chain = ChainWatch()
         self.chain.add(number, line)
 
-    def events(self, *, skip: tuple[str, ...] = ()) -> Iterator[tuple[int, Json]]:
-        """Each event after the header, with its line number. Kinds in `skip` may be left unparsed."""
+    def events(self, *, skip: tuple[str, ...] = ()) -> Iterator[tuple[int, Event | Seal | UnknownEvent]]:
+        """Each sound line after the header, with its number. Kinds in `skip` may be left unparsed."""
         prefixes = tuple(f'{{"kind":"{kind}",' for kind in skip)
         watch = self.chain.add
         for number, line in self.lines:
@@ -160,9 +192,15 @@ class LogReader(LogLines):
             watch(number, line)
             if line.startswith(prefixes):
                 continue
-            if event := _parse(line):
+            fields = _parse(line)
+            if fields and (event := as_event(fields)):
                 yield number, event
-            elif line.endswith("\n"):
+            elif fields or line.endswith("\n"):
                 self.damaged_lines.append(number)
             else:
                 self.is_cut = True
+
+    def known_events(self, *, skip: tuple[str, ...] = ()) -> Iterator[Event]:
+        for _, event in self.events(skip=(*skip, "seal")):
+            if not isinstance(event, UnknownEvent) and event["kind"] != "seal":
+                yield event

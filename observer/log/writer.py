@@ -1,13 +1,20 @@
 """Appends events to an effect log. docs/reference/log.md describes the format."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import json
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fumehood.base.files import write_all
-from fumehood.base.text import Json, json_text
+from fumehood.base.text import json_text
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Event, Header
+
 
 FORMAT = 1
 EVENTS_PER_SEAL = 256
@@ -15,7 +22,7 @@ EVENTS_PER_SEAL = 256
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def open_lines(events: Sequence[Json]) -> list[str]:
+def open_lines(events: Sequence[Header | Event]) -> list[str]:
     """Each event's line, as far as its "seq". "kind" must be its first key."""
     if not events:
         return []
@@ -31,7 +38,7 @@ class LogWriter:
         self._next_number = 0
         self._seal = ""
 
-    def append(self, events: Sequence[Json]) -> None:
+    def append(self, events: Sequence[Header | Event]) -> None:
         self.append_lines(open_lines(events))
 
     def append_lines(self, lines: list[str]) -> None:

@@ -5,7 +5,8 @@ import json
 import os
 import zlib
 from collections import Counter
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
 
 from fumehood.base.files import read_json, replace_json
 
@@ -96,7 +97,7 @@ class Totals(NamedTuple):
 _Content = TypeVar("_Content", Published, Totals)
 
 
-def _checksum(fields: dict[str, Any]) -> int:
+def _checksum(fields: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps(fields).encode())
 
 

@@ -1,9 +1,14 @@
 """What a session counts, and under which keys. The supervisor and the reaper must agree on both."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
-from fumehood.base.text import Json
+if TYPE_CHECKING:
+    from fumehood.observer.events import Event
+
 
 DURATION_BOUNDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 4 * 3600, 24 * 3600)
 PROTOCOLS = ("tcp", "udp", "unix", "other")
@@ -22,15 +27,14 @@ def _is_engine(target: str, engine_sockets: Collection[str]) -> bool:
     return target.endswith(_ENGINE_PORTS)
 
 
-def count_event(counts: Counter[str], event: Json, engine_sockets: Collection[str]) -> None:
+def count_event(counts: Counter[str], event: Event, engine_sockets: Collection[str]) -> None:
     """The supervisor counts as it writes, and the reaper as it reads a dead one's log."""
-    kind = event["kind"]
-    if kind == "exec":
+    if event["kind"] == "exec":
         counts["execs"] += 1
-    elif kind == "connect":
+    elif event["kind"] == "connect":
         protocol = event["protocol"] if event["protocol"] in PROTOCOLS else "other"
         counts[series_key("connects", protocol)] += event["count"]
-    elif kind == "deny":
+    elif event["kind"] == "deny":
         counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
         if event["denied"] == "connect" and _is_engine(event["target"], engine_sockets):
             counts["engine_attempts"] += event["count"]

@@ -15,12 +15,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 from prometheus_client.registry import Collector
 
 from fumehood.base.errors import FumehoodError, explain
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 MAX_CONNECTIONS = 128
 _CONNECTION_SECONDS = 10
@@ -82,10 +85,10 @@ class _Head(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         if not self._room:
             raise ConnectionAbortedError
-        size = self._connection.recv_into(buffer, min(len(buffer), self._room))
+        size = self._connection.recv_into(buffer, min(len(memoryview(buffer)), self._room))
         self._room -= size
         return size
 

@@ -1,9 +1,11 @@
 """Makes a record's values fit for OTLP: valid Unicode, 64-bit numbers and a known size."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
 
-from fumehood.base.text import Json, portable
+from fumehood.base.text import portable
+
+Attributes = dict[str, int | str | list[str]]
 
 MAX_VALUE = 48 << 10  # characters; the kernel's paths and an exec's recorded arguments are shorter
 _FRAMING = 12  # at least what protobuf puts around a key or a value
@@ -26,9 +28,10 @@ def _shortened(value: str | list[str]) -> str | list[str]:
     return kept
 
 
-def fit(fields: Json) -> Json:
+def fit(fields: Mapping[str, object]) -> Attributes:
     """Leaves out what is unknown, and names under `fumehood.shortened` whatever it had to cut."""
-    fitted: Json = {}
+    fitted: Attributes = {}
+    shortened: list[str] = []
     for key, value in fields.items():
         if isinstance(value, int) and abs(value) < 1 << 63:
             fitted[key] = value
@@ -36,12 +39,13 @@ def fit(fields: Json) -> Json:
             whole = [*map(_text, value)] if isinstance(value, list) else _text(str(value))
             fitted[key] = _shortened(whole)
             if fitted[key] != whole:
-                fitted.setdefault("fumehood.shortened", []).append(key)
-    attributes: Json = portable(fitted)
+                shortened.append(key)
+                fitted["fumehood.shortened"] = shortened
+    attributes: Attributes = portable(fitted)
     return attributes
 
 
-def encoded_size(value: Any) -> int:
+def encoded_size(value: object) -> int:
     """An upper bound."""
     if isinstance(value, str):
         return _FRAMING + len(value.encode(errors="replace"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from opentelemetry.trace import SpanContext, TraceFlags, get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from fumehood.base.text import Json
+from fumehood.observer.events import Header
 
 
 def _context(traceparent: object, tracestate: object) -> SpanContext | None:
@@ -19,7 +19,7 @@ def _context(traceparent: object, tracestate: object) -> SpanContext | None:
 class Identity:
     """Ids follow from the record, so that sending it again makes no second trace."""
 
-    def __init__(self, header: Json, environment: Mapping[str, str]) -> None:
+    def __init__(self, header: Header, environment: Mapping[str, str]) -> None:
         self._seed = ascii((header["session"], header["started_at"]))
         self.notes: list[str] = []
         self.caller: SpanContext | None = None

@@ -10,18 +10,18 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Status, StatusCode
 
-from fumehood.base.text import Json
 from fumehood.base.version import VERSION
 from fumehood.observer.otlp.attributes import encoded_size, fit
 from fumehood.observer.otlp.identity import Identity
 from fumehood.observer.otlp.receiver import Receiver
 from fumehood.observer.otlp.spans import Span
+from fumehood.observer.receipt.model import Receipt
 
 MAX_BATCH_BYTES = 1_000_000
 _SCOPE = InstrumentationScope("fumehood", VERSION)
 
 
-def _resource(receipt: Json) -> Resource:
+def _resource(receipt: Receipt) -> Resource:
     """The host that recorded the session, which need not be this one."""
     recorded = {
         "service.name": "fumehood",
@@ -47,7 +47,7 @@ def _readable(span: Span, identity: Identity, resource: Resource) -> ReadableSpa
     )
 
 
-def send_spans(spans: Iterable[Span], receipt: Json, identity: Identity, receiver: Receiver) -> None:
+def send_spans(spans: Iterable[Span], receipt: Receipt, identity: Identity, receiver: Receiver) -> None:
     resource = _resource(receipt)
     room = MAX_BATCH_BYTES - encoded_size([dict(resource.attributes), _SCOPE.name, VERSION])
     trace_state = len(identity.caller.trace_state.to_header()) if identity.caller else 0

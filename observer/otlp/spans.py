@@ -3,27 +3,38 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
-from fumehood.base.text import Json, printable
-from fumehood.observer.otlp.attributes import encoded_size, fit
+from fumehood.base.text import printable
+from fumehood.observer.otlp.attributes import Attributes, encoded_size, fit
 from fumehood.observer.otlp.times import Times, nanoseconds
+from fumehood.observer.receipt.model import Receipt, RunEntry
 
 ROOT = "session"
 MAX_EVENTS = 128  # what the SDKs allow a span by default, and so what stores expect
 _MAX_EVENT_BYTES = 256 << 10
 _NAME_WIDTH = 255
-_SESSION_FIELDS = (
-    *("session", "name", "profile", "user", "backend", "roots", "state", "ended_by"),
-    *("complete", "settled", "lost_events", "seal"),
+_SESSION_FIELDS: Final = (
+    "session",
+    "name",
+    "profile",
+    "user",
+    "backend",
+    "roots",
+    "state",
+    "ended_by",
+    "complete",
+    "settled",
+    "lost_events",
+    "seal",
 )
-_CHANGE_FIELDS = ("change", "type", "old_path", "rule", "flagged")
+_CHANGE_FIELDS: Final = ("change", "type", "old_path", "rule", "flagged")
 
 
 class Event(NamedTuple):
     name: str
     time: int
-    attributes: Json
+    attributes: Attributes
 
 
 class Span(NamedTuple):
@@ -32,7 +43,7 @@ class Span(NamedTuple):
     name: str
     start: int
     end: int
-    attributes: Json
+    attributes: Attributes
     error: str | None = None
     events: tuple[Event, ...] = ()
 
@@ -45,7 +56,7 @@ def _failure(exit_code: int | None) -> str | None:
     return f"exit code {exit_code}" if exit_code else None
 
 
-def _session_span(receipt: Json, times: Times, fault: str | None) -> Span:
+def _session_span(receipt: Receipt, times: Times, fault: str | None) -> Span:
     error, error_type = _failure(receipt["exit_code"]), str(receipt["exit_code"])
     if receipt["state"] == "abandoned":
         error, error_type = "the record stops before the session's end", "abandoned"
@@ -53,7 +64,7 @@ def _session_span(receipt: Json, times: Times, fault: str | None) -> Span:
         error, error_type = "timed out", "timeout"
     attributes = {
         **{f"fumehood.{field}": receipt[field] for field in _SESSION_FIELDS},
-        **{f"fumehood.label.{_name(key)}": str(value) for key, value in receipt["labels"].items()},
+        **{f"fumehood.label.{_name(key)}": value for key, value in receipt["labels"].items()},
         "fumehood.gaps": [f"{gap['code']}: {gap['text']}" for gap in receipt["gaps"]] or None,
         "fumehood.fault": fault,
         "fumehood.end_unknown": receipt["ended_at"] is None or None,
@@ -64,7 +75,7 @@ def _session_span(receipt: Json, times: Times, fault: str | None) -> Span:
     return Span(ROOT, None, "fumehood session", times.start, times.last, fit(attributes), error)
 
 
-def _exec_span(run: Json, parent: Json | None, times: Times) -> Span:
+def _exec_span(run: RunEntry, parent: RunEntry | None, times: Times) -> Span:
     start, end = nanoseconds(run["started_at"]) or times.start, times.exits.get(run["id"])
     program, error = posixpath.basename(run["exe"]), _failure(run["exit_code"])
     attributes = {
@@ -85,12 +96,12 @@ def _exec_span(run: Json, parent: Json | None, times: Times) -> Span:
     return Span(str(run["id"]), above, _name(program), start, end, fit(attributes), error)
 
 
-def _events_by_exec(receipt: Json, times: Times) -> dict[int | None, list[Event]]:
+def _events_by_exec(receipt: Receipt, times: Times) -> dict[int | None, list[Event]]:
     """What no recorded exec caused is under None."""
     known = {run["id"]: run["id"] for run in receipt["ran"]}
     events: dict[int | None, list[Event]] = defaultdict(list)
     for change in receipt["changed"]:
-        fields = {f"fumehood.{field}": change.get(field) for field in _CHANGE_FIELDS}
+        fields: dict[str, object] = {f"fumehood.{field}": change.get(field) for field in _CHANGE_FIELDS}
         attributes = fit({"file.path": change["path"], **fields})
         for actor in change["by"] or [0]:
             # A file that moved with its folder has no event of its own.
@@ -126,14 +137,14 @@ def _with_events(span: Span, events: list[Event]) -> Iterator[Span]:
     for number, portion in enumerate(rest, 1):
         moments = [event.time for event in portion]
         key, name = f"{span.key}+{number}", f"{span.name} (more events)"
-        attributes = {"fumehood.continuation": number}
+        attributes: Attributes = {"fumehood.continuation": number}
         yield Span(key, span.key, name, min(moments), max(moments), attributes, None, tuple(portion))
     yield span._replace(events=tuple(first))
 
 
-def spans_of(receipt: Json, times: Times, fault: str | None) -> Iterator[Span]:
+def spans_of(receipt: Receipt, times: Times, fault: str | None) -> Iterator[Span]:
     """The session's own span comes last, so a trace that has it has everything."""
-    runs = {run["id"]: run for run in receipt["ran"]}
+    runs: dict[int | None, RunEntry] = {run["id"]: run for run in receipt["ran"]}
     events = _events_by_exec(receipt, times)
     for run in runs.values():
         yield from _with_events(_exec_span(run, runs.get(run["parent"]), times), events.pop(run["id"], []))

@@ -1,10 +1,17 @@
 """Chooses what a receipt for people lists, and what it only counts."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from fumehood.base.paths import ancestors, parent
-from fumehood.base.text import Json
+
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import ChangeEntry, Receipt, RunEntry
+
 
 _NOISY_FOLDERS = (
     r"\.git|node_modules|__pycache__|\.venv|site-packages|\.(?:mypy|pytest|ruff)_cache|\.[nt]ox|\.hypothesis"
@@ -13,7 +20,7 @@ _NOISY_FOLDERS = (
 _NOISE = re.compile(rf".*?/(?:{_NOISY_FOLDERS})/")
 
 
-def _housekeeping_rules(policy: Json) -> set[str]:
+def _housekeeping_rules(policy: Mapping[str, object]) -> set[str]:
     """Those that presets bring: caches, and an agent's own state."""
     sources = policy.get("sources")
     return {
@@ -23,7 +30,7 @@ def _housekeeping_rules(policy: Json) -> set[str]:
     }
 
 
-def _crowded_folders(changes: list[Json], most: int) -> set[str]:
+def _crowded_folders(changes: list[ChangeEntry], most: int) -> set[str]:
     """The deepest folders that each hold a good share of a list that is too long."""
     crowded: set[str] = set()
     counts = Counter(parent(change["path"]) for change in changes) if len(changes) > most else Counter()
@@ -41,7 +48,7 @@ def _crowded_folders(changes: list[Json], most: int) -> set[str]:
     return crowded
 
 
-def fold_changes(receipt: Json, most: int) -> tuple[list[Json], Counter[tuple[str, str]]]:
+def fold_changes(receipt: Receipt, most: int) -> tuple[list[ChangeEntry], Counter[tuple[str, str]]]:
     """The changes to list, those in roots first; and the others, counted by folder and rule."""
     housekeeping = _housekeeping_rules(receipt["policy"])
     plain, listed, folded = [], [], Counter[tuple[str, str]]()
@@ -62,10 +69,10 @@ def fold_changes(receipt: Json, most: int) -> tuple[list[Json], Counter[tuple[st
     return sorted(listed, key=lambda change: change["rule"].startswith("allow-write ")), folded
 
 
-def outline(runs: list[Json], most: int) -> list[tuple[Json, int]]:
+def outline(runs: list[RunEntry], most: int) -> list[tuple[RunEntry, int]]:
     """As many levels of the tree of execs as fit. Each comes with the number that it hides."""
     depths: dict[int | None, int] = {}
-    pids = {run["id"]: run["pid"] for run in runs}
+    pids: dict[int | None, int] = {run["id"]: run["pid"] for run in runs}
     for run in runs:
         # A program that replaces itself with another is one process.
         depths[run["id"]] = depths.get(run["parent"], -1) + (pids.get(run["parent"]) != run["pid"])

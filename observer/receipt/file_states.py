@@ -1,12 +1,9 @@
 """What stood at a path at a session's start, and at its end: the log's "content" events."""
 
-import re
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base.text import Json
-
-TYPES = ("file", "folder", "symlink", "fifo", "other", "unknown")
-_DIGEST = r"[0-9a-f]{64}"
+if TYPE_CHECKING:
+    from fumehood.observer.events import Content, StoredState
 
 
 class FileState(NamedTuple):
@@ -30,22 +27,29 @@ class FileState(NamedTuple):
             return True
         return self.sha256 == other.sha256 if self.sha256 else bool(self.stamp) and self.stamp == other.stamp
 
-    def to_json(self) -> Json:
-        return {name: value for name, value in self._asdict().items() if value is not None}
+    def stored(self) -> "StoredState":
+        stored: StoredState = {"type": self.type, "mode": self.mode, "size": self.size}
+        if self.sha256 is not None:
+            stored["sha256"] = self.sha256
+        if self.left_out is not None:
+            stored["left_out"] = self.left_out
+        if self.stamp is not None:
+            stored["stamp"] = self.stamp
+        if self.secret is not None:
+            stored["secret"] = self.secret
+        return stored
 
     @classmethod
-    def from_json(cls, fields: Any) -> "FileState | None":
-        """Raises TypeError, since a log may come from anywhere."""
-        if fields is None:
-            return None
-        state = cls(**{name: fields[name] for name in cls._fields if name in fields})
-        are_numbers = isinstance(state.mode, int) and isinstance(state.size, int)
-        is_text = isinstance(state.left_out, str | None)
-        if not (state.type in TYPES and are_numbers and is_text):
-            raise TypeError("state")
-        if state.sha256 is not None and not re.fullmatch(_DIGEST, state.sha256):
-            raise TypeError("sha256")
-        return state
+    def of(cls, stored: "StoredState") -> "FileState":
+        return cls(
+            stored["type"],
+            stored.get("mode", 0),
+            stored.get("size", 0),
+            stored.get("sha256"),
+            stored.get("left_out"),
+            stored.get("stamp"),
+            stored.get("secret"),
+        )
 
 
 def are_alike(one: FileState | None, other: FileState | None) -> bool:
@@ -57,16 +61,14 @@ class Transition(NamedTuple):
     before: FileState | None  # None if nothing was there
     after: FileState | None
 
-    def to_event(self) -> Json:
-        before, after = (state and state.to_json() for state in (self.before, self.after))
-        return {"path": self.path, "before": before, "after": after}
+    def to_event(self, time: str) -> "Content":
+        before, after = (state.stored() if state else None for state in (self.before, self.after))
+        return {"kind": "content", "time": time, "path": self.path, "before": before, "after": after}
 
     @classmethod
-    def from_event(cls, event: Json) -> "Transition":
-        path = event["path"]
-        if not isinstance(path, str) or "\0" in path or not {"", ".", ".."}.isdisjoint(path.split("/")[1:]):
-            raise TypeError("path")
-        return cls(path, FileState.from_json(event["before"]), FileState.from_json(event["after"]))
+    def from_event(cls, event: "Content") -> "Transition":
+        before, after = (FileState.of(each) if each else None for each in (event["before"], event["after"]))
+        return cls(event["path"], before, after)
 
     def digests(self) -> set[str]:
         return {state.sha256 for state in (self.before, self.after) if state and state.sha256}

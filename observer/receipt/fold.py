@@ -1,229 +1,239 @@
 """The receipt: a pure fold over an effect log."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
-from fumehood.base.errors import FumehoodError
+from collections import Counter
+from typing import TYPE_CHECKING, assert_never
+
 from fumehood.base.paths import lineage, rebase
-from fumehood.base.text import Json, counted
-from fumehood.observer.events import FILE_EVENTS
+from fumehood.base.text import counted
 from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.shapes import FILE_KINDS
+from fumehood.observer.log.validation import UnknownEvent
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.gateway_uses import GatewayUses
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.observer.receipt.tally import Tally
 from fumehood.observer.receipt.test_runs import runs_of_tests
 from fumehood.observer.receipt.tool_calls import ToolCalls
 from fumehood.observer.receipt.touched import Touched
 
+if TYPE_CHECKING:
+    from fumehood.observer import events
+    from fumehood.observer.receipt import model
+
+
 _MAX_UNKNOWN_KINDS, _KIND_WIDTH = 20, 40
-_NONE = type(None)
-_Shape = dict[str, type | tuple[type, ...]]
-
-_HEADER: _Shape = {
-    "format": int,
-    "session": str,
-    "name": (str, _NONE),
-    "profile": str,
-    "labels": dict,
-    "command": list,
-    "user": str,
-    "host": str,
-    "kernel": str,
-    "version": str,
-    "backend": str,
-    "started_at": str,
-    "roots": list,
-    "policy": dict,
-}
-_EXEC: _Shape = {"id": int, "parent": (int, _NONE), "pid": int, "argv": list, "exe": str, "cwd": str}
-_DENIAL: _Shape = {"target": str, "rule": str, "hint": str, "enforced": bool}
-_CHANGE: _Shape = {"path": str, "change": str, "type": str, "by": list, "rule": str}
-_RENAME: _Shape = {"old_path": str, "modified": bool, "replaced": bool}
-_LEFTOVER: _Shape = {"id": (int, _NONE), "pid": int, "argv": list, "ports": list, "killed": bool}
-_DECISION: _Shape = {"decision": str, "decided_by": str, "answer": (str, _NONE)}
-_GRANT: _Shape = {"time": str, "action": str, "path": str, "rule": str, "granted_by": str}
-_MARK: _Shape = {"time": str, "phase": str, "id": str, "tool": str, "summary": str, "by": int}
-_FETCH: _Shape = {"host": str, "port": int, "outcome": str, "sent": int, "received": int, "by": int}
-_DOCKER: _Shape = {"what": str, "request": str, "outcome": str, "by": int}
-_CONTAINER: _Shape = {"id": str, "name": (str, _NONE), "image": (str, _NONE), "state": str, "by": int}
-_LIST_ITEMS = {"command": str, "roots": str, "argv": str, "by": int, "ports": int, "dropped": str}
 
 
-def _take(event: Json, shape: _Shape) -> Json:
-    """The named fields, checked, since a log may come from anywhere."""
-    fields = {}
-    for name, expected in shape.items():
-        value = fields[name] = event[name]
-        if not isinstance(value, expected):
-            raise TypeError(name)
-        if expected is list and not all(isinstance(item, _LIST_ITEMS[name]) for item in event[name]):
-            raise TypeError(name)
-    return fields
+def _snapshot_facts(stored: events.SnapshotFacts) -> events.SnapshotFacts:
+    return {
+        "files": stored["files"],
+        "bytes": stored["bytes"],
+        "left_out_count": stored["left_out_count"],
+        "left_out": [{"path": each["path"], "reason": each["reason"]} for each in stored["left_out"]],
+    }
 
 
-def _field(event: Json, name: str, expected: type | tuple[type, ...]) -> Any:
-    return _take(event, {name: expected})[name]
-
-
-def _snapshot_facts(stored: Json) -> Json:
-    left_out = [_take(each, {"path": str, "reason": str}) for each in stored["left_out"]]
-    return {**_take(stored, {"files": int, "bytes": int, "left_out_count": int}), "left_out": left_out}
+def _change_entry(change: events.NetChange) -> model.ChangeEntry:
+    entry: model.ChangeEntry = {
+        "path": change["path"],
+        "change": change["change"],
+        "type": change["type"],
+        "by": change["by"],
+        "rule": change["rule"],
+    }
+    if change["change"] == "renamed" and "old_path" in change:
+        entry["old_path"] = change["old_path"]
+        entry["modified"], entry["replaced"] = change.get("modified", False), change.get("replaced", False)
+    return entry
 
 
 class _Fold:
-    def __init__(self, header: Json) -> None:
-        self._header = _take(header, _HEADER)
-        links = (_take(each, {"path": str, "link": str}) for each in header.get("linked", ()))
-        self._links = {each["path"]: each["link"] for each in links}
-        self._snapshot = _snapshot_facts(header["snapshot"]) if header.get("snapshot") else None
-        self._ran: dict[int, Json] = {}
+    """Fields are copied by name, so that none that a later version added reaches the receipt unchecked."""
+
+    def __init__(self, header: events.Header, transitions: list[Transition]) -> None:
+        self._header, self._transitions = header, transitions
+        self._links = {each["path"]: each["link"] for each in header.get("linked", ())}
+        self._ran: dict[int, model.RunEntry] = {}
         self._touched = Touched()
-        self._changed: list[Json] = []
-        self._denied: dict[tuple[object, ...], Json] = {}
-        self._connected: dict[tuple[object, ...], Json] = {}
-        self._listening: dict[tuple[object, ...], Json] = {}
-        self._leftovers: dict[int, Json] = {}
-        self._gaps: dict[tuple[str, str], Json] = {}
-        self._outcome: Json = {"ended_by": None, "exit_code": None}
-        self._has_command_ended = False
+        self._changed: list[model.ChangeEntry] = []
+        self._denied: Tally[model.DenialEntry] = Tally()
+        self._connected: Tally[model.ConnectionEntry] = Tally()
+        self._listening: Tally[model.ListenerEntry] = Tally()
+        self._leftovers: dict[int, events.LeftoverEntry] = {}
+        self._gaps: dict[tuple[str, str], None] = {}
+        self._outcome: events.Outcome | None = None
         self._ended_at: str | None = None
         self._lost = 0
-        self._asks: dict[str, Json] = {}
-        self._grants: list[Json] = []
+        self._asks: dict[str, model.AskEntry] = {}
+        self._grants: list[events.GrantEntry] = []
         self._tool_calls = ToolCalls()
         self._gateways = GatewayUses()
-        self.sealed_through = 0
         self._unknown: Counter[str] = Counter()
         self._dropped_env: set[str] = set()
-        self._seal: str | None = None
-        self.handlers: dict[str, Callable[[Json], None]] = {
-            **dict.fromkeys(FILE_EVENTS, self._file),
-            "exec": self._exec,
-            "exit": self._exit,
-            "change": self._change,
-            "deny": self._deny,
-            "connect": self._connect,
-            "listen": self._listen,
-            "leftover": self._leftover,
-            "gap": self.add_gap,
-            "env": self._scrubbed,
-            "ask": self._ask,
-            "decision": self._decide,
-            "grant": lambda event: self._grants.append(_take(event, _GRANT)),
-            "mark": self._mark,
-            "fetch": lambda event: self._gateways.fetch(_take(event, _FETCH)),
-            "docker": lambda event: self._gateways.docker(_take(event, _DOCKER)),
-            "container": lambda event: self._gateways.container(
-                _take({"name": None, "image": None, **event}, _CONTAINER)
-            ),
-            "call": lambda event: None,
-            "lost": self._lose,
-            "command_end": self._command_end,
-            "end": self._end,
-            "seal": self._sealed,
-        }
         for gap in header["gaps"]:
-            self.add_gap(gap)
+            self.add_gap(gap["code"], gap["text"])
 
-    def add_gap(self, event: Json) -> None:
-        gap = _take(event, {"code": str, "text": str})
-        self._gaps[gap["code"], gap["text"]] = gap
+    def add(self, event: events.Event) -> None:
+        """Raises KeyError or ValueError if earlier events rule it out, as with a decision that has no ask."""
+        match event["kind"]:
+            case "exec":
+                self._exec(event)
+            case "exit":
+                self._exit(event)
+            case "create" | "open" | "write" | "map" | "attr" | "rename" | "link" | "delete":
+                self._touched.add(event)
+            case "change":
+                self._changed.append(_change_entry(event))
+            case "content":
+                self._transitions.append(Transition.from_event(event))
+            case "deny":
+                self._deny(event)
+            case "connect":
+                self._connect(event)
+            case "listen":
+                self._listen(event)
+            case "leftover":
+                self._leftover(event)
+            case "gap":
+                self.add_gap(event["code"], event["text"])
+            case "env":
+                self._dropped_env.update(event["dropped"])
+            case "ask":
+                self._ask(event)
+            case "decision":
+                self._decide(event)
+            case "grant":
+                self._grant(event)
+            case "mark":
+                self._tool_calls.mark(event, self._ran)
+            case "call":
+                pass
+            case "fetch":
+                self._gateways.fetch(event)
+            case "docker":
+                self._gateways.docker(event)
+            case "container":
+                self._gateways.container(event)
+            case "lost":
+                self._lost = event["total"]
+            case "command_end":
+                self._outcome = event
+            case "end":
+                self._outcome, self._lost, self._ended_at = event, event["lost_events"], event["time"]
+            case _:
+                assert_never(event)
 
-    def _file(self, event: Json) -> None:
-        _take(event, {"path": str, "by": int, "rule": str})
-        _take({"type": "", "old_path": "", **event}, {"type": str, "old_path": str})
-        self._touched.add(event)
+    def add_gap(self, code: str, text: str) -> None:
+        self._gaps[code, text] = None
 
-    def _exec(self, event: Json) -> None:
-        run = {**_take(event, _EXEC), "started_at": _field(event, "time", str), "exit_code": None}
+    def count_unknown(self, kind: str) -> None:
+        kind = kind[:_KIND_WIDTH]
+        has_room = kind in self._unknown or len(self._unknown) < _MAX_UNKNOWN_KINDS
+        self._unknown[kind if has_room else "other"] += 1
+
+    def _exec(self, event: events.Exec) -> None:
+        run: model.RunEntry = {
+            "id": event["id"],
+            "parent": event["parent"],
+            "pid": event["pid"],
+            "argv": event["argv"],
+            "exe": event["exe"],
+            "cwd": event["cwd"],
+            "started_at": event["time"],
+            "exit_code": None,
+        }
         if event.get("argv_cut"):
             run["argv_cut"] = True
         self._ran[run["id"]] = run
         self._tool_calls.exec(run)
 
-    def _exit(self, event: Json) -> None:
+    def _exit(self, event: events.Exit) -> None:
         """A program that replaced itself with another shares that one's status: they are one process."""
-        run, code = self._ran.get(event["id"]), _field(event, "exit_code", int)
+        run = self._ran.get(event["id"])
         while run and run["exit_code"] is None:
-            run["exit_code"] = code
-            earlier = self._ran.get(run["parent"])
+            run["exit_code"] = event["exit_code"]
+            earlier = None if run["parent"] is None else self._ran.get(run["parent"])
             run = earlier if earlier and earlier["pid"] == run["pid"] else None
 
-    def _change(self, event: Json) -> None:
-        self._changed.append(_take(event, _CHANGE | _RENAME if event["change"] == "renamed" else _CHANGE))
-
-    @staticmethod
-    def _tally(
-        table: dict[tuple[object, ...], Json], fields: Json, event: Json, *, counts: bool = True
-    ) -> None:
-        actor, count = _field(event, "by", int), _field(event, "count", int) if counts else 0
-        entry = table.setdefault(tuple(fields.values()), {**fields, "by": set()})
-        if counts:
-            entry["count"] = entry.get("count", 0) + count
-        if actor:
-            entry["by"].add(actor)
-
-    def _deny(self, event: Json) -> None:
-        fields = {"kind": _field(event, "denied", str), **_take(event, _DENIAL)}
+    def _deny(self, event: events.Deny) -> None:
         # One entry for each target and rule, even if the best hint changed meanwhile.
-        hint = fields.pop("hint")
-        self._tally(self._denied, fields, event)
-        self._denied[tuple(fields.values())].setdefault("hint", hint)
-        self._tool_calls.deny(event["by"], fields["target"])
-
-    def _ask(self, event: Json) -> None:
-        ask = {
-            **_take(event, {"id": str, "what": str, "rule": (str, _NONE)}),
-            "kind": _field(event, "asks", str),
+        key = kind, target, rule, enforced = (
+            event["denied"],
+            event["target"],
+            event["rule"],
+            event["enforced"],
+        )
+        first: model.DenialEntry = {
+            "kind": kind,
+            "target": target,
+            "rule": rule,
+            "enforced": enforced,
+            "by": [],
+            "count": 0,
+            "hint": event["hint"],
         }
-        undecided = dict.fromkeys(("decision", "decided_by", "answer", "decided_at"))
-        by = [actor] if (actor := _field(event, "by", int)) else []
-        self._asks[ask["id"]] = {**ask, "by": by, "asked_at": _field(event, "time", str), **undecided}
+        self._denied.add(key, event["by"], first)["count"] += event["count"]
+        self._tool_calls.deny(event["by"], target)
 
-    def _decide(self, event: Json) -> None:
-        self._asks[event["id"]] |= {**_take(event, _DECISION), "decided_at": _field(event, "time", str)}
+    def _connect(self, event: events.Connect) -> None:
+        key = target, protocol = event["target"], event["protocol"]
+        first: model.ConnectionEntry = {
+            "target": target,
+            "protocol": protocol,
+            "host": None,
+            "by": [],
+            "count": 0,
+        }
+        self._connected.add(key, event["by"], first)["count"] += event["count"]
 
-    def _mark(self, event: Json) -> None:
-        touched = [_take(each, {"path": str, "by": int}) for each in event.get("touched", ())]
-        self._tool_calls.mark(_take(event, _MARK), touched, self._ran)
+    def _listen(self, event: events.Listen) -> None:
+        key = address, port, protocol = event["address"], event["port"], event["protocol"]
+        self._listening.add(
+            key, event["by"], {"address": address, "port": port, "protocol": protocol, "by": []}
+        )
 
-    def _connect(self, event: Json) -> None:
-        self._tally(self._connected, {**_take(event, {"target": str, "protocol": str}), "host": None}, event)
+    def _leftover(self, event: events.Leftover) -> None:
+        self._leftovers[event["pid"]] = {
+            "id": event["id"],
+            "pid": event["pid"],
+            "argv": event["argv"],
+            "ports": event["ports"],
+            "killed": event["killed"],
+        }
 
-    def _listen(self, event: Json) -> None:
-        fields = _take(event, {"address": str, "port": int, "protocol": str})
-        self._tally(self._listening, fields, event, counts=False)
+    def _ask(self, event: events.Ask) -> None:
+        self._asks[event["id"]] = {
+            "id": event["id"],
+            "what": event["what"],
+            "rule": event["rule"],
+            "kind": event["asks"],
+            "by": [event["by"]] if event["by"] else [],
+            "asked_at": event["time"],
+            "decision": None,
+            "decided_by": None,
+            "answer": None,
+            "decided_at": None,
+        }
 
-    def _leftover(self, event: Json) -> None:
-        leftover = _take(event, _LEFTOVER)
-        self._leftovers[leftover["pid"]] = leftover
+    def _decide(self, event: events.Decision) -> None:
+        ask = self._asks[event["id"]]
+        ask["decision"], ask["decided_by"] = event["decision"], event["decided_by"]
+        ask["answer"], ask["decided_at"] = event["answer"], event["time"]
 
-    def _scrubbed(self, event: Json) -> None:
-        self._dropped_env.update(_field(event, "dropped", list))
-
-    def count_unknown(self, event: Json) -> None:
-        kind = event["kind"][:_KIND_WIDTH]
-        self._unknown[
-            kind if kind in self._unknown or len(self._unknown) < _MAX_UNKNOWN_KINDS else "other"
-        ] += 1
-
-    def _lose(self, event: Json) -> None:
-        self._lost = _field(event, "total", int)
-
-    def _command_end(self, event: Json) -> None:
-        self._outcome = _take(event, {"ended_by": (str, _NONE), "exit_code": (int, _NONE)})
-        self._has_command_ended = True
-
-    def _end(self, event: Json) -> None:
-        lost, time = _field(event, "lost_events", int), _field(event, "time", str)
-        self._command_end(event)
-        self._lost, self._ended_at = lost, time
-
-    def _sealed(self, event: Json) -> None:
-        self._seal, self.sealed_through = _field(event, "hash", str), _field(event, "through", int)
+    def _grant(self, event: events.Grant) -> None:
+        self._grants.append(
+            {
+                "time": event["time"],
+                "action": event["action"],
+                "path": event["path"],
+                "rule": event["rule"],
+                "granted_by": event["granted_by"],
+            }
+        )
 
     @property
     def has_ended(self) -> bool:
@@ -234,49 +244,65 @@ class _Fold:
         names = (path, *(rebase(path, target, self._links[target]) for target in linked))
         return next(filter(None, map(runs_later, names)), None)
 
-    def receipt(self, *, is_supervised: bool, is_whole: bool) -> Json:
-        has_ended = self._ended_at is not None
-        if has_ended:
-            state = "exited"
-        elif is_supervised:
-            state = "kept" if self._has_command_ended else "running"
-        else:
-            state = "abandoned"
-            self.add_gap({"code": "abandoned", "text": "the record stops before the session's end"})
-        lost = self._lost if is_whole and state != "abandoned" else None
+    def _state(self, *, is_supervised: bool) -> model.State:
+        if self.has_ended:
+            return "exited"
+        if is_supervised:
+            return "kept" if self._outcome else "running"
+        return "abandoned"
 
-        changed = self._changed if has_ended else net_changes(self._touched)
-        for change in changed:
+    def _changes(self) -> list[model.ChangeEntry]:
+        changes = self._changed if self.has_ended else [*map(_change_entry, net_changes(self._touched))]
+        for change in changes:
             if change["type"] != "folder" and (kind := self._flag_for(change["path"])):
                 change["flagged"] = kind
+        return changes
 
+    def receipt(self, seal: str | None, *, is_supervised: bool, is_whole: bool) -> model.Receipt:
+        state = self._state(is_supervised=is_supervised)
+        if state == "abandoned":
+            self.add_gap("abandoned", "the record stops before the session's end")
+        lost = self._lost if is_whole and state != "abandoned" else None
+        header, outcome, changed = self._header, self._outcome, self._changes()
         ran = sorted(self._ran.values(), key=lambda run: run["id"])
-
-        def listed(table: dict[tuple[object, ...], Json]) -> list[Json]:
-            return [{**entry, "by": sorted(entry["by"])} for entry in table.values()]
-
         return {
-            **self._header,
+            "format": header["format"],
+            "session": header["session"],
+            "name": header["name"],
+            "profile": header["profile"],
+            "labels": header["labels"],
+            "command": header["command"],
+            "user": header["user"],
+            "host": header["host"],
+            "kernel": header["kernel"],
+            "version": header["version"],
+            "backend": header["backend"],
+            "started_at": header["started_at"],
+            "roots": header["roots"],
+            "policy": header["policy"],
             "ended_at": self._ended_at,
             "state": state,
-            **self._outcome,
+            "ended_by": outcome["ended_by"] if outcome else None,
+            "exit_code": outcome["exit_code"] if outcome else None,
             "complete": lost == 0,
-            "settled": has_ended,
+            "settled": self.has_ended,
             "lost_events": lost,
-            "gaps": list(self._gaps.values()),
-            "seal": self._seal,
+            "gaps": [{"code": code, "text": text} for code, text in self._gaps],
+            "seal": seal,
             "ran": ran,
             "tests": runs_of_tests(ran),
             "changed": changed,
-            "denied": listed(self._denied),
-            "connected": listed(self._connected) + self._gateways.connected(),
-            "listening": listed(self._listening),
+            "denied": self._denied.listed(),
+            "connected": self._connected.listed() + self._gateways.connected(),
+            "listening": self._listening.listed(),
             "leftovers": list(self._leftovers.values()),
             "asks": list(self._asks.values()),
             "grants": self._grants,
-            **self._gateways.sections(),
+            "fetches": self._gateways.fetches.listed(),
+            "docker": self._gateways.calls.listed(),
+            "containers": self._gateways.containers.listed(),
             "tool_calls": self._tool_calls.listed(changed),
-            "snapshot": self._snapshot,
+            "snapshot": _snapshot_facts(snapshot) if (snapshot := header.get("snapshot")) else None,
             "dropped_env": sorted(self._dropped_env),
             "unknown_events": dict(self._unknown),
         }
@@ -284,46 +310,39 @@ class _Fold:
 
 def fold_receipt(
     log: LogReader, *, is_supervised: bool = False, transitions: list[Transition] | None = None
-) -> Json:
+) -> model.Receipt:
     """Ask after the supervisor before opening the log, or a session that ends between looks abandoned.
 
     What a snapshot knows of each changed path is added to `transitions`.
     """
-    try:
-        fold = _Fold(log.header)
-    except (KeyError, TypeError) as error:
-        raise FumehoodError(
-            f"{log.name} has a damaged header: {error} is missing or of the wrong type",
-            "Get a fresh copy of the log from the host that recorded it.",
-        ) from None
-    kept = [] if transitions is None else transitions
-    fold.handlers["content"] = lambda event: kept.append(Transition.from_event(event))
-    skipped = (*(FILE_EVENTS if log.has_ended else ()), *(["content"] if transitions is None else ()))
-    missing = seals = 0
+    fold = _Fold(log.header, [] if transitions is None else transitions)
     # The "change" events of a settled log supersede its file events.
+    skipped = (*(FILE_KINDS if log.has_ended else ()), *(["content"] if transitions is None else ()))
+    seal, missing, seals = None, 0, 0
     for line, event in log.events(skip=skipped):
-        try:
-            fold.handlers.get(event["kind"], fold.count_unknown)(event)
-        except (KeyError, TypeError, ValueError, OverflowError):
-            log.damaged_lines.append(line)
-        if event["kind"] == "seal" and not log.is_abridged:
-            seals += 1
-            missing = max(missing, fold.sealed_through + 1 + seals - line)
+        if isinstance(event, UnknownEvent):
+            fold.count_unknown(event.kind)
+        elif event["kind"] == "seal":
+            seal, seals = event["hash"], seals + 1
+            if not log.is_abridged:
+                missing = max(missing, event["through"] + 1 + seals - line)
+        else:
+            try:
+                fold.add(event)
+            except (KeyError, ValueError):
+                log.damaged_lines.append(line)
     if missing:
-        fold.add_gap({"code": "damaged", "text": "lines are missing: see `fumehood verify`"})
+        fold.add_gap("damaged", "lines are missing: see `fumehood verify`")
     if log.damaged_lines:
         lines = counted(len(log.damaged_lines), "line")
-        fold.add_gap(
-            {"code": "damaged", "text": f"{lines} could not be read, from line {log.damaged_lines[0]}"}
-        )
+        fold.add_gap("damaged", f"{lines} could not be read, from line {log.damaged_lines[0]}")
     # A live log's last line may simply be on its way.
     is_cut = log.is_cut and not is_supervised
     if is_cut:
-        fold.add_gap({"code": "cut", "text": "the log is cut off in the middle of a line"})
+        fold.add_gap("cut", "the log is cut off in the middle of a line")
     is_whole = not (log.damaged_lines or missing or is_cut)
     is_finished = fold.has_ended and not (is_supervised or is_cut)
     if doubt := None if log.is_abridged else log.chain.gap(is_finished=is_finished):
-        fold.add_gap(doubt._asdict())
+        fold.add_gap(*doubt)
         is_whole = is_whole and doubt.code != ALTERED
-    receipt = fold.receipt(is_supervised=is_supervised, is_whole=is_whole)
-    return receipt | {"seal": None} if doubt else receipt
+    return fold.receipt(None if doubt else seal, is_supervised=is_supervised, is_whole=is_whole)

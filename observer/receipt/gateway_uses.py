@@ -1,48 +1,56 @@
 """Folds what a session's gateways logged: fetches, Docker calls and containers."""
 
-from fumehood.base.text import Json
+from __future__ import annotations
 
+from typing import TYPE_CHECKING
 
-def _credit(entry: Json, actor: int) -> None:
-    if actor:
-        entry["by"].add(actor)
+from fumehood.observer.receipt.tally import Tally
 
-
-def _listed(table: dict[object, Json]) -> list[Json]:
-    return [{**entry, "by": sorted(entry["by"])} for entry in table.values()]
+if TYPE_CHECKING:
+    from fumehood.observer.events import Container, Docker, Fetch
+    from fumehood.observer.receipt.model import ConnectionEntry, ContainerEntry, DockerEntry, FetchEntry
 
 
 class GatewayUses:
     def __init__(self) -> None:
-        self._fetches: dict[object, Json] = {}
-        self._calls: dict[object, Json] = {}
-        self._containers: dict[object, Json] = {}
+        self.fetches: Tally[FetchEntry] = Tally()
+        self.calls: Tally[DockerEntry] = Tally()
+        self.containers: Tally[ContainerEntry] = Tally()
 
-    def fetch(self, event: Json) -> None:
+    def fetch(self, event: Fetch) -> None:
         """Each is logged as it opens, and again as it ends."""
         host, port, outcome = event["host"], event["port"], event["outcome"]
-        blank = {"count": 0, "failed": 0, "last_failure": None, "bytes_sent": 0, "bytes_received": 0}
-        entry = self._fetches.setdefault((host, port), {"host": host, "port": port, **blank, "by": set()})
+        first: FetchEntry = {
+            "host": host,
+            "port": port,
+            "count": 0,
+            "failed": 0,
+            "last_failure": None,
+            "bytes_sent": 0,
+            "bytes_received": 0,
+            "by": [],
+        }
+        entry = self.fetches.add((host, port), event["by"], first)
         entry["count"] += outcome == "opened"
         if outcome not in ("opened", "ok"):
             entry["failed"] += 1
             entry["last_failure"] = outcome.removeprefix("failed: ")
         entry["bytes_sent"] += event["sent"]
         entry["bytes_received"] += event["received"]
-        _credit(entry, event["by"])
 
-    def docker(self, event: Json) -> None:
-        fields = {name: event[name] for name in ("what", "request", "outcome")}
-        entry = self._calls.setdefault(tuple(fields.values()), {**fields, "count": 0, "by": set()})
-        entry["count"] += 1
-        _credit(entry, event["by"])
+    def docker(self, event: Docker) -> None:
+        key = what, request, outcome = event["what"], event["request"], event["outcome"]
+        first: DockerEntry = {"what": what, "request": request, "outcome": outcome, "count": 0, "by": []}
+        self.calls.add(key, event["by"], first)["count"] += 1
 
-    def container(self, event: Json) -> None:
-        entry = self._containers.setdefault(event["id"], {"name": None, "image": None, "by": set()})
-        entry |= {name: event[name] for name in ("id", "name", "image", "state") if event[name]}
-        _credit(entry, event["by"] if event["state"] == "created" else 0)
+    def container(self, event: Container) -> None:
+        first: ContainerEntry = {"name": None, "image": None, "by": [], "id": event["id"], "state": ""}
+        entry = self.containers.add(event["id"], event["by"] if event["state"] == "created" else 0, first)
+        entry["name"] = event.get("name") or entry["name"]
+        entry["image"] = event.get("image") or entry["image"]
+        entry["state"] = event["state"] or entry["state"]
 
-    def connected(self) -> list[Json]:
+    def connected(self) -> list[ConnectionEntry]:
         return [
             {
                 "target": f"[{each['host']}]:{each['port']}"
@@ -53,9 +61,5 @@ class GatewayUses:
                 "by": each["by"],
                 "count": max(each["count"], each["failed"]),
             }
-            for each in _listed(self._fetches)
+            for each in self.fetches.listed()
         ]
-
-    def sections(self) -> Json:
-        tables = {"fetches": self._fetches, "docker": self._calls, "containers": self._containers}
-        return {name: _listed(table) for name, table in tables.items()}

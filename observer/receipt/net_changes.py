@@ -3,11 +3,14 @@
 import os
 import stat
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from fumehood.base.paths import ancestors
-from fumehood.base.text import Json
 from fumehood.observer.receipt.touched import TYPE_NAMES, Entry, Touched
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import NetChange
+
 
 _UINT64 = (1 << 64) - 1
 
@@ -44,7 +47,7 @@ def _differs(attribute: str, before: int | None, status: os.stat_result | None) 
     return (status.st_ctime_ns if attribute == "extended" else status.st_mtime_ns) & _UINT64 != before
 
 
-def _change(path: str, change: str, entry_type: str | None, placed: _Placed) -> Json:
+def _change(path: str, change: str, entry_type: str, placed: _Placed) -> "NetChange":
     by = sorted(set(placed.by))
     return {"path": path, "change": change, "type": entry_type, "by": by, "rule": placed.rule}
 
@@ -86,7 +89,7 @@ class _Reckoning:
             return True, None
         return self._disk is None or status is not None, status
 
-    def changes(self, remade: set[str]) -> Iterator[Json]:
+    def changes(self, remade: set[str]) -> "Iterator[NetChange]":
         """Adds to `remade` each folder that now stands where another did."""
         present: dict[str, bool] = {}  # and whether its content changed
         for path, placed in self._arrived.items():
@@ -97,11 +100,16 @@ class _Reckoning:
         accounted = set(present)
         for path, is_modified in present.items():
             placed, earlier = self._arrived[path], self._left.get(path)
-            origin, entry_type = placed.entry.origin, placed.entry.type
+            origin, entry_type = placed.entry.origin, _guess_type(placed.entry)
             if origin is not None and origin not in present:
                 accounted.add(origin)
-                details = {"old_path": origin, "modified": is_modified, "replaced": earlier is not None}
-                yield _change(path, "renamed", entry_type, placed) | details
+                renamed = _change(path, "renamed", entry_type, placed)
+                yield {
+                    **renamed,
+                    "old_path": origin,
+                    "modified": is_modified,
+                    "replaced": earlier is not None,
+                }
             elif earlier is None:
                 yield _change(path, "created", entry_type, placed)
             elif entry_type != "folder" or _guess_type(earlier.entry) != "folder":
@@ -125,7 +133,7 @@ def _change_in_place(entry: Entry, status: os.stat_result | None) -> str | None:
     return "metadata" if differing else None
 
 
-def net_changes(touched: Touched, disk: Disk | None = None) -> list[Json]:
+def net_changes(touched: Touched, disk: Disk | None = None) -> "list[NetChange]":
     """Sorted by path. A folder that came, went or moved is listed only if nothing beneath it is."""
     remade: set[str] = set()
     changes = list(_Reckoning(touched, disk).changes(remade))
@@ -137,7 +145,7 @@ def net_changes(touched: Touched, disk: Disk | None = None) -> list[Json]:
                     break
                 holders.add(folder)
 
-    def is_implied(change: Json) -> bool:
+    def is_implied(change: "NetChange") -> bool:
         is_folder = change["type"] == "folder" and change["change"] in ("created", "deleted", "renamed")
         return (
             (is_folder or change["path"] in remade)

@@ -1,11 +1,16 @@
 """Tells which execs ran a project's tests, by the well-known spellings."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from fumehood.base.text import Json
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import RunEntry
+
 
 _LAUNCHERS = r"env|node|(?:ba|da|z)?sh|python[\d.]*|pypy\d*|ruby|php|perl|npx|uvx"
 _RUNNERS = r"py\.?test(?:-3)?|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|ctest|bats|prove"
@@ -53,9 +58,9 @@ def _is_test(argv: list[str]) -> bool:
     )
 
 
-def runs_of_tests(ran: Iterable[Json]) -> list[int]:
+def runs_of_tests(ran: Iterable[RunEntry]) -> list[int]:
     """The ids of the outermost: `make test` counts, and the runner that it starts does not."""
-    found, within = [], set()
+    found, within = [], set[int | None]()
     for run in ran:
         if run["parent"] in within:
             within.add(run["id"])

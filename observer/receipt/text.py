@@ -1,14 +1,28 @@
 """The receipt for people. What needs attention comes first, and noise is folded into counts."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from fumehood.base.text import Json, command_line, counted, printable
+from fumehood.base.text import command_line, counted, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.base.units import spell_size
 from fumehood.observer.receipt.digest import fold_changes, outline
+
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import (
+        AskEntry,
+        Attributed,
+        FetchEntry,
+        Receipt,
+        RunEntry,
+        ToolCallEntry,
+    )
+
 
 _BRIEF_ITEMS, _FULL_ITEMS = 5, 100
 _COMMAND_WIDTH = 100
@@ -24,7 +38,7 @@ def section(title: str, lines: Iterable[str]) -> str:
 
 
 class _Text:
-    def __init__(self, receipt: Json, brief: bool) -> None:
+    def __init__(self, receipt: Receipt, brief: bool) -> None:
         self._receipt = receipt
         self._brief = brief
         self._limit = _BRIEF_ITEMS if brief else _FULL_ITEMS
@@ -37,7 +51,7 @@ class _Text:
             flag = "" if self._brief else " --json"
             yield f"... and {len(items) - self._limit:,} more: fumehood show {self._receipt['session']}{flag}"
 
-    def _by(self, entry: Json) -> str:
+    def _by(self, entry: Attributed) -> str:
         names = list(dict.fromkeys(self._programs.get(actor, "?") for actor in entry["by"]))
         return f" by {', '.join(names[:3])}{', ...' if names[3:] else ''}" if names else ""
 
@@ -52,7 +66,7 @@ class _Text:
             "running": "is running",
             "kept": f"is kept; its command ended {status}",
             "abandoned": "was abandoned: its supervisor died",
-        }.get(receipt["state"]) or outcomes.get(receipt["ended_by"], f"exited {status}")
+        }.get(receipt["state"]) or outcomes.get(receipt["ended_by"] or "", f"exited {status}")
         name = f" ({receipt['name']})" if receipt["name"] else ""
         return printable(
             f"session {receipt['session']}{name} {outcome}{self._duration()} [{receipt['backend']}]"
@@ -60,9 +74,8 @@ class _Text:
 
     def _duration(self) -> str:
         try:
-            ended, started = (
-                seconds_since_epoch(self._receipt[key] or "") for key in ("ended_at", "started_at")
-            )
+            ended = seconds_since_epoch(self._receipt["ended_at"] or "")
+            started = seconds_since_epoch(self._receipt["started_at"])
         except (ValueError, OverflowError):
             return ""
         return f" after {ended - started:,.1f} s"
@@ -100,7 +113,7 @@ class _Text:
     def asks(self) -> Iterator[str]:
         """What still needs a person comes first."""
 
-        def is_open(ask: Json) -> bool:
+        def is_open(ask: AskEntry) -> bool:
             return ask["decision"] is None or (ask["kind"], ask["decided_by"]) == ("question", "timeout")
 
         lines = []
@@ -230,8 +243,8 @@ class _Text:
             yield f"{', '.join(standing)} (see `fumehood show {self._receipt['session']}`)"
 
 
-def _program(run: Json) -> str:
-    path: str = (run["argv"] or [""])[0] or run["exe"]
+def _program(run: RunEntry) -> str:
+    path = (run["argv"] or [""])[0] or run["exe"]
     return os.path.basename(path)[:40]
 
 
@@ -257,29 +270,29 @@ def _earlier(exit_codes: list[int | None]) -> str:
     return f" (after {counted(len(exit_codes), 'earlier run')}, {failed:,} failed)" if exit_codes else ""
 
 
-def _fetch_line(fetch: Json) -> str:
+def _fetch_line(fetch: FetchEntry) -> str:
     sizes = f"{spell_size(fetch['bytes_sent'])} sent, {spell_size(fetch['bytes_received'])} received"
     failed = f"; {fetch['failed']:,} failed: {fetch['last_failure']}" if fetch["failed"] else ""
     return f"fetched from {fetch['host']}:{fetch['port']}{_times(fetch['count'])} ({sizes}{failed})"
 
 
-def _call_lines(call: Json) -> list[str]:
+def _call_lines(call: ToolCallEntry) -> list[str]:
     lines = [f"{call['tool']}: {call['summary'][:_COMMAND_WIDTH]}"]
-    for verb in ("changed", "denied"):
-        if paths := call[verb]:
+    for verb, paths in (("changed", call["changed"]), ("denied", call["denied"])):
+        if paths:
             lines.append(
                 f"  {verb} {', '.join(paths[:3])}" + f" and {len(paths) - 3:,} more" * bool(paths[3:])
             )
     return lines
 
 
-def _run_line(run: Json, hidden: int) -> str:
+def _run_line(run: RunEntry, hidden: int) -> str:
     status = f" (status {run['exit_code']})" if run["exit_code"] else ""
     beneath = f", and {hidden:,} beneath it" if hidden else ""
     return f"#{run['id']} {command_line(run['argv'], _COMMAND_WIDTH)}{status}{beneath}"
 
 
-def render(receipt: Json, *, brief: bool) -> str:
+def render(receipt: Receipt, *, brief: bool) -> str:
     text = _Text(receipt, brief)
     sections = {
         "command": text.setting(),

@@ -3,9 +3,14 @@
 Memory grows with the files that still matter. One that was made and removed again leaves nothing.
 """
 
-import stat
+from __future__ import annotations
 
-from fumehood.base.text import Json
+import stat
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import FileEvent
+
 
 TYPE_NAMES = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}  # all else is "other"
 # A log that a build appends to can have a million writers. The latest are kept.
@@ -32,7 +37,7 @@ class Entry:
             self.by = (*by[1 - MAX_ACTORS :], actor) if by else (actor,)
         self.rule = rule
 
-    def inherit(self, other: "Entry") -> None:
+    def inherit(self, other: Entry) -> None:
         self.by = tuple(dict.fromkeys(other.by + self.by))[-MAX_ACTORS:]
 
 
@@ -46,23 +51,23 @@ class Touched:
         self.shared: dict[int, list[Entry]] = {}
         self._folders: dict[str, Entry] = {}
 
-    def add(self, event: Json) -> None:
-        kind, path, by, rule = event["kind"], event["path"], event["by"], event["rule"]
-        if kind == "create":
+    def add(self, event: FileEvent) -> None:
+        path, by, rule = event["path"], event["by"], event["rule"]
+        if event["kind"] == "create":
             self.create(path, by, rule, event["type"])
-        elif kind == "delete":
+        elif event["kind"] == "delete":
             self.delete(path, by, rule, event["type"])
-        elif kind == "write":
+        elif event["kind"] == "write":
             self.write(path, by, rule, event.get("inode"))
-        elif kind == "link":
+        elif event["kind"] == "link":
             self.link(event["old_path"], path, by, rule)
-        elif kind == "rename":
+        elif event["kind"] == "rename":
             self.rename(
                 event["old_path"], path, by, rule, event.get("replaced"), event.get("exchange", False)
             )
-        elif kind != "open":
-            was = int(event["was"]) if "was" in event else None
-            self.aim(path, by, rule, event.get("what", "content"), was, event.get("inode"))
+        elif event["kind"] != "open":
+            what = event.get("what", "content") if event["kind"] == "attr" else "content"
+            self.aim(path, by, rule, what, int(event["was"]) if "was" in event else None, event.get("inode"))
 
     def child(self, folder: Entry, name: str) -> Entry:
         """A name that the session has not touched yet still holds what it held at the start."""

@@ -4,70 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.text import Json, counted
+from fumehood.base.text import counted
+from fumehood.observer.events import Event, Header
 from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.shapes import SHAPES
+from fumehood.observer.log.validation import UnknownEvent
 
-FILE_KINDS = ("create", "open", "write", "map", "attr", "rename", "link", "delete")
+KINDS = ("header", *(kind for kind in SHAPES if kind != "seal"))
 _REMEMBERED = 200_000
 _NAME_WIDTH = 40
 _MAX_UNKNOWN_KINDS = 20
 
-_TEXT, _NUMBER, _FLAG, _LIST = (str,), (int,), (bool,), (list,)
-_ANY_TEXT, _ANY_NUMBER = (str, type(None)), (int, type(None))
-_Shape = dict[str, tuple[type, ...]]
-_FILE: _Shape = {"by": _NUMBER, "path": _TEXT, "rule": _TEXT}
-_OUTCOME: _Shape = {"ended_by": _ANY_TEXT, "exit_code": _ANY_NUMBER}
-_HEADER: _Shape = {
-    **dict.fromkeys(("session", "user", "host", "backend", "started_at"), _TEXT),
-    **dict.fromkeys(("name", "home", "cwd"), _ANY_TEXT),
-    **dict.fromkeys(("command", "roots", "gaps"), _LIST),
-}
-_SHAPES: dict[str, _Shape] = {
-    "exec": {"id": _NUMBER, "parent": _ANY_NUMBER, "pid": _NUMBER, "argv": _LIST, "exe": _TEXT, "cwd": _TEXT},
-    "exit": {"id": _NUMBER, "exit_code": _NUMBER},
-    **dict.fromkeys(FILE_KINDS, _FILE),
-    **dict.fromkeys(("create", "delete"), _FILE | {"type": _ANY_TEXT}),
-    **dict.fromkeys(("rename", "link"), _FILE | {"old_path": _TEXT}),
-    "attr": _FILE | {"what": _ANY_TEXT},
-    "deny": {
-        **dict.fromkeys(("denied", "target", "rule", "hint"), _TEXT),
-        "by": _NUMBER,
-        "count": _NUMBER,
-        "enforced": _FLAG,
-    },
-    "connect": {"by": _NUMBER, "target": _TEXT, "protocol": _TEXT, "count": _NUMBER},
-    "listen": {"by": _NUMBER, "address": _TEXT, "port": _NUMBER, "protocol": _TEXT},
-    "leftover": {"id": _ANY_NUMBER, "pid": _NUMBER, "argv": _LIST, "ports": _LIST, "killed": _FLAG},
-    "env": {"dropped": _LIST},
-    "gap": {"code": _TEXT, "text": _TEXT},
-    "lost": {"total": _NUMBER},
-    "command_end": _OUTCOME,
-    "change": {"path": _TEXT, "old_path": _ANY_TEXT, "change": _TEXT, "by": _LIST, "rule": _TEXT},
-    "ask": {"id": _TEXT, "what": _TEXT, "by": _NUMBER},
-    "decision": {"id": _TEXT, "decision": _TEXT, "decided_by": _TEXT},
-    "grant": {"action": _TEXT, "path": _TEXT, "granted_by": _TEXT},
-    "mark": {"phase": _TEXT, "tool": _TEXT, "summary": _TEXT, "by": _NUMBER},
-    "call": {"call": _TEXT, "about": _ANY_TEXT, "by": _NUMBER},
-    "fetch": {
-        "host": _TEXT,
-        "port": _NUMBER,
-        "outcome": _TEXT,
-        "sent": _NUMBER,
-        "received": _NUMBER,
-        "by": _NUMBER,
-    },
-    "docker": {"what": _TEXT, "outcome": _TEXT, "by": _NUMBER},
-    "container": {"id": _TEXT, "name": _ANY_TEXT, "state": _TEXT, "by": _NUMBER},
-    "content": {"path": _TEXT},
-    "end": _OUTCOME | {"lost_events": _NUMBER},
-}
-_ITEMS = {"by": int, "ports": int, "gaps": dict}
-_FIELDS = {kind: (("time", _TEXT), *shape.items()) for kind, shape in _SHAPES.items()}
-KINDS = ("header", *_SHAPES)
-
+ReplayEvent = Header | Event | UnknownEvent
 _Value = TypeVar("_Value")
 
 
@@ -90,61 +40,38 @@ class Recent(Generic[_Value]):
         return value
 
 
-def _misfit(event: Json, fields: tuple[tuple[str, tuple[type, ...]], ...]) -> str | None:
-    """The first field that is missing or of the wrong type: a log may come from anywhere."""
-    for name, expected in fields:
-        value = event.get(name)
-        if type(value) not in expected:
-            return name
-        if expected is _LIST and not {_ITEMS.get(name, str)}.issuperset(map(type, event[name])):
-            return name
-    return None
-
-
 class Replay:
     def __init__(self, log: LogReader) -> None:
-        if field := _misfit(log.header, tuple(_HEADER.items())):
-            raise FumehoodError(
-                f"{log.name} has a damaged header: '{field}' is missing or of the wrong type",
-                "Get a fresh copy of the log from the host that recorded it.",
-            )
         self._log = log
         self._programs = Recent[str]()
         self._line = 1
         self._last_number = 0
         self._lost = 0
         self.header = log.header
-        self.cwd: str = log.header.get("cwd") or next(iter(log.header["roots"]), "/")
-        self.home: str = log.header.get("home") or "/"
+        self.cwd = log.header.get("cwd") or next(iter(log.header["roots"]), "/")
+        self.home = log.header.get("home") or "/"
         self.count = 0
         self.unknown_kinds: Counter[str] = Counter()
         self.has_ended = False
 
-    def events(self) -> Iterator[Json]:
-        """The header first. An event of a known kind has that kind's fields; of another, only `kind`."""
+    def events(self) -> Iterator[ReplayEvent]:
+        """The header first."""
         self.count = 1
         yield self.header
         for self._line, event in self._log.events(skip=("seal",)):  # noqa: B020 - `reject` names the line
-            kind = event["kind"]
-            if (fields := _FIELDS.get(kind)) is None:
-                if kind == "seal":
-                    continue
-                if kind == "header":
-                    self.reject()
-                    continue
-                self._count_unknown(kind[:_NAME_WIDTH])
-            elif _misfit(event, fields):
-                self.reject()
+            if isinstance(event, UnknownEvent):
+                self._count_unknown(event.kind[:_NAME_WIDTH])
+            elif event["kind"] == "seal":
                 continue
             else:
                 if type(number := event.get("seq")) is int:
                     self._last_number = number
-                if kind == "exec":
-                    name = (event["argv"] and event["argv"][0]) or event["exe"]
+                if event["kind"] == "exec":
+                    name = (event["argv"][0] if event["argv"] else "") or event["exe"]
                     self._programs.put(event["id"], name.rpartition("/")[2][:_NAME_WIDTH])
-                elif kind == "lost":
+                elif event["kind"] == "lost":
                     self._lost = max(self._lost, event["total"])
-                elif kind == "end":
+                elif event["kind"] == "end":
                     self._lost, self.has_ended = max(self._lost, event["lost_events"]), True
             self.count += 1
             yield event

@@ -22,7 +22,7 @@ _PRESET_RULES = ("allow_write", "allow_sockets", "deny_write", "deny_read")
 
 def recorded_policy(replay: Replay) -> Policy:
     try:
-        policy = Policy.from_json(replay.header.get("policy", {}))
+        policy = Policy.from_json(replay.header["policy"])
         paths = list(policy.entries())
         if len(paths) > 2 * MAX_RULES or any(
             len(path) > MAX_PATH for path in (*paths, replay.home, replay.cwd)

@@ -51,8 +51,8 @@ class NetworkJudge:
             return Verdict("maybe", self._policy.network_rule, note)
         return Verdict("refuse", *refusal(self._policy, *endpoint))
 
-    def fetch(self, name: str, port: int, rule: object) -> Verdict | None:
-        if not self._policy.limits_network or str(rule) in self._kept_credentials:
+    def fetch(self, name: str, port: int, rule: str | None) -> Verdict | None:
+        if not self._policy.limits_network or rule in self._kept_credentials:
             return None
         if not (admitting := self._rules.rule_for(name[:300], port)):
             return Verdict("refuse", *refusal(self._policy, name, port))

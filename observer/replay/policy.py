@@ -3,12 +3,27 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from fumehood.base.text import Json, counted
+from fumehood.base.text import counted
 from fumehood.base.times import seconds_since_epoch, timestamp
-from fumehood.observer.replay.events import Recent, Replay
+from fumehood.observer.events import (
+    Connect,
+    Create,
+    Deny,
+    End,
+    Exec,
+    Fetch,
+    FileEvent,
+    Link,
+    Map,
+    Open,
+    Rename,
+    Write,
+)
+from fumehood.observer.log.validation import UnknownEvent
+from fumehood.observer.replay.events import Recent, Replay, ReplayEvent
 from fumehood.observer.replay.host import RecordedHost, recorded_policy
 from fumehood.observer.replay.judge import PathTooLongError, QuickJudge, Verdict, check_length
 from fumehood.observer.replay.network import NetworkJudge
@@ -54,20 +69,6 @@ class WhatIf:
         self._execs = 0  # that it would have let run
         self._is_past_limit = False
         self._last_gap = ""
-        self._judges: dict[str, Callable[[Json], Verdict | None]] = {
-            **dict.fromkeys(("create", "open"), self._open),
-            **dict.fromkeys(("write", "map"), self._write),
-            **dict.fromkeys(("attr", "delete"), self._change),
-            **dict.fromkeys(("rename", "link"), self._move),
-            "exit": lambda event: None,
-            "listen": lambda event: self._network.listen(event["port"]),
-            "fetch": self._fetch,
-            **dict.fromkeys(("command_end", "end"), self._end),
-            "exec": self._exec,
-            "connect": self._connect,
-            "deny": self._deny,
-            "gap": self._gap,
-        }
 
     def _learn(self, exe: str, called: str = "") -> None:
         check_length(exe)
@@ -85,16 +86,43 @@ class WhatIf:
             self._has_bad_start = True
             return None
 
-    def verdict(self, event: Json) -> Verdict | None:
+    def verdict(self, event: ReplayEvent) -> Verdict | None:
         """None for what was allowed and would be again. Give it every event, in order."""
-        judge = self._judges.get(kind := event["kind"])
-        if judge is None:
+        if isinstance(event, UnknownEvent):
             return None
         try:
-            verdict = judge(event)
+            match event["kind"]:
+                case "create" | "open":
+                    verdict = self._open(event)
+                case "write" | "map":
+                    verdict = self._write(event)
+                case "attr" | "delete":
+                    verdict = self._change(event)
+                case "rename" | "link":
+                    verdict = self._move(event)
+                case "exec":
+                    verdict = self._exec(event)
+                case "exit" | "command_end":
+                    verdict = None
+                case "connect":
+                    verdict = self._connect(event)
+                case "deny":
+                    verdict = self._deny(event)
+                case "fetch":
+                    verdict = self._fetch(event)
+                case "listen":
+                    self._network.listen(event["port"])
+                    verdict = None
+                case "gap":
+                    self._last_gap = event["text"] if event["code"] == "socket-reached" else ""
+                    return None
+                case "end":
+                    return self._end(event)
+                case _:
+                    return None
         except PathTooLongError:
             return Verdict("maybe", "no decision", "the path is longer than any that is recorded")
-        is_late = self._deadline and event["time"] > self._deadline and kind not in ("gap", "end")
+        is_late = self._deadline and event["time"] > self._deadline
         if is_late and (verdict is None or verdict.would != "refuse"):
             happened = verdict is None or verdict.happened
             note = f"the session would have been ended at {self._deadline}"
@@ -104,40 +132,41 @@ class WhatIf:
     def _timeout_rule(self) -> str:
         return f"timeout {self._policy.timeout:g}s" if self._policy.timeout else "no timeout"
 
-    def _change(self, event: Json) -> Verdict | None:
+    def _change(self, event: FileEvent) -> Verdict | None:
         rule = self._rule("write", event["path"])
         return None if rule.allows or event["rule"].startswith(_HANDED_IN) else _refusal(rule, event["path"])
 
-    def _open(self, event: Json) -> Verdict | None:
-        path, kind = event["path"], event.get("type") if event["kind"] == "create" else None
+    def _open(self, event: Create | Open) -> Verdict | None:
+        path, kind = event["path"], event["type"] if event["kind"] == "create" else None
         self._types.put(hash(path), kind or "file")
         verdict = self._change(event)
         if not verdict and kind == "symlink" and (rule := self.host.rules.judge_link(path)):
             return _refusal(rule, path)
         return verdict
 
-    def _write(self, event: Json) -> Verdict | None:
+    def _write(self, event: Write | Map) -> Verdict | None:
         verdict = self._change(event)
         if verdict and self._types.get(hash(event["path"])) is None:
             note = "no open is recorded, and a descriptor that is handed in is not judged"
             return Verdict("maybe", verdict.rule, note)
         return verdict
 
-    def _move(self, event: Json) -> Verdict | None:
+    def _move(self, event: Rename | Link) -> Verdict | None:
         old, new = event["old_path"], event["path"]
         kind = self._types.get(hash(old))
         self._types.put(hash(new), kind or "unknown")
         for path in (old, new):
             if not (rule := self._rule("write", path)).allows:
                 return _refusal(rule, path)
-        moves = ((old, new), (new, old)) if event.get("exchange") else ((old, new),)
+        is_exchange = event["kind"] == "rename" and event.get("exchange")
+        moves = ((old, new), (new, old)) if is_exchange else ((old, new),)
         for source, target in moves:
             # Under another name it would be free of these.
             for action in self._name_bound:
                 rule = self._rule(action, source)
                 if rule.is_explicit_deny and not self._rule(action, target).is_explicit_deny:
                     return _refusal(rule, source)
-        if event["kind"] == "link" or (kind == "file" and not event.get("exchange")):
+        if event["kind"] == "link" or (kind == "file" and not is_exchange):
             return None
         for source, target in moves:
             if shed := self.host.rules.judge_move(source, target):
@@ -165,14 +194,14 @@ class WhatIf:
         name, source = f"max-execs {limit}", self._policy.sources.get("max-execs", COMMAND_LINE)
         return Verdict("refuse", name, lifting_hint(name, source))
 
-    def _denied_exec(self, event: Json) -> Verdict:
+    def _denied_exec(self, event: Deny) -> Verdict:
         target, limit = event["target"], self._limit()
         # Under --audit the exec has an event of its own, which may have been counted already.
         if limit and not (event["enforced"] or self._is_past_limit or event["rule"] == limit.rule):
             limit = None
         return self._program(target) or limit or Verdict("allow", self._rule("exec", target).name, "")
 
-    def _exec(self, event: Json) -> Verdict | None:
+    def _exec(self, event: Exec) -> Verdict | None:
         argv, exe = event["argv"], event["exe"]
         if verdict := self._program(exe, argv[0] if argv else ""):
             return verdict
@@ -205,7 +234,7 @@ class WhatIf:
             return Verdict("maybe", rule, "not all of its arguments are recorded")
         return None
 
-    def _denied_command(self, event: Json) -> Verdict:
+    def _denied_command(self, event: Deny) -> Verdict:
         """The target is the command line, perhaps cut. The rule names the program, as argv[0] may not."""
         line = event["target"][:MAX_LENGTH]
         is_cut = line.endswith("...")
@@ -224,10 +253,7 @@ class WhatIf:
             return None
         return Verdict("maybe", rule.name, f"if {path} was started as a script, which looks the same")
 
-    def _gap(self, event: Json) -> None:
-        self._last_gap = event["text"] if event["code"] == "socket-reached" else ""
-
-    def _connect(self, event: Json) -> Verdict | None:
+    def _connect(self, event: Connect) -> Verdict | None:
         target = event["target"]
         if event["protocol"] != "unix":
             return self._network.connect(target)
@@ -239,15 +265,15 @@ class WhatIf:
         )
         return None if is_own and not rule.is_explicit_deny else _refusal(rule, target)
 
-    def _fetch(self, event: Json) -> Verdict | None:
+    def _fetch(self, event: Fetch) -> Verdict | None:
         """Each is logged again as it ends."""
         is_start = event["outcome"] == "opened"
         return self._network.fetch(event["host"], event["port"], event.get("rule")) if is_start else None
 
-    def _deny(self, event: Json) -> Verdict:
+    def _deny(self, event: Deny) -> Verdict:
         return self._attempt(event)._replace(happened=not event["enforced"])
 
-    def _attempt(self, event: Json) -> Verdict:
+    def _attempt(self, event: Deny) -> Verdict:
         action, target, name = event["denied"], event["target"], event["rule"]
         again = Verdict("refuse", name, event["hint"])
         if name.startswith(_COMMAND_RULES):
@@ -274,8 +300,8 @@ class WhatIf:
             return again
         return Verdict("allow", rule.name, "")
 
-    def _end(self, event: Json) -> Verdict | None:
-        if event["kind"] != "end" or event.get("ended_by") != "timeout" or self._deadline:
+    def _end(self, event: End) -> Verdict | None:
+        if event["ended_by"] != "timeout" or self._deadline:
             return None
         would_end = self._policy.timeout == self._recorded.timeout
         return Verdict("refuse" if would_end else "allow", self._timeout_rule(), "", happened=False)

@@ -1,14 +1,22 @@
 """What an agent is told of its denials and its record: in full, or coarse, with no path or rule."""
 
-from collections import Counter
+from __future__ import annotations
 
-from fumehood.base.text import Json, counted, printable
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from fumehood.base.text import counted, printable
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Deny
+    from fumehood.observer.receipt.model import Receipt
+
 
 _MOST_DENIALS, _WIDTH = 12, 300
 _ADVICE = "Retrying, sudo or chmod will not help. Find another way, or tell the user what you need and why."
 
 
-def of_denials(events: list[Json], *, coarse: bool) -> str:
+def of_denials(events: list[Deny], *, coarse: bool) -> str:
     folded: Counter[tuple[str, str, str, str]] = Counter()
     for event in events:
         if event["enforced"]:
@@ -23,6 +31,6 @@ def of_denials(events: list[Json], *, coarse: bool) -> str:
     return "\n".join([headline, *(() if coarse else lines), _ADVICE])
 
 
-def coarse_receipt(receipt: Json) -> str:
-    parts = (("ran", "program"), ("changed", "change"), ("denied", "denial"))
-    return "So far: " + ", ".join(counted(len(receipt[key]), noun) for key, noun in parts) + "."
+def coarse_receipt(receipt: Receipt) -> str:
+    parts = ((receipt["ran"], "program"), (receipt["changed"], "change"), (receipt["denied"], "denial"))
+    return "So far: " + ", ".join(counted(len(entries), noun) for entries, noun in parts) + "."

@@ -1,10 +1,12 @@
 """Answers the calls of a session's agent. None changes a rule, and each is written to the log."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
+from fumehood.base.times import now
 from fumehood.base.waiting import wait_until
 from fumehood.linux.identity import file_rights_of
 from fumehood.observer.log.reader import LogReader
@@ -21,6 +23,7 @@ from fumehood.session.agent.tool_calls import ToolCallTracker
 from fumehood.session.approvals.asks import Ask
 
 if TYPE_CHECKING:
+    from fumehood.observer.events import Call as CallEvent
     from fumehood.session.supervisor.start import Session
 
 MAX_QUESTION = 2_000
@@ -29,7 +32,7 @@ _EXIT_SECONDS = 0.05
 
 
 class AgentRequestHandler:
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: Session) -> None:
         self._session, self._recorder = session, session.recorder
         self._rules = session.plan.sandbox.rules
         self._is_coarse = self._rules.policy.coarse_feedback
@@ -52,9 +55,12 @@ class AgentRequestHandler:
     def _actor(self, call: Call) -> int:
         return self._session.registration.exec_id(call.pid) or 0
 
-    def _note(self, call: Call, **fields: object) -> None:
+    def _note(self, call: Call, about: str | None = None) -> None:
         self._recorder.catch_up()
-        self._recorder.note("call", call=call.fields["call"], by=self._actor(call), **fields)
+        event: CallEvent = {"kind": "call", "time": now(), "call": call.text("call"), "by": self._actor(call)}
+        if about is not None:
+            event["about"] = about
+        self._recorder.note(event)
 
     def _policy(self, call: Call) -> None:
         self._note(call)
@@ -109,5 +115,5 @@ class AgentRequestHandler:
     def _tell_receipt(self, call: Call) -> None:
         plan = self._session.plan
         with open(plan.state.log(plan.session), "rb") as file:
-            receipt: Json = fold_receipt(LogReader(file, "the log"), is_supervised=True)
+            receipt = fold_receipt(LogReader(file, "the log"), is_supervised=True)
         call.answer(text=(feedback.coarse_receipt if self._is_coarse else plan.describe)(receipt))

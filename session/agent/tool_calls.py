@@ -1,11 +1,15 @@
 """An agent's own word on where its tool calls begin and end, and the denials that it met in each."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base.text import Json
+from fumehood.base.times import now
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.redact import redact
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Deny, Mark
+
 
 _MAX_OPEN, _MAX_TOUCHED = 32, 200
 _NAME_WIDTH, _SUMMARY_WIDTH = 128, 300
@@ -24,12 +28,14 @@ class ToolCallTracker:
         self._open: dict[str, _Open] = {}
         self._told = 0
 
-    def mark(self, phase: str, name: str, tool: str, summary: str, by: int) -> list[Json]:
+    def mark(self, phase: str, name: str, tool: str, summary: str, by: int) -> "list[Deny]":
         """At a call's end, returns the denials since its start."""
         recorder, name = self._recorder, name[:_NAME_WIDTH]
         recorder.catch_up()
         brief = redact([summary[: 4 * _SUMMARY_WIDTH]], is_cut=len(summary) > 4 * _SUMMARY_WIDTH)[0]
-        fields = {
+        event: Mark = {
+            "kind": "mark",
+            "time": now(),
             "phase": phase,
             "id": name,
             "tool": tool[:_NAME_WIDTH],
@@ -42,12 +48,11 @@ class ToolCallTracker:
             # A call that the user declines is never ended.
             if len(self._open) > _MAX_OPEN:
                 del self._open[next(iter(self._open))]
-            recorder.note("mark", **fields)
+            recorder.note(event)
         else:
             call = self._open.pop(name, None) or _Open(self._told, 0, {})
-            recorder.note(
-                "mark", **fields, touched=[{"path": path, "by": actor} for path, actor in call.touched]
-            )
+            event["touched"] = [{"path": path, "by": actor} for path, actor in call.touched]
+            recorder.note(event)
             denials = recorder.denials_since(call.denials_before)
             self._told = recorder.denials_seen
         self._translator.fast_path.watch = self._watch if self._open else None

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import Json
@@ -14,6 +14,10 @@ from fumehood.observer.log.redact import redact
 from fumehood.policy.model import ASK_SECONDS
 from fumehood.policy.rules import Rules
 from fumehood.protocol.messages import Decision
+
+if TYPE_CHECKING:
+    from fumehood.observer import events
+
 
 MAX_OPEN, MAX_IN_ALL = 16, 1_000
 MAX_ANSWER = 4_000
@@ -59,8 +63,16 @@ class Asks:
         self._count += 1
         name, seconds = os.urandom(4).hex(), self._rules.policy.ask_timeout or ASK_SECONDS
         self._recorder.drain()
-        logged = {"id": name, "asks": ask.kind, "what": ask.logged[:_LOGGED_WIDTH], "rule": ask.rule}
-        if not self._recorder.note("ask", **logged, by=ask.process["id"] or 0):
+        logged: events.Ask = {
+            "kind": "ask",
+            "time": now(),
+            "id": name,
+            "asks": ask.kind,
+            "what": ask.logged[:_LOGGED_WIDTH],
+            "rule": ask.rule,
+            "by": ask.process["id"] or 0,
+        }
+        if not self._recorder.note(logged):
             ask.on_decision(Decision("refused", "a full log"))
             return
         self._waiting[name] = _Waiting(ask, now(), time.monotonic() + seconds)
@@ -94,10 +106,15 @@ class Asks:
 
     def _close(self, name: str, decision: Decision, *, must_be_logged: bool = False) -> bool:
         answer = decision.answer and redact([decision.answer])[0]
-        if (
-            not self._recorder.note("decision", id=name, **decision._replace(answer=answer)._asdict())
-            and must_be_logged
-        ):
+        logged: events.Decision = {
+            "kind": "decision",
+            "time": now(),
+            "id": name,
+            "decision": decision.decision,
+            "decided_by": decision.decided_by,
+            "answer": answer,
+        }
+        if not self._recorder.note(logged) and must_be_logged:
             return False
         self._waiting.pop(name).ask.on_decision(decision)
         return True

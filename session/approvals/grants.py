@@ -1,5 +1,7 @@
 """Widens a live session. A grant is an allow like any other, so it lifts no deny."""
 
+from __future__ import annotations
+
 import os
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,7 @@ from fumehood.policy.rules import Action, Rank, Rules
 from fumehood.policy.table import GRANTABLE
 
 if TYPE_CHECKING:
+    from fumehood.observer.events import Grant
     from fumehood.session.supervisor.start import Session
 
 
@@ -42,7 +45,7 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
     return policy._replace(**fields, sources={**policy.sources, f"{flag} {path}": GRANT + by}), path
 
 
-def grant(session: "Session", wanted: Json, by: str) -> list[str]:
+def grant(session: Session, wanted: Json, by: str) -> list[str]:
     """All of them or none. Returns lines for whoever asked."""
     sandbox, notes = session.plan.sandbox, []
     if sandbox.rules.policy.audit:
@@ -68,9 +71,16 @@ def grant(session: "Session", wanted: Json, by: str) -> list[str]:
     session.backend.check_grant(widened, granted)
     table = compile_rules(rules, sandbox.mounts)
     session.recorder.catch_up()
-    common = {"kind": "grant", "time": now(), "granted_by": by}
-    events = [
-        {**common, "action": action, "path": path, "rule": rules.decide(action, path).name}
+    time = now()
+    events: list[Grant] = [
+        {
+            "kind": "grant",
+            "time": time,
+            "granted_by": by,
+            "action": action,
+            "path": path,
+            "rule": rules.decide(action, path).name,
+        }
         for action, path in granted
     ]
     if not session.recorder.log.add_all_or_none(events):

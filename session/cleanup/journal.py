@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json, command_line, printable
-from fumehood.observer.events import FILE_EVENTS
-from fumehood.observer.log.reader import LogReader, last_events
+from fumehood.base.text import command_line, printable
+from fumehood.observer.log.reader import LogReader, ending_of
+from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.state.folder import StateFolder, Summary
 
 JOURNAL_SOCKET, SYSLOG_SOCKET = "/run/systemd/journal/socket", "/dev/log"
@@ -19,13 +19,13 @@ MAX_DENIALS = 50
 _PATIENCE_SECONDS = 1.0
 _VALUE_WIDTH = 500
 _DAEMON_FACILITY, _WARNING, _INFO = 3, 4, 6
-_UNREAD = (*FILE_EVENTS, "exec", "exit", "change", "connect", "seal")
+_UNREAD = (*FILE_KINDS, "exec", "exit", "change", "connect")
 
 
 class Line(NamedTuple):
     priority: int
     message: str
-    fields: Json
+    fields: dict[str, str | int | None]
 
 
 def _text(value: object) -> str:
@@ -35,7 +35,7 @@ def _text(value: object) -> str:
 def _folded_denials(path: str) -> Counter[tuple[str, str, str, bool]]:
     denials: Counter[tuple[str, str, str, bool]] = Counter()
     with open(path, "rb") as file:
-        for _, event in LogReader(file, path).events(skip=_UNREAD):
+        for event in LogReader(file, path).known_events(skip=_UNREAD):
             if event["kind"] == "deny":
                 denials[event["denied"], event["target"], event["rule"], event["enforced"]] += event["count"]
     return denials
@@ -44,23 +44,30 @@ def _folded_denials(path: str) -> Counter[tuple[str, str, str, bool]]:
 def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
     """The end comes first: if the daemon stalls, the seal has the best chance."""
     log = state.log(summary.session)
-    last = last_events(log)
-    end = last.get("end", {})
-    common = {name: getattr(summary, name) for name in ("session", "name", "profile", "user")}
+    end, seal = ending_of(log)
+    lost = end["lost_events"] if end else None
+    common = {
+        "session": summary.session,
+        "name": summary.name,
+        "profile": summary.profile,
+        "user": summary.user,
+    }
     denials = _folded_denials(log) if summary.denials else Counter()
-    facts = {
-        **{
-            name: getattr(summary, name)
-            for name in ("state", "backend", "exit_code", "execs", "changes", "denials")
-        },
-        "ended_by": end.get("ended_by"),
-        "lost_events": end.get("lost_events"),
-        "complete": end.get("lost_events") == 0,
-        "seal": last.get("seal", {}).get("hash"),
+    facts: dict[str, str | int | None] = {
+        "state": summary.state,
+        "backend": summary.backend,
+        "exit_code": summary.exit_code,
+        "execs": summary.execs,
+        "changes": summary.changes,
+        "denials": summary.denials,
+        "ended_by": end["ended_by"] if end else None,
+        "lost_events": lost,
+        "complete": lost == 0,
+        "seal": seal,
         "denials_unlisted": max(0, len(denials) - MAX_DENIALS),
         "command": command_line(summary.command),
     }
-    message = f"session {summary.session} {summary.state}, seal {facts['seal']}"
+    message = f"session {summary.session} {summary.state}, seal {seal}"
     yield Line(_INFO if facts["complete"] else _WARNING, message, {"event": "session_end", **common, **facts})
     # A flood of one kind must not push out the only denial of another.
     ranks: Counter[tuple[str, str]] = Counter()
@@ -70,7 +77,7 @@ def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
         ranked.append((ranks[denial[0], denial[2]], denial))
     for _, denial in sorted(ranked, key=lambda pair: pair[0])[:MAX_DENIALS]:
         kind, target, rule, enforced = denial
-        fields = {
+        fields: dict[str, str | int] = {
             "kind": kind,
             "target": target,
             "rule": rule,

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.times import seconds_since_epoch
-from fumehood.observer.events import FILE_EVENTS
 from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.observer.metrics.counter_files import Published
 from fumehood.observer.metrics.counts import count_event, duration_counts, ended_key, series_key, total
 from fumehood.service.record_files import RecordFiles
@@ -16,16 +16,16 @@ from fumehood.state.folder import StateFolder, Summary
 
 def _recount(log: LogReader) -> Counter[str]:
     counts: Counter[str] = Counter()
-    engine_sockets = frozenset(log.header.get("policy", {}).get("engine_sockets", ()))
-    for _, event in log.events(skip=tuple(FILE_EVENTS)):
-        with suppress(KeyError, TypeError):
-            count_event(counts, event, engine_sockets)
-            if event["kind"] == "change" and log.has_ended:
-                counts[series_key("file_changes", event["change"])] += 1
-            elif event["kind"] == "lost":
-                counts["events_lost"] = int(event["total"])
-            elif event["kind"] == "end":
-                counts[ended_key(event["ended_by"], event["exit_code"])] = 1
+    sockets = log.header["policy"].get("engine_sockets")
+    engine_sockets = frozenset(map(str, sockets) if isinstance(sockets, list) else ())
+    for event in log.known_events(skip=FILE_KINDS):
+        count_event(counts, event, engine_sockets)
+        if event["kind"] == "change" and log.has_ended:
+            counts[series_key("file_changes", event["change"])] += 1
+        elif event["kind"] == "lost":
+            counts["events_lost"] = event["total"]
+        elif event["kind"] == "end":
+            counts[ended_key(event["ended_by"], event["exit_code"])] = 1
     return counts
 
 

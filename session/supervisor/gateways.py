@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.text import Json
+from fumehood.base.times import now
 from fumehood.base.waiting import wait_until
 from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.tables.address_table import compile_addresses
@@ -18,6 +20,7 @@ from fumehood.gateways.variables import gateway_variables, without_proxy_for_loo
 from fumehood.linux.identity import become_powerless
 from fumehood.observer.live.denials import Denial
 from fumehood.observer.log.redact import redact
+from fumehood.observer.log.validation import UnknownEvent, as_event
 from fumehood.policy.model import Scratch
 from fumehood.protocol.messages import Decision
 from fumehood.service.scratch import listen_at
@@ -28,7 +31,6 @@ if TYPE_CHECKING:
     from fumehood.gateways.link import Gateway
     from fumehood.session.supervisor.start import Session
 
-_KINDS = ("docker", "container", "fetch")
 _MAX_MESSAGE, _MOST_AT_ONCE, _TEXT_WIDTH = 96 << 10, 64, 500
 _CLEARING_SECONDS = 30
 _TURN_SECONDS = 0.02  # redacting a long text takes milliseconds, and the supervisor has other work
@@ -161,10 +163,17 @@ class Gateways:
             self._reply(ticket=ticket)
         else:
             fields = {name: _for_the_log(value) for name, value in message["fields"].items()}
-            is_logged = message["kind"] in _KINDS and session.recorder.note_counted(
-                message["kind"], by=actor, **fields
-            )
+            is_logged = self._log({"kind": message["kind"], "time": now(), "by": actor, **fields})
             self._reply(ticket=ticket, is_logged=is_logged)
+
+    def _log(self, fields: Mapping[str, object]) -> bool:
+        event = as_event(fields)
+        if event is None or isinstance(event, UnknownEvent):
+            return False
+        match event["kind"]:
+            case "docker" | "container" | "fetch":
+                return self._session.recorder.note_counted(event)
+        return False
 
     def _ask(self, ticket: int, message: Json, process: Json) -> None:
         def on_decision(decision: Decision) -> None:

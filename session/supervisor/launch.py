@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.text import Json, printable
+from fumehood.base.text import printable
 from fumehood.base.waiting import wait_until
 from fumehood.enforce import host
 from fumehood.enforce.backend import SandboxContext
@@ -33,6 +33,7 @@ from fumehood.state import folder_list
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import Receipt
     from fumehood.service.snapshots import Progress
 
 # A killed supervisor closes its socket a moment before it drops its lock.
@@ -57,7 +58,7 @@ class RunRequest(NamedTuple):
     is_trial: bool = False
     max_log: int = DEFAULT_CAP
     notify: str | None = None
-    describe: Callable[[Json], str] = str
+    describe: "Callable[[Receipt], str]" = str
     while_waiting: Callable[[], object] = bool  # for the client to do while the supervisor builds the session
 
 

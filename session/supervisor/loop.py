@@ -10,6 +10,7 @@ from typing import NoReturn
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import exit_code
 from fumehood.base.text import Json
+from fumehood.base.times import now
 from fumehood.linux import libc
 from fumehood.linux.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.observer.log.reader import LogReader
@@ -222,7 +223,7 @@ class _Supervisor:
             )
         changed = changes(policy, variables.get("present", ()), variables.get("secrets", ()))
         if names := dropped(policy, variables.get("secrets", ())):
-            self._recorder.note("env", dropped=names)
+            self._recorder.note({"kind": "env", "time": now(), "dropped": names})
         changed |= session.gateways.variables if session.gateways else {}
         return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
@@ -241,7 +242,9 @@ class _Supervisor:
         if not self._is_ending:
             self._recorder.catch_up()
             with self._session.files.borrowed_space():
-                self._recorder.note("command_end", ended_by=cause, exit_code=self._exit_code)
+                self._recorder.note(
+                    {"kind": "command_end", "time": now(), "ended_by": cause, "exit_code": self._exit_code}
+                )
             self._note_leftovers(killed=False)
             self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
             self._status.save()
@@ -249,7 +252,7 @@ class _Supervisor:
 
     def _command_pid(self) -> int | None:
         with suppress(OSError, FumehoodError), open(self._state.log(self._session.id), "rb") as file:
-            events = (event for _, event in LogReader(file, file.name).events())
+            events = LogReader(file, file.name).known_events()
             return next((event["pid"] for event in events if event["kind"] == "exec"), None)
         return None
 
@@ -264,7 +267,15 @@ class _Supervisor:
             if pid != command and not is_inits_fork:
                 ports = sorted({listener["port"] for listener in process["listening"]})
                 self._recorder.note(
-                    "leftover", id=exec_id, pid=pid, argv=process["argv"], ports=ports, killed=killed
+                    {
+                        "kind": "leftover",
+                        "time": now(),
+                        "id": exec_id,
+                        "pid": pid,
+                        "argv": process["argv"],
+                        "ports": ports,
+                        "killed": killed,
+                    }
                 )
 
     def _end(self) -> None:

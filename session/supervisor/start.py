@@ -46,6 +46,8 @@ from fumehood.state.folder import Manifest, StateFolder, Summary
 from fumehood.state.policy_info import SessionPolicyInfo
 
 if TYPE_CHECKING:
+    from fumehood.observer.events import Header
+    from fumehood.observer.receipt.model import Receipt
     from fumehood.service.snapshots import SessionSnapshot
     from fumehood.session.approvals.exec_gate import ExecGate
     from fumehood.session.supervisor.gateways import Gateways
@@ -76,7 +78,7 @@ class SessionPlan(NamedTuple):
     is_trial: bool  # Fumehood's own, of which nobody need be told
     snapshot: "SessionSnapshot | None" = None
     notifier: Notifier | None = None
-    describe: Callable[[Json], str] = str  # a receipt, for an agent that asks
+    describe: "Callable[[Receipt], str]" = str  # a receipt, for an agent that asks
 
 
 class Session:
@@ -246,7 +248,7 @@ class Session:
         environment = plan.sandbox.environment
         with file_rights_of(owner):
             linked = linked_later(policy)
-        header: Json = {
+        header: Header = {
             "kind": "header",
             "format": FORMAT,
             "session": self.id,
@@ -264,15 +266,13 @@ class Session:
             "version": VERSION,
             "backend": self.backend_name,
             "started_at": now(),
-            "roots": policy.roots,
+            "roots": list(policy.roots),
             "policy": policy.to_json(),
             "linked": linked,
-            "snapshot": plan.snapshot and plan.snapshot.facts,
-            **{
-                name: environment.get(name.upper(), "")[:_TRACE_WIDTH] or None
-                for name in ("traceparent", "tracestate")
-            },
-            "gaps": [gap._asdict() for gap in gaps],
+            "snapshot": plan.snapshot.facts if plan.snapshot else None,
+            "traceparent": environment.get("TRACEPARENT", "")[:_TRACE_WIDTH] or None,
+            "tracestate": environment.get("TRACESTATE", "")[:_TRACE_WIDTH] or None,
+            "gaps": [{"code": gap.code, "text": gap.text} for gap in gaps],
         }
         self.recorder.open_log(self.files.create_log(owner.uid), header, plan.max_log)
         self.summary = Summary.of_header(header)

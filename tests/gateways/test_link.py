@@ -19,7 +19,7 @@ def test_a_supervisor_can_answer_all_that_waits_while_the_gateway_is_busy():
     async def flood():
         link = Link(theirs, GatewayConfig("session", 0, Policy(), {}, 0))
         listening = asyncio.create_task(link.listen())
-        logs = asyncio.gather(*(link.log("fetch", None) for _ in range(1000)))
+        logs = asyncio.gather(*(link.log(None, {"kind": "fetch"}) for _ in range(1000)))
         while not logs.done():
             tickets = []
             for _ in range(1000):

@@ -24,6 +24,7 @@ from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.policy.model import Policy
 from fumehood.policy.rules import Rules
 from fumehood.probes import layout
+from tests.formats import assert_fits
 from tests.unit.records import EVENTS, verify
 
 DEVICE = 0x2F
@@ -91,6 +92,11 @@ def drained(batch, cut, *, has_shortcuts):
 @given(st.lists(file_records(), max_size=12).map(b"".join), st.integers(0, 600))
 def test_the_shortcuts_change_no_line_wherever_a_batch_is_cut(batch, cut):
     assert drained(batch, cut, has_shortcuts=True) == drained(batch, len(batch), has_shortcuts=False)
+
+
+@given(st.lists(file_records(), max_size=4).map(b"".join))
+def test_the_fast_paths_lines_fit_the_schema(batch):
+    assert_fits(json.loads(line + "}") for line in drained(batch, len(batch), has_shortcuts=True)[0])
 
 
 def test_an_unfinished_record_holds_back_itself_and_all_after_it():

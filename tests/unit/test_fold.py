@@ -130,7 +130,7 @@ def test_what_is_written_is_read_back_and_chained(batches, padding):
     batches.append([{"kind": "x"} for _ in range(padding)])
     with tempfile.TemporaryFile() as file:
         writer = LogWriter(file.fileno())
-        for batch in ([{"kind": "header", "format": 1}], *batches):
+        for batch in ([json.loads(LOG.partition(b"\n")[0])], *batches):
             writer.append(batch)
         file.seek(0)
         data = file.read()

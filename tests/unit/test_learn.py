@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.paths import is_within
-from fumehood.observer.receipt.runs_later import runs_later
-from fumehood.policy.learn.learner import learn
+from fumehood.observer.learn.learner import learn
 from fumehood.policy.model import Credential, Policy, RuleSource
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
@@ -41,7 +40,7 @@ def lesson(*denials, policy=POLICY, **fields):
         "changed": [],
         "denied": [denial(each) if isinstance(each, str) else each for each in denials],
     }
-    return learn(receipt | fields, PRESETS, runs_later)
+    return learn(receipt | fields, PRESETS)
 
 
 def withheld(learnt):

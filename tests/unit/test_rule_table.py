@@ -11,9 +11,9 @@ from fumehood.base.documents import parse_toml
 from fumehood.cli.invocation import Parser
 from fumehood.cli.rule_flags import add_rule_flags, gather_rules
 from fumehood.enforce.resolve.provision import provision
+from fumehood.observer.learn.recorded_rules import own_rules
 from fumehood.policy import kinds
 from fumehood.policy.combine import Host, combine
-from fumehood.policy.learn.recorded_rules import own_rules
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.sources import gather, preset_files
 from fumehood.policy.sources.preset_files import preset_names, read_preset

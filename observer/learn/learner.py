@@ -3,16 +3,18 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage, parent
-from fumehood.base.text import Json, command_line, counted
+from fumehood.base.text import command_line, counted
+from fumehood.observer.learn.folders import SIBLINGS, covering_folders, outermost
+from fumehood.observer.learn.hazards import ON_PATH, Hazards, program_folder
+from fumehood.observer.learn.recorded_rules import from_home, own_rules
+from fumehood.observer.receipt.model import DenialEntry, Receipt
+from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.hosts import Host, address_of, parse_host
-from fumehood.policy.learn.folders import SIBLINGS, covering_folders, outermost
-from fumehood.policy.learn.hazards import ON_PATH, Hazards, program_folder
-from fumehood.policy.learn.recorded_rules import from_home, own_rules
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
 from fumehood.policy.sources.toml_text import Withheld
 
@@ -27,11 +29,9 @@ class Lesson(NamedTuple):
     withheld: list[Withheld]
 
 
-def learn(
-    receipt: Json, presets: Mapping[str, RuleSource], runs_later: Callable[[str], str | None]
-) -> Lesson:
+def learn(receipt: Receipt, presets: Mapping[str, RuleSource]) -> Lesson:
     """`presets` are all that this version has. Raises ValueError if the receipt's policy is damaged."""
-    return _Learner(receipt, presets, runs_later).lesson()
+    return _Learner(receipt, presets).lesson()
 
 
 def _is_plain(path: str) -> bool:
@@ -46,7 +46,7 @@ def _saves_another(path: str, written: set[str]) -> bool:
     return any(path[:cut] in written for cut in range(start, len(path)) if path[cut] in ".~")
 
 
-def _refused_host(denial: Json) -> Host | None:
+def _refused_host(denial: DenialEntry) -> Host | None:
     if denial["kind"] != "connect" or not denial["rule"].startswith(("only-host:", "no-network")):
         return None
     try:
@@ -65,26 +65,24 @@ def _hazard_of(host: Host) -> str | None:
     return None
 
 
-def _is_liftable(denial: Json) -> bool:
+def _is_liftable(denial: DenialEntry) -> bool:
     kind, target, rule = denial["kind"], denial["target"], denial["rule"]
     is_abstract = kind == "connect" and target.startswith("@") and "\0" not in target
     if not _is_plain(target) and not is_abstract:
         return False
     if kind == "exec":
-        return bool(rule.startswith("only-exec:"))
+        return rule.startswith("only-exec:")
     return kind in ("write", "connect") and rule.startswith("default:")
 
 
 class _Learner:
-    def __init__(
-        self, receipt: Json, presets: Mapping[str, RuleSource], runs_later: Callable[[str], str | None]
-    ) -> None:
+    def __init__(self, receipt: Receipt, presets: Mapping[str, RuleSource]) -> None:
         self._receipt, self._presets = receipt, presets
         self._policy = Policy.from_json(receipt["policy"])
         self._targets: dict[str, set[str]] = {"write": set(), "connect": set(), "exec": set()}
         for denial in filter(_is_liftable, receipt["denied"]):
             self._targets[denial["kind"]].add(denial["target"])
-        self._hazards = Hazards(self._policy, dict(self._seen_hazards(runs_later)))
+        self._hazards = Hazards(self._policy, dict(self._seen_hazards()))
         self._withheld: dict[tuple[str, str], str] = {}
         self._notes: list[str] = []
 
@@ -111,7 +109,7 @@ class _Learner:
         comments = [*self._origin(), *self._still_refused(), *self._notes, *self._preset_advice(folders)]
         return Lesson(learnt, comments, withheld)
 
-    def _seen_hazards(self, runs_later: Callable[[str], str | None]) -> Iterator[tuple[str, str]]:
+    def _seen_hazards(self) -> Iterator[tuple[str, str]]:
         for run in self._receipt["ran"]:
             # Started by its bare name, so it was found on PATH.
             if run["argv"][:1] == [posixpath.basename(run["exe"])] and _is_plain(run["exe"]):
@@ -230,7 +228,7 @@ class _Learner:
                 yield f"This version has no preset '{name[:40]}', so its rules are spelt out."
 
     def _still_refused(self) -> Iterator[str]:
-        by_rule: dict[str, list[Json]] = {}
+        by_rule: dict[str, list[DenialEntry]] = {}
         for denial in self._receipt["denied"]:
             if not _is_liftable(denial) and not _refused_host(denial):
                 by_rule.setdefault(denial["rule"], []).append(denial)

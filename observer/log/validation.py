@@ -1,0 +1,65 @@
+"""The one check between JSON from anywhere and the types of observer/events.py.
+
+A field that the definition does not name is let by, since a later version may have added it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, cast, final
+
+from fumehood.observer.log.shapes import HEADER, SHAPES, Shape
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Event, Header, Seal
+
+
+@final
+class UnknownEvent(dict[str, object]):
+    """Of a kind that a later version wrote."""
+
+    @property
+    def kind(self) -> str:
+        return str(self["kind"])
+
+
+class MisfitError(Exception):
+    """Its argument names the field that is missing or of the wrong type."""
+
+
+def as_header(fields: Mapping[str, object]) -> Header:
+    """Raises MisfitError."""
+    if name := _misfit(fields, HEADER):
+        raise MisfitError(name)
+    return cast("Header", fields)
+
+
+def as_event(fields: Mapping[str, object]) -> Event | Seal | UnknownEvent | None:
+    """For any line but the first. None if it is damaged."""
+    kind = fields.get("kind")
+    if type(kind) is not str:
+        return None
+    if (shape := SHAPES.get(kind)) is None:
+        return None if kind == "header" else UnknownEvent(fields)
+    return None if _misfit(fields, shape) else cast("Event | Seal", fields)
+
+
+def _misfit(fields: Mapping[str, object], shape: Shape) -> str | None:
+    for name, types, content in shape:
+        # By exact type, since `true` is no number.
+        if type(fields.get(name, ...)) not in types or (content and not _holds(fields.get(name), content)):
+            return name
+    return None
+
+
+def _holds(value: object, content: str | set[type] | Shape) -> bool:
+    if value is None:
+        return True
+    if isinstance(content, str):
+        return isinstance(value, str) and re.fullmatch(content, value) is not None
+    if isinstance(content, set):
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return content.issuperset(map(type, items))
+    objects = value if isinstance(value, list) else [value]
+    return all(isinstance(each, dict) and not _misfit(each, content) for each in objects)

@@ -1,0 +1,132 @@
+"""The receipt's one definition. docs/receipt.schema.json is made from it by scripts/generate_formats.py.
+
+As with the events, what `fumehood run` loads imports it under TYPE_CHECKING.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+from fumehood.observer.events import (
+    Address,
+    ExecFields,
+    GapEntry,
+    GrantEntry,
+    LeftoverEntry,
+    NetChange,
+    Outcome,
+    SessionFacts,
+    SnapshotFacts,
+)
+
+State = Literal["running", "kept", "exited", "abandoned"]
+
+
+class Attributed(TypedDict):
+    by: list[int]  # ids from `ran`
+
+
+class RunEntry(ExecFields):
+    """One exec."""
+
+    started_at: str
+    exit_code: int | None
+
+
+class ChangeEntry(NetChange):
+    flagged: NotRequired[str]  # the kind of a file that acts outside the session later
+
+
+class DenialEntry(Attributed):
+    kind: str  # write, read, connect, exec, docker or tamper
+    target: str
+    rule: str
+    enforced: bool  # false if --audit let it through
+    count: int
+    hint: str
+
+
+class ConnectionEntry(Attributed):
+    target: str
+    protocol: str
+    host: str | None  # known only through a gateway, where the protocol is "proxy"
+    count: int
+
+
+class ListenerEntry(Attributed, Address):
+    pass
+
+
+class AskEntry(Attributed):
+    id: str
+    what: str
+    rule: str | None
+    kind: str  # command, docker or question
+    asked_at: str
+    decision: str | None  # null while it is open
+    decided_by: str | None
+    answer: str | None
+    decided_at: str | None
+
+
+class FetchEntry(Attributed):
+    host: str
+    port: int
+    count: int
+    failed: int
+    last_failure: str | None
+    bytes_sent: int
+    bytes_received: int
+
+
+class DockerEntry(Attributed):
+    what: str
+    request: str
+    outcome: str
+    count: int
+
+
+class ContainerEntry(Attributed):
+    id: str
+    name: str | None
+    image: str | None
+    state: str  # created, removed, ended (with the session) or left
+
+
+class ToolCallEntry(TypedDict):
+    """The agent's own word on a call, and what the kernel saw of it."""
+
+    id: str
+    tool: str
+    summary: str
+    started_at: str
+    ended_at: str | None
+    ran: list[int]
+    changed: list[str]
+    denied: list[str]
+
+
+class Receipt(SessionFacts, Outcome):
+    """What a session did, worked out from its effect log alone."""
+
+    ended_at: str | None
+    state: State
+    complete: bool  # no event was lost
+    settled: bool  # the changes have been checked against the disk
+    lost_events: int | None  # null if unknown
+    gaps: list[GapEntry]
+    seal: str | None  # the head of the hash chain
+    ran: list[RunEntry]
+    tests: list[int]  # the ids of the outermost execs that ran tests
+    changed: list[ChangeEntry]
+    denied: list[DenialEntry]
+    connected: list[ConnectionEntry]
+    listening: list[ListenerEntry]
+    leftovers: list[LeftoverEntry]
+    asks: list[AskEntry]
+    grants: list[GrantEntry]
+    fetches: list[FetchEntry]
+    docker: list[DockerEntry]
+    containers: list[ContainerEntry]
+    tool_calls: list[ToolCallEntry]
+    snapshot: SnapshotFacts | None
+    dropped_env: list[str]
+    unknown_events: dict[str, int]  # by kind: the events that a later version wrote
