@@ -2,8 +2,6 @@
 
 from fumehood.base.text import printable
 
-_MISSING_MODULE = ("internal error: ModuleNotFoundError:", "internal error: ImportError:")
-
 
 class FumehoodError(Exception):
     """Something the user can mend: one line says what is wrong, and one how to put it right."""
@@ -29,14 +27,4 @@ def explain(error: BaseException) -> FumehoodError:
     return FumehoodError(
         f"internal error: {type(error).__name__}: {error}",
         "This is a bug in Fumehood. Set FUMEHOOD_TRACEBACK=1 and report what it prints.",
-    )
-
-
-def from_supervisor(cause: str, fix: str) -> FumehoodError:
-    """The first release's supervisors import some modules at first use, which an upgrade takes away."""
-    if not cause.startswith(_MISSING_MODULE):
-        return FumehoodError(cause, fix)
-    return FumehoodError(
-        "the session was started by an earlier version of Fumehood, and cannot do this since the upgrade",
-        "Its rules and its record still hold. To use this, restart the session.",
     )

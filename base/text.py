@@ -10,8 +10,6 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Any
 
-Json = dict[str, Any]
-
 EXACT_SUFFIX = "_base64"
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from benchmarks.workbench import BenchmarkError, Command, Workbench
-from fumehood.base.text import Json
+from fumehood.observer.receipt.model import Receipt
 
 _CHUNK = 16 << 20
 
@@ -29,15 +29,15 @@ def count_events(log: Path, kinds: Iterable[str]) -> Counter[str]:
     return counts
 
 
-def _receipt(bench: Workbench) -> Json:
+def _receipt(bench: Workbench) -> Receipt:
     left = bench.folder / "receipt.json"
     text = left.read_text() if left.exists() else bench.call(bench.fumehood("show", "last", "--json"))
     left.unlink(missing_ok=True)
-    receipt: Json = json.loads(text)
+    receipt: Receipt = json.loads(text)
     return receipt
 
 
-def take_record(bench: Workbench, events: Mapping[str, int], changed: int) -> Json:
+def take_record(bench: Workbench, events: Mapping[str, int], changed: int) -> Receipt:
     """Checks the only record, removes it and returns its receipt. `events` are counts by kind."""
     record, receipt = bench.only_record(), _receipt(bench)
     counts = count_events(record / "effects.jsonl", events)

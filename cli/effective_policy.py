@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from fumehood.base.errors import FumehoodError
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.cli.rule_flags import add_rule_flags, gather_rules, has_rule_flags
+from fumehood.cli.rule_flags import add_rule_flags, has_rule_flags, rules_in_flags
 from fumehood.state.folder_list import record_folders
 from fumehood.state.policy_info import SessionPolicyInfo, own_policy_info
 
@@ -31,12 +31,12 @@ def effective_policy(
     from fumehood.linux.identity import file_rights_of
     from fumehood.linux.mount_table import MountTable
     from fumehood.service.scratch import choose_scratch
-    from fumehood.session.client.caller import home_of
-    from fumehood.session.client.runner import current_folder
+    from fumehood.session.client.caller import current_folder, home_of
+    from fumehood.session.client.request import gather_rules
 
     caller = invocation.caller
     current_folder()
-    sources, _ = gather_rules(options, caller, [])
+    sources, _ = gather_rules(caller, rules_in_flags(options), options.policy)
     home = home_of(caller.user, caller.environment)
     resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
     records = record_folders(invocation.state(options))

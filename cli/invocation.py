@@ -1,5 +1,7 @@
 """What each command is given: a parser, and who called with which arguments."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
@@ -14,6 +16,7 @@ from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.protocol.channel import Channel
+    from fumehood.protocol.messages import FromRoot, ToRoot
     from fumehood.session.client.caller import Caller
     from fumehood.session.client.sudo import Sudo
 
@@ -73,10 +76,10 @@ class Invocation:
     def __init__(self, arguments: list[str]) -> None:
         self.arguments = arguments
         # To the caller's own process, if that one called sudo for this.
-        self.caller_channel: Channel | None = None
+        self.caller_channel: Channel[FromRoot, ToRoot] | None = None
 
     @classmethod
-    def taken_over(cls, reference: str) -> "Invocation":
+    def taken_over(cls, reference: str) -> Invocation:
         from fumehood.session.client.sudo import take_over
 
         arguments, caller, caller_channel = take_over(reference)
@@ -85,7 +88,7 @@ class Invocation:
         return invocation
 
     @cached_property
-    def caller(self) -> "Caller":
+    def caller(self) -> Caller:
         """Needs Linux."""
         from fumehood.session.client.caller import find_caller
 
@@ -134,16 +137,16 @@ class Invocation:
         is_callers_view = self._came_through_sudo and (reference == "last" or self.caller_channel is not None)
         return state.find(reference, self.caller.user.uid if is_callers_view else os.getuid())
 
-    def signature(self) -> dict[str, str | None]:
+    def sudo_user(self) -> str | None:
         """For a supervisor, which sees only that root is calling."""
-        return {"sudo_user": os.environ.get("SUDO_USER") if self._came_through_sudo else None}
+        return os.environ.get("SUDO_USER") if self._came_through_sudo else None
 
     def is_root(self) -> bool:
         if sys.platform != "linux":
             raise FumehoodError("sessions need Linux", "Run it on a Linux host. Records open anywhere.")
         return os.geteuid() == 0
 
-    def call_sudo(self) -> "Sudo":
+    def call_sudo(self) -> Sudo:
         from fumehood.session.client.sudo import Sudo
 
         return Sudo(self.arguments, HANDOFF_FLAG, self.caller)

@@ -93,7 +93,11 @@ def main() -> int:
     # In a session, that would be tampering.
     sys.dont_write_bytecode |= arguments[:1] in (["context"], ["policy"], ["hook"], ["mcp"])
     try:
-        return _dispatch(arguments)
+        status = _dispatch(arguments)
+        if arguments[:1] == ["run"]:
+            # An orderly end of Python would add a tenth to a short run, and nothing is left in a buffer.
+            os._exit(status)
+        return status
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

@@ -1,20 +1,13 @@
 """The flags that give rules, which `run`, `policy` and `context` share."""
 
 import argparse
-import os
-from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
 
 from fumehood.cli.invocation import Parser, not_empty
 from fumehood.policy import kinds
 from fumehood.policy.model import RuleSource
 from fumehood.policy.row import Row
 from fumehood.policy.table import ROWS
-
-if TYPE_CHECKING:
-    from fumehood.policy.sources.gather import Gathered
-    from fumehood.session.client.caller import Caller
 
 
 class _PresetNames:
@@ -56,7 +49,7 @@ def add_rule_flags(parser: Parser) -> None:
         vars(action).update(help=row.help, preset_names=_PresetNames())
 
 
-def _from_flags(options: argparse.Namespace) -> RuleSource:
+def rules_in_flags(options: argparse.Namespace) -> RuleSource:
     given = {field: getattr(options, field) for field, row in ROWS.items() if row.flag}
     return RuleSource()._replace(
         **{
@@ -68,15 +61,4 @@ def _from_flags(options: argparse.Namespace) -> RuleSource:
 
 
 def has_rule_flags(options: argparse.Namespace) -> bool:
-    return bool(options.policy) or _from_flags(options) != RuleSource()
-
-
-def gather_rules(options: argparse.Namespace, caller: "Caller", command: list[str]) -> "Gathered":
-    """Root opens a policy file with the rights of whoever named it."""
-    from fumehood.linux.identity import file_rights_of
-    from fumehood.policy.sources.gather import gather
-
-    rights = partial(file_rights_of, caller.user) if os.geteuid() != caller.user.uid else nullcontext
-    return gather(
-        _from_flags(options), options.policy, command, descriptors=caller.descriptors, rights=rights
-    )
+    return bool(options.policy) or rules_in_flags(options) != RuleSource()

@@ -1,22 +1,23 @@
-"""A gateway's tie to its supervisor, which alone writes the log and puts asks to people."""
+"""A gateway's link to its supervisor, which alone writes the log and puts asks to people."""
+
+from __future__ import annotations
 
 import asyncio
 import itertools
-import json
 import socket
 from collections.abc import Callable, Coroutine, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from fumehood.base.text import Json
 from fumehood.linux.procfs import cgroup_of
 from fumehood.linux.sock_diag import cgroups_on_port, tcp_peer
 from fumehood.policy.model import Policy
-from fumehood.protocol.messages import Decision
+from fumehood.protocol import envelope
+from fumehood.protocol.decisions import Decision
 from fumehood.protocol.peers import peer_of
 
 if TYPE_CHECKING:
     from fumehood.observer.events import GatewayReport
-
+    from fumehood.protocol.messages import AskPerson, FromGateway, LogDenial, LogUse, Reply, ToGateway
 
 MAX_MESSAGE = 96 << 10
 # So few that their answers always fit in the socket, and a busy gateway never blocks its supervisor.
@@ -43,7 +44,7 @@ class Link:
         self.session, self._cgroup_id, self.policy, self.environment, self.uid = config
         self._supervisor = supervisor
         self._tickets = itertools.count()
-        self._answers: dict[int, asyncio.Future[Json | None]] = {}
+        self._answers: dict[int, asyncio.Future[Reply | None]] = {}
         self._is_lost = False
         self._sending = asyncio.Lock()
         self._turns = asyncio.Semaphore(MAX_UNANSWERED)
@@ -65,38 +66,42 @@ class Link:
     def is_sessions_port(self, port: int) -> bool:
         return self._cgroup_id in cgroups_on_port(port)
 
-    async def log(self, peer: Peer | None, report: "GatewayReport") -> bool:
+    async def log(self, peer: Peer | None, report: GatewayReport) -> bool:
         """False if it is not in the log. Then the use must not go ahead."""
-        fields = {name: value for name, value in report.items() if name != "kind"}
-        answer = await self._request(next(self._tickets), "log", peer, kind=report["kind"], fields=fields)
-        return bool(answer and answer["is_logged"])
+        ticket = next(self._tickets)
+        reply = await self._request(
+            {"kind": "log", "ticket": ticket, "peer": peer or Peer(), "event": report}
+        )
+        return bool(reply and reply["is_logged"])
 
     async def deny(
         self, peer: Peer, kind: str, target: str, rule: str, hint: str, *, enforced: bool = True
     ) -> None:
-        await self._request(next(self._tickets), "deny", peer, denial=[kind, target, rule, hint, enforced])
+        denial = (kind, target, rule, hint, enforced)
+        await self._request({"kind": "deny", "ticket": next(self._tickets), "peer": peer, "denial": denial})
 
     async def ask(self, peer: Peer, what: str, rule: str) -> Decision:
         """Cancelling it withdraws the ask."""
         ticket = next(self._tickets)
         try:
-            answer = await self._request(ticket, "ask", peer, what=what, rule=rule)
+            reply = await self._request(
+                {"kind": "ask", "ticket": ticket, "peer": peer, "what": what, "rule": rule}
+            )
         except asyncio.CancelledError:
-            await asyncio.shield(self._send({"call": "withdraw", "ticket": ticket}))
+            await asyncio.shield(self._send({"kind": "withdraw", "ticket": ticket}))
             raise
-        return Decision(*answer["decision"]) if answer else Decision("refused", "the lack of a supervisor")
+        return Decision(*reply["decision"]) if reply else Decision("refused", "the lack of a supervisor")
 
-    async def _request(self, ticket: int, call: str, peer: Peer | None, **fields: object) -> Json | None:
-        answer = self._answers[ticket] = asyncio.get_running_loop().create_future()
+    async def _request(self, message: LogUse | LogDenial | AskPerson) -> Reply | None:
+        answer = self._answers[message["ticket"]] = asyncio.get_running_loop().create_future()
         try:
             async with self._turns:
-                message = {"call": call, "ticket": ticket, "peer": peer or Peer(), **fields}
                 return await answer if await self._send(message) else None
         finally:
-            del self._answers[ticket]
+            del self._answers[message["ticket"]]
 
-    async def _send(self, message: Json) -> bool:
-        data = json.dumps(message).encode()
+    async def _send(self, message: FromGateway) -> bool:
+        data = envelope.encode(message)
         if self._is_lost or len(data) > MAX_MESSAGE:
             return False
         try:
@@ -109,8 +114,8 @@ class Link:
     async def listen(self) -> None:
         try:
             while data := await asyncio.get_running_loop().sock_recv(self._supervisor, MAX_MESSAGE):
-                message = json.loads(data)
-                if message.get("is_ending"):
+                message = cast("ToGateway", envelope.decode(data)[0])
+                if message["kind"] == "ending":
                     self.ending.set()
                 elif (answer := self._answers.get(message["ticket"])) and not answer.done():
                     answer.set_result(message)

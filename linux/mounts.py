@@ -6,6 +6,7 @@ import struct
 
 from fumehood.base.files import write_text
 from fumehood.linux import libc
+from fumehood.linux.forks import fork
 from fumehood.linux.libc import syscall
 
 READ_ONLY = 0x1
@@ -78,16 +79,15 @@ def attach(mount: int, path: str, *, link_itself: bool = False) -> None:
 def make_id_map(uids: str, gids: str) -> int:
     """A user namespace with these maps, for `restrict`. Only a process can make one, so one is borrowed."""
     ready, announce = os.pipe()
-    child = os.fork()
-    if child == 0:
-        try:
-            libc.unshare(libc.CLONE_NEWUSER)
-            libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
-            os.close(ready)
-            os.write(announce, b".")
-            signal.pause()
-        finally:
-            os._exit(0)
+
+    def hold_a_namespace() -> None:
+        libc.unshare(libc.CLONE_NEWUSER)
+        libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.close(ready)
+        os.write(announce, b".")
+        signal.pause()
+
+    child = fork(hold_a_namespace)
     os.close(announce)
     try:
         os.read(ready, 1)

@@ -153,10 +153,6 @@ class Rules:
         # Those of deny-read, then those of deny-write. Each pattern has a rule for each action it refuses.
         self.globs = [self._glob_set(hides) for hides in (True, False)]
 
-    def become(self, other: "Rules") -> None:
-        """In place, for all who hold these rules of a live session."""
-        self.__dict__ = dict(other.__dict__)
-
     def _glob_set(self, hides: bool) -> GlobSet[dict[Action, Rule]]:
         patterns: dict[tuple[str, tuple[Segment, ...]], dict[Action, Rule]] = {}
         for rule in self.all:

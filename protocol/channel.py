@@ -1,38 +1,35 @@
-"""JSON messages, with descriptors, over a Unix stream socket."""
+"""Messages, with descriptors, over a Unix stream socket."""
 
-import json
+from __future__ import annotations
+
 import os
 import socket
 import struct
 from array import array
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
+from fumehood.protocol import envelope
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import Closed, Failure
 
 MAX_DESCRIPTORS = 250
 _MAX_MESSAGE = 64 << 20
 _LENGTH = struct.Struct("<I")
 
-
-class Message(NamedTuple):
-    kind: str  # "closed" once the other side has gone
-    fields: Json
-    descriptors: list[int]
+Sent = TypeVar("Sent", bound=Mapping[str, object])
+Received = TypeVar("Received", bound=Mapping[str, object])
 
 
-class Channel:
+class Channel(Generic[Sent, Received]):
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
+        self.peer_version = envelope.VERSION  # as its latest message had it
 
     @classmethod
-    def pair(cls) -> tuple["Channel", "Channel"]:
-        one, other = socket.socketpair()
-        return cls(one), cls(other)
-
-    @classmethod
-    def adopt(cls, descriptor: int) -> "Channel":
+    def adopt(cls, descriptor: int) -> Channel[Sent, Received]:
         return cls(socket.socket(fileno=descriptor))
 
     def fileno(self) -> int:
@@ -41,9 +38,9 @@ class Channel:
     def close(self) -> None:
         self.socket.close()
 
-    def send(self, kind: str, descriptors: Sequence[int] = (), /, **fields: object) -> None:
+    def send(self, message: Sent | Failure, descriptors: Sequence[int] = ()) -> None:
         """A peer that has gone is no error here. The next `receive` tells."""
-        body = json.dumps([kind, fields]).encode()
+        body = envelope.encode(message)
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))] if descriptors else []
         data = _LENGTH.pack(len(body)) + body
         try:
@@ -54,9 +51,15 @@ class Channel:
             return
 
     def send_error(self, error: FumehoodError) -> None:
-        self.send("error", cause=error.cause, fix=error.fix)
+        self.send(envelope.failure(error))
 
-    def receive(self) -> Message:
+    def receive(self) -> Received | Failure | Closed:
+        message, descriptors = self.receive_with_descriptors()
+        for descriptor in descriptors:
+            os.close(descriptor)
+        return message
+
+    def receive_with_descriptors(self) -> tuple[Received | Failure | Closed, list[int]]:
         descriptors = array("i")
         try:
             space = socket.CMSG_SPACE(MAX_DESCRIPTORS * descriptors.itemsize)
@@ -67,19 +70,17 @@ class Channel:
             body = bytearray()
             while len(body) < length <= _MAX_MESSAGE and (part := self.socket.recv(length - len(body))):
                 body += part
-            kind, fields = json.loads(body)
-            return Message(str(kind), dict(fields), list(descriptors))
-        except (OSError, ValueError, TypeError, RecursionError, struct.error):
+            message, self.peer_version = envelope.decode(body)
+            return cast("Received", message), list(descriptors)
+        except (OSError, ValueError, struct.error):
             for descriptor in descriptors:
                 os.close(descriptor)
-            return Message("closed", {}, [])
+            return {"kind": "closed"}, []
 
-    def expect(self, kind: str, peer: str) -> Message:
-        message = self.receive()
-        if message.kind == "error":
-            raise FumehoodError(message.fields["cause"], message.fields["fix"])
-        if message.kind != kind:
-            raise FumehoodError(
-                f"the session's {peer} went away", "See whether it was killed (`dmesg`), and try again."
-            )
-        return message
+    def error_for(self, message: Received | Failure | Closed, peer: str) -> FumehoodError:
+        """For a message that is not the awaited one."""
+        if message["kind"] == "error":
+            return envelope.error_in(cast("Failure", message), self.peer_version)
+        return FumehoodError(
+            f"the session's {peer} went away", "See whether it was killed (`dmesg`), and try again."
+        )

@@ -1,17 +1,25 @@
 """The supervisor's control socket, which knows callers by uid and cgroup."""
 
+from __future__ import annotations
+
 import os
 import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
-from fumehood.base.errors import FumehoodError, from_supervisor
-from fumehood.base.text import Json
+from fumehood.base.errors import FumehoodError
 from fumehood.linux.identity import user_name
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.peers import has_gone, is_in_a_session, peer_of
 from fumehood.state.folder import StateFolder
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import FromSupervisor, Granted, ToSupervisor, WaitingAsk, WaitingAsks
+
+    ClientChannel = Channel[FromSupervisor, ToSupervisor]
+    SupervisorChannel = Channel[ToSupervisor, FromSupervisor]
 
 _PATIENCE_SECONDS = 2
 _ANSWER_SECONDS = 30
@@ -37,12 +45,11 @@ def _at_socket(state: StateFolder, session: str, action: Callable[[str], None]) 
         os.close(folder)
 
 
-def signer(client: Channel, claims: Json) -> str:
+def signer(client: ClientChannel, sudo_user: str | None) -> str:
     """Who asked. Root may say on whose behalf."""
     if not (peer := peer_of(client.socket)):
         raise _refusal()
-    name, behalf = user_name(peer[1]), claims.get("sudo_user")
-    return f"{str(behalf)[:64]} as root" if peer[1] == 0 and behalf else name
+    return f"{str(sudo_user)[:64]} as root" if peer[1] == 0 and sudo_user else user_name(peer[1])
 
 
 class ControlSocket:
@@ -57,10 +64,10 @@ class ControlSocket:
     def fileno(self) -> int:
         return self._listener.fileno()
 
-    def accept(self) -> Channel | None:
+    def accept(self) -> ClientChannel | None:
         connection, _ = self._listener.accept()
         connection.settimeout(_PATIENCE_SECONDS)
-        channel = Channel(connection)
+        channel: ClientChannel = Channel(connection)
         with suppress(OSError):
             if (
                 (peer := peer_of(connection))
@@ -74,7 +81,7 @@ class ControlSocket:
         return None
 
 
-def connect(state: StateFolder, session: str) -> Channel | None:
+def connect(state: StateFolder, session: str) -> SupervisorChannel | None:
     """None if no supervisor listens."""
     connection = socket.socket(socket.AF_UNIX)
     try:
@@ -88,20 +95,41 @@ def connect(state: StateFolder, session: str) -> Channel | None:
     return Channel(connection)
 
 
-def request(state: StateFolder, session: str, kind: str, **fields: object) -> Json:
-    message, deadline = None, time.monotonic() + _ANSWER_SECONDS
+def waiting_asks(state: StateFolder, session: str) -> list[WaitingAsk]:
+    return cast("WaitingAsks", _request(state, session, {"kind": "asks"}))["asks"]
+
+
+def decide(
+    state: StateFolder, session: str, ask: str, decision: str, answer: str | None, sudo_user: str | None
+) -> None:
+    _request(
+        state,
+        session,
+        {"kind": "settle", "id": ask, "decision": decision, "answer": answer, "sudo_user": sudo_user},
+    )
+
+
+def grant(state: StateFolder, session: str, rules: dict[str, list[str]], sudo_user: str | None) -> list[str]:
+    """Returns lines for the user."""
+    answer = _request(state, session, {"kind": "grant", "rules": rules, "sudo_user": sudo_user})
+    return cast("Granted", answer)["notes"]
+
+
+def _request(state: StateFolder, session: str, message: ToSupervisor) -> FromSupervisor:
+    """The answer has the request's own kind."""
+    deadline = time.monotonic() + _ANSWER_SECONDS
     if supervisor := connect(state, session):
         supervisor.socket.settimeout(_ANSWER_SECONDS)
-        supervisor.send(kind, **fields)
-        message = supervisor.receive()
+        supervisor.send(message)
+        answer = supervisor.receive()
         supervisor.close()
-    if message and message.kind == "error":
-        raise from_supervisor(message.fields["cause"], message.fields["fix"])
-    if not message or message.kind != kind:
-        error = NoAnswerError(
-            f"the supervisor of session {session} does not answer",
-            "See `fumehood ls`: the session may have ended, or its supervisor may be stopped or busy.",
-        )
-        error.has_timed_out = time.monotonic() >= deadline
-        raise error
-    return message.fields
+        if answer["kind"] == "error":
+            raise supervisor.error_for(answer, "supervisor")
+        if answer["kind"] != "closed" and answer["kind"] == message["kind"]:
+            return answer
+    error = NoAnswerError(
+        f"the supervisor of session {session} does not answer",
+        "See `fumehood ls`: the session may have ended, or its supervisor may be stopped or busy.",
+    )
+    error.has_timed_out = time.monotonic() >= deadline
+    raise error

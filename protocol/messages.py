@@ -1,11 +1,126 @@
-"""What the processes of a session tell each other."""
+"""Every message between Fumehood's processes. Import it under TYPE_CHECKING: a start need not pay for it."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NotRequired, TypedDict
 
-from fumehood.base.text import Json
+from fumehood.observer.events import GatewayReport
+from fumehood.protocol.decisions import Decision
 
 
-class Launch(NamedTuple):
+class Failure(TypedDict):
+    kind: Literal["error"]
+    cause: str
+    fix: str
+
+
+class Closed(TypedDict):
+    """Never sent. A channel gives it once the other side has gone."""
+
+    kind: Literal["closed"]
+
+
+# A client and the supervisor, over the control socket.
+
+
+class Join(TypedDict):
+    kind: Literal["join"]
+    present: list[str]  # the names of the caller's variables, never their values
+    secrets: list[str]  # those of them that look secret
+
+
+class Finish(TypedDict):
+    """The client's command has ended. The answer comes once the log holds all that it did."""
+
+    kind: Literal["finish"]
+
+
+class Stop(TypedDict):
+    kind: Literal["stop"]
+
+
+class ListAsks(TypedDict):
+    kind: Literal["asks"]
+
+
+class Settle(TypedDict):
+    kind: Literal["settle"]
+    id: str
+    decision: str
+    answer: str | None
+    sudo_user: str | None
+
+
+class Grant(TypedDict):
+    kind: Literal["grant"]
+    rules: dict[str, list[str]]  # paths, by the policy's field
+    sudo_user: str | None
+
+
+class Admitted(TypedDict):
+    """Comes with a channel to the init, and the log."""
+
+    kind: Literal["admitted"]
+    session: str
+    owner_uid: int
+    environment: dict[str, str | None]  # changes to the caller's; None drops a variable
+    may_share_terminal: bool
+
+
+class Finished(TypedDict):
+    kind: Literal["finished"]
+    has_ended: NotRequired[bool]  # the session, and not only this client's command
+    ended_by: NotRequired[str | None]
+    file_stretches: NotRequired[list[list[int]]]  # what a receipt need not read of the log
+
+
+class Asker(TypedDict):
+    pid: int
+    id: int | None  # of its exec
+    argv: list[str]
+    cwd: str
+    program: NotRequired[str]
+
+
+class WaitingAsk(TypedDict):
+    id: str
+    session: str
+    kind: str
+    what: str
+    rule: str | None
+    process: Asker
+    asked_at: str
+    expires_at: str
+    policy: Mapping[str, object]
+
+
+class WaitingAsks(TypedDict):
+    kind: Literal["asks"]
+    asks: list[WaitingAsk]
+
+
+class Settled(TypedDict):
+    kind: Literal["settle"]
+
+
+class Granted(TypedDict):
+    kind: Literal["grant"]
+    notes: list[str]
+
+
+ToSupervisor = Join | Finish | Stop | ListAsks | Settle | Grant
+FromSupervisor = Admitted | Finished | WaitingAsks | Settled | Granted
+
+
+# A client and the init, about one command.
+
+
+class Prepare(TypedDict):
+    kind: Literal["prepare"]
+    pty: bool
+
+
+class Launch(TypedDict):
+    kind: Literal["launch"]
     argv: list[str]
     environment: dict[str, str]
     folder: str
@@ -17,22 +132,213 @@ class Launch(NamedTuple):
     foreground: bool
     pty_numbers: list[int]  # where its own pty goes, if it has one
 
-    @classmethod
-    def of(cls, fields: Json) -> "Launch":
-        """The client of an `exec` may be of a later version, which sends more."""
-        return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+class Signal(TypedDict):
+    kind: Literal["signal"]
+    number: int
+    to_group: bool
 
 
-class Decision(NamedTuple):
-    decision: str  # "approved", "refused", "answered" or "withdrawn"
-    decided_by: str  # a user, or what stood in for one
-    answer: str | None = None
+class Resume(TypedDict):
+    kind: Literal["resume"]
+    foreground: bool
 
-    @property
-    def is_approval(self) -> bool:
-        return self.decision == "approved"
 
-    def words(self) -> str:
-        if self.decided_by == "timeout":
-            return "nobody answered in time"
-        return f"{self.decision} by {self.decided_by}" + (f": {self.answer}" if self.answer else "")
+class HangUp(TypedDict):
+    kind: Literal["hang-up"]
+
+
+class Prepared(TypedDict):
+    """Comes with the pty's master, if one was asked for."""
+
+    kind: Literal["prepared"]
+    warnings: list[tuple[str, str]]  # each a cause and a fix
+
+
+class Progress(TypedDict):
+    kind: Literal["started", "timeout"]
+
+
+class Stopped(TypedDict):
+    kind: Literal["stopped"]
+    number: int
+
+
+class Ended(TypedDict):
+    kind: Literal["ended"]
+    status: int  # as from wait()
+
+
+ClientToInit = Prepare | Launch | Signal | Resume | HangUp
+InitToClient = Prepared | Progress | Stopped | Ended
+
+
+# The supervisor and the init.
+
+
+class Enter(TypedDict):
+    """Comes with the cgroup's `cgroup.procs` and `cgroup.kill`, and the exit marker."""
+
+    kind: Literal["enter"]
+
+
+class NewClient(TypedDict):
+    """Comes with a channel to that client."""
+
+    kind: Literal["client"]
+    ticket: int
+
+
+class TryCanary(TypedDict):
+    kind: Literal["canary"]
+
+
+class Sync(TypedDict):
+    """The init sends it back, behind all that it had to tell."""
+
+    kind: Literal["sync"]
+
+
+class MountsReady(TypedDict):
+    kind: Literal["mounted"]
+    gaps: list[tuple[str, str]]
+
+
+class Confined(TypedDict):
+    """Comes with the seccomp listener, if execs are held."""
+
+    kind: Literal["confined"]
+
+
+class CanaryTried(TypedDict):
+    kind: Literal["canary"]
+    let_through: list[str]
+
+
+class JobEnded(TypedDict):
+    kind: Literal["ended"]
+    ticket: int
+    status: int | None  # None if its client went before it had started
+
+
+SupervisorToInit = Enter | NewClient | TryCanary | Sync
+InitToSupervisor = MountsReady | Confined | CanaryTried | JobEnded | Sync
+
+
+# The init and the process that leads a command's own terminal, which is sent `Resume`.
+
+
+class JobStarted(TypedDict):
+    kind: Literal["started"]
+    pid: int
+
+
+class JobStatus(TypedDict):
+    kind: Literal["status"]
+    status: int
+
+
+FromTerminalLeader = JobStarted | JobStatus
+
+
+# The caller's process and the one that sudo started for it, which hands `Admitted` on.
+
+
+class Ready(TypedDict):
+    kind: Literal["ready"]
+
+
+class Handoff(TypedDict):
+    kind: Literal["caller"]
+    arguments: list[str]
+    caller: Mapping[str, object]  # a Caller, whose descriptors come with this message
+
+
+class Start(TypedDict):
+    kind: Literal["start"]
+    request: Mapping[str, object]  # a RunRequest
+
+
+ToRoot = Handoff | Start
+FromRoot = Ready | Admitted
+
+
+# The gateway, which first sends `Ready`, and the supervisor.
+
+
+class _OnBehalf(TypedDict):
+    ticket: int
+    peer: tuple[int | None, int | None]  # the session's process, by its pid or by its socket's cookie
+
+
+class LogUse(_OnBehalf):
+    kind: Literal["log"]
+    event: GatewayReport
+
+
+class LogDenial(_OnBehalf):
+    kind: Literal["deny"]
+    denial: tuple[str, str, str, str, bool]  # kind, target, rule, hint, and whether it was enforced
+
+
+class AskPerson(_OnBehalf):
+    kind: Literal["ask"]
+    what: str
+    rule: str
+
+
+class Withdraw(TypedDict):
+    kind: Literal["withdraw"]
+    ticket: int
+
+
+class Reply(TypedDict):
+    kind: Literal["reply"]
+    ticket: int
+    is_logged: NotRequired[bool]
+    decision: NotRequired[Decision]
+
+
+class Ending(TypedDict):
+    kind: Literal["ending"]
+
+
+FromGateway = LogUse | LogDenial | AskPerson | Withdraw
+ToGateway = Reply | Ending
+
+
+# The agent and the supervisor. These come from inside the session, so the supervisor checks each field.
+
+
+class PlainCall(TypedDict):
+    kind: Literal["policy", "denials", "receipt"]
+
+
+class Check(TypedDict):
+    kind: Literal["check"]
+    action: str
+    target: str
+
+
+class Mark(TypedDict):
+    kind: Literal["mark"]
+    phase: str
+    id: str
+    tool: str
+    summary: str
+
+
+class Question(TypedDict):
+    kind: Literal["ask"]
+    question: str
+
+
+class Answer(TypedDict):
+    kind: Literal["answer"]
+    text: str
+    allowed: NotRequired[bool]
+    decision: NotRequired[str]
+    answer: NotRequired[str | None]
+
+
+AgentCall = PlainCall | Check | Mark | Question

@@ -69,7 +69,7 @@ class SessionCgroup:
         """A process enters by writing "0" to it. To move another, the kernel would wait a grace period."""
         return os.open(f"{self.agent}/cgroup.procs", os.O_WRONLY)
 
-    def open_kill_switch(self) -> int:
+    def open_kill(self) -> int:
         return os.open(f"{self.agent}/cgroup.kill", os.O_WRONLY)
 
     def _is_a_fault(self, error: OSError) -> bool:

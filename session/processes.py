@@ -3,6 +3,8 @@
 A supervisor needs this at its end, when an upgrade may have taken away any library that it could import.
 """
 
+from __future__ import annotations
+
 import os
 import socket
 import struct
@@ -11,7 +13,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TypedDict
 
 from fumehood.base.files import read_text
-from fumehood.base.text import Json
 from fumehood.linux.procfs import stat_of
 from fumehood.observer.log.redact import redact
 from fumehood.service.teardown import cgroup_in
@@ -19,6 +20,7 @@ from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Address
+    from fumehood.protocol.messages import Asker
 
     class Process(TypedDict):
         pid: int
@@ -66,7 +68,7 @@ def _listeners_of(pid: int, by_namespace: dict[str, dict[str, _Listener]]) -> se
     return set()
 
 
-def describe(pids: Iterable[int]) -> list["Process"]:
+def describe(pids: Iterable[int]) -> list[Process]:
     """Leaves out those that have ended meanwhile."""
     described: list[Process] = []
     by_namespace: dict[str, dict[str, _Listener]] = {}
@@ -92,14 +94,14 @@ def describe(pids: Iterable[int]) -> list["Process"]:
     return described
 
 
-def live_processes(state: StateFolder, session: str) -> list["Process"]:
+def live_processes(state: StateFolder, session: str) -> list[Process]:
     """Needs no supervisor, and no root for the session's owner."""
     manifest = state.manifest(session)
     cgroup = cgroup_in(manifest)
     return describe(cgroup.pids(but=manifest.init_pid)) if manifest and cgroup else []
 
 
-def asker(pid: int, exec_id: int | None) -> Json:
+def asker(pid: int, exec_id: int | None) -> Asker:
     """The process that an ask comes from."""
     try:
         argv, cwd = (

@@ -1,4 +1,4 @@
-"""Starts a process that works for a session from outside it, with no privilege."""
+"""Processes that the supervisor forks to work for a session from outside it."""
 
 import os
 import signal
@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from fumehood.base.files import write_text
 from fumehood.linux import libc
+from fumehood.linux.forks import fork, succeeds_in_a_fork
 from fumehood.linux.identity import Identity, become
 from fumehood.linux.signals import CATCHABLE
 
@@ -25,18 +26,19 @@ def shed_supervisor(keep: Iterable[int]) -> None:
 
 def run_detached(user: Identity, cgroup: str, work: Callable[[], object]) -> None:
     """Nobody waits for it, and it may outlive the session, so it moves to `cgroup`."""
-    if (child := os.fork()) == 0:
-        try:
-            if os.fork() == 0:
-                shed_supervisor(())
-                with suppress(OSError):
-                    write_text(f"{cgroup}/cgroup.procs", "0")
-                os.setsid()
-                become(user)
-                work()
-        finally:
-            os._exit(0)
-    os.waitpid(child, 0)
+
+    def detach() -> None:
+        shed_supervisor(())
+        with suppress(OSError):
+            write_text(f"{cgroup}/cgroup.procs", "0")
+        os.setsid()
+        become(user)
+        work()
+
+    def leave_an_orphan() -> None:
+        fork(detach)
+
+    succeeds_in_a_fork(leave_an_orphan)
 
 
 class WorkerProcesses:
@@ -48,22 +50,20 @@ class WorkerProcesses:
     def fork(self, keep: list[int], work: Callable[[], object], *, dies_with_us: bool = True) -> int:
         """It ends with the session at the latest."""
         supervisor = os.getpid()
-        if (pid := os.fork()) == 0:
-            status = 1
-            try:
-                libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL * dies_with_us)
-                # No signal comes for a death that has already happened.
-                if dies_with_us and os.getppid() != supervisor:
-                    os._exit(status)
-                shed_supervisor(keep)
-                # systemd sends its SIGTERM to all, and the supervisor must end things in order.
-                for number in (signal.SIGPIPE, signal.SIGTERM, signal.SIGHUP):
-                    signal.signal(number, signal.SIG_IGN)
-                work()
-                status = 0
-            finally:
-                os._exit(status)
-        self._pids.add(pid)
+
+        def main() -> int:
+            libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL * dies_with_us)
+            # No signal comes for a death that has already happened.
+            if dies_with_us and os.getppid() != supervisor:
+                return 1
+            shed_supervisor(keep)
+            # systemd sends its SIGTERM to all, and the supervisor must end things in order.
+            for number in (signal.SIGPIPE, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            work()
+            return 0
+
+        self._pids.add(pid := fork(main))
         return pid
 
     def has_ended(self, worker: int) -> bool:

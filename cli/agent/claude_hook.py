@@ -1,7 +1,6 @@
 """Claude Code's hook events. The answer only ever adds context: it holds no decision on a permission."""
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 from fumehood.protocol.agent_calls import call
 
 # Claude Code counts in UTF-16 units, and sets longer text aside in a file.
@@ -41,18 +40,20 @@ def _name(event: object, field: str) -> str:
     return value[:_MAX_NAME]
 
 
-def respond(event: object) -> Json | None:
+def respond(event: object) -> dict[str, dict[str, str]] | None:
     name = _name(event, "hook_event_name")
     assert isinstance(event, dict)
     if name in _STARTS:
-        text = call("policy")["text"]
+        text = call({"kind": "policy"})["text"]
     elif name in _PHASES:
         text = call(
-            "mark",
-            phase=_PHASES[name],
-            id=_name(event, "tool_use_id"),
-            tool=_name(event, "tool_name"),
-            summary=summarise(event.get("tool_input")),
+            {
+                "kind": "mark",
+                "phase": _PHASES[name],
+                "id": _name(event, "tool_use_id"),
+                "tool": _name(event, "tool_name"),
+                "summary": summarise(event.get("tool_input")),
+            }
         )["text"]
     else:
         return None

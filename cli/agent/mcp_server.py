@@ -14,11 +14,12 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from fumehood.base.errors import FumehoodError, explain
-from fumehood.base.text import Json, portable
+from fumehood.base.text import portable
 from fumehood.base.version import VERSION
 from fumehood.policy.model import Policy
 from fumehood.policy.rules import Action
 from fumehood.protocol.agent_calls import call
+from fumehood.protocol.messages import Answer
 from fumehood.session.agent.policy_check import without_path
 
 _INSTRUCTIONS = (
@@ -55,9 +56,9 @@ def _resolve(action: Action, target: str) -> str:
     return os.path.realpath(os.path.expanduser(target))
 
 
-def _in_background(request: Callable[[], Json]) -> Future[Json]:
+def _in_background(request: Callable[[], Answer]) -> Future[Answer]:
     """Not in a pool: waiting questions would fill it, and its threads are waited for at exit."""
-    answer: Future[Json] = Future()
+    answer: Future[Answer] = Future()
     answer.set_running_or_notify_cancel()
 
     def work() -> None:
@@ -70,7 +71,7 @@ def _in_background(request: Callable[[], Json]) -> Future[Json]:
     return answer
 
 
-async def _text_of(request: Callable[[], Json]) -> str:
+async def _text_of(request: Callable[[], Answer]) -> str:
     try:
         answer = await asyncio.wrap_future(_in_background(request))
     except (FumehoodError, OSError) as error:
@@ -80,27 +81,29 @@ async def _text_of(request: Callable[[], Json]) -> str:
 
 async def policy() -> str:
     """The sandbox's rules: what this session may write, read, run and connect to."""
-    return await _text_of(lambda: call("policy"))
+    return await _text_of(lambda: call({"kind": "policy"}))
 
 
 async def check_path(action: Action, target: _Target) -> str:
     """Whether the sandbox would allow an action, and by which rule. Nothing is tried."""
-    return await _text_of(lambda: call("check", action=action, target=_resolve(action, target)))
+    return await _text_of(
+        lambda: call({"kind": "check", "action": action, "target": _resolve(action, target)})
+    )
 
 
 async def recent_denials() -> str:
     """What the sandbox refused lately, and why. Trying the same again will not help."""
-    return await _text_of(lambda: call("denials")) or "Nothing has been denied."
+    return await _text_of(lambda: call({"kind": "denials"})) or "Nothing has been denied."
 
 
 async def receipt() -> str:
     """What this session has run, changed, connected to and been denied so far."""
-    return await _text_of(lambda: call("receipt"))
+    return await _text_of(lambda: call({"kind": "receipt"}))
 
 
 async def ask_user(question: _Question) -> str:
     """Asks the session's owner, and waits minutes for the answer. An approval by itself changes no rule."""
-    return await _text_of(lambda: call("ask", question=question))
+    return await _text_of(lambda: call({"kind": "ask", "question": question}))
 
 
 def make_server() -> MCPServer:

@@ -6,25 +6,31 @@ import sys
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import COULD_NOT_TELL, YES
-from fumehood.base.text import Json, command_line, printable
+from fumehood.base.text import command_line, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.observer.receipt.text import section
 from fumehood.policy.model import Policy
 from fumehood.protocol import control
+from fumehood.protocol.messages import WaitingAsk
 from fumehood.state.folder import StateFolder
 
 _DECISIONS = {"approve": "approved", "refuse": "refused", "answer": "answered"}
 _MOST_RULES = 12
 
 
-def _waiting(state: StateFolder) -> tuple[list[Json], list[FumehoodError]]:
+class ListedAsk(WaitingAsk):
+    name: str | None  # of its session
+    user: str
+
+
+def _waiting(state: StateFolder) -> tuple[list[ListedAsk], list[FumehoodError]]:
     """The asks, oldest first, and what hid any. A session that ends meanwhile has none."""
-    asks: list[Json] = []
+    asks: list[ListedAsk] = []
     silent: list[FumehoodError] = []
     for summary in filter(None, map(state.summary, state.uncleared())):
         if summary.is_live and os.getuid() in (0, summary.uid):
             try:
-                found = control.request(state, summary.session, "asks")["asks"]
+                found = control.waiting_asks(state, summary.session)
                 asks += ({**ask, "name": summary.name, "user": summary.user} for ask in found)
             except control.NoAnswerError as error:
                 if error.has_timed_out:
@@ -32,9 +38,9 @@ def _waiting(state: StateFolder) -> tuple[list[Json], list[FumehoodError]]:
     return sorted(asks, key=lambda ask: ask["asked_at"]), silent
 
 
-def _rules_in_force(ask: Json) -> list[str]:
+def _rules_in_force(ask: ListedAsk) -> list[str]:
     keys: dict[str, list[str]] = {}
-    for key, value in Policy.from_json(ask["policy"]).settings():
+    for key, value in Policy.from_json(dict(ask["policy"])).settings():
         keys.setdefault(key, []).append(value)
     return [
         f"{key}: {', '.join(values[:_MOST_RULES])}"
@@ -43,7 +49,7 @@ def _rules_in_force(ask: Json) -> list[str]:
     ]
 
 
-def _text(ask: Json) -> str:
+def _text(ask: ListedAsk) -> str:
     process, name = ask["process"], f" ({ask['name']})" if ask["name"] else ""
     verb = "answer {} TEXT" if ask["kind"] == "question" else "approve {}"
     sections = {
@@ -101,14 +107,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
         raise FumehoodError(f"no ask {options.id} of yours is waiting", "See `fumehood asks list`.")
     decision = _DECISIONS[options.verb]
     text = " ".join(word.strip() for word in options.text) or None
-    control.request(
-        state,
-        ask["session"],
-        "settle",
-        id=ask["id"],
-        decision=decision,
-        answer=text,
-        **invocation.signature(),
-    )
+    control.decide(state, ask["session"], ask["id"], decision, text, invocation.sudo_user())
     print(printable(f"{decision}: {ask['what']}"))
     return YES

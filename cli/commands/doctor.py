@@ -17,8 +17,9 @@ from fumehood.linux.mount_table import MountTable
 from fumehood.observer.events import GapEntry
 from fumehood.policy.model import RuleSource
 from fumehood.session.client.caller import Caller
+from fumehood.session.client.request import RunRequest
 from fumehood.session.client.runner import CommandRunner
-from fumehood.session.supervisor.launch import RunRequest, launch
+from fumehood.session.supervisor.launch import launch
 from fumehood.state.folder import StateFolder
 
 _TRIAL = (
@@ -79,12 +80,10 @@ def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
             descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
         )
         state = StateFolder(os.path.realpath(f"{folder}/state"))
-        command = ["/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root]
-        connection, supervisor, _ = launch(
-            state,
-            caller,
-            RunRequest(command, [RuleSource(roots=(root,))], caller.user, backend, is_trial=True),
-        )
+        command = ("/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root)
+        rules = RuleSource(roots=(root,))
+        request = RunRequest(command, caller.user, state.path, rules, backend=backend, is_trial=True)
+        connection, supervisor, _ = launch(request, caller)
         outcome = CommandRunner(connection, caller, command).wait()
         os.waitpid(supervisor or -1, 0)
         if outcome.status == 128 + signal.SIGINT:

@@ -50,6 +50,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
         field: [path for each in getattr(options, field) for path in _absolute(field, each, anchors)]
         for field in GRANTABLE
     }
-    answer = control.request(state, summary.session, "grant", rules=wanted, **invocation.signature())
-    print("\n".join(map(printable, answer["notes"])))
+    notes = control.grant(state, summary.session, wanted, invocation.sudo_user())
+    print("\n".join(map(printable, notes)))
     return YES

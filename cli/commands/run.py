@@ -3,34 +3,29 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import os
 import re
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.base.text import has_raw_bytes, printable
 from fumehood.base.units import parse_size, spell_size
 from fumehood.cli.invocation import Invocation, Parser, not_empty
-from fumehood.cli.rule_flags import add_rule_flags, gather_rules
+from fumehood.cli.rule_flags import add_rule_flags, rules_in_flags
 from fumehood.observer.log.capped import DEFAULT_CAP, SMALLEST_CAP
 
 if TYPE_CHECKING:
-    from fumehood.cli.receipt_file import ReceiptFile
-    from fumehood.observer.receipt.model import Receipt
-    from fumehood.service.snapshots import Progress
-    from fumehood.session.client.runner import SessionConnection
+    from fumehood.protocol.channel import Channel
+    from fumehood.protocol.messages import FromRoot, ToRoot
+    from fumehood.session.client.caller import Caller
+    from fumehood.session.client.connection import SessionConnection
+    from fumehood.session.client.request import RunRequest
+    from fumehood.session.client.sudo import Sudo
+
 
 _CONDITIONS = ("denied", "incomplete", "leftovers")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _MAX_LABEL_VALUE = 1024
-_FOR_THE_RECEIPT = (
-    "fumehood.observer.receipt.text",
-    "fumehood.observer.log.abridged",
-    "fumehood.observer.receipt.fold",
-)
 
 
 def _word(text: str) -> str:
@@ -103,143 +98,96 @@ def _add_arguments(parser: Parser) -> None:
     )
 
 
-def _conditions_met(receipt: Receipt) -> set[str]:
-    facts = {
-        "denied": receipt["denied"],
-        "incomplete": not receipt["complete"],
-        "leftovers": receipt["leftovers"]
-        or any(each["state"] != "removed" for each in receipt["containers"]),
-    }
-    return {condition for condition, is_met in facts.items() if is_met}
-
-
-def main(parser: Parser, invocation: Invocation) -> NoReturn:
-    """An orderly end of Python would add a tenth to a short run, and nothing here is buffered."""
+def main(parser: Parser, invocation: Invocation) -> int:
+    if invocation.caller_channel:
+        return _launch_for_caller(invocation.caller_channel, invocation.caller)
     _add_arguments(parser)
     options, command = invocation.parse_with_command(parser)
     if options.reuse and not (options.keep and options.name):
         parser.error("--reuse needs --keep and --name")
+    is_root = invocation.is_root()
 
     from fumehood.session.client.caller import check_descriptors
 
-    is_root = invocation.is_root()
-    check_descriptors(invocation.caller)
-    if invocation.caller_channel:
-        _launch(options, command, invocation)[0].hand_to(invocation.caller_channel)
-        os._exit(0)
+    caller = invocation.caller
+    check_descriptors(caller)
     receipt_file = None
     if options.receipt:
         from fumehood.cli.receipt_file import ReceiptFile
 
-        receipt_file = ReceiptFile(options.receipt, invocation.caller)
-    launched = _launch(options, command, invocation) if is_root else (_launch_through_sudo(invocation), None)
-    os._exit(_run_command(*launched, options, command, invocation, receipt_file))
+        receipt_file = ReceiptFile(options.receipt, caller)
+    request = _request(options, command, invocation)
+    if sudo := None if is_root else invocation.call_sudo():
+        sudo.channel.send({"kind": "start", "request": request.to_json()})
+
+    # While root's process works. Later the installation may be out of the caller's reach, or replaced.
+    from fumehood.cli.foreground import Reporting, run_in_foreground
+
+    connection, supervisor_pid = (_handed_over(sudo), None) if sudo else _launch(request, caller, os.getpid())
+    reporting = Reporting(options.quiet, receipt_file, options.fail_on)
+    return run_in_foreground(connection, supervisor_pid, caller, command, reporting)
 
 
-def _launch(
-    options: argparse.Namespace, command: list[str], invocation: Invocation
-) -> tuple[SessionConnection, int | None]:
-    """All that needs root. Returns the supervisor's pid too, if it started one."""
+def _request(options: argparse.Namespace, command: list[str], invocation: Invocation) -> RunRequest:
     from fumehood.linux.identity import named_user
-    from fumehood.observer.receipt.text import render
+    from fumehood.session.client.request import RunRequest
+
+    return RunRequest(
+        command=tuple(command),
+        owner=named_user(options.user) if options.user else invocation.caller.user,
+        state_folder=invocation.state(options).path,
+        rules=rules_in_flags(options),
+        policy_files=tuple(options.policy),
+        backend=options.backend,
+        name=options.name,
+        profile=options.profile,
+        labels=tuple(options.label),
+        keep=options.keep,
+        reuse=options.reuse,
+        audit=options.audit,
+        snapshot=options.snapshot,
+        quiet=options.quiet,
+        max_log=options.max_log,
+        notify=options.notify or invocation.caller.environment.get("FUMEHOOD_NOTIFY"),
+    )
+
+
+def _launch(request: RunRequest, caller: Caller, client_pid: int) -> tuple[SessionConnection, int | None]:
+    """All that needs root. Returns the supervisor's pid too, if it started one."""
     from fumehood.session.client.caller import lift_own_limits
     from fumehood.session.client.runner import say
     from fumehood.session.client.terminal import may_share_terminal
-    from fumehood.session.supervisor.launch import RunRequest, launch
+    from fumehood.session.supervisor.launch import launch
 
-    caller = invocation.caller
-    rule_sources, implied_preset = gather_rules(options, caller, command)
-    if implied_preset:
-        say(f"fumehood: using the preset {implied_preset}; any --preset or --policy takes its place\n")
-    request = RunRequest(
-        command=command,
-        rules=rule_sources,
-        owner=named_user(options.user) if options.user else caller.user,
-        labels=dict(options.label),
-        max_log=options.max_log,
-        notify=options.notify or caller.environment.get("FUMEHOOD_NOTIFY"),
-        describe=partial(render, brief=False),
-        while_waiting=bool if invocation.caller_channel else _import_for_the_receipt,
-        snapshot=_progress(quiet=options.quiet) if options.snapshot else None,
-        **{name: getattr(options, name) for name in ("backend", "name", "profile", "keep", "reuse", "audit")},
-    )
-    client_pid = caller.pid if invocation.caller_channel else os.getpid()
-    shares = not options.keep and may_share_terminal(caller, request.owner.uid, client_pid)
+    shares = not request.keep and may_share_terminal(caller, request.owner.uid, client_pid)
     handed_in = {number: each for number, each in caller.descriptors.items() if shares or not os.isatty(each)}
     lift_own_limits()
-    launched = launch(invocation.state(options), caller._replace(descriptors=handed_in), request)
-    for gap in launched.gaps:
+    connection, supervisor_pid, warnings = launch(request, caller._replace(descriptors=handed_in))
+    for gap in warnings:
         say(f"fumehood: {printable(gap.text)}\n")
-    shares &= launched.connection.may_share_terminal
-    return launched.connection._replace(may_share_terminal=shares), launched.supervisor_pid
+    shares &= connection.terms["may_share_terminal"]
+    return connection._replace(terms={**connection.terms, "may_share_terminal": shares}), supervisor_pid
 
 
-def _import_for_the_receipt() -> None:
-    """While the session is built. Later the installation may be out of the caller's reach, or replaced."""
-    for module in _FOR_THE_RECEIPT:
-        importlib.import_module(module)
+def _launch_for_caller(channel: Channel[FromRoot, ToRoot], caller: Caller) -> int:
+    """Root's part under sudo. It is gone before the command starts, and so in the way of no signal or key."""
+    from fumehood.session.client.request import RunRequest
+
+    if (message := channel.receive())["kind"] != "start":
+        raise channel.error_for(message, "caller")
+    request = RunRequest.from_json(message["request"])
+    # The caller may have lacked the right to follow a link on the way there.
+    request = request._replace(state_folder=os.path.realpath(request.state_folder))
+    connection, _ = _launch(request, caller, caller.pid)
+    channel.send(connection.terms, connection.descriptors())
+    return 0
 
 
-def _progress(*, quiet: bool) -> Progress:
-    from fumehood.session.client.progress import snapshot_progress
+def _handed_over(sudo: Sudo) -> SessionConnection:
+    from fumehood.session.client.connection import SessionConnection
 
-    return partial(snapshot_progress, quiet=quiet)
-
-
-def _launch_through_sudo(invocation: Invocation) -> SessionConnection:
-    """sudo has gone before the command starts, so it stands in the way of no signal, pipe or key."""
-    sudo = invocation.call_sudo()
-    from fumehood.session.client.runner import SessionConnection
-
-    _import_for_the_receipt()
-    answer = sudo.channel.receive()
+    answer, descriptors = sudo.channel.receive_with_descriptors()
     status = sudo.wait()
-    if answer.kind != "admission":
+    if answer["kind"] != "admitted":
         raise SystemExit(status or EXIT_FAILED)
-    return SessionConnection.handed(answer)
-
-
-def _run_command(
-    connection: SessionConnection,
-    supervisor_pid: int | None,
-    options: argparse.Namespace,
-    command: list[str],
-    invocation: Invocation,
-    receipt_file: ReceiptFile | None,
-) -> int:
-    from fumehood.linux.identity import become
-    from fumehood.observer.log.abridged import abridged
-    from fumehood.observer.log.reader import LogReader
-    from fumehood.observer.receipt.fold import fold_receipt
-    from fumehood.observer.receipt.text import render
-    from fumehood.session.client.runner import CommandRunner, say
-
-    _import_for_the_receipt()
-    runner = CommandRunner(connection, invocation.caller, command)
-    if invocation.is_root():
-        become(invocation.caller.user)
-    outcome = runner.wait()
-    if receipt_file or options.fail_on or not options.quiet:
-        with open(connection.log, "rb") as log:
-            name, stretches = f"the log of session {connection.session}", outcome.file_stretches
-            reader = abridged(log.fileno(), stretches, name) if stretches else LogReader(log, name)
-            receipt = fold_receipt(reader, is_supervised=outcome.is_supervised)
-        if not options.quiet:
-            say(render(receipt, brief=True))
-        if receipt_file:
-            receipt_file.write(receipt)
-        if outcome.status == 0 and (met := _conditions_met(receipt).intersection(options.fail_on)):
-            say(f"fumehood: exiting with {EXIT_FAIL_ON} for --fail-on {','.join(sorted(met))}\n")
-            outcome = outcome._replace(status=EXIT_FAIL_ON)
-    if not outcome.is_supervised:
-        _await_supervisor(connection, supervisor_pid)
-    return outcome.leave()
-
-
-def _await_supervisor(connection: SessionConnection, child: int | None) -> None:
-    """So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours."""
-    while connection.supervisor.receive().kind != "closed":
-        pass
-    if child:
-        with suppress(ChildProcessError):
-            os.waitpid(child, 0)
+    return SessionConnection.adopt(answer, descriptors)

@@ -19,11 +19,11 @@ def _ask_supervisor(state: StateFolder, session: str) -> bool:
     supervisor = control.connect(state, session)
     if supervisor is None:
         return False
-    supervisor.send("stop")
+    supervisor.send({"kind": "stop"})
     answer = supervisor.receive()
-    if answer.kind == "error":
-        raise FumehoodError(answer.fields["cause"], answer.fields["fix"])
-    return answer.kind == "finished"
+    if answer["kind"] == "error":
+        raise supervisor.error_for(answer, "supervisor")
+    return answer["kind"] == "finished"
 
 
 def stop(state: StateFolder, session: str, invocation: Invocation) -> None:

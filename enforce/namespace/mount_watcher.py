@@ -1,12 +1,14 @@
 """A mount falls off when what it covers is replaced from outside. This puts it back."""
 
 import os
+from functools import partial
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
 from fumehood.enforce.namespace.plan import Layer, MountPlan
 from fumehood.linux import libc, mounts
+from fumehood.linux.forks import succeeds_in_a_fork
 from fumehood.linux.inotify import Arrivals
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.views import View
@@ -70,27 +72,21 @@ class MountWatcher:
 
 def lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_pid: int) -> bool:
     """Each of `tops` arrives in one step with the layers beneath it, so that none lies open meanwhile."""
-    child = os.fork()
-    if child == 0:
-        status = 1
-        try:
-            session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
-            mounts.enter_private_namespace()
-            builder, paths = LayerBuilder(plan.scratch.masks), {top.path for top in tops}
-            tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]
-            beneath = [layer for layer in plan.layers if not paths.isdisjoint(ancestors(layer.path))]
-            built_guards = builder.build_rename_guards(filter(_is_reached, guard_points))
-            attach_layers(built := builder.build([*tops, *beneath]))
-            stacks = [
-                (layer, mounts.clone(layer.path, recursive=True)) for layer, _ in built if layer in tops
-            ]
-            libc.setns(session, libc.CLONE_NEWNS)
-            attach_rename_guards(built_guards)
-            attach_layers(stacks)
-            status = 0
-        finally:
-            os._exit(status)
-    return os.waitpid(child, 0)[1] == 0
+    return succeeds_in_a_fork(partial(_lay_over, plan, tops, guard_points, init_pid))
+
+
+def _lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_pid: int) -> None:
+    session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
+    mounts.enter_private_namespace()
+    builder, paths = LayerBuilder(plan.scratch.masks), {top.path for top in tops}
+    tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]
+    beneath = [layer for layer in plan.layers if not paths.isdisjoint(ancestors(layer.path))]
+    built_guards = builder.build_rename_guards(filter(_is_reached, guard_points))
+    attach_layers(built := builder.build([*tops, *beneath]))
+    stacks = [(layer, mounts.clone(layer.path, recursive=True)) for layer, _ in built if layer in tops]
+    libc.setns(session, libc.CLONE_NEWNS)
+    attach_rename_guards(built_guards)
+    attach_layers(stacks)
 
 
 def _is_reached(path: str) -> bool:

@@ -22,7 +22,7 @@ def location_of(subject: bytes) -> Location:
 class PathResolver:
     def __init__(self, rules: Rules, host: MountTable, session: MountTable, masks: Mapping[str, str]) -> None:
         """`session` is the session's own view, and `masks` maps each mask to the path that it covers."""
-        self._rules = rules
+        self.rules = rules
         self._tables = [host, session]
         self._masks = masks
         self._folders: dict[bytes, str] = {}
@@ -37,7 +37,7 @@ class PathResolver:
             # The slash may be a byte of the device's number.
             folder = self._find(holder) if len(holder) >= DEVICE_BYTES else None
             # Elsewhere the last name matters too: it may be a mask, or a root that is a bind mount.
-            if folder is None or not self._rules.allows("write", folder):
+            if folder is None or not self.rules.allows("write", folder):
                 return self._find(subject)
             if len(self._folders) > _MAX_REMEMBERED_FOLDERS:
                 self._folders.clear()
@@ -58,7 +58,7 @@ class PathResolver:
 
     def _weight(self, path: str) -> tuple[bool, bool]:
         """Of an object's names, the one that its rule speaks of."""
-        rule = self._rules.decide("write", path)
+        rule = self.rules.decide("write", path)
         return rule.is_explicit_deny, rule.allows
 
     def _find(self, subject: bytes) -> str | None:

@@ -24,13 +24,12 @@ from fumehood.observer.metrics.counts import count_event, series_key
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.runs_later import runs_later
-from fumehood.policy.rules import Rules
 from fumehood.probes import layout
 from fumehood.probes.registration import ProbeRegistration
 from fumehood.probes.ring import FRAME_BYTES
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import Deny, Event, Header, NetChange
+    from fumehood.observer.events import Deny, Event, NetChange
 
 
 _CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
@@ -40,38 +39,34 @@ _COARSEST_FILE_TIME_NS = 10**9
 
 class Recorder:
     def __init__(
-        self, registration: ProbeRegistration, translator: Translator, rules: Rules, owner: Identity
+        self,
+        registration: ProbeRegistration,
+        translator: Translator,
+        owner: Identity,
+        log: CappedLog,
+        compare: Callable[[list[NetChange]], tuple[list[NetChange], list[Transition]]] | None,
     ) -> None:
-        self._registration = registration
-        self._translator = translator
-        self._rules = rules
-        self._owner = owner
+        """With a snapshot, `compare` corrects the net changes and gives each path's two states."""
+        self.registration, self.translator, self.log = registration, translator, log
+        self._owner, self._compare = owner, compare
+        policy = translator.rules.policy
         self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
         self._touched = translator.touched
         self._repeats = Repeats()
-        self._engine_sockets = frozenset(
-            filter(None, (*rules.policy.engine_sockets, rules.policy.docker_socket))
-        )
+        self._engine_sockets = frozenset(filter(None, (*policy.engine_sockets, policy.docker_socket)))
         self._worst_lag_ns = 0
         self._losses_logged = 0
         self.counts: Counter[str] = Counter()
         self._recent_denials: deque[Deny] = deque(maxlen=_RECENT_DENIALS)
         self.denials_seen = 0
-        # With a snapshot: corrects the net changes, and gives each path's state before and after.
-        self.compare: Callable[[list[NetChange]], tuple[list[NetChange], list[Transition]]] | None = None
-
-    def open_log(self, descriptor: int, header: Header, cap: int) -> None:
-        """Until now only the init has run, and nothing that it does is an event."""
-        self.log = CappedLog(descriptor, cap)
-        self.log.begin(header)
 
     def drain_batch(self) -> int:
         """How many bytes it took from the ring."""
-        ring = self._registration.ring
+        ring = self.registration.ring
         if not (batch := ring.peek()):
             return 0
         with file_rights_of(self._owner):
-            events, size = self._translator.translate(batch)
+            events, size = self.translator.translate(batch)
         ring.release(size)
         if events:
             self._write(events)
@@ -112,7 +107,7 @@ class Recorder:
 
     def drain(self) -> None:
         """Takes what is there now, so it ends even if the session goes on at full speed."""
-        waiting = self._registration.ring.backlog()
+        waiting = self.registration.ring.backlog()
         while waiting > 0 and (size := self.drain_batch()):
             waiting -= size
 
@@ -142,7 +137,7 @@ class Recorder:
             self.note({"kind": "gap", "time": now(), "code": gap.code, "text": gap.text})
 
     def count_losses(self) -> int:
-        lost = self._registration.lost_events() + self._translator.unnamed + self.log.losses
+        lost = self.registration.lost_events() + self.translator.unnamed + self.log.losses
         self.counts["events_lost"] = lost
         # Near the cap, these lines come ever more rarely.
         is_news = lost > self._losses_logged * (2 if self.log.is_capped else 1)
@@ -167,10 +162,12 @@ class Recorder:
         """False if the search for them was cut short."""
         if not self._touched.shared:
             return True
-        found, is_whole = find_other_names(self._rules.policy.roots, self._touched.shared, self._started_ns)
+        found, is_whole = find_other_names(
+            self.translator.rules.policy.roots, self._touched.shared, self._started_ns
+        )
         for path, inode in found.items():
             self._touched.add_other_name(
-                path, inode, self._translator.authority(self._rules.decide("write", path))
+                path, inode, self.translator.authority(self.translator.rules.decide("write", path))
             )
         return is_whole
 
@@ -192,7 +189,7 @@ class Recorder:
             self.log.add_gap(Gap("other-names", text))
         contents: list[Transition] = []
         try:
-            changes, contents = self.compare(changes) if self.compare else (changes, contents)
+            changes, contents = self._compare(changes) if self._compare else (changes, contents)
         except (OSError, ValueError, AttributeError, StopIteration) as error:
             self._note_snapshot_failure(explain(error).cause)
         self.counts.update(series_key("file_changes", change["change"]) for change in changes)

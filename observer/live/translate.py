@@ -101,11 +101,8 @@ class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
     def __init__(self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule]) -> None:
-        self._rules = rules
-        self.name_rules()
-        self._paths = paths
-        self._denials = Denials(rules.enforced, rename_guards)
-        self._audited = Denials(rules, {})
+        self._paths, self._rename_guards = paths, rename_guards
+        self.use_rules(rules)
         self._commands = None
         if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
             from fumehood.policy.commands import CommandRules
@@ -136,9 +133,12 @@ class Translator:
         self.unnamed = 0  # changes to files that have no path on the host, or too long a one
         self.refused_to_init: set[str] = set()
 
-    def name_rules(self) -> None:
+    def use_rules(self, rules: Rules) -> None:
         """Again after each grant."""
-        self._rule_names = ["", *map(self.authority, self._rules.all)]
+        self.rules = self._paths.rules = rules
+        self._denials = Denials(rules.enforced, self._rename_guards)
+        self._audited = Denials(rules, {})
+        self._rule_names = ["", *map(self.authority, self.rules.all)]
 
     def _rule_name(self, verdict: int) -> str:
         return self._rule_names[verdict & layout.VERDICT_RULE]
@@ -147,7 +147,7 @@ class Translator:
         """What a change is put down to."""
         if rule.allows:
             return rule.name
-        if self._rules.policy.audit and rule.rank != Rank.OWN:
+        if self.rules.policy.audit and rule.rank != Rank.OWN:
             return f"audit: against {rule.name}"
         return f"none: against {rule.name}" if rule.is_explicit_deny else _NO_RULE
 
@@ -223,12 +223,12 @@ class Translator:
         self._events.append(event)
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
-        if self._rules.policy.audit:
+        if self.rules.policy.audit:
             self._audit_exec(record, event["exe"], argv)
 
     def _audit_exec(self, record: RingEvent, program: str, argv: list[str]) -> None:
         """With no gate, the rules that the gate holds are judged afterwards."""
-        policy = self._rules.policy
+        policy = self.rules.policy
         names = {os.path.basename(each) for each in (program, *argv[:1])}
         match = self._commands.match(names, argv) if self._commands else None
         # `env` and the interpreter that it starts are one command.
@@ -265,12 +265,12 @@ class Translator:
             return
         rule = self._rule_name(record.verdict)
         if flags & layout.FLAG_UNRESOLVED or not record.verdict & layout.VERDICT_RECORD:
-            decided = self._rules.decide("write", path)
+            decided = self.rules.decide("write", path)
             if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
                 return
             rule = self.authority(decided)
             self._note_miss(decided, path, record)
-        if old_path and (flags & layout.FLAG_PINNED or self._rules.policy.audit):
+        if old_path and (flags & layout.FLAG_PINNED or self.rules.policy.audit):
             self._check_source(old_path, record)
         event = _file_event(record, self._time(record), path, rule, old_path)
         if flags & _DETAILED:
@@ -281,19 +281,17 @@ class Translator:
             self._add_file_event(event)
 
     def _note_miss(self, rule: Rule, path: str, record: RingEvent) -> None:
-        is_lifted = self._rules.policy.audit and rule.rank != Rank.OWN
+        is_lifted = self.rules.policy.audit and rule.rank != Rank.OWN
         if rule.is_explicit_deny and not is_lifted and rule not in self._missed:
             self._missed.add(rule)
             self._add_gap(record, "deny-missed", f"{rule.name} did not hold for {path}")
 
     def _check_source(self, path: str, record: RingEvent) -> None:
         """Of a rename or a link that went through."""
-        self._note_miss(
-            self._rules.rename_guards.get(path) or self._rules.decide("write", path), path, record
-        )
+        self._note_miss(self.rules.rename_guards.get(path) or self.rules.decide("write", path), path, record)
         if (
-            self._rules.policy.audit
-            and path in self._rules.rename_guards
+            self.rules.policy.audit
+            and path in self.rules.rename_guards
             and (denial := self._audited.of_rename_guard(path))
         ):
             self._add_denial(record, record.actor, denial._replace(enforced=False))
@@ -334,7 +332,7 @@ class Translator:
         if target in self._own_sockets:
             return None
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
-        if is_foreign and not (self._rules.policy.audit or self._rules.allows("connect", target)):
+        if is_foreign and not (self.rules.policy.audit or self.rules.allows("connect", target)):
             text = f"the session reached {target}, which no rule allows"
             self._add_gap(record, "socket-reached", text)
         return self._add_connect(record, target, "unix")
@@ -355,15 +353,15 @@ class Translator:
         if record.kind == layout.KIND_FAILED:
             return self._audited.of_failure("exec", 0, 0, [path])
         if record.flags & layout.FLAG_UNRESOLVED:
-            rule = self._rules.decide(ACTIONS[record.detail], path)
+            rule = self.rules.decide(ACTIONS[record.detail], path)
         else:
-            rule = self._rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
+            rule = self.rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
         return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
 
     def _denial(self, record: RingEvent) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
-            target, policy = _endpoint(record), self._rules.policy
+            target, policy = _endpoint(record), self.rules.policy
             is_docker = record.number in denials.DOCKER_PORTS
             denial: Denial | None = (
                 denials.docker_port(target) if is_docker else denials.direct_traffic(policy, target)
@@ -375,7 +373,7 @@ class Translator:
             return denials.outside_process(record.detail, record.number)
         subjects = filter(None, (record.second, record.first))
         paths = [self._refused_path(subject, record.flags) for subject in subjects]
-        if denials.is_optional_link(record.flags, paths) and not self._rules.allows("write", paths[0]):
+        if denials.is_optional_link(record.flags, paths) and not self.rules.allows("write", paths[0]):
             return None
         if is_audited:
             denial = self._would_be_denial(record, paths[-1])
@@ -388,7 +386,7 @@ class Translator:
             return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
-            return self._denials.by_rule(self._rules.all[number - 1], paths[-1], record.flags)
+            return self._denials.by_rule(self.rules.all[number - 1], paths[-1], record.flags)
         if number:
             return denials.device(paths[-1])
         return Denial(

@@ -1,17 +1,22 @@
 """The supervisor's side of the one socket that a session may reach it by. Nothing here waits for a caller."""
 
-import json
+from __future__ import annotations
+
 import select
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError, explain
-from fumehood.base.text import Json
 from fumehood.linux.procfs import cgroup_of
-from fumehood.protocol.agent_calls import MAX_ANSWER, MAX_REQUEST
+from fumehood.protocol import envelope
+from fumehood.protocol.agent_calls import MAX_ANSWER, MAX_REQUEST, decode, encode
 from fumehood.protocol.peers import peer_of
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import Answer, Failure
 
 MAX_CALLS, MAX_CONNECTIONS = 100_000, 32
 # Calls are answered between batches of events, and must not starve those.
@@ -21,20 +26,32 @@ _CALLS_A_SECOND = 200
 class Call:
     def __init__(self, connection: socket.socket, pid: int) -> None:
         self.connection, self.pid = connection, pid
-        self.fields: Json = {}
+        self._fields: Mapping[str, object] = {}
+        self._version = envelope.FIRST_VERSION  # until the caller has spoken: every version reads that one
+
+    def read(self) -> None:
+        with suppress(ValueError):
+            if len(data := self.connection.recv(MAX_REQUEST + 1)) <= MAX_REQUEST:
+                self._fields, self._version = decode(data)
+                return
+        raise FumehoodError(f"a call is one JSON message of up to {MAX_REQUEST >> 10} KiB", "Send it so.")
 
     def text(self, name: str) -> str:
-        if not isinstance(value := self.fields.get(name), str) or "\0" in value:
+        if not isinstance(value := self._fields.get(name), str) or "\0" in value:
             raise FumehoodError(f"the call needs '{name}', as text", "Add it.")
         return value.encode(errors="replace").decode() if name != "target" else value
 
-    def answer(self, **fields: object) -> None:
-        data = json.dumps(fields).encode()
-        while len(data) > MAX_ANSWER and isinstance(text := fields.get("text"), str) and len(text) > 100:
-            fields["text"] = text[: len(text) // 2] + "\n[cut short]"
-            data = json.dumps(fields).encode()
+    def tell(self, text: str) -> None:
+        self.answer({"kind": "answer", "text": text})
+
+    def answer(self, answer: Answer) -> None:
+        while len(encode(answer, self._version)) > MAX_ANSWER and len(text := answer["text"]) > 100:
+            answer = {**answer, "text": text[: len(text) // 2] + "\n[cut short]"}
+        self._send(answer)
+
+    def _send(self, message: Answer | Failure) -> None:
         with suppress(OSError), self.connection:
-            self.connection.send(data)
+            self.connection.send(encode(message, self._version))
 
     def is_awaited(self) -> bool:
         poll = select.poll()
@@ -42,7 +59,7 @@ class Call:
         return not poll.poll(0)
 
     def refuse(self, error: FumehoodError) -> None:
-        self.answer(error=[error.cause, error.fix])
+        self._send(envelope.failure(error))
 
 
 class AgentListener:
@@ -69,6 +86,9 @@ class AgentListener:
             with suppress(OSError):
                 self._accept()
 
+    def close(self) -> None:
+        self._listener.close()
+
     def _accept(self) -> None:
         if (second := int(time.monotonic())) != self._second:
             self._second, self._in_this_second = second, 0
@@ -87,17 +107,9 @@ class AgentListener:
     def _read(self, call: Call) -> None:
         self._count += 1
         try:
-            request = call.connection.recv(MAX_REQUEST + 1)
+            call.read()
             if self._count > MAX_CALLS:
                 raise FumehoodError(f"this session has made its {MAX_CALLS:,} calls", "Go on without.")
-            call.fields = _parse(request)
             self._handle(call)
         except Exception as error:
             call.refuse(explain(error))
-
-
-def _parse(request: bytes) -> Json:
-    with suppress(ValueError, RecursionError):
-        if len(request) <= MAX_REQUEST and isinstance(fields := json.loads(request), dict):
-            return fields
-    raise FumehoodError(f"a call is one JSON object of up to {MAX_REQUEST >> 10} KiB", "Send it so.")

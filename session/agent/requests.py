@@ -9,22 +9,25 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.times import now
 from fumehood.base.waiting import wait_until
 from fumehood.linux.identity import file_rights_of
+from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.redact import redact
 from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.text import render
 from fumehood.policy.context import context_block
 from fumehood.policy.rules import ACTIONS
-from fumehood.protocol.messages import Decision
+from fumehood.protocol.decisions import Decision
 from fumehood.session import processes
 from fumehood.session.agent import feedback
 from fumehood.session.agent.listener import Call
 from fumehood.session.agent.policy_check import check
 from fumehood.session.agent.tool_calls import ToolCallTracker
-from fumehood.session.approvals.asks import Ask
+from fumehood.session.approvals.asks import Ask, Asks
+from fumehood.session.approvals.grants import LivePolicy
+from fumehood.session.workers import WorkerProcesses
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Call as CallEvent
-    from fumehood.session.supervisor.start import Session
 
 MAX_QUESTION = 2_000
 _LOGGED_WIDTH = 300
@@ -32,12 +35,14 @@ _EXIT_SECONDS = 0.05
 
 
 class AgentRequestHandler:
-    def __init__(self, session: Session) -> None:
-        self._session, self._recorder = session, session.recorder
-        self._rules = session.plan.sandbox.rules
-        self._is_coarse = self._rules.policy.coarse_feedback
-        self._tool_calls = ToolCallTracker(session.recorder, session.translator)
-        self._folder_pid = 0
+    def __init__(
+        self, policy: LivePolicy, recorder: Recorder, asks: Asks, workers: WorkerProcesses, log_path: str
+    ) -> None:
+        self._live, self._recorder, self._asks = policy, recorder, asks
+        self._workers, self._log_path = workers, log_path
+        self._is_coarse = policy.info.policy.coarse_feedback
+        self._tool_calls = ToolCallTracker(recorder)
+        self._receipt_worker = 0
         self._handlers: dict[str, Callable[[Call], None]] = {
             "policy": self._policy,
             "check": self._check,
@@ -48,23 +53,23 @@ class AgentRequestHandler:
         }
 
     def handle(self, call: Call) -> None:
-        if (name := call.text("call")) not in self._handlers:
+        if (name := call.text("kind")) not in self._handlers:
             raise FumehoodError("there is no such call", f"Use one of: {', '.join(self._handlers)}.")
         self._handlers[name](call)
 
     def _actor(self, call: Call) -> int:
-        return self._session.registration.exec_id(call.pid) or 0
+        return self._recorder.registration.exec_id(call.pid) or 0
 
     def _note(self, call: Call, about: str | None = None) -> None:
         self._recorder.catch_up()
-        event: CallEvent = {"kind": "call", "time": now(), "call": call.text("call"), "by": self._actor(call)}
+        event: CallEvent = {"kind": "call", "time": now(), "call": call.text("kind"), "by": self._actor(call)}
         if about is not None:
             event["about"] = about
         self._recorder.note(event)
 
     def _policy(self, call: Call) -> None:
         self._note(call)
-        call.answer(text=context_block(self._rules.policy))
+        call.tell(context_block(self._live.info.policy))
 
     def _check(self, call: Call) -> None:
         action, target = (
@@ -74,14 +79,15 @@ class AgentRequestHandler:
         if action is None:
             raise FumehoodError("there is no such action", f"Use one of: {', '.join(ACTIONS)}.")
         self._note(call, about=f"{action} {redact([target])[0][:_LOGGED_WIDTH]}")
-        with file_rights_of(self._session.plan.sandbox.owner):
-            answer = check(self._session.policy_info, self._rules, action, target)
+        with file_rights_of(self._live.sandbox.owner):
+            answer = check(self._live.info, self._live.sandbox.rules, action, target)
         brief = "allowed" if answer.allowed else "denied"
-        call.answer(allowed=answer.allowed, text=brief if self._is_coarse else answer.text())
+        text = brief if self._is_coarse else answer.text()
+        call.answer({"kind": "answer", "allowed": answer.allowed, "text": text})
 
     def _denials(self, call: Call) -> None:
         self._note(call)
-        call.answer(text=feedback.of_denials(self._recorder.denials_since(0), coarse=self._is_coarse))
+        call.tell(feedback.of_denials(self._recorder.denials_since(0), coarse=self._is_coarse))
 
     def _mark(self, call: Call) -> None:
         if (phase := call.text("phase")) not in ("start", "end"):
@@ -89,31 +95,37 @@ class AgentRequestHandler:
         denials = self._tool_calls.mark(
             phase, call.text("id"), call.text("tool"), call.text("summary"), self._actor(call)
         )
-        call.answer(text=feedback.of_denials(denials, coarse=self._is_coarse))
+        call.tell(feedback.of_denials(denials, coarse=self._is_coarse))
 
     def _ask(self, call: Call) -> None:
         if not 0 < len(question := call.text("question").strip()) <= MAX_QUESTION:
             raise FumehoodError(f"a question has 1 to {MAX_QUESTION:,} characters", "Shorten it.")
 
         def on_decision(decision: Decision) -> None:
-            call.answer(decision=decision.decision, answer=decision.answer, text=decision.words())
+            call.answer(
+                {
+                    "kind": "answer",
+                    "decision": decision.decision,
+                    "answer": decision.answer,
+                    "text": decision.words(),
+                }
+            )
 
         process = processes.asker(call.pid, self._actor(call) or None)
         logged = redact([question])[0]
-        self._session.asks.put(Ask("question", question, logged, None, process, on_decision, call.is_awaited))
+        self._asks.put(Ask("question", question, logged, None, process, on_decision, call.is_awaited))
 
     def _receipt(self, call: Call) -> None:
         """A fork reads the log, which may be long, so that the events do not wait."""
-        if not wait_until(lambda: self._session.workers.has_ended(self._folder_pid), _EXIT_SECONDS):
+        if not wait_until(lambda: self._workers.has_ended(self._receipt_worker), _EXIT_SECONDS):
             raise FumehoodError("the last receipt is still being worked out", "Ask again in a moment.")
         self._note(call)
-        self._folder_pid = self._session.workers.fork(
+        self._receipt_worker = self._workers.fork(
             [call.connection.fileno()], lambda: self._tell_receipt(call)
         )
         call.connection.close()
 
     def _tell_receipt(self, call: Call) -> None:
-        plan = self._session.plan
-        with open(plan.state.log(plan.session), "rb") as file:
+        with open(self._log_path, "rb") as file:
             receipt = fold_receipt(LogReader(file, "the log"), is_supervised=True)
-        call.answer(text=(feedback.coarse_receipt if self._is_coarse else plan.describe)(receipt))
+        call.tell(feedback.coarse_receipt(receipt) if self._is_coarse else render(receipt, brief=False))

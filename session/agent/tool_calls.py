@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.times import now
 from fumehood.observer.live.recorder import Recorder
-from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.redact import redact
 
 if TYPE_CHECKING:
@@ -23,8 +22,8 @@ class _Open(NamedTuple):
 
 
 class ToolCallTracker:
-    def __init__(self, recorder: Recorder, translator: Translator) -> None:
-        self._recorder, self._translator = recorder, translator
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._translator = recorder, recorder.translator
         self._open: dict[str, _Open] = {}
         self._told = 0
 

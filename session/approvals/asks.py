@@ -1,22 +1,24 @@
 """A session's queue of what needs a person. No answer in time is a refusal."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.text import Json
 from fumehood.base.times import now, timestamp
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.capped import NO_ROOM
 from fumehood.observer.log.redact import redact
-from fumehood.policy.model import ASK_SECONDS
-from fumehood.policy.rules import Rules
-from fumehood.protocol.messages import Decision
+from fumehood.policy.model import ASK_SECONDS, Policy
+from fumehood.protocol.decisions import Decision
+from fumehood.session.approvals.notify import Notifier
 
 if TYPE_CHECKING:
     from fumehood.observer import events
+    from fumehood.protocol.messages import Asker, WaitingAsk
 
 
 MAX_OPEN, MAX_IN_ALL = 16, 1_000
@@ -30,7 +32,7 @@ class Ask(NamedTuple):
     what: str  # exact, for the person; only `logged` reaches the disk
     logged: str
     rule: str | None
-    process: Json  # its pid, exec id, argv and cwd
+    process: Asker
     on_decision: Callable[[Decision], None]
     is_wanted: Callable[[], bool] = lambda: True
 
@@ -42,10 +44,9 @@ class _Waiting(NamedTuple):
 
 
 class Asks:
-    def __init__(
-        self, session: str, rules: Rules, recorder: Recorder, notify: Callable[[Json], None]
-    ) -> None:
-        self._session, self._rules, self._recorder, self._notify = session, rules, recorder, notify
+    def __init__(self, session: str, policy: Policy, recorder: Recorder, notifier: Notifier | None) -> None:
+        self._session, self._recorder, self._notifier = session, recorder, notifier
+        self._seconds = policy.ask_timeout or ASK_SECONDS
         self._waiting: dict[str, _Waiting] = {}
         self._count = 0
         self._is_closed = False
@@ -61,33 +62,37 @@ class Asks:
             )
             return
         self._count += 1
-        name, seconds = os.urandom(4).hex(), self._rules.policy.ask_timeout or ASK_SECONDS
+        name, what = os.urandom(4).hex(), ask.logged[:_LOGGED_WIDTH]
         self._recorder.drain()
         logged: events.Ask = {
             "kind": "ask",
             "time": now(),
             "id": name,
             "asks": ask.kind,
-            "what": ask.logged[:_LOGGED_WIDTH],
+            "what": what,
             "rule": ask.rule,
             "by": ask.process["id"] or 0,
         }
         if not self._recorder.note(logged):
             ask.on_decision(Decision("refused", "a full log"))
             return
-        self._waiting[name] = _Waiting(ask, now(), time.monotonic() + seconds)
-        self._notify({"id": name, "session": self._session, "kind": ask.kind, "what": logged["what"]})
+        self._waiting[name] = _Waiting(ask, now(), time.monotonic() + self._seconds)
+        if self._notifier:
+            self._notifier.notify({"id": name, "session": self._session, "kind": ask.kind, "what": what})
 
-    def listing(self) -> list[Json]:
+    def listing(self, policy: Policy) -> list[WaitingAsk]:
         offset = time.time() - time.monotonic()
         return [
             {
                 "id": name,
                 "session": self._session,
-                **{key: getattr(ask, key) for key in ("kind", "what", "rule", "process")},
+                "kind": ask.kind,
+                "what": ask.what,
+                "rule": ask.rule,
+                "process": ask.process,
                 "asked_at": asked_at,
                 "expires_at": timestamp(int((deadline + offset) * 1e9)),
-                "policy": self._rules.policy.to_json(),
+                "policy": policy.to_json(),
             }
             for name, (ask, asked_at, deadline) in self._waiting.items()
         ]

@@ -16,8 +16,7 @@ from fumehood.observer.live.denials import Denial, refused_command, too_many_exe
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.redact import redact
 from fumehood.policy.commands import CommandMatch, CommandRules
-from fumehood.probes.registration import ProbeRegistration
-from fumehood.protocol.messages import Decision
+from fumehood.protocol.decisions import Decision
 from fumehood.session import processes
 from fumehood.session.approvals.asks import Ask, Asks
 from fumehood.session.approvals.exec_limit import ExecLimit
@@ -38,14 +37,9 @@ _Key = tuple[int, int, bytes]
 
 class ExecGate:
     def __init__(
-        self,
-        listener: int,
-        sandbox: SandboxContext,
-        init_pid: int,
-        registration: ProbeRegistration,
-        recorder: Recorder,
-        asks: Asks,
+        self, listener: int, sandbox: SandboxContext, init_pid: int, recorder: Recorder, asks: Asks
     ) -> None:
+        registration = recorder.registration
         self._calls = HeldCalls(listener)
         self._policy, self._owner = sandbox.rules.policy, sandbox.owner
         self._init_pid, self._registration, self._recorder, self._asks = (

@@ -7,7 +7,7 @@ import resource
 import signal
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +29,15 @@ class Caller(NamedTuple):
     descriptors: dict[int, int]  # by the number that the command is to find each under
     ignored_signals: list[int]
     pid: int
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, object], descriptors: list[int]) -> "Caller":
+        """Undoes `_asdict`, in a process that has received the descriptors under other numbers."""
+        sent = cls(**fields)  # type: ignore[arg-type]
+        return sent._replace(
+            user=Identity(*sent.user[:3], tuple(sent.user[3])),
+            descriptors=dict(zip(map(int, sent.descriptors), descriptors, strict=True)),
+        )
 
 
 def lift_own_limits() -> None:
@@ -179,3 +188,10 @@ def share_pipes(descriptors: Iterable[int], owner_uid: int) -> None:
         if is_pipe and status.st_uid != owner_uid:
             os.fchown(descriptor, owner_uid, -1)
             os.fchmod(descriptor, 0o666)
+
+
+def current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise FumehoodError("the current folder has been removed", "Change to one that exists.") from None

@@ -1,68 +1,28 @@
 """Runs one command in a session and stands in for it: its signals, its stops and its terminal."""
 
+from __future__ import annotations
+
 import os
 import signal
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_all
 from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
 from fumehood.linux.signals import JOB_SIGNALS, TERMINAL_STOPS, SignalQueue, take_default_action, wait_for
-from fumehood.policy.environment import variable_names
-from fumehood.protocol import control
-from fumehood.protocol.channel import Channel, Message
-from fumehood.protocol.messages import Launch
-from fumehood.session.client.caller import Caller, check_descriptors
+from fumehood.session.client.caller import Caller, check_descriptors, current_folder
+from fumehood.session.client.connection import SessionConnection
 from fumehood.session.client.relay import Relay
 from fumehood.session.client.terminal import Terminal, open_controlling, terminal_numbers
-from fumehood.state.folder import StateFolder, Summary
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import Closed, Failure, Finished, InitToClient, Launch
 
 # A terminal sends these to a whole job. The others are meant for one process.
 _FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
-
-
-class SessionConnection(NamedTuple):
-    """The supervisor's answer to a request to run a command."""
-
-    supervisor: Channel
-    init: Channel
-    log: int
-    session: str
-    owner_uid: int
-    environment: dict[str, str | None]  # changes to the caller's; None drops a variable
-    may_share_terminal: bool
-
-    @classmethod
-    def receive(cls, supervisor: Channel) -> "SessionConnection":
-        message = supervisor.expect("admitted", "supervisor")
-        init, log = message.descriptors
-        fields = (message.fields[name] for name in cls._fields[3:])
-        return cls(supervisor, Channel.adopt(init), log, *fields)
-
-    def hand_to(self, client: Channel) -> None:
-        """For another process to attend the command."""
-        descriptors = [self.supervisor.fileno(), self.init.fileno(), self.log]
-        client.send("admission", descriptors, fields=self[3:])
-
-    @classmethod
-    def handed(cls, message: Message) -> "SessionConnection":
-        supervisor, init, log = message.descriptors
-        return cls(Channel.adopt(supervisor), Channel.adopt(init), log, *message.fields["fields"])
-
-
-def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> SessionConnection:
-    supervisor = control.connect(state, summary.session) if summary.is_live else None
-    if supervisor is None:
-        raise FumehoodError(
-            f"session {summary.session} is not live: it is {summary.state}",
-            "Start one that stays with `fumehood run --keep`; `fumehood stop` ends what this one left.",
-        )
-    signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
-    supervisor.send("join", **variable_names(environment))
-    return SessionConnection.receive(supervisor)
 
 
 def say(text: str) -> None:
@@ -85,7 +45,7 @@ class Outcome(NamedTuple):
 
 
 class CommandRunner:
-    def __init__(self, connection: SessionConnection, caller: Caller, argv: list[str]) -> None:
+    def __init__(self, connection: SessionConnection, caller: Caller, argv: Sequence[str]) -> None:
         check_descriptors(caller)
         self._connection = connection
         self._init = connection.init
@@ -99,38 +59,40 @@ class CommandRunner:
         self._prepare(caller)
         # bash ignores these within $(...), but they are how the command asks for the terminal.
         self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
-        environment = {**caller.environment, **connection.environment}
-        launch = Launch(
-            argv=argv,
-            environment={name: value for name, value in environment.items() if value is not None},
-            folder=current_folder(),
-            umask=caller.umask,
-            limits=caller.limits,
-            ignored_signals=sorted(set(caller.ignored_signals) - self._unignored),
-            numbers=list(caller.descriptors),
-            shares_terminal=connection.may_share_terminal,
-            foreground=self._lend_terminal(),
-            pty_numbers=self._numbers,
-        )
-        try:
-            self._init.send("launch", list(caller.descriptors.values()), **launch._asdict())
-            self._init.expect("started", "init")
-        except FumehoodError:
+        environment = {**caller.environment, **connection.terms["environment"]}
+        launch: Launch = {
+            "kind": "launch",
+            "argv": list(argv),
+            "environment": {name: value for name, value in environment.items() if value is not None},
+            "folder": current_folder(),
+            "umask": caller.umask,
+            "limits": caller.limits,
+            "ignored_signals": sorted(set(caller.ignored_signals) - self._unignored),
+            "numbers": list(caller.descriptors),
+            "shares_terminal": connection.terms["may_share_terminal"],
+            "foreground": self._lend_terminal(),
+            "pty_numbers": self._numbers,
+        }
+        self._init.send(launch, list(caller.descriptors.values()))
+        if (answer := self._init.receive())["kind"] != "started":
             self._reclaim_terminal()
-            raise
+            raise self._init.error_for(answer, "init")
         _let_go(each for each in caller.descriptors.values() if each != 2 and not os.isatty(each))
 
     def _prepare(self, caller: Caller) -> None:
         controlling = open_controlling()
         known = {number: caller.descriptors[number] for number in self._numbers}
         terminals = [each for each in (controlling, *known.values()) if each is not None]
-        self._init.send("prepare", pty=bool(terminals) and not self._connection.may_share_terminal)
-        prepared = self._init.expect("prepared", "init")
-        for warning in prepared.fields["warnings"]:
+        needs_pty = bool(terminals) and not self._connection.terms["may_share_terminal"]
+        self._init.send({"kind": "prepare", "pty": needs_pty})
+        prepared, masters = self._init.receive_with_descriptors()
+        if prepared["kind"] != "prepared":
+            raise self._init.error_for(prepared, "init")
+        for warning in prepared["warnings"]:
             say(FumehoodError(*warning).lines())
-        if prepared.descriptors:
+        if masters:
             keyboard, screen = known.get(0, terminals[0]), known.get(1, known.get(2, terminals[0]))
-            self._relay = Relay(prepared.descriptors[0], keyboard, screen, is_piped=not self._wants_terminal)
+            self._relay = Relay(masters[0], keyboard, screen, is_piped=not self._wants_terminal)
             self._terminal = self._relay
         elif controlling is not None:
             self._terminal = Terminal(controlling)
@@ -139,14 +101,17 @@ class CommandRunner:
         """Returns once the command has ended and the log holds all that it did."""
         try:
             ending = self._await_ending()
-            wait_status = ending.fields.get("status")
+            wait_status = ending["status"] if ending["kind"] == "ended" else None
             interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
         finally:
             self._reclaim_terminal()
             self._init.close()
-        self._connection.supervisor.send("finish")
+        self._connection.supervisor.send({"kind": "finish"})
         answer = self._connection.supervisor.receive()
-        if "timeout" in (ending.kind, answer.fields.get("ended_by")):
+        finished: Finished = (
+            answer if answer["kind"] == "finished" else {"kind": "finished", "has_ended": True}
+        )
+        if "timeout" in (ending["kind"], finished.get("ended_by")):
             status = EXIT_TIMEOUT
         elif wait_status is not None:
             status = exit_code(wait_status)
@@ -156,8 +121,7 @@ class CommandRunner:
                 "the session's init was killed", "The command's status is unknown; run it again."
             )
             say(lost.lines())
-        is_supervised = answer.kind == "finished" and not answer.fields.get("has_ended")
-        return Outcome(status, is_supervised, interrupted, answer.fields.get("file_stretches", ()))
+        return Outcome(status, not finished.get("has_ended"), interrupted, finished.get("file_stretches", ()))
 
     def _who_is_interrupted(self) -> int | None:
         """Only where a shell may be waiting on the same terminal. All others get the promised status."""
@@ -168,7 +132,7 @@ class CommandRunner:
         # The key's signal went to the command alone. Unwrapped, the whole job would have had it.
         return 0 if self._terminal.is_lent else None
 
-    def _await_ending(self) -> Message:
+    def _await_ending(self) -> InitToClient | Failure | Closed:
         """The init's last message about the command. Without a status, the session ended first."""
         while True:
             relay = self._relay
@@ -180,12 +144,12 @@ class CommandRunner:
             if relay and relay.is_gone():
                 relay.close()
                 self._relay = None
-                self._init.send("hang-up")
+                self._init.send({"kind": "hang-up"})
             if self._init.fileno() in ready:
                 message = self._init.receive()
-                if message.kind != "stopped":
+                if message["kind"] != "stopped":
                     return message
-                self._mirror_stop(message.fields["number"])
+                self._mirror_stop(message["number"])
 
     def _pass_on(self, numbers: bytes) -> None:
         for number in numbers:
@@ -196,13 +160,13 @@ class CommandRunner:
                 if self._relay.is_lent:
                     continue
             if number != signal.SIGCONT:
-                self._init.send("signal", number=number, to_group=number in _FOR_THE_GROUP)
+                self._init.send({"kind": "signal", "number": number, "to_group": number in _FOR_THE_GROUP})
         # Last, so that `kill %1` ends a stopped command before it can stop again.
         if signal.SIGCONT in numbers:
             self._resume()
 
     def _resume(self) -> None:
-        self._init.send("resume", foreground=self._lend_terminal())
+        self._init.send({"kind": "resume", "foreground": self._lend_terminal()})
 
     def _lend_terminal(self) -> bool:
         if not (self._terminal and self._wants_terminal and self._terminal.is_ours()):
@@ -243,10 +207,3 @@ def _let_go(descriptors: Iterable[int]) -> None:
     for descriptor in descriptors:
         os.dup2(null, descriptor, inheritable=False)
     os.close(null)
-
-
-def current_folder() -> str:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        raise FumehoodError("the current folder has been removed", "Change to one that exists.") from None

@@ -1,18 +1,25 @@
 """Runs the same command again as root. The first process waits, and the second draws on it."""
 
+from __future__ import annotations
+
 import os
 import signal
+import socket
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.base.status import exit_code
 from fumehood.linux import libc
-from fumehood.linux.identity import Identity
+from fumehood.linux.forks import fork
 from fumehood.linux.signals import wait_for
 from fumehood.protocol.channel import Channel
 from fumehood.session.client.caller import Caller, check_descriptors
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import FromRoot, ToRoot
 
 _NEEDS_ROOT = "Fumehood needs root's privilege for this"
 # Before PATH, which may hold a folder that an agent can write.
@@ -36,8 +43,8 @@ def _find_sudo() -> str:
 
 def _spawn(command: list[str], output: int) -> int:
     """Not posix_spawn(), which leaves two signals ignored all the way down to the command."""
-    pid = os.fork()
-    if pid == 0:
+
+    def main() -> int:
         try:
             # With no terminal among its streams sudo leaves the keyboard alone, save to ask for a password.
             for stream, descriptor in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
@@ -45,9 +52,9 @@ def _spawn(command: list[str], output: int) -> int:
             os.execv(command[0], command)
         except OSError as error:
             os.write(output, os.fsencode(f"{command[0]}: {error.strerror}"))
-        finally:
-            os._exit(1)
-    return pid
+        return 1
+
+    return fork(main)
 
 
 class Sudo:
@@ -56,7 +63,8 @@ class Sudo:
     def __init__(self, arguments: list[str], handoff_flag: str, caller: Caller) -> None:
         check_descriptors(caller)
         sudo, script = _find_sudo(), os.path.abspath(sys.argv[0])
-        self.channel, theirs = Channel.pair()
+        ours, theirs = socket.socketpair()
+        self.channel: Channel[ToRoot, FromRoot] = Channel(ours)
         self._complaints = os.memfd_create("sudo")
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         command = [sudo, "--", script, arguments[0], handoff_flag, f"{os.getpid()}:{theirs.fileno()}"]
@@ -65,8 +73,12 @@ class Sudo:
         theirs.close()
         if not has_answered:
             raise self._refusal(script)
-        self.channel.expect("ready", "launcher")
-        self.channel.send("caller", list(caller.descriptors.values()), arguments=arguments, caller=caller)
+        if (answer := self.channel.receive())["kind"] != "ready":
+            raise self.channel.error_for(answer, "launcher")
+        self.channel.send(
+            {"kind": "caller", "arguments": arguments, "caller": caller._asdict()},
+            list(caller.descriptors.values()),
+        )
 
     def _await_answer(self) -> bool:
         """False if sudo ended first."""
@@ -111,26 +123,25 @@ class Sudo:
         return exit_code(status)
 
 
-def take_over(reference: str) -> tuple[list[str], Caller, Channel]:
+def take_over(reference: str) -> tuple[list[str], Caller, Channel[FromRoot, ToRoot]]:
     """Root's side. From here on, it prints where the caller does."""
     pid, descriptor = map(int, reference.split(":"))
     process = os.pidfd_open(pid)
     try:
-        channel = Channel.adopt(libc.pidfd_getfd(process, descriptor))
+        channel: Channel[FromRoot, ToRoot] = Channel.adopt(libc.pidfd_getfd(process, descriptor))
     except PermissionError:
         raise FumehoodError(
             "root may not reach the caller's process (no CAP_SYS_PTRACE, or ptrace_scope is 3)",
             "Type `sudo fumehood` instead.",
         ) from None
     os.close(process)
-    channel.send("ready")
-    message = channel.expect("caller", "caller")
-    caller = Caller(*message.fields["caller"])
-    name, uid, gid, groups = caller.user
-    descriptors = dict(zip(map(int, caller.descriptors), message.descriptors, strict=True))
-    for stream in descriptors.keys() & {1, 2}:
-        os.dup2(descriptors[stream], stream)
+    channel.send({"kind": "ready"})
+    message, descriptors = channel.receive_with_descriptors()
+    if message["kind"] != "caller":
+        raise channel.error_for(message, "caller")
+    caller = Caller.from_json(message["caller"], descriptors)
+    for stream in caller.descriptors.keys() & {1, 2}:
+        os.dup2(caller.descriptors[stream], stream)
     if caller.environment.get("FUMEHOOD_TRACEBACK"):
         os.environ["FUMEHOOD_TRACEBACK"] = "1"
-    caller = caller._replace(user=Identity(name, uid, gid, tuple(groups)), descriptors=descriptors)
-    return message.fields["arguments"], caller, channel
+    return message["arguments"], caller, channel

@@ -1,18 +1,23 @@
 """What a fork of the init does to become the caller's command."""
 
+from __future__ import annotations
+
 import errno
 import fcntl
 import os
 import resource
 import signal
 import stat
-from typing import NoReturn
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import EXIT_CANNOT_RUN, EXIT_FAILED, EXIT_NOT_FOUND
 from fumehood.enforce.backend import Backend
 from fumehood.linux.signals import CATCHABLE
-from fumehood.protocol.messages import Launch
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import Launch
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -75,30 +80,37 @@ def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodEr
     return EXIT_NOT_FOUND, FumehoodError(f"{name}: command not found", "Check its spelling, and PATH.")
 
 
-def become_command(launch: Launch, descriptors: dict[int, int], backend: Backend) -> NoReturn:
-    """Call it with all signals blocked, so that one which comes before the exec is not lost."""
+def become_command(launch: Launch, descriptors: dict[int, int], backend: Backend) -> int:
+    """Returns only on failure, with the status to exit with.
+
+    Call it with all signals blocked, so that one which comes before the exec is not lost.
+    """
     status = EXIT_FAILED
-    try:
+    # With no stderr to complain on, the status must still be right.
+    with suppress(Exception):
         signal.set_wakeup_fd(-1)
         _place_descriptors(descriptors)
         try:
-            if backend.has_pid_namespace:
-                _reopen_folders(list(descriptors))
-            os.umask(launch.umask)
-            # The init's folder is the first caller's, entered as root, or else a root.
-            if os.path.isdir(launch.folder) and os.access(launch.folder, os.X_OK):
-                os.chdir(launch.folder)
-            backend.confine_command([number for number in descriptors if _is_open(number)])
-            for number in CATCHABLE:
-                signal.signal(number, signal.SIG_IGN if number in launch.ignored_signals else signal.SIG_DFL)
-            _set_limits(launch.limits)
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            status, error = _exec(launch.argv, launch.environment)
+            _take_on_callers_state(launch, list(descriptors), backend)
+            status, error = _exec(launch["argv"], launch["environment"])
         except Exception as failure:
             error = explain(failure)
         os.write(2, error.lines().encode())
-    finally:
-        os._exit(status)
+    return status
+
+
+def _take_on_callers_state(launch: Launch, descriptors: list[int], backend: Backend) -> None:
+    if backend.has_pid_namespace:
+        _reopen_folders(descriptors)
+    os.umask(launch["umask"])
+    # The init's folder is the first caller's, entered as root, or else a root.
+    if os.path.isdir(launch["folder"]) and os.access(launch["folder"], os.X_OK):
+        os.chdir(launch["folder"])
+    backend.confine_command(list(filter(_is_open, descriptors)))
+    for number in CATCHABLE:
+        signal.signal(number, signal.SIG_IGN if number in launch["ignored_signals"] else signal.SIG_DFL)
+    _set_limits(launch["limits"])
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def _is_open(number: int) -> bool:

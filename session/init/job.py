@@ -1,18 +1,25 @@
 """One command, as the init sees it: started for a client, signalled for it, and reported to it."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import signal
+import socket
 import termios
 from contextlib import suppress
-from typing import NoReturn
+from functools import partial
+from typing import TYPE_CHECKING
 
 from fumehood.enforce.backend import Backend
 from fumehood.linux import libc
+from fumehood.linux.forks import fork
 from fumehood.linux.signals import CATCHABLE, SignalQueue, wait_for
 from fumehood.protocol.channel import Channel
-from fumehood.protocol.messages import Launch
 from fumehood.session.init.command import become_command
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import ClientToInit, FromTerminalLeader, InitToClient, Launch, Resume
 
 
 def _give_terminal(group: int) -> None:
@@ -32,31 +39,32 @@ def _signal_group(leader: int, number: int) -> None:
 
 def _fork_command(launch: Launch, descriptors: dict[int, int], backend: Backend, *, is_job: bool) -> int:
     """The command leads a process group of its own, so that `kill 0` reaches nothing of the caller's."""
+
+    def main() -> int:
+        if is_job:
+            os.setpgid(0, 0)
+        else:
+            os.setsid()
+        if launch["foreground"]:
+            _give_terminal(os.getpid())
+        return become_command(launch, descriptors, backend)
+
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
     try:
-        pid = os.fork()
-        if pid == 0:
-            if is_job:
-                os.setpgid(0, 0)
-            else:
-                os.setsid()
-            if launch.foreground:
-                _give_terminal(os.getpid())
-            become_command(launch, descriptors, backend)
-        return pid
+        return fork(main)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class Job:
-    def __init__(self, client: Channel, ticket: int) -> None:
-        self.client: Channel | None = client
+    def __init__(self, client: Channel[InitToClient, ClientToInit], ticket: int) -> None:
+        self.client: Channel[InitToClient, ClientToInit] | None = client
         self.ticket = ticket
         self.pid = 0
         self.status: int | None = None
         # With a pty of its own, the command's parent is a process that leads the terminal's session.
         self.leader_pid = 0
-        self.leader: Channel | None = None
+        self.leader: Channel[Resume, FromTerminalLeader] | None = None
         self.master: int | None = None
         self._slave: int | None = None
         self._is_stopped = False
@@ -75,19 +83,21 @@ class Job:
         self.master = self._slave = None
 
     def start(self, launch: Launch, received: list[int], backend: Backend) -> None:
-        descriptors = dict(zip(launch.numbers, received, strict=True))
+        descriptors = dict(zip(launch["numbers"], received, strict=True))
         if self._slave is None:
-            self.pid = _fork_command(launch, descriptors, backend, is_job=launch.shares_terminal)
+            self.pid = _fork_command(launch, descriptors, backend, is_job=launch["shares_terminal"])
             return
-        descriptors |= dict.fromkeys(launch.pty_numbers, self._slave)
-        self.leader, init = Channel.pair()
-        self.leader_pid = os.fork()
-        if self.leader_pid == 0:
-            _lead_terminal(self._slave, init, launch, descriptors, backend)
-        init.close()
+        descriptors |= dict.fromkeys(launch["pty_numbers"], self._slave)
+        ours, theirs = socket.socketpair()
+        self.leader = Channel(ours)
+        self.leader_pid = fork(partial(_lead_terminal, self._slave, theirs, launch, descriptors, backend))
+        theirs.close()
         os.close(self._slave)
         self._slave = None
-        self.pid = self.leader.expect("started", "terminal").fields["pid"]
+        message = self.leader.receive()
+        if message["kind"] != "started":
+            raise self.leader.error_for(message, "terminal")
+        self.pid = message["pid"]
 
     def send_signal(self, number: int, *, to_group: bool) -> None:
         if not self.pid or self.status is not None:
@@ -101,7 +111,7 @@ class Job:
     def resume(self, *, foreground: bool) -> None:
         self._is_stopped = False
         if self.leader:
-            self.leader.send("resume", foreground=foreground)
+            self.leader.send({"kind": "resume", "foreground": foreground})
             return
         if foreground and not self.leader_pid:
             _give_terminal(self.pid)
@@ -110,7 +120,7 @@ class Job:
     def report_stop(self, number: int) -> None:
         self._is_stopped = number != signal.SIGSTOP
         if self.client:
-            self.client.send("stopped", number=number)
+            self.client.send({"kind": "stopped", "number": number})
         else:
             self._wake_orphan()
 
@@ -129,22 +139,20 @@ class Job:
 
 
 def _lead_terminal(
-    terminal: int, init: Channel, launch: Launch, descriptors: dict[int, int], backend: Backend
-) -> NoReturn:
+    terminal: int, to_init: socket.socket, launch: Launch, descriptors: dict[int, int], backend: Backend
+) -> None:
     """Were the command the leader, Ctrl-Z would not stop it, and its end would hang up its children."""
-    try:
-        signal.set_wakeup_fd(-1)
-        os.setsid()
-        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
-        pid = _fork_command(launch, descriptors, backend, is_job=True)
-        libc.close_all_but([terminal, init.fileno()])
-        init.send("started", pid=pid)
-        _watch_job(pid, terminal, init)
-    finally:
-        os._exit(0)
+    init: Channel[FromTerminalLeader, Resume] = Channel(to_init)
+    signal.set_wakeup_fd(-1)
+    os.setsid()
+    fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+    pid = _fork_command(launch, descriptors, backend, is_job=True)
+    libc.close_all_but([terminal, init.fileno()])
+    init.send({"kind": "started", "pid": pid})
+    _watch_job(pid, terminal, init)
 
 
-def _watch_job(pid: int, terminal: int, init: Channel) -> None:
+def _watch_job(pid: int, terminal: int, init: Channel[FromTerminalLeader, Resume]) -> None:
     """Does a shell's part: the terminal is the leader's whenever the command is not in the foreground."""
     signals = SignalQueue([signal.SIGCHLD])
     while True:
@@ -152,15 +160,15 @@ def _watch_job(pid: int, terminal: int, init: Channel) -> None:
         if changed:
             with suppress(OSError):
                 os.tcsetpgrp(terminal, os.getpid())
-            init.send("status", status=status)
+            init.send({"kind": "status", "status": status})
             if not os.WIFSTOPPED(status):
                 return
         elif init.fileno() in wait_for([init.fileno(), signals.fileno()]):
             message = init.receive()
-            if message.kind != "resume":
+            if message["kind"] != "resume":
                 return
             with suppress(OSError):
-                if message.fields["foreground"] and os.tcgetpgrp(terminal) == os.getpid():
+                if message["foreground"] and os.tcgetpgrp(terminal) == os.getpid():
                     os.tcsetpgrp(terminal, pid)
             _signal_group(pid, signal.SIGCONT)
         signals.take()

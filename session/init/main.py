@@ -3,26 +3,35 @@
 It talks to clients directly, so a command keeps its terminal, signals and status if the supervisor dies.
 """
 
+from __future__ import annotations
+
 import os
 import resource
 import signal
+import socket
 import time
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import explain
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.linux import libc
+from fumehood.linux.forks import fork
 from fumehood.linux.identity import become_powerless
 from fumehood.linux.procfs import limits_of
 from fumehood.linux.signals import CATCHABLE, SignalQueue, wait_for
 from fumehood.policy.model import Scratch
-from fumehood.protocol.channel import Channel, Message
-from fumehood.protocol.messages import Launch
+from fumehood.protocol.channel import Channel
 from fumehood.session.init.canary import try_decoys
 from fumehood.session.init.command import limit_size
 from fumehood.session.init.job import Job
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import ClientToInit, InitToClient, InitToSupervisor, SupervisorToInit
+
+    _SupervisorChannel = Channel[InitToSupervisor, SupervisorToInit]
 
 _CLIENT_PATIENCE_SECONDS = 10
 _SHORTEST_KEY = 16
@@ -37,19 +46,17 @@ class InitConfig(NamedTuple):
     keep: bool
 
 
-def fork_init(config: InitConfig) -> tuple[int, Channel]:
+def fork_init(config: InitConfig) -> tuple[int, Channel[SupervisorToInit, InitToSupervisor]]:
     limits = limits_of(config.caller_pid)
-    ours, theirs = Channel.pair()
+    ours, theirs = socket.socketpair()
     own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
     if config.backend.has_pid_namespace:
         libc.unshare(libc.CLONE_NEWPID)
-    pid = os.fork()
-    if pid == 0:
-        _run(config, theirs, limits)
+    pid = fork(partial(_main, config, Channel(theirs), limits))
     libc.setns(own_namespace, libc.CLONE_NEWPID)
     os.close(own_namespace)
     theirs.close()
-    return pid, ours
+    return pid, Channel(ours)
 
 
 def _make_room_for(limits: list[tuple[int, int]]) -> None:
@@ -70,7 +77,7 @@ def _forget_keys(sandbox: SandboxContext) -> None:
             overwrite(os.fsencode(key))
 
 
-def _run(config: InitConfig, supervisor: Channel, limits: list[tuple[int, int]]) -> NoReturn:
+def _main(config: InitConfig, supervisor: _SupervisorChannel, limits: list[tuple[int, int]]) -> None:
     try:
         libc.close_all_but([supervisor.fileno(), *config.backend.sandbox.descriptors])
         _make_room_for(limits)
@@ -78,14 +85,12 @@ def _run(config: InitConfig, supervisor: Channel, limits: list[tuple[int, int]])
         _Init(config, supervisor).serve()
     except Exception as error:
         supervisor.send_error(explain(error))
-    finally:
-        os._exit(0)
 
 
 class _Init:
-    def __init__(self, config: InitConfig, supervisor: Channel) -> None:
+    def __init__(self, config: InitConfig, supervisor: _SupervisorChannel) -> None:
         self._config = config
-        self._supervisor: Channel | None = supervisor
+        self._supervisor: _SupervisorChannel | None = supervisor
         self._jobs: list[Job] = []
         self._has_children = False
         os.setpgid(0, 0)
@@ -97,11 +102,12 @@ class _Init:
         for descriptor in config.backend.sandbox.descriptors:
             os.close(descriptor)
         self._enter_folder()
-        supervisor.send("prepared", gaps=gaps)
+        supervisor.send({"kind": "mounted", "gaps": list(gaps)})
 
-        cgroup_procs_fd, self._kill_switch, self._exit_marker_fd = supervisor.expect(
-            "admitted", "supervisor"
-        ).descriptors
+        message, handed = supervisor.receive_with_descriptors()
+        if message["kind"] != "enter":
+            raise supervisor.error_for(message, "supervisor")
+        cgroup_procs_fd, self._cgroup_kill_fd, self._exit_marker_fd = handed
         os.write(cgroup_procs_fd, b"0")
         os.close(cgroup_procs_fd)
         become_powerless(config.backend.sandbox.owner)
@@ -110,7 +116,7 @@ class _Init:
         if policy.limits_network and not policy.audit:
             syscall_filter.limit_sockets()
         listeners = [syscall_filter.hold_execs()] if policy.holds_execs else []
-        supervisor.send("confined", listeners)
+        supervisor.send({"kind": "confined"}, listeners)
         for listener in listeners:
             os.close(listener)
         self._deadline = None if policy.timeout is None else time.monotonic() + policy.timeout
@@ -133,13 +139,13 @@ class _Init:
                 self._serve_job(job, ready)
             self._reap()
             if self._supervisor and self._supervisor.fileno() in ready:
-                self._obey(self._supervisor, self._supervisor.receive())
+                self._serve_supervisor(self._supervisor)
         for job in self._jobs:
             if job.client and job.status is None and self._is_overdue():
-                job.client.send("timeout")
+                job.client.send({"kind": "timeout"})
         with suppress(OSError):
             os.pwrite(self._exit_marker_fd, b".", 0)
-        os.write(self._kill_switch, b"1")
+        os.write(self._cgroup_kill_fd, b"1")
 
     def _seconds_left(self) -> float | None:
         return None if self._deadline is None else self._deadline - time.monotonic()
@@ -155,28 +161,29 @@ class _Init:
             return True
         return self._config.keep and self._has_children
 
-    def _obey(self, supervisor: Channel, message: Message) -> None:
-        if message.kind == "canary":
-            supervisor.send("canary", let_through=try_decoys(self._config.scratch))
-        elif message.kind == "client":
-            client = Channel.adopt(message.descriptors[0])
+    def _serve_supervisor(self, supervisor: _SupervisorChannel) -> None:
+        message, descriptors = supervisor.receive_with_descriptors()
+        if message["kind"] == "canary":
+            supervisor.send({"kind": "canary", "let_through": try_decoys(self._config.scratch)})
+        elif message["kind"] == "client":
+            client: Channel[InitToClient, ClientToInit] = Channel.adopt(descriptors[0])
             client.socket.settimeout(_CLIENT_PATIENCE_SECONDS)
-            self._jobs.append(Job(client, message.fields["ticket"]))
-        elif message.kind == "sync":
-            supervisor.send("sync")
-        elif message.kind == "closed":
+            self._jobs.append(Job(client, message["ticket"]))
+        elif message["kind"] == "sync":
+            supervisor.send(message)
+        elif message["kind"] == "closed":
             self._supervisor = None
 
     def _serve_job(self, job: Job, ready: set[int]) -> None:
         if job.leader and job.leader.fileno() in ready:
             message = job.leader.receive()
-            if message.kind == "status":
-                self._on_status(job, message.fields["status"])
+            if message["kind"] == "status":
+                self._on_status(job, message["status"])
             else:
                 job.leader.close()
                 job.leader = None
         if job.client and job.client.fileno() in ready:
-            self._on_request(job, job.client, job.client.receive())
+            self._serve_client(job, job.client)
         elif job.client is None and job.master is not None and job.master in ready:
             self._discard_output(job, job.master)
         if not (job.client or job.leader) and job.master is None and (job.status is not None or not job.pid):
@@ -192,29 +199,31 @@ class _Init:
         except OSError:
             job.close_pty()
 
-    def _on_request(self, job: Job, client: Channel, message: Message) -> None:
+    def _serve_client(self, job: Job, client: Channel[InitToClient, ClientToInit]) -> None:
+        message, descriptors = client.receive_with_descriptors()
         try:
-            if message.kind == "prepare" and not job.pid:
-                masters = [job.open_pty()] if message.fields["pty"] else []
-                client.send("prepared", masters, warnings=self._warnings() if job.ticket == 0 else [])
-            elif message.kind == "launch" and not job.pid:
-                job.start(Launch.of(message.fields), message.descriptors, self._config.backend)
-                client.send("started")
-            elif message.kind == "signal":
-                job.send_signal(message.fields["number"], to_group=message.fields["to_group"])
-            elif message.kind == "resume":
-                job.resume(foreground=message.fields["foreground"])
-            elif message.kind == "hang-up":
+            if message["kind"] == "prepare" and not job.pid:
+                masters = [job.open_pty()] if message["pty"] else []
+                warnings = self._warnings() if job.ticket == 0 else []
+                client.send({"kind": "prepared", "warnings": warnings}, masters)
+            elif message["kind"] == "launch" and not job.pid:
+                job.start(message, descriptors, self._config.backend)
+                client.send({"kind": "started"})
+            elif message["kind"] == "signal":
+                job.send_signal(message["number"], to_group=message["to_group"])
+            elif message["kind"] == "resume":
+                job.resume(foreground=message["foreground"])
+            elif message["kind"] == "hang-up":
                 job.close_pty()
         except Exception as error:
             client.send_error(explain(error))
-        for descriptor in message.descriptors:
+        for descriptor in descriptors:
             os.close(descriptor)
-        if message.kind == "closed":
+        if message["kind"] == "closed":
             client.close()
             job.lose_client()
             if not job.pid and self._supervisor:
-                self._supervisor.send("ended", ticket=job.ticket, status=None)
+                self._supervisor.send({"kind": "ended", "ticket": job.ticket, "status": None})
 
     def _warnings(self) -> list[tuple[str, str]]:
         """No rule refuses these writes, so no receipt would explain them."""
@@ -256,6 +265,6 @@ class _Init:
             with suppress(ChildProcessError):
                 os.waitpid(job.leader_pid, os.WUNTRACED)
         if self._supervisor:
-            self._supervisor.send("ended", ticket=job.ticket, status=status)
+            self._supervisor.send({"kind": "ended", "ticket": job.ticket, "status": status})
         if job.client:
-            job.client.send("ended", status=status)
+            job.client.send({"kind": "ended", "status": status})

@@ -13,11 +13,12 @@ from fumehood.service.record_files import clearing_lock, naming_lock
 from fumehood.service.teardown import is_enforced
 from fumehood.session.cleanup.reaper import reap
 from fumehood.session.client.caller import Caller
+from fumehood.session.client.request import RunRequest
 from fumehood.session.client.runner import CommandRunner
-from fumehood.session.supervisor.launch import RunRequest, launch
+from fumehood.session.supervisor.launch import launch
 from fumehood.state.folder import StateFolder
 
-_COMMAND = ["/bin/sh", "-c", ":"]
+_COMMAND = ("/bin/sh", "-c", ":")
 _TIMEOUT_SECONDS = 60
 _LOCK_NAME = ":canary"  # no session can be called so
 
@@ -40,12 +41,12 @@ def _run_command(aside: StateFolder, caller: Caller, backend: str) -> int:
     with tempfile.TemporaryDirectory(prefix="fumehood-canary-") as root, open(os.devnull, "r+b") as null:
         owner = _owner(caller)
         os.chown(root, owner.uid, owner.gid)
-        rules = [RuleSource(roots=(root,), timeout=_TIMEOUT_SECONDS)]
-        request = RunRequest(_COMMAND, rules, owner, backend, is_trial=True)
+        rules = RuleSource(roots=(root,), timeout=_TIMEOUT_SECONDS)
+        request = RunRequest(_COMMAND, owner, aside.path, rules, backend=backend, is_trial=True)
         caller = caller._replace(
             descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
         )
-        connection, supervisor, _ = launch(aside, caller, request)
+        connection, supervisor, _ = launch(request, caller)
         status = CommandRunner(connection, caller, _COMMAND).wait().status
     os.waitpid(supervisor or -1, 0)
     return status

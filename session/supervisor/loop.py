@@ -1,32 +1,40 @@
 """The one process that writes a session's record. It answers clients, and ends the session."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import signal
+import socket
 import time
 from contextlib import suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import exit_code
-from fumehood.base.text import Json
 from fumehood.base.times import now
 from fumehood.linux import libc
 from fumehood.linux.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.metrics.counts import ended_key
-from fumehood.policy.environment import changes, dropped, variable_names
+from fumehood.policy.environment import changes, dropped
 from fumehood.probes.ring import BATCH_BYTES
-from fumehood.protocol.channel import Channel
+from fumehood.protocol import envelope
 from fumehood.protocol.control import ControlSocket
 from fumehood.service.record_files import DISK_FULL
-from fumehood.service.teardown import cgroup_in, take_down
+from fumehood.service.teardown import take_down
 from fumehood.session import processes
 from fumehood.session.cleanup.journal import announce_end
 from fumehood.session.cleanup.reaper import reap
-from fumehood.session.supervisor.services import REQUESTS, Services
-from fumehood.session.supervisor.start import Session, SessionPlan
+from fumehood.session.client.connection import join_message
+from fumehood.session.supervisor.plan import SessionPlan
+from fumehood.session.supervisor.services import Services
+from fumehood.session.supervisor.start import Session, SessionBuilder
 from fumehood.session.supervisor.status import StatusPublisher
+
+if TYPE_CHECKING:
+    from fumehood.protocol.control import ClientChannel
+    from fumehood.protocol.messages import Admitted, Join
 
 # After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
 _REST_SECONDS = 0.01
@@ -38,19 +46,18 @@ _REAPED_PER_RUN = 4
 _FIRST_TICKET = 0
 
 
-def supervise(plan: SessionPlan, client: Channel) -> NoReturn:
+def supervise(plan: SessionPlan, client: ClientChannel) -> None:
     """Runs in a fork of the client, which has blocked the job signals."""
     try:
         libc.close_all_but([client.fileno(), *plan.sandbox.descriptors])
         libc.prctl(libc.PR_SET_NAME, "fumehood-super")
         os.umask(0o022)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        session = Session(plan)
+        builder = SessionBuilder(plan)
         try:
-            session.build()
-            supervisor = _Supervisor(session)
+            supervisor = _Supervisor(builder.build())
         except Exception as error:
-            _abort(session)
+            builder.abort()
             if isinstance(error, OSError) and error.errno in DISK_FULL:
                 raise FumehoodError(
                     f"the session cannot start: {error.filename or plan.state.path}: {error.strerror}",
@@ -60,26 +67,6 @@ def supervise(plan: SessionPlan, client: Channel) -> NoReturn:
         supervisor.run(client)
     except Exception as error:
         client.send_error(explain(error))
-    finally:
-        os._exit(0)
-
-
-def _abort(session: Session) -> None:
-    """A session that never started leaves a count, and nothing else."""
-    with suppress(OSError, FumehoodError):
-        if init_pid := getattr(session, "init_pid", None):
-            os.kill(init_pid, signal.SIGKILL)
-            os.waitpid(init_pid, 0)
-        session.workers.end()
-        if cgroup := cgroup_in(session.manifest):
-            cgroup.kill()
-        take_down(session.id, session.manifest)
-        session.files.remove_record()
-        session.plan.state.counters.withdraw(session.id)
-        session.files.remove_live_files()
-    with suppress(OSError):
-        counters = session.plan.state.counters
-        counters.count_start_failure(session.plan.profile, session.backend_name, session.canary)
 
 
 class _Supervisor:
@@ -90,9 +77,9 @@ class _Supervisor:
         self._recorder = session.recorder
         self._control = ControlSocket(self._state, session.id, session.summary.uid)
         self._signals = SignalQueue([signal.SIGTERM], set(JOB_SIGNALS) - {signal.SIGTERM})
-        self._clients: dict[int, Channel] = {}
+        self._clients: dict[int, ClientChannel] = {}
         self._tickets = itertools.count(_FIRST_TICKET)
-        timeout = session.plan.sandbox.rules.policy.timeout
+        timeout = session.plan.policy.timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._save_at = time.monotonic() + _HEARTBEAT_SECONDS
         self._status = StatusPublisher(session)
@@ -103,9 +90,9 @@ class _Supervisor:
         self._recorder.counts["sessions_started"] = 1
         self._status.write()
 
-    def run(self, first_client: Channel) -> None:
+    def run(self, first_client: ClientChannel) -> None:
         self._clients[first_client.fileno()] = first_client
-        self._admit(first_client, variable_names(self._plan.sandbox.environment))
+        self._admit(first_client, join_message(self._plan.sandbox.environment))
         is_resting = False
         while not self._is_ending:
             self._handle(self._wait(is_resting))
@@ -114,9 +101,9 @@ class _Supervisor:
         self._end()
 
     def _wait(self, is_resting: bool) -> set[int]:
-        ring = self._session.registration.ring
+        ring = self._recorder.registration.ring
         watched = [
-            self._session.init.fileno(),
+            self._session.init.channel.fileno(),
             self._control.fileno(),
             self._signals.fileno(),
             *self._clients,
@@ -131,9 +118,9 @@ class _Supervisor:
 
     def _handle(self, ready: set[int]) -> None:
         session = self._session
-        if session.init.fileno() in ready:
-            if (message := session.init.receive()).kind == "ended":
-                session.ended_jobs.append(message)
+        if session.init.channel.fileno() in ready:
+            if (message := session.init.channel.receive())["kind"] == "ended":
+                session.init.ended_jobs.append(message)
             else:
                 self._begin_ending("stop" if self._signals.take() else None)
         if self._signals.take():
@@ -143,7 +130,7 @@ class _Supervisor:
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
         if session.backend.mount_watch_descriptor() in ready:
             with suppress(OSError):
-                self._recorder.note_gaps(session.backend.repair_mounts(session.init_pid))
+                self._recorder.note_gaps(session.backend.repair_mounts(session.init.pid))
         for descriptor in ready & self._clients.keys():
             if not self._is_ending:
                 self._answer(self._clients[descriptor])
@@ -167,56 +154,55 @@ class _Supervisor:
         if not self._is_ending:
             self._is_ending, self._ended_by = True, cause
 
-    def _answer(self, client: Channel) -> None:
+    def _answer(self, client: ClientChannel) -> None:
         request = client.receive()
-        for descriptor in request.descriptors:
-            os.close(descriptor)
-        if request.kind == "join":
+        if request["kind"] == "join":
             try:
-                self._session.check_canary()
-                self._admit(client, request.fields)
+                self._session.canary.check()
+                self._admit(client, request)
             except (FumehoodError, OSError) as error:
                 client.send_error(explain(error))
                 self._status.save()
-        elif request.kind == "finish":
-            self._session.ask_init("sync")
+        elif request["kind"] == "finish":
+            self._session.init.ask({"kind": "sync"})
             self._note_ended_jobs()
             if not self._is_ending:
                 self._recorder.drain()
                 self._status.save()
-                client.send("finished")
-        elif request.kind in REQUESTS:
+                client.send({"kind": "finished"})
+        elif request["kind"] == "asks" or request["kind"] == "grant" or request["kind"] == "settle":
             self._services.answer(client, request)
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
-        elif request.kind == "stop":
+        elif request["kind"] == "stop":
             self._begin_ending("stop")
         else:
+            if request["kind"] != "closed" and client.peer_version > envelope.VERSION:
+                client.send_error(envelope.outdated_session())
             del self._clients[client.fileno()]
             client.close()
         self._note_ended_jobs()
 
-    def _admit(self, client: Channel, variables: Json) -> None:
+    def _admit(self, client: ClientChannel, variables: Join) -> None:
         environment = self._environment_for(variables)
         session, ticket = self._session, next(self._tickets)
-        session.has_commands = True
-        for_client, for_init = Channel.pair()
+        for_client, for_init = socket.socketpair()
         log = os.open(self._state.log(session.id), os.O_RDONLY)
-        session.init.send("client", [for_init.fileno()], ticket=ticket)
-        client.send(
-            "admitted",
-            [for_client.fileno(), log],
-            session=session.id,
-            owner_uid=session.summary.uid,
-            environment=environment,
-            may_share_terminal=ticket == _FIRST_TICKET and not self._plan.keep,
-        )
+        session.init.channel.send({"kind": "client", "ticket": ticket}, [for_init.fileno()])
+        terms: Admitted = {
+            "kind": "admitted",
+            "session": session.id,
+            "owner_uid": session.summary.uid,
+            "environment": environment,
+            "may_share_terminal": ticket == _FIRST_TICKET and not self._plan.request.keep,
+        }
+        client.send(terms, [for_client.fileno(), log])
         os.close(log)
         for_client.close()
         for_init.close()
 
-    def _environment_for(self, variables: Json) -> dict[str, str | None]:
+    def _environment_for(self, variables: Join) -> dict[str, str | None]:
         """A client tells the names of its variables, never their values."""
-        session, policy = self._session, self._plan.sandbox.rules.policy
+        session, policy = self._session, self._plan.policy
         if policy.scrub_env and "secrets" not in variables:
             raise FumehoodError(
                 "this `fumehood` cannot scrub its environment", "Use the one that ran the session."
@@ -225,11 +211,11 @@ class _Supervisor:
         if names := dropped(policy, variables.get("secrets", ())):
             self._recorder.note({"kind": "env", "time": now(), "dropped": names})
         changed |= session.gateways.variables if session.gateways else {}
-        return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
+        return changed | {"TMPDIR": self._plan.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
     def _note_ended_jobs(self) -> None:
-        while self._session.ended_jobs:
-            job = self._session.ended_jobs.pop().fields
+        while self._session.init.ended_jobs:
+            job = self._session.init.ended_jobs.pop()
             if job["ticket"] == _FIRST_TICKET:
                 self._on_command_end(job["status"])
 
@@ -237,7 +223,7 @@ class _Supervisor:
         cause = None
         if status is not None:
             self._exit_code, cause = exit_code(status), "signal" if os.WIFSIGNALED(status) else "exit"
-        if not self._plan.keep or status is None:
+        if not self._plan.request.keep or status is None:
             self._begin_ending(cause)
         if not self._is_ending:
             self._recorder.catch_up()
@@ -246,7 +232,7 @@ class _Supervisor:
                     {"kind": "command_end", "time": now(), "ended_by": cause, "exit_code": self._exit_code}
                 )
             self._note_leftovers(killed=False)
-            self._session.summary = self._session.summary._replace(state="kept", exit_code=self._exit_code)
+            self._status.summary = self._status.summary._replace(state="kept", exit_code=self._exit_code)
             self._status.save()
             self._reap_others()
 
@@ -258,11 +244,11 @@ class _Supervisor:
 
     def _note_leftovers(self, *, killed: bool) -> None:
         session = self._session
-        alive = processes.describe(session.cgroup.pids(but=session.init_pid))
+        alive = processes.describe(session.cgroup.pids(but=session.init.pid))
         # A command that is stopped or timed out is not its own leftover.
         command = self._command_pid() if alive and self._exit_code is None else None
         for process in alive:
-            pid, exec_id = process["pid"], session.registration.exec_id(process["pid"])
+            pid, exec_id = process["pid"], self._recorder.registration.exec_id(process["pid"])
             is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
             if pid != command and not is_inits_fork:
                 ports = sorted({listener["port"] for listener in process["listening"]})
@@ -283,24 +269,24 @@ class _Supervisor:
         recorder.drain()
         self._note_leftovers(killed=True)
         self._services.stop_asking()
-        session.cgroup.end_work(session.init_pid, session.keep_up)
+        session.cgroup.end_work(session.init.pid, self._services.keep_up)
         session.backend.stop_watching_mounts()
-        session.init.socket.settimeout(_LAST_SYNC_SECONDS)
-        session.ask_init("sync")
+        session.init.channel.socket.settimeout(_LAST_SYNC_SECONDS)
+        session.init.ask({"kind": "sync"})
         self._note_ended_jobs()
         is_empty = session.cgroup.kill(recorder.drain)
-        os.waitpid(session.init_pid, 0 if is_empty else os.WNOHANG)
+        os.waitpid(session.init.pid, 0 if is_empty else os.WNOHANG)
         self._services.close()
 
         recorder.drain()
         session.files.lend_space()
         ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
         recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
-        session.summary = session.summary._replace(
+        self._status.summary = self._status.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
-        if not self._plan.is_trial:
-            announce_end(self._state, session.summary.with_counts(recorder.counts))
+        if not self._plan.request.is_trial:
+            announce_end(self._state, self._status.summary.with_counts(recorder.counts))
         # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
             try:
@@ -312,7 +298,14 @@ class _Supervisor:
         # On a full disk the log may lack its end, and then a receipt needs the file events.
         stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
         for client in self._clients.values():
-            client.send("finished", has_ended=True, ended_by=self._ended_by, file_stretches=stretches)
+            client.send(
+                {
+                    "kind": "finished",
+                    "has_ended": True,
+                    "ended_by": self._ended_by,
+                    "file_stretches": stretches,
+                }
+            )
         self._reap_others()
 
     def _reap_others(self) -> None:

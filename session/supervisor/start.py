@@ -1,279 +1,255 @@
-"""Builds a session, in the supervisor: from a resolved policy to a confined init and an open log."""
+"""Builds a session, in the supervisor: from a plan to a confined init and an open log."""
+
+from __future__ import annotations
 
 import os
+import signal
 import socket
-import time
-from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import write_text
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import parent
-from fumehood.base.text import Json
-from fumehood.base.times import now
-from fumehood.base.version import VERSION
-from fumehood.base.waiting import wait_until
 from fumehood.enforce import host
-from fumehood.enforce.backend import Backend, SandboxContext
+from fumehood.enforce.backend import Backend
 from fumehood.enforce.bpf_lsm import BpfLsm
 from fumehood.enforce.namespace.backend import Namespace
 from fumehood.enforce.tables.rule_table import compile_rules
-from fumehood.linux.identity import file_rights_of
 from fumehood.linux.mount_table import MountTable
-from fumehood.linux.signals import wait_for
-from fumehood.observer.live.linked_later import linked_later
 from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.live.translate import Translator
-from fumehood.observer.log.redact import redact, redact_labels
-from fumehood.observer.log.writer import FORMAT
-from fumehood.policy.model import Scratch
-from fumehood.policy.rules import Rules
+from fumehood.observer.log.capped import CappedLog
 from fumehood.policy.views import stand_ins
+from fumehood.probes.pins import Pins
 from fumehood.probes.registration import ProbeRegistration
-from fumehood.protocol.channel import Message
-from fumehood.service import cgroup
+from fumehood.protocol.channel import Channel
+from fumehood.service.cgroup import SessionCgroup, choose_folder
 from fumehood.service.record_files import RecordFiles
 from fumehood.service.scratch import create_scratch, listen_at
-from fumehood.service.teardown import this_boot
+from fumehood.service.teardown import cgroup_in, take_down, this_boot
+from fumehood.session.agent.listener import AgentListener
+from fumehood.session.agent.requests import AgentRequestHandler
 from fumehood.session.approvals.asks import Asks
+from fumehood.session.approvals.grants import LivePolicy
 from fumehood.session.approvals.notify import Notifier
-from fumehood.session.init.canary import is_recorded, judge_canary
 from fumehood.session.init.main import InitConfig, fork_init
+from fumehood.session.supervisor.header import header_of
+from fumehood.session.supervisor.init_process import Canary, InitProcess
+from fumehood.session.supervisor.plan import SessionPlan
 from fumehood.session.workers import WorkerProcesses
-from fumehood.state.folder import Manifest, StateFolder, Summary
+from fumehood.state.folder import Manifest, Summary
 from fumehood.state.policy_info import SessionPolicyInfo
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import Header
-    from fumehood.observer.receipt.model import Receipt
-    from fumehood.service.snapshots import SessionSnapshot
+    from fumehood.protocol.messages import InitToSupervisor, SupervisorToInit
     from fumehood.session.approvals.exec_gate import ExecGate
-    from fumehood.session.supervisor.gateways import Gateways
+    from fumehood.session.supervisor.gateways import GatewayListeners, Gateways
+
+    _InitChannel = Channel[SupervisorToInit, InitToSupervisor]
 
 _INIT_PATIENCE_SECONDS = 120
-_CANARY_SECONDS = 0.5
-_TRACE_WIDTH = 512
 
 
-class SessionPlan(NamedTuple):
-    """All that was decided before the supervisor was forked."""
+class Session(NamedTuple):
+    """The parts of a live session."""
 
-    session: str
-    state: StateFolder
-    sandbox: SandboxContext
-    gaps: list[Gap]
-    backend: str
-    command: list[str]
-    folder: str
-    name: str | None
-    profile: str
-    labels: dict[str, str]
-    keep: bool
-    caller_uid: int
-    caller_pid: int
-    ring_size: int
-    max_log: int
-    is_trial: bool  # Fumehood's own, of which nobody need be told
-    snapshot: "SessionSnapshot | None" = None
-    notifier: Notifier | None = None
-    describe: "Callable[[Receipt], str]" = str  # a receipt, for an agent that asks
+    plan: SessionPlan
+    summary: Summary  # as at the start
+    manifest: Manifest
+    files: RecordFiles
+    backend: Backend
+    cgroup: SessionCgroup
+    init: InitProcess
+    canary: Canary
+    recorder: Recorder
+    policy: LivePolicy
+    asks: Asks
+    agent: AgentListener
+    gate: ExecGate | None
+    gateways: Gateways | None
+    workers: WorkerProcesses
+    decoy_listener: socket.socket  # held, so that only a rule can refuse the canary's connect
+
+    @property
+    def id(self) -> str:
+        return self.plan.session
 
 
-class Session:
-    """The parts of a live session. If `build` fails, `manifest` says what to take down."""
+class SessionBuilder:
+    """Remembers what it has made so far, so that `abort` can take down a session that is half built."""
 
     def __init__(self, plan: SessionPlan) -> None:
-        self.plan = plan
-        self.id = plan.session
-        self.scratch = Scratch(plan.sandbox.rules.policy.scratch or "")
-        self.files = RecordFiles(plan.state, self.id)
-        self.manifest = Manifest(this_boot(), plan.profile, os.getpid(), self.scratch.folder)
-        self.backend_name = plan.backend
-        self.canary: tuple[float, bool] | None = None
-        self.ended_jobs: list[Message] = []
-        self.has_commands = False
-        self.workers = WorkerProcesses()
-        self.gateways: Gateways | None = None
-        self.gate: ExecGate | None = None
+        self._plan = plan
+        self._files = RecordFiles(plan.state, plan.session)
+        self._manifest = Manifest(this_boot(), plan.request.profile, os.getpid(), plan.scratch.folder)
+        self._workers = WorkerProcesses()
+        self._backend_name = plan.request.backend
+        self._init_pid: int | None = None
+        self._canary: Canary | None = None
 
-    def _note(self, **made: object) -> None:
-        self.manifest = self.manifest._replace(**made)  # type: ignore[arg-type]
-        self.files.write_manifest(self.manifest)
-
-    def build(self) -> None:
-        plan, sandbox = self.plan, self.plan.sandbox
-        policy = sandbox.rules.policy
-        self.files.take_lock()
-        self.backend_name = host.choose_backend(plan.backend)
-        self.pins = host.pins_of(self.backend_name)
-        self._note(pins=self.pins.name)
-        self._decoy_listener = create_scratch(self.scratch, sandbox.owner, stand_ins(policy).values())
-        self.agent_listener = listen_at(self.scratch.agent_socket, sandbox.owner, socket.SOCK_SEQPACKET)
-        if policy.has_gateways:
-            from fumehood.session.supervisor.gateways import Gateways
-
-            self.gateways = Gateways(sandbox, self.scratch)
-        self.backend: Backend = (BpfLsm if self.backend_name == BpfLsm.name else Namespace)(sandbox)
+    def build(self) -> Session:
+        plan, sandbox, workers = self._plan, self._plan.sandbox, self._workers
+        self._files.take_lock()
+        self._backend_name = host.choose_backend(plan.request.backend)
+        pins = host.pins_of(self._backend_name)
+        self._write_manifest(self._manifest._replace(pins=pins.name))
+        decoy_listener = create_scratch(plan.scratch, sandbox.owner, stand_ins(plan.policy).values())
+        agent_socket = listen_at(plan.scratch.agent_socket, sandbox.owner, socket.SOCK_SEQPACKET)
+        listeners = _gateway_listeners(plan)
+        backend: Backend = (BpfLsm if self._backend_name == BpfLsm.name else Namespace)(sandbox)
 
         # The init must stay in the caller's terminal session, so it is forked before this process leaves.
-        config = InitConfig(self.backend, self.scratch, plan.folder, plan.caller_pid, plan.keep)
-        self.init_pid, self.init = fork_init(config)
-        self.init.socket.settimeout(_INIT_PATIENCE_SECONDS)
-        self._detach()
-        self._register()
-        if self.gateways:
-            self.gateways.start(self)
-        gaps = [*plan.gaps, *self.backend.gaps, *self._confine_init()]
-
-        paths = PathResolver(
-            sandbox.rules, sandbox.mounts, MountTable.read(self.init_pid), self.backend.masks
+        init_pid, to_init = fork_init(
+            InitConfig(backend, plan.scratch, plan.folder, plan.caller_pid, plan.request.keep)
         )
-        self.translator = Translator(sandbox.rules, paths, self.backend.rename_guards)
-        self.recorder = Recorder(self.registration, self.translator, sandbox.rules, sandbox.owner)
-        self.recorder.compare = plan.snapshot.compare if plan.snapshot else None
-        self.asks = Asks(self.id, sandbox.rules, self.recorder, self._notify)
-        if self._exec_listener is not None:
-            from fumehood.session.approvals.exec_gate import ExecGate
+        self._init_pid = init_pid
+        to_init.socket.settimeout(_INIT_PATIENCE_SECONDS)
+        _detach(plan)
+        cgroup = self._create_cgroup(init_pid)
+        registration = _register(plan, pins, cgroup, init_pid)
+        gateway = listeners.start(plan.session, cgroup, registration, workers) if listeners else None
+        init_gaps, exec_listener = self._confine(to_init, cgroup)
+        gaps = [*plan.gaps, *backend.gaps, *init_gaps]
 
-            self.gate = ExecGate(
-                self._exec_listener, sandbox, self.init_pid, self.registration, self.recorder, self.asks
-            )
-        self._gaps = gaps
-        self.brief()
-        self.check_canary()
-        self._open_record(gaps)
-
-    def brief(self) -> None:
-        sandbox = self.plan.sandbox
-        self.policy_info = SessionPolicyInfo(
-            self.id, self.backend_name, sandbox.rules.policy, self.backend.held, self._gaps
-        )
-        self.policy_info.write(self.scratch.policy_info, sandbox.owner.uid)
-
-    def adopt(self, rules: Rules, table: bytes) -> None:
-        """The observer first, so that it knows each rule that an event can name."""
-        self.plan.sandbox.rules.become(rules)
-        self.translator.name_rules()
-        self.registration.set_rules(table)
-
-    def _notify(self, facts: Json) -> None:
-        if notifier := self.plan.notifier:
-            notifier.notify(parent(self.cgroup.folder), self.plan.state.path, facts)
-
-    def _detach(self) -> None:
-        os.setsid()
-        os.chdir("/")
-        for descriptor in self.plan.sandbox.descriptors:
-            os.close(descriptor)
-        # The record should outlast a busy or greedy session. A host may refuse either.
-        for favour in (lambda: os.nice(-10), lambda: write_text("/proc/self/oom_score_adj", "-500")):
-            try:
-                favour()
-            except OSError:
-                continue
-
-    def _register(self) -> None:
-        sandbox = self.plan.sandbox
-        self.cgroup = cgroup.SessionCgroup(cgroup.choose_folder(host.cgroup_mount(sandbox.mounts), self.id))
-        self._note(cgroup=self.cgroup.folder, init_pid=self.init_pid)
-        self._note(cgroup_id=self.cgroup.create())
-        table = compile_rules(sandbox.rules, sandbox.mounts)
-        self.registration = ProbeRegistration(
-            self.pins,
-            self.cgroup.agent,
-            self.init_pid,
-            table,
-            self.plan.ring_size,
-            audit=sandbox.rules.policy.audit,
-            limits_network=sandbox.rules.policy.limits_network,
+        log, summary = self._open_log(gaps)
+        recorder = _recorder(plan, backend, registration, init_pid, log)
+        asks = Asks(plan.session, plan.policy, recorder, _notifier(plan, cgroup))
+        gate = _exec_gate(plan, exec_listener, init_pid, recorder, asks)
+        init = InitProcess(init_pid, to_init, gate)
+        info = SessionPolicyInfo(plan.session, backend.name, plan.policy, backend.held, gaps)
+        policy = LivePolicy(sandbox, info, backend, recorder, init_pid)
+        handler = AgentRequestHandler(policy, recorder, asks, workers, plan.state.log(plan.session))
+        self._canary = Canary(init, recorder, plan.scratch, backend.name)
+        self._canary.check()
+        self._files.reserve_space()
+        return Session(
+            plan=plan,
+            summary=summary,
+            manifest=self._manifest,
+            files=self._files,
+            backend=backend,
+            cgroup=cgroup,
+            init=init,
+            canary=self._canary,
+            recorder=recorder,
+            policy=policy,
+            asks=asks,
+            agent=AgentListener(agent_socket, plan.session, handler.handle),
+            gate=gate,
+            gateways=gateway.serve_with(recorder, asks) if gateway else None,
+            workers=workers,
+            decoy_listener=decoy_listener,
         )
 
-    def _confine_init(self) -> list[Gap]:
-        gaps = [Gap(*gap) for gap in self.init.expect("prepared", "init").fields["gaps"]]
-        handed = [self.cgroup.open_procs(), self.cgroup.open_kill_switch(), self.files.open_exit_marker()]
-        self.init.send("admitted", handed)
+    def abort(self) -> None:
+        """A session that never started leaves a count, and nothing else."""
+        plan = self._plan
+        with suppress(OSError, FumehoodError):
+            if self._init_pid:
+                os.kill(self._init_pid, signal.SIGKILL)
+                os.waitpid(self._init_pid, 0)
+            self._workers.end()
+            if cgroup := cgroup_in(self._manifest):
+                cgroup.kill()
+            take_down(plan.session, self._manifest)
+            self._files.remove_record()
+            plan.state.counters.withdraw(plan.session)
+            self._files.remove_live_files()
+        with suppress(OSError):
+            canary = self._canary.result if self._canary else None
+            plan.state.counters.count_start_failure(plan.request.profile, self._backend_name, canary)
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._files.write_manifest(manifest)
+
+    def _create_cgroup(self, init_pid: int) -> SessionCgroup:
+        cgroup = SessionCgroup(
+            choose_folder(host.cgroup_mount(self._plan.sandbox.mounts), self._plan.session)
+        )
+        self._write_manifest(self._manifest._replace(cgroup=cgroup.folder, init_pid=init_pid))
+        self._write_manifest(self._manifest._replace(cgroup_id=cgroup.create()))
+        return cgroup
+
+    def _confine(self, init: _InitChannel, cgroup: SessionCgroup) -> tuple[list[Gap], int | None]:
+        """Lets the init into the cgroup. Returns the gaps that it found, and its listener for held execs."""
+        if (mounted := init.receive())["kind"] != "mounted":
+            raise init.error_for(mounted, "init")
+        handed = [cgroup.open_procs(), cgroup.open_kill(), self._files.open_exit_marker()]
+        init.send({"kind": "enter"}, handed)
         for descriptor in handed:
             os.close(descriptor)
-        self._exec_listener = next(iter(self.init.expect("confined", "init").descriptors), None)
-        return gaps
+        confined, listeners = init.receive_with_descriptors()
+        if confined["kind"] != "confined":
+            raise init.error_for(confined, "init")
+        return [Gap(*gap) for gap in mounted["gaps"]], next(iter(listeners), None)
 
-    def ask_init(self, question: str) -> Message:
-        """Jobs that end meanwhile are left in `ended_jobs`."""
-        self.init.send(question)
-        while (answer := self._next_from_init()).kind == "ended":
-            self.ended_jobs.append(answer)
-        return answer
+    def _open_log(self, gaps: list[Gap]) -> tuple[CappedLog, Summary]:
+        """Until now only the init has run, and nothing that it does is an event."""
+        header = header_of(self._plan, self._backend_name, gaps)
+        log = CappedLog(self._files.create_log(self._plan.sandbox.owner.uid), self._plan.request.max_log)
+        log.begin(header)
+        return log, Summary.of_header(header)
 
-    def _next_from_init(self) -> Message:
-        """The init may itself be waiting at the gate."""
-        while self.gate:
-            ready = wait_for([self.init.fileno(), self.gate.fileno()], self.init.socket.gettimeout())
-            if ready != {self.gate.fileno()}:
-                break
-            self.gate.serve()
-        return self.init.receive()
 
-    def keep_up(self) -> None:
-        """For while the supervisor waits for something else."""
-        self.recorder.drain()
-        if self.gate:
-            self.gate.serve()
-        if self.gateways:
-            self.gateways.serve()
+def _detach(plan: SessionPlan) -> None:
+    os.setsid()
+    os.chdir("/")
+    for descriptor in plan.sandbox.descriptors:
+        os.close(descriptor)
+    # The record should outlast a busy or greedy session. A host may refuse either.
+    with suppress(OSError):
+        os.nice(-10)
+    with suppress(OSError):
+        write_text("/proc/self/oom_score_adj", "-500")
 
-    def check_canary(self) -> None:
-        self.recorder.drain()
-        recorded = self.translator.refused_to_init
-        recorded.clear()
-        lost_before = self.registration.lost_events()
-        answer = self.ask_init("canary")
-        if answer.kind != "canary":
-            raise FumehoodError("the session's init went away", "See whether it was killed (`dmesg`).")
-        self.canary = (time.time(), False)
-        self.recorder.drain()
-        # In a busy session, the canary's events may wait behind one that is still being written.
-        wait_until(lambda: is_recorded(self.scratch, recorded), _CANARY_SECONDS, self.recorder.drain)
-        # Where a command has filled the ring, they are among the counted losses.
-        is_excused = self.has_commands and self.registration.lost_events() > lost_before
-        judge_canary(
-            self.backend_name, answer.fields["let_through"], is_excused or is_recorded(self.scratch, recorded)
-        )
-        self.canary = (time.time(), True)
 
-    def _open_record(self, gaps: list[Gap]) -> None:
-        plan, owner = self.plan, self.plan.sandbox.owner
-        policy, system = plan.sandbox.rules.policy, os.uname()
-        environment = plan.sandbox.environment
-        with file_rights_of(owner):
-            linked = linked_later(policy)
-        header: Header = {
-            "kind": "header",
-            "format": FORMAT,
-            "session": self.id,
-            "name": plan.name,
-            "profile": plan.profile,
-            "labels": redact_labels(plan.labels),
-            "command": redact(plan.command),
-            "user": owner.name,
-            "uid": owner.uid,
-            "caller_uid": plan.caller_uid,
-            "home": plan.sandbox.home,
-            "cwd": plan.folder,
-            "host": system.nodename,
-            "kernel": system.release,
-            "version": VERSION,
-            "backend": self.backend_name,
-            "started_at": now(),
-            "roots": list(policy.roots),
-            "policy": policy.to_json(),
-            "linked": linked,
-            "snapshot": plan.snapshot.facts if plan.snapshot else None,
-            "traceparent": environment.get("TRACEPARENT", "")[:_TRACE_WIDTH] or None,
-            "tracestate": environment.get("TRACESTATE", "")[:_TRACE_WIDTH] or None,
-            "gaps": [{"code": gap.code, "text": gap.text} for gap in gaps],
-        }
-        self.recorder.open_log(self.files.create_log(owner.uid), header, plan.max_log)
-        self.summary = Summary.of_header(header)
-        self.files.reserve_space()
+def _register(plan: SessionPlan, pins: Pins, cgroup: SessionCgroup, init_pid: int) -> ProbeRegistration:
+    table = compile_rules(plan.sandbox.rules, plan.sandbox.mounts)
+    return ProbeRegistration(
+        pins,
+        cgroup.agent,
+        init_pid,
+        table,
+        plan.ring_size,
+        audit=plan.policy.audit,
+        limits_network=plan.policy.limits_network,
+    )
+
+
+def _recorder(
+    plan: SessionPlan, backend: Backend, registration: ProbeRegistration, init_pid: int, log: CappedLog
+) -> Recorder:
+    rules = plan.sandbox.rules
+    paths = PathResolver(rules, plan.sandbox.mounts, MountTable.read(init_pid), backend.masks)
+    translator = Translator(rules, paths, backend.rename_guards)
+    compare = plan.snapshot.compare if plan.snapshot else None
+    return Recorder(registration, translator, plan.sandbox.owner, log, compare)
+
+
+def _notifier(plan: SessionPlan, cgroup: SessionCgroup) -> Notifier | None:
+    if not plan.request.notify:
+        return None
+    environment = {**plan.sandbox.environment, "FUMEHOOD_STATE_DIR": plan.state.path}
+    return Notifier(plan.request.notify, plan.caller, environment, parent(cgroup.folder))
+
+
+def _gateway_listeners(plan: SessionPlan) -> GatewayListeners | None:
+    if not plan.policy.has_gateways:
+        return None
+    from fumehood.session.supervisor.gateways import GatewayListeners
+
+    return GatewayListeners(plan.sandbox, plan.scratch)
+
+
+def _exec_gate(
+    plan: SessionPlan, listener: int | None, init_pid: int, recorder: Recorder, asks: Asks
+) -> ExecGate | None:
+    if listener is None:
+        return None
+    from fumehood.session.approvals.exec_gate import ExecGate
+
+    return ExecGate(listener, plan.sandbox, init_pid, recorder, asks)

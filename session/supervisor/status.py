@@ -19,6 +19,7 @@ _Both = tuple[Summary, Published]
 class StatusPublisher:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.summary = session.summary
         self._counters = session.plan.state.counters
         self._written: _Both | None = None
         self._writer: int | None = None
@@ -27,13 +28,13 @@ class StatusPublisher:
 
     def _current(self) -> Published:
         session = self._session
-        summary, counts = session.summary, dict(session.recorder.counts)
+        summary, counts = self.summary, dict(session.recorder.counts)
         if summary.ended_at:
             counts |= duration_counts(
                 seconds_since_epoch(summary.ended_at) - seconds_since_epoch(summary.started_at)
             )
         gauges = {
-            "leftover_processes": len(session.cgroup.pids(but=session.init_pid))
+            "leftover_processes": len(session.cgroup.pids(but=session.init.pid))
             if summary.state == "kept"
             else 0,
             "asks_pending": len(session.asks),
@@ -41,19 +42,19 @@ class StatusPublisher:
             "record_bytes": self._counters.record_bytes(session.id),
         }
         return Published(
-            session.plan.profile,
-            session.backend_name,
+            summary.profile,
+            summary.backend,
             counts,
             gauges,
             summary.state,
-            session.canary,
-            session.pins.name,
+            session.canary.result,
+            session.manifest.pins,
             is_enforced(session.manifest, self._written[1].attached if self._written else True),
         )
 
     def _news(self) -> _Both | None:
         figures = self._current()
-        both = self._session.summary.with_counts(figures.counts), figures
+        both = self.summary.with_counts(figures.counts), figures
         # A file that was damaged or removed is written again.
         is_stored = both == self._written and self._counters.published(self._session.id)
         return None if is_stored and not self._has_writer_failed else both

@@ -92,7 +92,7 @@ def test_any_event_gives_a_request_and_an_answer_within_their_limits(monkeypatch
     texts = ["", "a\nb", "\0", "\ud800", "😀" * 20_000, "é" * 10_001]
     odd = [None, 1, [], {}, *texts, *({"command": each} for each in (None, [], *texts))]
 
-    def supervisor(name, **fields):
+    def supervisor(fields):
         assert len(json.dumps(fields)) < MAX_REQUEST and "\n" not in fields["summary"]
         return {"text": chance.choice(texts)}
 

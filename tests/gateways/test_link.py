@@ -1,7 +1,6 @@
 """A flood of requests does not fill the socket that the supervisor answers on."""
 
 import asyncio
-import json
 import socket
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ import pytest
 
 from fumehood.gateways.link import GatewayConfig, Link
 from fumehood.policy.model import Policy
+from fumehood.protocol.envelope import decode, encode
 
 pytestmark = pytest.mark.native
 
@@ -25,9 +25,9 @@ def test_a_supervisor_can_answer_all_that_waits_while_the_gateway_is_busy():
             for _ in range(1000):
                 await asyncio.sleep(0)
                 with suppress(BlockingIOError):
-                    tickets.append(json.loads(ours.recv(1000))["ticket"])
+                    tickets.append(decode(ours.recv(1000))[0]["ticket"])
             for ticket in tickets:  # the gateway reads nothing meanwhile, so a full socket would raise
-                ours.send(json.dumps({"ticket": ticket, "is_logged": True}).encode())
+                ours.send(encode({"kind": "reply", "ticket": ticket, "is_logged": True}))
         listening.cancel()
         return logs.result()
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import http.client
-import json
 import socket
 import threading
 
 from fumehood.gateways.link import GatewayConfig, Link, Peer
+from fumehood.protocol.envelope import decode, encode
 from tests.lab import wait_for
 from tests.machine import PATIENCE
 
@@ -38,7 +38,7 @@ class Bench:
         return self
 
     def __exit__(self, *_):
-        self._ours.send(b'{"is_ending": true}')
+        self._ours.send(encode({"kind": "ending"}))
         for thread in self._threads:
             thread.join(PATIENCE)
             assert not thread.is_alive()
@@ -46,12 +46,14 @@ class Bench:
 
     def _supervise(self):
         while data := self._ours.recv(1 << 17):
-            message = json.loads(data)
-            if message["call"] == "deny":
+            message, _ = decode(data)
+            if message["kind"] == "deny":
                 self.denials.append(tuple(message["denial"]))
             elif self.can_log:
-                self.fetches.append(message["fields"])
-            self._ours.send(json.dumps({"ticket": message["ticket"], "is_logged": self.can_log}).encode())
+                self.fetches.append(
+                    {name: value for name, value in message["event"].items() if name != "kind"}
+                )
+            self._ours.send(encode({"kind": "reply", "ticket": message["ticket"], "is_logged": self.can_log}))
 
     def connect(self):
         return socket.create_connection(self.address, PATIENCE)

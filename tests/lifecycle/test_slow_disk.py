@@ -111,14 +111,14 @@ def test_no_write_lands_while_a_reaper_is_at_work(lab):
 
 LATE_FORK = """
 import os, sys, time
-from fumehood.session.workers import Helpers
+from fumehood.session.workers import WorkerProcesses
 
 parent, is_orphaned = os.getpid(), sys.argv[1] == "True"
 def dawdle():
     while is_orphaned and os.getppid() == parent:
         time.sleep(0.01)
 os.register_at_fork(after_in_child=dawdle)
-output, helpers = os.dup(1), Helpers()
+output, helpers = os.dup(1), WorkerProcesses()
 helper = helpers.fork([output], lambda: os.write(output, b"worked"))
 is_orphaned or helpers.outcome(helper, wait=True)
 """

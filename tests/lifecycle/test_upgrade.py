@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import socket
+import struct
 import subprocess
 import sys
 
@@ -84,3 +86,20 @@ def test_a_start_survives_another_versions_reap(lab):
     assert run.status == 1, run.stderr
     assert (lab.root / "reaped").read_text() == "nothing to reap\n"
     assert ((lab.root / "yes").exists(), (lab.outside / "no").exists()) == (True, False)
+
+
+@pytest.mark.native
+def test_a_later_client_is_told_to_restart_for_what_the_supervisor_does_not_know(lab):
+    session = lab.run("true", "--keep").receipt["session"]
+
+    def answer_to(kind):
+        body = json.dumps([kind, {"protocol": 99}]).encode()
+        with socket.socket(socket.AF_UNIX) as supervisor:
+            supervisor.settimeout(PATIENCE)
+            supervisor.connect(str(lab.state / f"live/{session}.socket"))
+            supervisor.sendall(struct.pack("<I", len(body)) + body)
+            return json.loads(supervisor.recv(1 << 16)[4:])
+
+    assert answer_to("asks") == ["asks", {"asks": [], "protocol": 2}]
+    kind, fields = answer_to("from-the-future")
+    assert (kind, "restart the session" in fields["fix"]) == ("error", True)

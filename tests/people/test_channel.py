@@ -99,3 +99,12 @@ tell(errors, stranger, "text" in call("policy"))
     run = lab.python(CLIENT + source, scratch, flags=("--allow-socket", f"{scratch}/supervisor/socket"))
     assert json.loads(run.stdout) == [[True] * 6, True, True]
     assert lab.fumehood("replay", other["session"], "--kind", "call", "--json").stdout == ""
+
+
+def test_it_answers_in_the_version_that_it_is_called_in(lab):
+    source = """
+old, (kind, new) = call("policy"), send(json.dumps(["policy", {"protocol": 2}]).encode())
+refused, _ = send(json.dumps(["grant", {"protocol": 2}]).encode())
+tell(old["text"] == new["text"], kind, new["protocol"], refused)
+"""
+    assert json.loads(lab.python(CLIENT + source).stdout) == [True, "answer", 2, "error"]

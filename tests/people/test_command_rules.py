@@ -173,9 +173,8 @@ def test_an_approval_is_for_that_program_in_that_folder(lab):
 
 @pytest.mark.native
 def test_an_ask_goes_with_ctrl_c_and_a_question_with_its_asker(lab):
-    asker = (
-        f"{sys.executable} -Bc \"from fumehood.protocol.agent_calls import call; call('ask', question='?')\""
-    )
+    source = "from fumehood.protocol.agent_calls import call; call(dict(kind='ask', question='?'))"
+    asker = f'{sys.executable} -Bc "{source}"'
     client = lab.start(f"{asker}; touch made; touch next", "--ask-command", "touch")
     os.kill(waiting(lab)[0]["process"]["pid"], signal.SIGKILL)
     wait_for(lambda: [ask["what"] for ask in lab.json("asks", "list")] == ["touch made"], "the second ask")

@@ -1,0 +1,83 @@
+"""The second half of `run`: runs the command in the session, then reports on it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from fumehood.base.status import EXIT_FAIL_ON
+from fumehood.linux.identity import become
+from fumehood.observer.log.abridged import abridged
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.text import render
+from fumehood.session.client.caller import Caller
+from fumehood.session.client.connection import SessionConnection
+from fumehood.session.client.runner import CommandRunner, Outcome, say
+
+if TYPE_CHECKING:
+    from fumehood.cli.receipt_file import ReceiptFile
+    from fumehood.observer.receipt.model import Receipt
+
+
+class Reporting(NamedTuple):
+    quiet: bool
+    receipt_file: ReceiptFile | None
+    fail_on: Collection[str]
+
+
+def run_in_foreground(
+    connection: SessionConnection,
+    supervisor_pid: int | None,
+    caller: Caller,
+    command: Sequence[str],
+    reporting: Reporting,
+) -> int:
+    runner = CommandRunner(connection, caller, command)
+    if os.geteuid() == 0:
+        become(caller.user)
+    outcome = runner.wait()
+    if reporting.receipt_file or reporting.fail_on or not reporting.quiet:
+        outcome = _report(_receipt(connection, outcome), outcome, reporting)
+    if not outcome.is_supervised:
+        _await_supervisor(connection, supervisor_pid)
+    return outcome.leave()
+
+
+def _receipt(connection: SessionConnection, outcome: Outcome) -> Receipt:
+    with open(connection.log, "rb") as log:
+        name, stretches = f"the log of session {connection.session}", outcome.file_stretches
+        reader = abridged(log.fileno(), stretches, name) if stretches else LogReader(log, name)
+        return fold_receipt(reader, is_supervised=outcome.is_supervised)
+
+
+def _report(receipt: Receipt, outcome: Outcome, reporting: Reporting) -> Outcome:
+    if not reporting.quiet:
+        say(render(receipt, brief=True))
+    if reporting.receipt_file:
+        reporting.receipt_file.write(receipt)
+    if outcome.status == 0 and (met := _conditions_met(receipt).intersection(reporting.fail_on)):
+        say(f"fumehood: exiting with {EXIT_FAIL_ON} for --fail-on {','.join(sorted(met))}\n")
+        return outcome._replace(status=EXIT_FAIL_ON)
+    return outcome
+
+
+def _conditions_met(receipt: Receipt) -> set[str]:
+    facts = {
+        "denied": receipt["denied"],
+        "incomplete": not receipt["complete"],
+        "leftovers": receipt["leftovers"]
+        or any(each["state"] != "removed" for each in receipt["containers"]),
+    }
+    return {condition for condition, is_met in facts.items() if is_met}
+
+
+def _await_supervisor(connection: SessionConnection, child: int | None) -> None:
+    """So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours."""
+    while connection.supervisor.receive()["kind"] != "closed":
+        pass
+    if child:
+        with suppress(ChildProcessError):
+            os.waitpid(child, 0)
