@@ -9,7 +9,6 @@ from contextlib import suppress
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import COULD_NOT_TELL, EXIT_FAILED
 from fumehood.base.version import VERSION
-from fumehood.cli.invocation import HANDOFF_FLAG, Invocation, Parser
 
 COMMANDS = {
     "run": "run a command in a new session, then print its receipt",
@@ -65,6 +64,12 @@ def _dispatch(arguments: list[str]) -> int:
         return 0 if name else COULD_NOT_TELL
     if name not in COMMANDS:
         raise FumehoodError(f"there is no command '{name}'", f"Use one of: {', '.join(COMMANDS)}.")
+    import argparse
+
+    from fumehood.cli.invocation import HANDOFF_FLAG, Invocation, Parser
+
+    # Python ships no translations of argparse, and the search for them costs each start 2 ms.
+    argparse._ = str  # type: ignore[attr-defined]
     is_handed_off = len(arguments) == 3 and arguments[1] == HANDOFF_FLAG
     invocation = Invocation.taken_over(arguments[2]) if is_handed_off else Invocation(arguments)
     parser = Parser(name, COMMANDS[name])

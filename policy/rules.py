@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from fumehood.base.paths import ancestors, is_within, lineage
@@ -152,6 +152,8 @@ class Rules:
                 self._at.setdefault((rule.action, rule.path), []).append(rule)
         # Those of deny-read, then those of deny-write. Each pattern has a rule for each action it refuses.
         self.globs = [self._glob_set(hides) for hides in (True, False)]
+        # A start asks about the same few paths again and again.
+        self.decide = lru_cache(maxsize=512)(self._decide)
 
     def _glob_set(self, hides: bool) -> GlobSet[dict[Action, Rule]]:
         patterns: dict[tuple[str, tuple[Segment, ...]], dict[Action, Rule]] = {}
@@ -160,7 +162,7 @@ class Rules:
                 patterns.setdefault((rule.path, rule.glob), {}).setdefault(rule.action, rule)
         return GlobSet((*pattern, rules) for pattern, rules in patterns.items())
 
-    def decide(self, action: Action, path: str) -> Rule:
+    def _decide(self, action: Action, path: str) -> Rule:
         """For a path on the host."""
         at = self._at
         covering = [rule for place in ("", path, *ancestors(path)) for rule in at.get((action, place), ())]

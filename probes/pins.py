@@ -12,6 +12,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
+from io import BufferedReader
 
 from fumehood.linux import libc, mounts
 from fumehood.probes import libbpf
@@ -53,9 +54,8 @@ def locked() -> Iterator[None]:
         yield
 
 
-def _object_code(name: str) -> bytes:
-    with open(os.path.join(os.path.dirname(__file__), f"{name}.bpf.o"), "rb") as file:
-        return file.read()
+def _open_object(name: str) -> BufferedReader:
+    return open(os.path.join(os.path.dirname(__file__), f"{name}.bpf.o"), "rb")
 
 
 def _fits_kernel(program: libbpf.Program, kernel: libbpf.KernelTypes) -> bool:
@@ -86,7 +86,8 @@ class Pins:
     @classmethod
     @cache
     def of_object(cls, object_name: str) -> "Pins":
-        return cls(f"{object_name}-{hashlib.sha256(_object_code(object_name)).hexdigest()[:16]}")
+        with _open_object(object_name) as file:
+            return cls(f"{object_name}-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}")
 
     def is_loaded(self) -> bool:
         return os.path.isdir(f"{self._folder}/maps")
@@ -94,7 +95,9 @@ class Pins:
     def load(self) -> None:
         draft = self._folder + _DRAFT
         _remove_tree(draft)
-        with closing(libbpf.Object(_object_code(self.name.partition("-")[0]))) as compiled:
+        with _open_object(self.name.partition("-")[0]) as file:
+            code = file.read()
+        with closing(libbpf.Object(code)) as compiled:
             programs = []
             with closing(libbpf.KernelTypes()) as kernel:
                 for program in compiled.programs():

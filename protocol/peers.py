@@ -11,7 +11,7 @@ from fumehood.linux.signals import wait_for
 
 _CREDENTIALS = struct.Struct("iII")
 _SO_PEERPIDFD = 77
-_AGENT_LEAF = re.compile(r"/fumehood-\w+/agent( \(deleted\))?$")
+_AGENT_LEAF = r"/fumehood-\w+/agent( \(deleted\))?$"
 
 
 def has_gone(connection: socket.socket) -> bool:
@@ -35,4 +35,4 @@ def peer_of(connection: socket.socket) -> tuple[int, int] | None:
 
 
 def is_in_a_session(pid: int) -> bool:
-    return _AGENT_LEAF.search(cgroup_of(pid)) is not None
+    return re.search(_AGENT_LEAF, cgroup_of(pid)) is not None

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 
 
 _CONDITIONS = ("denied", "incomplete", "leftovers")
-_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 _MAX_LABEL_VALUE = 1024
 
 
 def _word(text: str) -> str:
-    if not _WORD.fullmatch(text):
+    if not re.fullmatch(_WORD, text):
         raise argparse.ArgumentTypeError(
             f"'{text}' is not 1 to 64 letters, digits, dots, dashes or underscores"
         )

@@ -24,7 +24,7 @@ _COMMAND_WIDTH, _REDACTED_WIDTH = 500, 8192
 _DISK = HostDisk()
 # No hint suggests one of these as a whole: they hold keys, start-up files or folders on PATH.
 _SHARED_BY_MANY_TOOLS = (".cache", ".cargo", ".config", ".local", ".local/share", ".local/state", "go")
-_GIT_OBJECT = re.compile(r"/objects/(?:[0-9a-f]{2}|pack|info)/")
+_GIT_OBJECT = r"/objects/(?:[0-9a-f]{2}|pack|info)/"
 
 
 class Denial(NamedTuple):
@@ -94,7 +94,7 @@ def outside_process(action: int, pid: int) -> Denial:
 
 def is_optional_link(flags: int, paths: list[str]) -> bool:
     """A local `git clone` tries to link each object, and copies when told EXDEV. Nothing was withheld."""
-    return bool(flags & layout.FLAG_LINK and _GIT_OBJECT.search(paths[0]))
+    return bool(flags & layout.FLAG_LINK and re.search(_GIT_OBJECT, paths[0]))
 
 
 def _shedding(rule: Rule, path: str) -> Denial:

@@ -12,13 +12,12 @@ from fumehood.enforce.resolve.host_defaults import HARMLESS_DEVICES
 from fumehood.observer.live import denials
 from fumehood.observer.live.denials import Denials
 from fumehood.observer.live.disk import HostDisk
-from fumehood.policy.hosts import HostRules, refusal
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import Action, Rules
 from fumehood.state.policy_info import SessionPolicyInfo
 
-_ENDPOINT = re.compile(r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
-_OWN_FILES = re.compile(r"/dev/(?:std(?:in|out|err)|fd/\d+)|/proc/self/\w+")
+_ENDPOINT = r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})"
+_OWN_FILES = r"/dev/(?:std(?:in|out|err)|fd/\d+)|/proc/self/\w+"
 
 
 class Answer(NamedTuple):
@@ -46,6 +45,9 @@ def _of_endpoint(policy: Policy, target: str, name: str, port: int) -> Answer:
         return Answer("connect", target, False, denial.rule, hint=denial.hint)
     if not policy.limits_network:
         return Answer("connect", target, True, "default: any IP address")
+    # Slow to import. A supervisor with a limited network has it already, for its gateway.
+    from fumehood.policy.hosts import HostRules, refusal
+
     if rule := HostRules(policy).rule_for(name, port):
         return Answer("connect", target, True, rule, policy.sources.get(rule))
     rule, hint = refusal(policy, name, port)
@@ -54,9 +56,9 @@ def _of_endpoint(policy: Policy, target: str, name: str, port: int) -> Answer:
 
 def without_path(policy: Policy, action: Action, target: str) -> Answer | None:
     """For the targets that are not to be resolved."""
-    if action == "connect" and (endpoint := _ENDPOINT.fullmatch(target)):
+    if action == "connect" and (endpoint := re.fullmatch(_ENDPOINT, target)):
         return _of_endpoint(policy, target, endpoint[1].strip("[]"), int(endpoint[2]))
-    if action in ("write", "read") and (target in HARMLESS_DEVICES or _OWN_FILES.fullmatch(target)):
+    if action in ("write", "read") and (target in HARMLESS_DEVICES or re.fullmatch(_OWN_FILES, target)):
         return Answer(action, target, True, "default: harmless devices, and the process's own files")
     return None
 

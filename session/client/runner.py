@@ -15,11 +15,11 @@ from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
 from fumehood.linux.signals import JOB_SIGNALS, TERMINAL_STOPS, SignalQueue, take_default_action, wait_for
 from fumehood.session.client.caller import Caller, check_descriptors, current_folder
 from fumehood.session.client.connection import SessionConnection
-from fumehood.session.client.relay import Relay
 from fumehood.session.client.terminal import Terminal, open_controlling, terminal_numbers
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import Closed, Failure, Finished, InitToClient, Launch
+    from fumehood.session.client.relay import Relay
 
 # A terminal sends these to a whole job. The others are meant for one process.
 _FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
@@ -91,6 +91,8 @@ class CommandRunner:
         for warning in prepared["warnings"]:
             say(FumehoodError(*warning).lines())
         if masters:
+            from fumehood.session.client.relay import Relay
+
             keyboard, screen = known.get(0, terminals[0]), known.get(1, known.get(2, terminals[0]))
             self._relay = Relay(masters[0], keyboard, screen, is_piped=not self._wants_terminal)
             self._terminal = self._relay
