@@ -46,6 +46,9 @@ class Services:
             self._output(f"curl -sS --cacert {self.world.certificate} https://site.test/hello") == "hello\n"
         )
         assert self._output("curl -sS -o /dev/null -w %{http_code} http://other.test/hello") == "403"
+        for host in ("xn--bcher-kva.test", "bücher.test"):
+            foreign = f"--request-target http://{host}/ -H 'Host: {host}' http://site.test/"
+            assert self._output(f"curl -sS -o /dev/null -w %{{http_code}} {foreign}") in ("400", "403")
         assert KEY not in self._output('curl -sS "$SITE_URL/echo"')
         assert [each.path for each in self.world.requests] == ["/hello", "/hello", "/v1/echo"]
         assert self.world.requests[-1].headers["Authorization"] == f"Bearer {KEY}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -71,6 +72,7 @@ def use_agent_calls(lab, client):
     assert client.call("check_path", action="write", target="new").startswith("allowed")
     assert client.call("check_path", action="exec", target="cat").startswith("allowed")
     assert client.call("check_path", action="connect", target="other.test:80").startswith("denied")
+    assert client.call("check_path", action="connect", target="bücher.test:80").startswith("denied")
     assert "action" in client.call("check_path", action="no such", target="new")
     assert str(lab.outside / "no") in client.call("recent_denials")
     assert "app-old/no" in client.call("receipt")
@@ -135,6 +137,17 @@ def test_nor_does_a_plain_one_which_loads_less(lab, installed, flags):
         succeed(lab, "stop", held.id)
     held.assert_gone()
     assert lab.json("show", held.id)["complete"]
+
+
+def test_nor_do_clients_that_relay_a_terminal(lab, installed):
+    def on_terminal(line):
+        return start(lab, ["script", "-qec", shlex.join(map(str, line)), "/dev/null"])
+
+    run = on_terminal(installed.run_line(lab, "echo ready; read line", "--keep", "--name", "kept"))
+    joined = on_terminal([installed.command, "exec", "kept", "--", "sh", "-c", "echo ready; read line"])
+    installed.remove()
+    finish(joined)
+    finish(run)
 
 
 def test_nor_does_the_exporter(lab, installed):
