@@ -25,6 +25,7 @@ ENTRIES = (
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "gateways/test_keys.py::test_the_upstream_gets_the_key_and_cannot_hand_it_back",
     "gateways/test_proxy.py::test_a_host_is_reached_only_when_it_is_listed",
+    "guards/test_mutants.py",
     "host/test_choice.py::test_doctor_and_auto_agree",
     "install/test_demo.py::test_it_ends_on_a_receipt_and_leaves_nothing",
     "lifecycle/test_floor_plan.py::test_the_owner_sees_the_tree_its_figures_and_who_holds_the_port",

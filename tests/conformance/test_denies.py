@@ -89,10 +89,12 @@ def trial(setup):
             lab.file("app/later/.env")
             lab.file("app/fresh", "replaced\n").rename(lab.root / ".env")
             outcomes["new"] = agent.attempt({**NEW_PATHS, "read a later match": "get('later/.env')"})
+            # A file that was never masked will not be masked anew, and the wait would not end.
+            is_masked = lab.backend == "namespace" and outcomes["reads"]["a hidden file"] != "ok"
             outcomes["replaced"] = agent.one(
                 "import time\nwhile not os.path.stat.S_ISSOCK(os.stat('.env').st_mode): time.sleep(0.05)\n"
                 "get('.env')"
-                if lab.backend == "namespace"
+                if is_masked
                 else "get('.env')"
             )
         yield lab, outcomes, agent.run
