@@ -270,7 +270,7 @@ class Translator:
                 return
             rule = self.authority(decided)
             self._note_miss(decided, path, record)
-        if old_path and (flags & layout.FLAG_PINNED or self.rules.policy.audit):
+        if old_path and (flags & layout.FLAG_GUARDED or self.rules.policy.audit):
             self._check_source(old_path, record)
         event = _file_event(record, self._time(record), path, rule, old_path)
         if flags & _DETAILED:
@@ -382,7 +382,7 @@ class Translator:
             return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
         if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
             return None
-        if record.flags & layout.FLAG_PINNED and (denial := self._denials.of_shedding(paths)):
+        if record.flags & layout.FLAG_GUARDED and (denial := self._denials.of_shedding(paths)):
             return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:

@@ -46,7 +46,7 @@ enum flag {
 	FLAG_ARGV_CUT = 1 << 5,
 	FLAG_UNRESOLVED = 1 << 6, // a path still holds links or ".."
 	FLAG_FOLLOW = 1 << 7, // the call follows a link in the last name
-	FLAG_PINNED = 1 << 8, // it would move or replace what a rule names; or, of a rename, it did
+	FLAG_GUARDED = 1 << 8, // it would move or replace what a rule names; or, of a rename, it did
 	FLAG_MAY_CREATE = 1 << 9,
 	FLAG_ENTRY = 1 << 10, // the call adds or removes a name, so it needs the folder
 	FLAG_UNTIMED = 1 << 11, // a store through this mapping changes no timestamp

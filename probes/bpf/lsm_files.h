@@ -37,7 +37,7 @@ INLINE void record(struct work *w, enum kind kind, u32 detail)
 
 INLINE int deny_shedding(struct work *w)
 {
-	w->event.flags |= FLAG_PINNED;
+	w->event.flags |= FLAG_GUARDED;
 	return deny(w, ACTION_WRITE);
 }
 

@@ -277,7 +277,7 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 		return;
 	if (w->result >= 0) {
 		if (w->guarded || !(w->event.verdict & VERDICT_ALLOW))
-			w->event.flags |= FLAG_PINNED;
+			w->event.flags |= FLAG_GUARDED;
 		report_audited(w, ACTION_WRITE);
 	}
 	look_up_entry(w, &w->before.to, call->new_descriptor, call->new_path, LOOKUP_PARENT);
