@@ -3,13 +3,14 @@
 A test that takes `lab` runs on each back end, as an ordinary user and as uid 0. Markers narrow that.
 """
 
+import fcntl
 import os
 import time
 from collections import Counter
 
 import pytest
 
-from tests import machine, quick
+from tests import machine, selection
 from tests.footprint import footprint
 from tests.lab import Lab
 
@@ -19,23 +20,16 @@ MARKERS = (
     "backend(name): only on this back end",
     "user(name): only as this user",
     "guest(*names): only in a guest, or in these; for what needs another kernel or could harm a host",
-    "native: never in a guest; for what emulation makes too slow, or no kernel changes",
+    "native: in a guest only if tests/selection.py lists it; for what is slow there, or no kernel changes",
     "privileged: needs root and a back end, though it takes no lab",
     "long: only with --long",
-    "every_setup: in each guest as both users, even without --every-setup",
+    "alone: on a module whose tests count what the whole machine holds, so no other may run beside it",
 )
-# Emulation is too slow for every combination, so the guests share them out: each back end runs on both
-# kernels, and as both users.
-_SHARE = {
-    "6.1": {"bpf-lsm": "nobody", "namespace": "root"},
-    "6.12-systemd": {"bpf-lsm": "root"},
-    "6.12-no-bpf": {"namespace": "nobody"},
-}
 _LEFT_OUT = pytest.StashKey[Counter]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="run the tests that tests/quick.py lists")
+    parser.addoption("--quick", action="store_true", help="run the tests of `make check`")
     parser.addoption("--long", action="store_true", help="run the long tests, and only those")
     parser.addoption("--every-setup", action="store_true", help="in a guest, each test as each user")
 
@@ -48,7 +42,7 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(collection_path, config):
     if config.getoption("quick") and collection_path.match("test_*.py"):
-        return not quick.has_file(collection_path) or None
+        return not selection.has_file(selection.QUICK, collection_path) or None
     return None
 
 
@@ -62,6 +56,20 @@ def pytest_generate_tests(metafunc):
 def setup(request):
     """(back end, user). A module's fixture can make one Lab of it, to try many cases in one session."""
     return request.param
+
+
+@pytest.fixture(scope="module", autouse=True)
+def turn(request, tmp_path_factory):
+    """Workers share the machine, except with a module marked `alone`, which queues for all of it."""
+    if not hasattr(request.config, "workerinput"):
+        yield
+        return
+    folder = tmp_path_factory.getbasetemp().parent
+    with open(folder / "machine.lock", "w") as lock:
+        with open(folder / "queue.lock", "w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture
@@ -86,15 +94,18 @@ def _is_meant(item):
     )
 
 
-def _is_another_guests(item):
-    backend, user = _setup_of(item)
-    is_wanted = any(item.get_closest_marker(name) for name in ("guest", "long", "every_setup"))
-    if is_wanted or item.config.getoption("every_setup") or machine.GUEST not in _SHARE:
-        return False
-    if item.get_closest_marker("user"):
-        # It runs in 6.1 and on the host, whose kernel is the newer one for this back end.
-        return machine.GUEST == "6.12-no-bpf"
-    return _SHARE[machine.GUEST].get(backend) != user
+def _is_listed_for_this_guest(item):
+    entries = selection.IN_GUESTS.get((machine.GUEST, *(_setup_of(item) or ())), ())
+    return selection.has_test(entries, item)
+
+
+def _is_worth_a_guests_time(item):
+    if item.config.getoption("every_setup") or any(map(item.get_closest_marker, ("guest", "long"))):
+        return True
+    guest, backend, user = selection.MAIN_SETUP
+    setup = _setup_of(item)
+    is_main = guest == machine.GUEST and setup[0] == backend
+    return is_main and (setup[1] == user or bool(item.get_closest_marker("user")))
 
 
 def _reason_to_leave_out(item):
@@ -103,14 +114,16 @@ def _reason_to_leave_out(item):
         return "are on the other side of --long (`make test-long`)"
     if guest and not (machine.GUEST and (not guest.args or machine.GUEST in guest.args)):
         return "need a guest (`make test`)"
+    if _is_listed_for_this_guest(item):
+        return None
     if machine.GUEST and item.get_closest_marker("native"):
         return "run on the host alone"
     if (setup or item.get_closest_marker("privileged")) and not machine.backends():
         return "need root and a kernel that can run a session (`make test`)"
     if setup and setup[0] not in machine.backends():
         return f"need the {setup[0]} back end (`make test` runs them in another guest)"
-    if setup and _is_another_guests(item):
-        return "run in another guest (--every-setup runs them here too)"
+    if setup and machine.GUEST and not _is_worth_a_guests_time(item):
+        return "run in another guest or on the host (--every-setup runs them here too)"
     return None
 
 
@@ -118,7 +131,7 @@ def pytest_collection_modifyitems(config, items):
     if machine.STRICT and not machine.backends():
         raise pytest.UsageError("no session can run here: see `fumehood doctor`")
     if config.getoption("quick"):
-        items[:] = [item for item in items if quick.has_test(item.path, item.originalname)]
+        items[:] = [item for item in items if selection.has_test(selection.QUICK, item)]
     reasons = {item: _reason_to_leave_out(item) for item in items if _is_meant(item)}
     config.stash[_LEFT_OUT].update(filter(None, reasons.values()))
     items[:] = [item for item, reason in reasons.items() if reason is None]

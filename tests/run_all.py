@@ -33,6 +33,8 @@ REPORTING = ("--durations=10", "--tb=short", "--color=no")
 CORES = len(os.sched_getaffinity(0))
 # A test spends part of its time waiting, hence one more. A file stays whole, to share its fixtures.
 SIDE_BY_SIDE = (f"--numprocesses={min(CORES + 1, 8)}", "--dist=loadfile")
+# Beside the guests, which are busy all the time.
+HOST_WORKERS = (f"--numprocesses={min(max(CORES // 2, 2), 8)}", "--dist=loadfile")
 # Emulated CPUs that share a core wait for each other's locks.
 GUEST_CPUS = "2" if CORES >= 6 else "1"
 NO_TESTS_RAN = 5
@@ -45,7 +47,7 @@ def command_of(name, arguments):
     if name == "quick":
         return [*STRICT, *PYTEST, *REPORTING, *SIDE_BY_SIDE, "--quick", *arguments]
     if name == "host":
-        return [*STRICT, *PYTEST, *REPORTING, *arguments]
+        return [*STRICT, *PYTEST, *REPORTING, *HOST_WORKERS, *arguments]
     guest = (sys.executable, "-m", "tests.guests", "run", name, "--cpus", GUEST_CPUS, "--")
     return [*guest, *STRICT, *GUEST_PYTEST, *REPORTING, *arguments]
 

@@ -18,7 +18,7 @@ from tests.conformance.attempts import agent_in, attempt
 from tests.conformance.disk import snapshot
 from tests.lab import PYTHON, wait_for
 
-pytestmark = pytest.mark.every_setup
+pytestmark = pytest.mark.alone
 
 
 def _succeeded(outcomes):

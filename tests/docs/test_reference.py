@@ -100,10 +100,10 @@ def source_nodes():
 
 
 def code_of_gap(node):
-    """The expression for the code, if the node is `Gap(CODE, …)` or has the fields `code` and `text`."""
+    """The expression for the code, if the node makes or adds a gap, or has the fields `code` and `text`."""
     if isinstance(node, ast.Call):
-        if node.args and ast.unparse(node.func).rpartition(".")[2] == "Gap":
-            return node.args[0]
+        if node.args[1:] and ast.unparse(node.func).endswith(("Gap", "add_gap")):
+            return node.args[-2]
         fields = {each.arg: each.value for each in node.keywords}
     elif isinstance(node, ast.Dict):
         fields = dict(zip((getattr(key, "value", None) for key in node.keys), node.values, strict=True))

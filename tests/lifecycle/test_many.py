@@ -16,7 +16,7 @@ from tests.lifecycle.trial import denials_in
 from tests.lifecycle.watch import Held, Metrics, abandon, keep, succeed, wait_for_start
 from tests.machine import PATIENCE
 
-pytestmark = pytest.mark.user("nobody")
+pytestmark = [pytest.mark.user("nobody"), pytest.mark.alone]
 
 # How many start at a time. All of them live at once.
 BATCH = 10

@@ -16,7 +16,7 @@ from tests.lifecycle.watch import Held, Metrics, read_line, server, succeed
 from tests.machine import FUMEHOOD, PATIENCE
 from tests.upgrades.installation import CURRENT, copy_package
 
-pytestmark = pytest.mark.user("nobody")
+pytestmark = [pytest.mark.user("nobody"), pytest.mark.alone]
 
 START = "import sys; sys.path.insert(0, {!r}); from fumehood.cli.main import main; sys.exit(main())"
 # The supervisor makes its scratch folder after it has loaded the programs, and before it enters them.

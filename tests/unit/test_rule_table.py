@@ -9,7 +9,7 @@ import pytest
 
 from fumehood.base.documents import parse_toml
 from fumehood.cli.invocation import Parser
-from fumehood.cli.rule_flags import add_rule_flags, gather_rules
+from fumehood.cli.rule_flags import add_rule_flags, rules_in_flags
 from fumehood.enforce.resolve.provision import provision
 from fumehood.observer.learn.recorded_rules import own_rules
 from fumehood.policy import kinds
@@ -21,7 +21,6 @@ from fumehood.policy.sources.schema import json_schema
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
 from fumehood.policy.table import POLICY_ROWS, ROWS
-from fumehood.session.client.caller import find_caller
 
 pytestmark = pytest.mark.native
 
@@ -66,8 +65,7 @@ def test_a_flag_means_what_its_key_does(field):
     add_rule_flags(parser)
     values = row.example if isinstance(row.example, list) else [row.example]
     words = [word for each in values for word in (row.flag, str(each))] if row.metavar else [row.flag]
-    gathered = gather_rules(parser.parse_args(words), find_caller(), [])
-    assert gathered.rule_sources[-1] == example_of(field), shlex.join(words)
+    assert rules_in_flags(parser.parse_args(words)) == example_of(field), shlex.join(words)
     assert row.help and f"  {row.flag} {row.metavar}".rstrip() in parser.format_help()
 
 

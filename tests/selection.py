@@ -1,13 +1,14 @@
-"""What `make check` runs: the main job of every area, in about two minutes on two cores.
+"""Which tests `make check` runs, and which of them are worth an emulated guest's time in `make test`.
 
-An entry is a folder, a file or FILE::TEST. tests/unit/test_quick.py fails if one names nothing, or if a
-folder of tests has none.
+An entry is a folder, a file or FILE::TEST. tests/unit/test_selection.py fails if one names nothing.
 """
 
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
-ENTRIES = (
+
+# The main job of every area, in about two minutes on two cores.
+QUICK = (
     "unit",
     "agents/test_hook.py::test_bad_input_gives_status_0_and_no_answer",
     "agents/test_mcp.py::test_the_tools_tell_of_the_session",
@@ -52,18 +53,60 @@ ENTRIES = (
     "wrapper/test_terminal.py::test_keys_resize_and_job_control",
 )
 # These need a virtual machine.
-FOLDERS_LEFT_OUT = ("vagrant", "witness")
+FOLDERS_NOT_IN_QUICK = ("vagrant", "witness")
+
+# What differs between kernels: the hooks, Landlock, idmapped mounts and the probes' field offsets.
+_KERNEL_CORE = (
+    "conformance/test_denies.py::test_each_is_refused",
+    "conformance/test_denies.py::test_each_denial_names_its_rule",
+    "conformance/test_denies.py::test_the_denied_files_are_as_they_were",
+    "conformance/test_denies.py::test_the_work_beside_them_goes_on",
+    "conformance/test_record.py::test_changes_are_net_changes",
+    "conformance/test_sockets.py::test_only_allowed_sockets_are_reached",
+    "conformance/test_sockets.py::test_abstract_sockets_are_refused_or_a_named_gap",
+    "conformance/test_sockets.py::test_engines_stay_refused_when_they_make_their_socket_anew",
+    "conformance/test_spawns.py::test_a_denied_program_does_not_run",
+    "conformance/test_spellings.py",
+    "conformance/test_tampering.py",
+    "conformance/test_writes.py",
+)
+# Tests marked `native` that show each feature on bpf-lsm, which not every host can load.
+_FEATURES = (
+    "conformance/test_record.py::test_what_will_run_later_is_flagged",
+    "gateways/test_clients.py::test_the_gateways_serve_no_one_outside_the_session",
+    "gateways/test_clients.py::test_a_server_outside_the_session_gets_its_secret_on_loopback",
+    "gateways/test_clients.py::test_an_audit_teaches_a_policy_that_lets_the_same_fetch_through",
+    "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
+    "gateways/test_docker_sessions.py::test_only_its_own_session_is_served",
+    "lifecycle/test_leftovers.py::test_a_timeout_kills_a_command_that_ignores_it",
+    "lifecycle/test_metrics.py::test_the_sums_equal_the_receipts_and_anyone_may_read_them",
+    "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
+    "records/test_evidence.py::test_a_record_travels_and_tampering_shows",
+    "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
+    "records/test_snapshots.py::test_a_repository_goes_back_whole_or_not_at_all",
+    "upgrades/test_release_sessions.py::test_a_session_that_it_abandoned_is_reaped",
+    "wrapper/test_statuses.py",
+)
+# By guest, back end and user. A guest also runs every test marked `guest`.
+IN_GUESTS = {
+    ("6.1", "bpf-lsm", "nobody"): _FEATURES,
+    ("6.1", "namespace", "root"): _KERNEL_CORE,
+    ("6.12-systemd", "bpf-lsm", "root"): _KERNEL_CORE,
+    ("6.12-no-bpf", "namespace", "nobody"): _KERNEL_CORE,
+}
+# Here every test that is not marked `native` runs too.
+MAIN_SETUP = ("6.1", "bpf-lsm", "nobody")
 
 
-def _tests_listed(path):
+def _names(entries, path):
     """The names listed for this file; "" stands for all of its tests."""
-    parts = (entry.partition("::") for entry in ENTRIES)
+    parts = (entry.partition("::") for entry in entries)
     return {name for place, _, name in parts if path.resolve().is_relative_to(TESTS / place)}
 
 
-def has_file(path):
-    return bool(_tests_listed(path))
+def has_file(entries, path):
+    return bool(_names(entries, path))
 
 
-def has_test(path, name):
-    return not _tests_listed(path).isdisjoint(("", name))
+def has_test(entries, item):
+    return not _names(entries, item.path).isdisjoint(("", item.originalname))
