@@ -71,8 +71,8 @@ class Header(SessionFacts):
     cwd: NotRequired[str]
     linked: NotRequired[list[LinkedFile]]
     snapshot: NotRequired[SnapshotFacts | None]
-    traceparent: NotRequired[str | None]
-    tracestate: NotRequired[str | None]
+    traceparent: NotRequired[object]  # the caller's; one that is not valid is passed over
+    tracestate: NotRequired[object]
 
 
 class Seal(TypedDict):

@@ -65,7 +65,7 @@ class Table:
     def shape(self, definition, indent=""):
         rows = []
         for name, hint, is_required in fields_of(definition):
-            if name == "kind":
+            if name == "kind" or hint is object:
                 continue
             checks = [self.check(choice) for choice in choices_of(hint)]
             types = [each for each, _ in checks] + ["Absent"] * (not is_required)
@@ -139,6 +139,8 @@ class Schema:
         if is_typeddict(hint):
             self.definitions[hint.__name__] = self.of_object(hint)
             return {"$ref": f"#/$defs/{hint.__name__}"}
+        if hint is object:
+            return {}
         if hint in JSON_TYPES:
             return {"type": JSON_TYPES[hint]}
         if origin in (Union, UnionType):

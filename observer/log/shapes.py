@@ -66,8 +66,6 @@ HEADER: Shape = (
     ("cwd", (str, Absent), None),
     ("linked", (list, Absent), _LINKED_FILE),
     ("snapshot", (dict, NoneType, Absent), _SNAPSHOT_FACTS),
-    ("traceparent", (str, NoneType, Absent), None),
-    ("tracestate", (str, NoneType, Absent), None),
 )
 
 SHAPES: dict[str, Shape] = {

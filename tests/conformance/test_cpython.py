@@ -30,6 +30,7 @@ def _compare(lab, modules):
 
 @pytest.mark.user("nobody")
 @pytest.mark.native
+@pytest.mark.long
 def test_files_and_processes(lab):
     _compare(lab, (*FILES, *MORE_FILES, *PROCESSES))
 

@@ -31,18 +31,18 @@ def _verdict(rule, *rest, whole=_verdict):
     return whole(rule, *rest)
 """
 _IN_THE_MOUNT_PLAN = """
-def _plan_without_guard(self, setting, *rest, whole=Plan.__init__):
-    policy = setting.rules.policy
-    rules = type(setting.rules)(policy._replace({lifted}))
-    paths = {{path: rule for path, rule in setting.matches.paths.items() if not ({covers})}}
-    whole(self, setting._replace(rules=rules, matches=setting.matches._replace(paths=paths)), *rest)
+def _plan_without_guard(self, sandbox, *rest, whole=MountPlan.__init__):
+    policy = sandbox.rules.policy
+    rules = type(sandbox.rules)(policy._replace({lifted}))
+    paths = {{path: rule for path, rule in sandbox.matches.paths.items() if not ({covers})}}
+    whole(self, sandbox._replace(rules=rules, matches=sandbox.matches._replace(paths=paths)), *rest)
 
-Plan.__init__ = _plan_without_guard
+MountPlan.__init__ = _plan_without_guard
 """
 # By back end: the definition that is wrapped, wherever it lies, and the code to add to its module.
 _MUTATIONS = {
     "bpf-lsm": ("def _verdict(rule: Rule,", _IN_THE_RULE_TABLE),
-    "namespace": ("class Plan:", _IN_THE_MOUNT_PLAN),
+    "namespace": ("class MountPlan:", _IN_THE_MOUNT_PLAN),
 }
 
 

@@ -15,7 +15,10 @@ from tests.lab import Lab
 pytestmark = [pytest.mark.native, pytest.mark.privileged]
 
 
-@pytest.fixture(scope="module", params=ROUTES)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(route, marks=[] if route == "wheel" else pytest.mark.long) for route in ROUTES],
+)
 def venv(request):
     with tempfile.TemporaryDirectory(prefix="fhtest-install-") as folder:
         top = Path(folder).resolve()

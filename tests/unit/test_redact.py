@@ -137,7 +137,7 @@ def test_no_repetition_makes_it_hang():
     units = ["key", "a", "-", " ", "key=", 'key="', "key=\\\"'", "://a:", "a:", "curl ", "-u", " -u", "\0-u"]
     units += ["sk-", "-H", "set ", "-key ", "'", "\\\n", "1", "hf_a", "https://a", KEY[:35], "tokeniz"]
     source = f"""
-from fumehood.observer.redact import redact
+from fumehood.observer.log.redact import redact
 for unit in {units!r}:
     redact(["sh", "curl key " + unit * (200_000 // len(unit))], is_cut=True)
 """
