@@ -31,7 +31,7 @@ _LEFT_OUT = pytest.StashKey[Counter]()
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run the tests of `make check`")
     parser.addoption("--long", action="store_true", help="run the long tests, and only those")
-    parser.addoption("--every-setup", action="store_true", help="in a guest, each test as each user")
+    parser.addoption("--every-setup", action="store_true", help="in a guest, ration no test")
 
 
 def pytest_configure(config):
@@ -52,15 +52,31 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("setup", setups, ids="-".join, indirect=True, scope="module")
 
 
+@pytest.fixture(scope="session")
+def idle_sessions():
+    """Labs that each hold a kept session. Under emulation, attaching the probes takes half of a start."""
+    labs = []
+    yield labs
+    for lab in labs:
+        lab.close()
+
+
 @pytest.fixture(scope="module")
-def setup(request):
+def setup(request, idle_sessions):
     """(back end, user). A module's fixture can make one Lab of it, to try many cases in one session."""
+    is_wanted = machine.GUEST and request.param[0] == "bpf-lsm"
+    if is_wanted and not idle_sessions and not request.node.get_closest_marker("alone"):
+        idle_sessions.append(lab := Lab("bpf-lsm", "nobody"))
+        assert lab.run("true", "--keep").status == 0
     return request.param
 
 
 @pytest.fixture(scope="module", autouse=True)
-def turn(request, tmp_path_factory):
+def turn(request, tmp_path_factory, idle_sessions):
     """Workers share the machine, except with a module marked `alone`, which queues for all of it."""
+    is_alone = request.node.get_closest_marker("alone")
+    while is_alone and idle_sessions:
+        idle_sessions.pop().close()
     if not hasattr(request.config, "workerinput"):
         yield
         return
@@ -68,7 +84,7 @@ def turn(request, tmp_path_factory):
     with open(folder / "machine.lock", "w") as lock:
         with open(folder / "queue.lock", "w") as queue:
             fcntl.flock(queue, fcntl.LOCK_EX)
-            fcntl.flock(lock, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+            fcntl.flock(lock, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
         yield
 
 
@@ -100,30 +116,36 @@ def _is_listed_for_this_guest(item):
 
 
 def _is_worth_a_guests_time(item):
-    if item.config.getoption("every_setup") or any(map(item.get_closest_marker, ("guest", "long"))):
+    """Of `make test`, for a test that takes a lab."""
+    backend, user = setup = _setup_of(item)
+    setups = [each[1:] for each in selection.IN_GUESTS if each[0] == machine.GUEST]
+    has_one_user = bool(item.get_closest_marker("user"))
+    if item.get_closest_marker("guest"):
+        return has_one_user or setup in setups
+    is_main = (machine.GUEST, backend) == selection.MAIN_SETUP[:2]
+    is_for_user = has_one_user or user == selection.MAIN_SETUP[2]
+    return is_main and is_for_user and not selection.has_test(selection.SLOW_IN_GUESTS, item)
+
+
+def _is_long(item):
+    if item.get_closest_marker("long"):
         return True
-    guest, backend, user = selection.MAIN_SETUP
-    setup = _setup_of(item)
-    is_main = guest == machine.GUEST and setup[0] == backend
-    return is_main and (setup[1] == user or bool(item.get_closest_marker("user")))
+    is_rationed = machine.GUEST and _setup_of(item) and not item.config.getoption("every_setup")
+    return bool(is_rationed) and not (_is_listed_for_this_guest(item) or _is_worth_a_guests_time(item))
 
 
 def _reason_to_leave_out(item):
     setup, guest = _setup_of(item), item.get_closest_marker("guest")
-    if bool(item.get_closest_marker("long")) != item.config.getoption("long"):
-        return "are on the other side of --long (`make test-long`)"
     if guest and not (machine.GUEST and (not guest.args or machine.GUEST in guest.args)):
         return "need a guest (`make test`)"
-    if _is_listed_for_this_guest(item):
-        return None
-    if machine.GUEST and item.get_closest_marker("native"):
+    if machine.GUEST and item.get_closest_marker("native") and not _is_listed_for_this_guest(item):
         return "run on the host alone"
     if (setup or item.get_closest_marker("privileged")) and not machine.backends():
         return "need root and a kernel that can run a session (`make test`)"
     if setup and setup[0] not in machine.backends():
         return f"need the {setup[0]} back end (`make test` runs them in another guest)"
-    if setup and machine.GUEST and not _is_worth_a_guests_time(item):
-        return "run in another guest or on the host (--every-setup runs them here too)"
+    if _is_long(item) != item.config.getoption("long"):
+        return "are on the other side of --long (`make test-long`)"
     return None
 
 

@@ -66,10 +66,9 @@ _KERNEL_CORE = (
     "conformance/test_sockets.py::test_abstract_sockets_are_refused_or_a_named_gap",
     "conformance/test_sockets.py::test_engines_stay_refused_when_they_make_their_socket_anew",
     "conformance/test_spawns.py::test_a_denied_program_does_not_run",
-    "conformance/test_spellings.py",
-    "conformance/test_tampering.py",
     "conformance/test_writes.py",
 )
+_TAMPERING = ("conformance/test_spellings.py", "conformance/test_tampering.py")
 # Tests marked `native` that show each feature on bpf-lsm, which not every host can load.
 _FEATURES = (
     "conformance/test_record.py::test_what_will_run_later_is_flagged",
@@ -77,25 +76,34 @@ _FEATURES = (
     "gateways/test_clients.py::test_a_server_outside_the_session_gets_its_secret_on_loopback",
     "gateways/test_clients.py::test_an_audit_teaches_a_policy_that_lets_the_same_fetch_through",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
-    "gateways/test_docker_sessions.py::test_only_its_own_session_is_served",
     "lifecycle/test_leftovers.py::test_a_timeout_kills_a_command_that_ignores_it",
-    "lifecycle/test_metrics.py::test_the_sums_equal_the_receipts_and_anyone_may_read_them",
     "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
-    "records/test_evidence.py::test_a_record_travels_and_tampering_shows",
     "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
-    "records/test_snapshots.py::test_a_repository_goes_back_whole_or_not_at_all",
-    "upgrades/test_release_sessions.py::test_a_session_that_it_abandoned_is_reaped",
-    "wrapper/test_statuses.py",
+    "wrapper/test_statuses.py::test_the_commands_own_unless_fail_on_applies",
 )
-# By guest, back end and user. A guest also runs every test marked `guest`.
+# By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
 IN_GUESTS = {
     ("6.1", "bpf-lsm", "nobody"): _FEATURES,
     ("6.1", "namespace", "root"): _KERNEL_CORE,
-    ("6.12-systemd", "bpf-lsm", "root"): _KERNEL_CORE,
+    ("6.12-systemd", "bpf-lsm", "root"): _KERNEL_CORE + _TAMPERING,
     ("6.12-no-bpf", "namespace", "nobody"): _KERNEL_CORE,
 }
-# Here every test that is not marked `native` runs too.
+# Here every test that is not marked `native` runs too, except the slow ones below.
 MAIN_SETUP = ("6.1", "bpf-lsm", "nobody")
+SLOW_IN_GUESTS = (
+    "conformance/test_agreement.py",
+    "conformance/test_lab.py",
+    "conformance/test_moving_targets.py::test_a_forged_worktree_pointer_opens_nothing",
+    "conformance/test_record.py::test_each_exec_is_there_with_its_parent_and_status",
+    "lifecycle/test_enforcement_up.py",
+    "lifecycle/test_kills.py::test_a_kill_of_the_supervisor_at_a_few_points",
+    "people/test_channel.py::test_it_takes_only_its_list_of_calls_and_only_from_its_own_session",
+    "people/test_channel.py::test_it_answers_in_the_version_that_it_is_called_in",
+    "people/test_command_rules.py::test_a_denied_command_never_runs_however_it_is_spelt",
+    "policy",
+    "records/test_formats.py",
+    "wrapper/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
+)
 
 
 def _names(entries, path):

@@ -6,6 +6,8 @@ from tests.lab import wait_for
 from tests.lifecycle import bpf_objects
 from tests.lifecycle.watch import Metrics, assert_explained, keep
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.mark.guest("6.1")
 @pytest.mark.backend("bpf-lsm")

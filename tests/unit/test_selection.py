@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from tests.selection import FOLDERS_NOT_IN_QUICK, IN_GUESTS, QUICK, TESTS
+from tests.selection import FOLDERS_NOT_IN_QUICK, IN_GUESTS, QUICK, SLOW_IN_GUESTS, TESTS
 
 
 def names_a_test(entry):
@@ -12,7 +12,9 @@ def names_a_test(entry):
 
 
 def test_each_entry_names_a_test():
-    assert [entry for entry in chain(QUICK, *IN_GUESTS.values()) if not names_a_test(entry)] == []
+    assert [
+        entry for entry in chain(QUICK, SLOW_IN_GUESTS, *IN_GUESTS.values()) if not names_a_test(entry)
+    ] == []
 
 
 def test_the_quick_check_has_an_entry_for_each_folder():
