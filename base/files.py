@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,12 @@ def write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
+
+
+def say(text: str) -> None:
+    """On stderr. The terminal or the pipe may have gone, and the exit status still has to be right."""
+    with contextlib.suppress(OSError):
+        write_all(2, text.encode(sys.stderr.encoding, "backslashreplace"))
 
 
 def read_json(path: str) -> Any:

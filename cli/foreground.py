@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAIL_ON
 from fumehood.linux.identity import become
 from fumehood.observer.log.abridged import abridged
@@ -15,7 +16,7 @@ from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.observer.receipt.text import render
 from fumehood.session.client.caller import Caller
 from fumehood.session.client.connection import SessionConnection
-from fumehood.session.client.runner import CommandRunner, Outcome, say
+from fumehood.session.client.runner import CommandRunner, Outcome
 
 if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile

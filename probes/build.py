@@ -1,5 +1,6 @@
 """Compiles the probes. Runs at build time, so it imports nothing of the package."""
 
+import hashlib
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,9 @@ def compile_probes(target: Path) -> None:
         output = target.resolve() / source.with_suffix(".o").name
         command = [sys.executable, "-m", "ziglang", "cc", *FLAGS, "-c", source.name, "-o", str(output)]
         subprocess.run(command, cwd=SOURCES, check=True)
+        # Past the end of what ELF describes. A start reads this, and so need not hash a megabyte.
+        code = output.read_bytes()
+        output.write_bytes(code + hashlib.sha256(code).digest())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ A set of pins is named after its object's hash: a new version loads beside the o
 """
 
 import fcntl
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -23,6 +22,7 @@ _BPF_MAGIC = 0xCAFE4A11
 _SHARED_MAPS = ("sessions", "processes", "rings", "rules", "addresses")
 _SESSION_KEY_SIZE = 8
 # Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
+_NAMING_BYTES = 8  # of the object's hash, which build.py puts at its end
 _DRAFT = "-draft"
 
 # Where a kernel lacks one of these hooks, the same calls pass another hook that is never optional.
@@ -87,7 +87,8 @@ class Pins:
     @cache
     def of_object(cls, object_name: str) -> "Pins":
         with _open_object(object_name) as file:
-            return cls(f"{object_name}-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}")
+            file.seek(-_NAMING_BYTES, os.SEEK_END)
+            return cls(f"{object_name}-{file.read().hex()}")
 
     def is_loaded(self) -> bool:
         return os.path.isdir(f"{self._folder}/maps")

@@ -53,6 +53,17 @@ def listen_at(path: str, owner: Identity, kind: int = socket.SOCK_STREAM) -> soc
     return listener
 
 
+def _remove_if_unused(scratch: Scratch) -> None:
+    """Spares a program's start. Once the owner's folders have gone, all that is left is root's own."""
+    os.rmdir(scratch.temporary)
+    for folder in filter(os.path.lexists, map(scratch.stand_in, ("/tmp", "/run"))):
+        os.rmdir(folder)
+    for folder, _, names in os.walk(scratch.folder, topdown=False):
+        for name in names:
+            os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)
+
+
 def remove_scratch(folder: str, session: str) -> None:
     try:
         status = os.lstat(folder)
@@ -60,6 +71,9 @@ def remove_scratch(folder: str, session: str) -> None:
         return
     # After a reboot, someone else may have taken the name.
     if not folder.endswith(f"/fumehood-{session}") or status.st_uid != 0 or not stat.S_ISDIR(status.st_mode):
+        return
+    with suppress(OSError):
+        _remove_if_unused(Scratch(folder))
         return
     # rm follows no link and copes with any depth, whatever the session left.
     command = ["rm", "-rf", "--one-file-system", "--", folder]

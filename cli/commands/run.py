@@ -7,6 +7,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.base.text import has_raw_bytes, printable
 from fumehood.base.units import parse_size, spell_size
@@ -155,7 +156,6 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
 def _launch(request: RunRequest, caller: Caller, client_pid: int) -> tuple[SessionConnection, int | None]:
     """All that needs root. Returns the supervisor's pid too, if it started one."""
     from fumehood.session.client.caller import lift_own_limits
-    from fumehood.session.client.runner import say
     from fumehood.session.client.terminal import may_share_terminal
     from fumehood.session.supervisor.launch import launch
 

@@ -43,6 +43,7 @@ PACKAGES = (
     *("base", "cli", "enforce", "gateways", "linux", "observer", "policy"),
     *("probes", "protocol", "service", "session", "snapshot", "state"),
 )
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _MAX_KEY_FOLDERS = 200
 _KEY_HEADERS = (b"PRIVATE KEY", b"PuTTY-User-Key-File")
 
@@ -88,8 +89,8 @@ def installation(script: str) -> Iterator[str]:
         sys.executable,
         sys.prefix if sys.prefix != sys.base_prefix else "",
         parent(os.__file__),
-        *(folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))),
-        *(f"{top}/{package}" for package in PACKAGES),
+        *(folder for folder in sys.path if folder.endswith(_LIBRARY_FOLDERS)),
+        *([top] if parent(top).endswith(_LIBRARY_FOLDERS) else (f"{top}/{each}" for each in PACKAGES)),
     ]
     return filter(os.path.exists, places)
 

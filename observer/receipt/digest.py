@@ -17,7 +17,7 @@ _NOISY_FOLDERS = (
     r"\.git|node_modules|__pycache__|\.venv|site-packages|\.(?:mypy|pytest|ruff)_cache|\.[nt]ox|\.hypothesis"
     r"|\.next|\.gradle|target/(?:debug|release)"
 )
-_NOISE = re.compile(rf".*?/(?:{_NOISY_FOLDERS})/")
+_NOISE = rf".*?/(?:{_NOISY_FOLDERS})/"
 
 
 def _housekeeping_rules(policy: Mapping[str, object]) -> set[str]:
@@ -56,7 +56,7 @@ def fold_changes(receipt: Receipt, most: int) -> tuple[list[ChangeEntry], Counte
         allowed = change["rule"].removeprefix("allow-write ") + "/"
         if change["rule"] in housekeeping and change["path"].startswith(allowed):
             folded[allowed, change["rule"]] += 1
-        elif noise := _NOISE.match(change["path"]):
+        elif noise := re.match(_NOISE, change["path"]):
             folded[noise[0], change["rule"]] += 1
         else:
             plain.append(change)

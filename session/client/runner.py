@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.files import write_all
+from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
 from fumehood.linux.signals import JOB_SIGNALS, TERMINAL_STOPS, SignalQueue, take_default_action, wait_for
 from fumehood.session.client.caller import Caller, check_descriptors, current_folder
@@ -23,12 +21,6 @@ if TYPE_CHECKING:
 
 # A terminal sends these to a whole job. The others are meant for one process.
 _FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
-
-
-def say(text: str) -> None:
-    """The terminal or the pipe may have gone, and the status still has to be right."""
-    with suppress(OSError):
-        write_all(2, text.encode(sys.stderr.encoding, "backslashreplace"))
 
 
 class Outcome(NamedTuple):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.base.gaps import Gap
 from fumehood.base.waiting import wait_until
 from fumehood.enforce import host
@@ -22,7 +23,6 @@ from fumehood.service.teardown import cgroup_in
 from fumehood.session.client.caller import Caller, share_pipes
 from fumehood.session.client.connection import SessionConnection, join
 from fumehood.session.client.request import RunRequest, gather_rules
-from fumehood.session.client.runner import say
 from fumehood.session.supervisor.loop import supervise
 from fumehood.session.supervisor.plan import SessionPlan, make_plan, with_snapshot
 from fumehood.state import folder_list

@@ -34,7 +34,7 @@ from fumehood.session.supervisor.status import StatusPublisher
 
 if TYPE_CHECKING:
     from fumehood.protocol.control import ClientChannel
-    from fumehood.protocol.messages import Admitted, Join
+    from fumehood.protocol.messages import Admitted, Finished, Join
 
 # After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
 _REST_SECONDS = 0.01
@@ -98,7 +98,7 @@ class _Supervisor:
             self._handle(self._wait(is_resting))
             is_resting = self._recorder.drain_batch() > 0
             self._keep_time(is_active=is_resting)
-        self._end()
+        self._end(first_client)
 
     def _wait(self, is_resting: bool) -> set[int]:
         ring = self._recorder.registration.ring
@@ -264,7 +264,7 @@ class _Supervisor:
                     }
                 )
 
-    def _end(self) -> None:
+    def _end(self, first_client: ClientChannel) -> None:
         session, recorder = self._session, self._recorder
         recorder.drain()
         self._note_leftovers(killed=True)
@@ -287,6 +287,17 @@ class _Supervisor:
         )
         if not self._plan.request.is_trial:
             announce_end(self._state, self._status.summary.with_counts(recorder.counts))
+        # On a full disk the log may lack its end, and then a receipt needs the file events.
+        stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
+        finished: Finished = {
+            "kind": "finished",
+            "has_ended": True,
+            "ended_by": self._ended_by,
+            "file_stretches": stretches,
+        }
+        # `run` makes its receipt meanwhile, and then waits for this process to end.
+        if first_client in self._clients.values():
+            first_client.send(finished)
         # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
             try:
@@ -295,17 +306,9 @@ class _Supervisor:
             finally:
                 take_down(session.id, session.manifest)
             session.files.remove_live_files()
-        # On a full disk the log may lack its end, and then a receipt needs the file events.
-        stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
         for client in self._clients.values():
-            client.send(
-                {
-                    "kind": "finished",
-                    "has_ended": True,
-                    "ended_by": self._ended_by,
-                    "file_stretches": stretches,
-                }
-            )
+            if client is not first_client:
+                client.send(finished)
         self._reap_others()
 
     def _reap_others(self) -> None:

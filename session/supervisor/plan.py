@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.base.gaps import Gap
 from fumehood.base.text import printable
 from fumehood.enforce.backend import SandboxContext
@@ -19,7 +20,6 @@ from fumehood.probes.ring import default_size
 from fumehood.service.scratch import choose_scratch
 from fumehood.session.client.caller import Caller, current_folder, home_of
 from fumehood.session.client.request import RunRequest
-from fumehood.session.client.runner import say
 from fumehood.state import folder_list
 from fumehood.state.folder import StateFolder
 

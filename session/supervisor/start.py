@@ -13,9 +13,7 @@ from fumehood.base.files import write_text
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import parent
 from fumehood.enforce import host
-from fumehood.enforce.backend import Backend
-from fumehood.enforce.bpf_lsm import BpfLsm
-from fumehood.enforce.namespace.backend import Namespace
+from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.enforce.tables.rule_table import compile_rules
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.live.path_resolver import PathResolver
@@ -99,7 +97,7 @@ class SessionBuilder:
         decoy_listener = create_scratch(plan.scratch, sandbox.owner, stand_ins(plan.policy).values())
         agent_socket = listen_at(plan.scratch.agent_socket, sandbox.owner, socket.SOCK_SEQPACKET)
         listeners = _gateway_listeners(plan)
-        backend: Backend = (BpfLsm if self._backend_name == BpfLsm.name else Namespace)(sandbox)
+        backend = _backend(self._backend_name, sandbox)
 
         # The init must stay in the caller's terminal session, so it is forked before this process leaves.
         init_pid, to_init = fork_init(
@@ -193,6 +191,16 @@ class SessionBuilder:
         log = CappedLog(self._files.create_log(self._plan.sandbox.owner.uid), self._plan.request.max_log)
         log.begin(header)
         return log, Summary.of_header(header)
+
+
+def _backend(name: str, sandbox: SandboxContext) -> Backend:
+    if name == "namespace":
+        from fumehood.enforce.namespace.backend import Namespace
+
+        return Namespace(sandbox)
+    from fumehood.enforce.bpf_lsm import BpfLsm
+
+    return BpfLsm(sandbox)
 
 
 def _detach(plan: SessionPlan) -> None:

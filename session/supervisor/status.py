@@ -126,5 +126,7 @@ class StatusPublisher:
             self._write_in_the_writers_place()
 
     def close(self) -> None:
-        self.write()
+        """The last figures go straight into the totals. After a crash before that, the reaper recounts."""
+        self._collect_writer(wait=True)
+        self._session.files.write_summary(self.summary.with_counts(self._session.recorder.counts))
         self._counters.merge(self._session.id, self._current())

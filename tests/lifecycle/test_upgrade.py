@@ -30,7 +30,7 @@ sys.addaudithook(on_event)
 
 
 def install_other_version(lab, prelude=""):
-    """Bytes after an object's end change its hash and nothing else. It has no third-party library."""
+    """Bytes after an object's end change its name and nothing else. It has no third-party library."""
     site = lab.top / "old-version"
     copy_package(CURRENT, site)
     for compiled in site.rglob("*.bpf.o"):
