@@ -25,7 +25,7 @@ from tests.machine import PATIENCE
 
 CRASH_AT = Path(__file__).with_name("crash_at.py")
 # More than each has effects, which the sweep checks.
-STEPS = {"client": 12, "supervisor": 72, "init": 40}
+STEPS = {"client": 12, "supervisor": 90, "init": 40}
 
 
 def assert_abandoned(receipt, exit_code=None):
