@@ -185,6 +185,7 @@ class _Fold:
             "target": target,
             "protocol": protocol,
             "host": None,
+            "outcome": "unknown",
             "by": [],
             "count": 0,
         }

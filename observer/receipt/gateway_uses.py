@@ -58,6 +58,7 @@ class GatewayUses:
                 else f"{each['host']}:{each['port']}",
                 "protocol": "proxy",
                 "host": each["host"],
+                "outcome": "unknown",
                 "by": each["by"],
                 "count": max(each["count"], each["failed"]),
             }

@@ -48,6 +48,7 @@ class ConnectionEntry(Attributed):
     target: str
     protocol: str
     host: str | None  # known only through a gateway, where the protocol is "proxy"
+    outcome: str  # connected if any attempt did, failed if all did, and else unknown
     count: int
 
 
