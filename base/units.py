@@ -17,7 +17,9 @@ def parse_size(text: str) -> int:
 
 def spell_size(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, len(_PREFIXES) - 1)
-    return f"{size / 1024**power:,.1f} {_PREFIXES[power]}iB" if power else f"{size} B"
+    # In whole numbers, since a damaged record's size may fit no float.
+    whole, tenths = divmod((size * 20 // 1024**power + 1) // 2, 10)
+    return f"{whole:,}.{tenths} {_PREFIXES[power]}iB" if power else f"{size} B"
 
 
 def parse_duration(text: str) -> float:

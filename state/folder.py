@@ -44,7 +44,8 @@ class Summary(NamedTuple):
     exit_code: int | None = None
     execs: int = 0
     changes: int = 0
-    denials: int = 0
+    denials: int = 0  # with the audited ones
+    audited: int | None = None  # what --audit let through; older versions did not store it
 
     @classmethod
     def of_header(cls, header: "Header") -> "Summary":
@@ -67,6 +68,7 @@ class Summary(NamedTuple):
             execs=total(counts, "execs"),
             changes=total(counts, "file_changes"),
             denials=total(counts, "denials"),
+            audited=total({key: count for key, count in counts.items() if key.endswith(" false")}, "denials"),
         )
 
     @property

@@ -6,10 +6,13 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.base.text import command_line, printable
 from fumehood.base.times import timestamp
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
@@ -25,16 +28,30 @@ _HEADINGS = (
     "RAN",
     "CHANGED",
     "DENIED",
+    "AUDITED",
     "COMMAND",
 )
 
 
-def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
-    if summary.state != "abandoned":
-        return summary
-    from fumehood.session.cleanup.salvage import with_true_counts
+def _audited_in(path: str) -> int | None:
+    """Only an audit's log is read past its header."""
+    with suppress(OSError, FumehoodError), open(path, "rb") as file:
+        log = LogReader(file, path)
+        events = log.known_events(skip=FILE_KINDS) if log.header["policy"].get("audit") else ()
+        return sum(each["count"] for each in events if each["kind"] == "deny" and not each["enforced"])
+    return None
 
-    return with_true_counts(state, summary)
+
+def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
+    if summary.state == "abandoned":
+        from fumehood.session.cleanup.salvage import with_true_counts
+
+        summary = with_true_counts(state, summary)
+    if summary.audited is None:
+        audited = _audited_in(state.log(summary.session)) if summary.denials else 0
+        # A live session's log is ahead of its summary.
+        summary = summary._replace(audited=audited and min(audited, summary.denials))
+    return summary
 
 
 def _processes(state: StateFolder, summary: Summary) -> list["Process"]:
@@ -68,6 +85,7 @@ def _port(text: str) -> int:
 
 def _row(summary: Summary) -> tuple[str, ...]:
     changes = summary.changes if summary.state == "exited" else None
+    refused = summary.denials - (summary.audited or 0)
     cells = (
         *(
             summary.session,
@@ -76,7 +94,8 @@ def _row(summary: Summary) -> tuple[str, ...]:
             summary.state,
             summary.started_at[:19].replace("T", " "),
         ),
-        *(summary.exit_code, summary.execs, changes, summary.denials, command_line(summary.command, 50)),
+        *(summary.exit_code, summary.execs, changes, refused, summary.audited),
+        command_line(summary.command, 50),
     )
     return tuple("-" if cell is None else printable(str(cell)) for cell in cells)
 
@@ -84,7 +103,7 @@ def _row(summary: Summary) -> tuple[str, ...]:
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_json()
     parser.add_argument("--since", type=duration, metavar="D", help="only those that were live in the last D")
-    parser.add_argument("--denied", action="store_true", help="only those with a denial")
+    parser.add_argument("--denied", action="store_true", help="only those with a denial, audited or not")
     parser.add_argument("--port", type=_port, metavar="N", help="only those that listen on that port now")
     options = invocation.parse(parser)
     state = invocation.state(options)

@@ -1,16 +1,19 @@
-"""The changes' rows: flagged ones first, then the work itself, then what the text receipt only counts."""
+"""The changes' rows: flagged ones first, then the work itself, then housekeeping."""
+
+from collections.abc import Iterator
 
 from fumehood.base.text import counted
 from fumehood.cli.record_contents import Work
 from fumehood.cli.report import limits
 from fumehood.cli.report.commands import Commands
-from fumehood.cli.report.diffs import Diffs
+from fumehood.cli.report.diffs import HOUSEKEEPING, NO_ROOM, Diffs
 from fumehood.cli.report.limits import Omissions, shown
 from fumehood.cli.report.model import ChangeRow
-from fumehood.observer.receipt.digest import fold_changes
+from fumehood.observer.receipt.digest import KINDS, Group, kind_of
 from fumehood.observer.receipt.model import ChangeEntry, Receipt
+from fumehood.observer.receipt.summary import ReceiptSummary, change_item
 
-_MOST_UNFOLDED = 4_000
+_MOST_GROUPED_DIFFS = 4_000
 _MOST_REASONS = 20
 
 
@@ -23,12 +26,17 @@ def why_no_diffs(receipt: Receipt) -> str | None:
 
 
 def _row(change: ChangeEntry, commands: Commands) -> ChangeRow:
+    item = change_item(change)
     row: ChangeRow = {
-        "change": shown(change["change"]),
+        "change": shown(item.label),
+        "kind": shown(kind_of(change)),
+        "tone": item.tone,
         "rule": shown(change["rule"]),
         "path": shown(change["path"]) + "/" * (change["type"] == "folder"),
         "by": commands.places(change["by"]),
     }
+    if item.detail:
+        row["detail"] = item.detail
     if "old_path" in change:
         row["old_path"] = shown(change["old_path"])
     if "flagged" in change:
@@ -36,31 +44,67 @@ def _row(change: ChangeEntry, commands: Commands) -> ChangeRow:
     return row
 
 
-def change_rows(work: Work, commands: Commands, omissions: Omissions) -> list[ChangeRow]:
-    receipt = work.receipt
-    listed, _ = fold_changes(receipt, _MOST_UNFOLDED)
-    ranks = {id(change): rank for rank, change in enumerate(listed)}
-    ordered = sorted(
-        receipt["changed"], key=lambda change: ("flagged" not in change, ranks.get(id(change), len(ranks)))
-    )
-    reason = why_no_diffs(receipt)
-    diffs = None if reason else Diffs(work)
-    rows: list[ChangeRow] = []
-    for change in omissions.first(ordered, "changes"):
-        is_folded = id(change) not in ranks and "flagged" not in change
-        row = _row(change, commands)
-        if is_folded:
-            row["folded"] = True
-        rows.append({**row, **diffs.of(change, is_folded=is_folded)} if diffs else row)
-    if reason:
-        omissions.append(reason)
+class Changes:
+    """The page refers to a change by its place in the list, and to a group by its number."""
+
+    def __init__(self, summary: ReceiptSummary, omissions: Omissions) -> None:
+        self._summary, self._omissions = summary, omissions
+        self._numbers: dict[Group, int] = {}
+        every: list[tuple[ChangeEntry, Group | None]] = []
+        for entry in summary.changes:
+            if isinstance(entry, Group):
+                self._numbers[entry] = len(self._numbers)
+                every += [(change, entry) for change in entry.changes]
+            else:
+                every.append((entry, None))
+        # Those that the summary names get the room first: a place in the list, and a diff.
+        every.sort(key=lambda pair: ("flagged" not in pair[0], pair[1] is not None))
+        self._folded = sum(_is_folded(*pair) for pair in every)
+        self._listed = omissions.first(every, "changes")
+        self._places = {id(change): place for place, (change, _) in enumerate(self._listed)}
+
+    def number_of(self, group: Group) -> int:
+        return self._numbers[group]
+
+    def place_of(self, change: ChangeEntry) -> int | None:
+        return self._places.get(id(change))
+
+    def filters(self) -> list[tuple[str, int]]:
+        """What the list can be narrowed to, and how many of all the changes each has."""
+        kinds = self._summary.kinds
+        counts = {"work": sum(kinds.values()) - self._folded, "housekeeping": self._folded}
+        counts |= {kind: kinds.get(kind, 0) for kind in KINDS}
+        return [(name, count) for name, count in counts.items() if count]
+
+    def rows(self, work: Work, commands: Commands) -> list[ChangeRow]:
+        diffs = None if why_no_diffs(work.receipt) else Diffs(work)
+        rows: list[ChangeRow] = []
+        grouped = 0
+        for change, group in self._listed:
+            row, excuse = _row(change, commands), None
+            if group:
+                row["group"] = self._numbers[group]
+            if _is_folded(change, group):
+                row["folded"], row["tone"], excuse = True, "plain", HOUSEKEEPING
+            elif group and "flagged" not in change:
+                grouped += 1
+                excuse = NO_ROOM if grouped > _MOST_GROUPED_DIFFS else None
+            rows.append({**row, **diffs.of(change, excuse)} if diffs else row)
+        self._omissions += _left_out(work.receipt, diffs)
+        return rows
+
+
+def _is_folded(change: ChangeEntry, group: Group | None) -> bool:
+    return group is not None and group.is_housekeeping and "flagged" not in change
+
+
+def _left_out(receipt: Receipt, diffs: Diffs | None) -> Iterator[str]:
+    if reason := why_no_diffs(receipt):
+        yield reason
     if count := receipt["snapshot"]["left_out_count"] if receipt["snapshot"] else 0:
-        omissions.append(f"The snapshot left out {counted(count, 'path')}; see `fumehood show`.")
+        yield f"The snapshot left out {counted(count, 'path')}; see `fumehood show`."
     if diffs:
         for why, count in diffs.left_out.most_common(_MOST_REASONS):
-            omissions.append(f"No diff for {counted(count, 'file')}: {why}.")
+            yield f"No diff for {counted(count, 'file')}: {why}."
         if diffs.cut:
-            omissions.append(
-                f"{counted(diffs.cut, 'diff is', 'diffs are')} cut at {limits.MOST_FILE_LINES:,} lines."
-            )
-    return rows
+            yield f"{counted(diffs.cut, 'diff is', 'diffs are')} cut at {limits.MOST_FILE_LINES:,} lines."

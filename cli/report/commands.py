@@ -3,17 +3,33 @@
 import shlex
 from collections.abc import Iterable
 
+from fumehood.base.text import command_line, printable
+from fumehood.cli.report import limits
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.limits import Omissions, shown
 from fumehood.cli.report.model import CommandRow
+from fumehood.observer.receipt.digest import typed
 from fumehood.observer.receipt.model import Receipt, RunEntry
-from fumehood.observer.receipt.text import _typed
+
+_LABEL_WIDTH = 100
+_CUT = "Some long command lines are cut, for lack of room. `fumehood show --json` has them whole."
 
 
 class Commands:
     def __init__(self, receipt: Receipt, omissions: Omissions) -> None:
         self._runs = omissions.first(receipt["ran"], "commands")
         self._places: dict[int | None, int] = {run["id"]: place for place, run in enumerate(self._runs)}
+        self._omissions, self._room = omissions, limits.MOST_COMMAND_CHARACTERS
+
+    def whole(self, line: str) -> str:
+        """Uncut while the page has room, and with a script's line breaks."""
+        if len(line) > limits.MOST_CHARACTERS:
+            if len(line) > self._room:
+                if _CUT not in self._omissions:
+                    self._omissions.append(_CUT)
+                return shown(line)
+            self._room -= len(line)
+        return "\n".join(map(printable, line.split("\n")))
 
     def place(self, exec_id: int | None) -> int | None:
         return self._places.get(exec_id)
@@ -36,8 +52,8 @@ class Commands:
             "id": str(run["id"]),
             # Parents come first, so that no log can make a cycle.
             "parent": parent if parent is not None and parent < place else None,
-            "label": _typed(run["argv"] or [run["exe"]]),
-            "line": shown(shlex.join(run["argv"])) + " [cut when recorded]" * ("argv_cut" in run),
+            "label": command_line(typed(run), _LABEL_WIDTH),
+            "line": self.whole(shlex.join(run["argv"])) + " [cut when recorded]" * ("argv_cut" in run),
             "exe": shown(run["exe"]),
             "cwd": shown(run["cwd"]),
             "pid": str(run["pid"]),

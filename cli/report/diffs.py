@@ -15,8 +15,8 @@ from fumehood.snapshot.edits import Edit, edits_of
 from fumehood.snapshot.hunks import hunks, is_binary
 
 _TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff` has it"
-_NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"
-_FOLDED = "folded as housekeeping, such as `.git`, `node_modules` and caches"
+NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"
+HOUSEKEEPING = "folded as housekeeping, such as `.git`, `node_modules` and caches"
 _NOT_KEPT = "outside the roots, where no content is kept"
 # A change to it is worth reading, but remotes' URLs and headers there often hold credentials.
 _GIT_CONFIG = re.compile(r"/\.git/(?:.*/)?config(?:\.worktree)?$")
@@ -74,16 +74,16 @@ class Diffs:
         self.left_out = Counter[str]()
         self.cut = 0
 
-    def of(self, change: ChangeEntry, *, is_folded: bool) -> DiffFields:
-        """The fields that a change's row gains. Ask for the most important first."""
+    def of(self, change: ChangeEntry, excuse: str | None) -> DiffFields:
+        """What a change's row gains. Ask for the most important first. An excuse spares a diff."""
         edits = self._edits.pop(change["path"], [])
         if (source := change.get("old_path")) and source not in self._changed:
             edits = self._edits.pop(source, []) + edits
         diff = _Diff()
         if change["type"] == "folder" and not edits:
             return {}
-        if is_folded:
-            self._leave_out(diff, _FOLDED)
+        if excuse:
+            self._leave_out(diff, excuse)
         elif edits:
             for edit in edits:
                 diff.notes += _remarks(edit)
@@ -100,7 +100,7 @@ class Diffs:
 
     def _contents(self, edit: Edit) -> tuple[bytes, bytes] | str:
         if self._compared >= limits.MOST_COMPARED_BYTES or self._characters >= limits.MOST_DIFF_CHARACTERS:
-            return _NO_ROOM
+            return NO_ROOM
         if isinstance(contents := self._reader.read_both(edit), str):
             return contents
         # Sizes in a log may lie, so the content is measured.

@@ -15,7 +15,7 @@ from fumehood.observer.replay.events import Replay
 _GROUPS = {
     **dict.fromkeys(FILE_KINDS, "files"),
     **dict.fromkeys(("exec", "exit"), "commands"),
-    **dict.fromkeys(("connect", "listen"), "network"),
+    **dict.fromkeys(("connect", "listen", "fetch"), "network"),
     "deny": "denials",
 }
 _PLENTIFUL = ("files", "commands")
@@ -45,7 +45,7 @@ class Events(TimelineText):
                     continue
                 late += 1
             if kind == "deny":
-                kind = "denied" if event.get("enforced") else "audited"
+                kind, group = ("denied", group) if event.get("enforced") else ("audited", "audited")
             detail = shown(self._detail(event))
             characters += len(detail)
             self.rows.append(

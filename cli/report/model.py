@@ -2,8 +2,6 @@
 
 from typing import NotRequired, TypedDict
 
-from fumehood.observer.events import GapEntry
-
 EventRow = tuple[float | None, str, str, int | None, str]  # time, group, kind, command, detail
 
 
@@ -29,58 +27,62 @@ class DiffFields(TypedDict, total=False):
 
 class ChangeRow(DiffFields):
     change: str
+    kind: str  # as `change`, or "overwritten"
+    tone: str
+    detail: NotRequired[str]
     rule: str
     old_path: NotRequired[str]
     flagged: NotRequired[str]
     path: str
     by: list[int]
-    folded: NotRequired[bool]  # the text receipt only counts it
+    group: NotRequired[int]  # the summary tells of it as one of this group
+    folded: NotRequired[bool]  # it is housekeeping
 
 
-class DenialRow(TypedDict):
-    kind: str
-    target: str
-    rule: str
-    hint: str
-    by: list[int]
-    count: int
-    enforced: bool
-
-
-class NetworkRow(TypedDict):
-    protocol: str
-    target: str
-    by: list[int]
-    kind: str  # listened or connected
-    count: NotRequired[int]
-
-
-class LeftoverRow(TypedDict):
-    line: str
+class ItemRow(TypedDict):
+    label: str
+    tone: str
+    subject: str
     detail: str
-    fate: str
+    note: str
+    count: int
     by: list[int]
+    change: NotRequired[int]  # its place in `changes`
+    group: NotRequired[int]
 
 
-class ShortLists(TypedDict):
-    denials: list[DenialRow]
-    network: list[NetworkRow]
-    leftovers: list[LeftoverRow]
-    tests: list[int]
-    gaps: list[GapEntry]
+class SectionData(TypedDict):
+    name: str
+    title: str
+    size: int
+    total: str
+    actor_word: str  # what stands before the commands of an item's `by`
+    items: list[ItemRow]
+    unlisted: int
 
 
-class PageData(ShortLists):
+class Tile(TypedDict):
+    figure: str
+    label: str
+    tone: str
+    address: str | None
+
+
+class PageData(TypedDict):
     title: str
     outcome: str
     tone: str
     duration: float | None
     line: str
     root: str | None  # if there is only one
-    warnings: list[str]
+    warnings: list[tuple[str, str]]  # tone, sentence
+    tiles: list[Tile]
+    sections: list[SectionData]
     particulars: list[tuple[str, str]]
+    command_count: int
     commands: list[CommandRow]
     changes: list[ChangeRow]
+    change_filters: list[tuple[str, int]]
     changes_note: str | None
     events: list[EventRow]
     events_note: str | None

@@ -14,19 +14,32 @@ from typing import BinaryIO
 from fumehood.base.errors import FumehoodError
 from fumehood.cli.record import Record
 from fumehood.cli.record_contents import Work, read_work
-from fumehood.cli.report import summary
-from fumehood.cli.report.changes import change_rows, why_no_diffs
+from fumehood.cli.report.changes import Changes, why_no_diffs
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.events import Events
 from fumehood.cli.report.limits import Omissions, shown
 from fumehood.cli.report.model import PageData
+from fumehood.cli.report.summary import outcome, particulars, sections, tiles, warnings
 from fumehood.observer.log.reader import LogReader
+from fumehood.observer.receipt.summary import ReceiptSummary
 from fumehood.observer.receipt.text import render
 from fumehood.observer.replay.events import Replay
 
 # They share one scope, in this order.
-_SCRIPTS = ("dom", "record", "rows", "summary", "changes", "processes", "timeline", "search", "main")
+_SCRIPTS = (
+    "dom",
+    "address",
+    "pages",
+    "record",
+    "rows",
+    "summary",
+    "changes",
+    "processes",
+    "timeline",
+    "search",
+    "main",
+)
 
 
 def _asset(name: str) -> str:
@@ -56,23 +69,26 @@ def _read(record: Record, copy: BinaryIO) -> Work:
     return work
 
 
-def _facts(work: Work, replay: Replay) -> PageData:
+def _facts(work: Work, summary: ReceiptSummary, replay: Replay) -> PageData:
     receipt, omissions = work.receipt, Omissions()
     clock, commands = Clock(receipt["started_at"]), Commands(receipt, omissions)
     events = Events(replay, clock, commands, omissions)
-    outcome, tone = summary.outcome(receipt)
+    changes = Changes(summary, omissions)
     return {
         "title": shown(receipt["name"] or receipt["session"]),
-        "outcome": outcome,
-        "tone": tone,
+        "outcome": outcome(summary),
+        "tone": summary.tone,
         "duration": clock.elapsed(receipt["ended_at"]),
-        "line": shown(shlex.join(receipt["command"])),
+        "line": commands.whole(shlex.join(receipt["command"])),
         "root": shown(receipt["roots"][0]) if len(receipt["roots"]) == 1 else None,
-        "warnings": list(summary.warnings(receipt)),
-        "particulars": summary.particulars(receipt),
-        **summary.short_lists(receipt, commands, omissions),
+        "warnings": list(warnings(receipt, summary)),
+        "tiles": list(tiles(receipt, summary)),
+        "sections": list(sections(summary, commands, changes, omissions)),
+        "particulars": particulars(receipt),
+        "command_count": len(receipt["ran"]),
         "commands": commands.rows(clock, events.exits),
-        "changes": change_rows(work, commands, omissions),
+        "changes": changes.rows(work, commands),
+        "change_filters": changes.filters(),
         "changes_note": why_no_diffs(receipt),
         "events": events.rows,
         "events_note": events.note,
@@ -85,7 +101,8 @@ def report_of(record: Record) -> bytes:
     try:
         with tempfile.TemporaryFile() as copy:
             work = _read(record, copy)
-            facts = _facts(work, Replay(LogReader(copy, record.log.name)))
+            summary = ReceiptSummary(work.receipt)
+            facts = _facts(work, summary, Replay(LogReader(copy, record.log.name)))
     except OSError as error:
         raise FumehoodError(
             f"the report could not be made: {error.strerror or error}",
@@ -95,7 +112,7 @@ def report_of(record: Record) -> bytes:
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     page = Template(_asset("page.html")).substitute(
         title=html.escape(facts["title"]),
-        receipt=html.escape(render(work.receipt, brief=False)),
+        receipt=html.escape(render(work.receipt, brief=False, summary=summary)),
         # Without a "<", nothing can end the element or open a comment in it.
         facts=json.dumps(facts, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         style=style,

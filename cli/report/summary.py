@@ -1,46 +1,121 @@
-"""The outcome, the session's particulars, and the receipt's short lists."""
+"""The receipt's summary as the page's data: its sections, a tile for each, and the session's particulars."""
 
-import shlex
 from collections.abc import Iterator
 
-from fumehood.base.text import counted
+from fumehood.cli.report.changes import Changes
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.limits import Omissions, shown
-from fumehood.cli.report.model import NetworkRow, ShortLists
+from fumehood.cli.report.model import ItemRow, SectionData, Tile
+from fumehood.observer.receipt.digest import LOSSES, Group
 from fumehood.observer.receipt.model import Receipt
+from fumehood.observer.receipt.summary import OF_COMMANDS, Item, ReceiptSummary, Section
+
+# For each section: its heading, and what its tile counts, as one and as many.
+_WORDS = {
+    "denied": ("Denials", "denial", "denials"),
+    "audited": ("Audited: let through, though a rule would refuse it", "audited", "audited"),
+    "asks": ("Asks", "ask", "asks"),
+    "granted": ("Grants", "grant", "grants"),
+    "flagged": ("Flagged: files that act outside the session later", "flagged change", "flagged changes"),
+    "leftovers": ("Leftovers: alive when the command ended", "leftover", "leftovers"),
+    "docker": ("Docker", "Docker call", "Docker calls"),
+    "tests": ("Tests, each suite as last run", "test suite", "test suites"),
+    "changed": ("Changes", "change", "changes"),
+    "calls": ("Tool calls", "tool call", "tool calls"),
+    "network": ("Network", "network address", "network addresses"),
+    "gaps": ("Gaps: what was not enforced or not seen", "gap", "gaps"),
+}
+# For these, "none" is worth a tile too.
+_ALWAYS_TILED = ("denied", "flagged", "tests", "changed")
+_ACTOR_WORDS = {"tests": "run as", "leftovers": "", "calls": "ran"}
 
 
-def outcome(receipt: Receipt) -> tuple[str, str]:
-    """In words, and as a tone."""
-    code = receipt["exit_code"]
-    status = "an unknown status" if code is None else f"status {code}"
-    unfinished = {
-        "running": ("Still running", "warn"),
-        "kept": (f"Kept; its command ended with {status}", "warn"),
-        "abandoned": ("Abandoned: the record stops before the end", "bad"),
-    }
-    endings = {"timeout": "Timed out", "stop": "Stopped", "signal": f"Killed, with {status}"}
-    if receipt["state"] in unfinished:
-        return unfinished[receipt["state"]]
-    if ending := endings.get(receipt["ended_by"] or ""):
-        return ending, "bad"
-    return f"Exited with {status}", "good" if code == 0 else "bad"
+def outcome(summary: ReceiptSummary) -> str:
+    words = summary.ending.removeprefix("is ").removeprefix("was ")
+    return shown(words[0].upper() + words[1:])
 
 
-def warnings(receipt: Receipt) -> Iterator[str]:
-    """Why the rest of the page may not be the whole story."""
-    if not receipt["complete"]:
-        lost = receipt["lost_events"]
-        events = (
-            "an unknown number of events were" if lost is None else counted(lost, "event was", "events were")
-        )
-        yield f"The record is incomplete: {events} lost."
-    if not receipt["settled"]:
-        yield "The changes have not been checked against the disk, which happens at a session's end."
+def warnings(receipt: Receipt, summary: ReceiptSummary) -> Iterator[tuple[str, str]]:
+    """Each with its tone."""
+    for item in summary.sections["record"].items:
+        yield item.tone, shown(f"The record is {item.label.lower()}: {item.subject}.")
     if receipt["policy"].get("audit"):
-        yield "The session ran with `--audit`: what is marked as audited was let through."
-    if unknown := receipt["unknown_events"]:
-        yield shown(f"Some events are of kinds that this version does not know: {', '.join(unknown)}.")
+        yield "warn", "The session ran with `--audit`: what is marked as audited was let through."
+
+
+def _tile(name: str, part: Section, receipt: Receipt) -> Tile:
+    count = sum(call["count"] for call in receipt["docker"]) if name == "docker" else part.size
+    figure, label = f"{count:,}", _WORDS[name][1 if count == 1 else 2]
+    tone = part.tone if part.tone in ("warn", "bad") and name != "changed" else "plain"
+    if name == "tests":
+        failed = sum(item.tone == "bad" for item in part.items)
+        figures = {"bad": f"{failed:,} failed", "warn": "Unknown", "good": "Passed", "plain": "None"}
+        label = f"{'of ' * bool(failed)}{figure} {label}" if count else "tests seen"
+        figure, tone = figures[part.tone], part.tone
+    return {
+        "figure": figure,
+        "label": label,
+        "tone": tone,
+        "address": f"#summary?at={name}" if part.size else None,
+    }
+
+
+def _loss_tiles(summary: ReceiptSummary) -> Iterator[Tile]:
+    for kind in LOSSES:
+        if count := summary.kinds.get(kind, 0):
+            chores = summary.housekeeping.get(kind, 0)
+            share = f", {'all' if chores == count else f'{chores:,}'} in housekeeping" * bool(chores)
+            tone = summary.sections["changed"].tone if kind == "deleted" else "warn"
+            yield {
+                "figure": f"{count:,}",
+                "label": kind + share,
+                "tone": "plain" if chores == count else tone,
+                "address": f"#changes?only={kind}",
+            }
+
+
+def tiles(receipt: Receipt, summary: ReceiptSummary) -> Iterator[Tile]:
+    for name in _WORDS:
+        if (part := summary.sections[name]).size or name in _ALWAYS_TILED:
+            yield _tile(name, part, receipt)
+        if name == "changed":
+            yield from _loss_tiles(summary)
+
+
+def _row(name: str, item: Item, commands: Commands, changes: Changes) -> ItemRow:
+    # A script keeps its lines. In a file's name, a line break is spelled out.
+    subject = item.subject if name in OF_COMMANDS else item.subject.replace("\n", "\\n")
+    row: ItemRow = {
+        "label": shown(item.label),
+        "tone": item.tone,
+        "subject": commands.whole(subject),
+        "detail": shown(item.detail),
+        "note": shown(item.note),
+        "count": item.count,
+        "by": commands.places(item.by),
+    }
+    if isinstance(item.source, Group):
+        row["group"] = changes.number_of(item.source)
+    elif item.source and (place := changes.place_of(item.source)) is not None:
+        row["change"] = place
+    return row
+
+
+def sections(
+    summary: ReceiptSummary, commands: Commands, changes: Changes, omissions: Omissions
+) -> Iterator[SectionData]:
+    for name, (title, _, plural) in _WORDS.items():
+        part = summary.sections[name]
+        items = omissions.first(part.items, plural)
+        yield {
+            "name": name,
+            "title": title,
+            "size": part.size,
+            "total": shown(part.total),
+            "actor_word": _ACTOR_WORDS.get(name, "by"),
+            "items": [_row(name, item, commands, changes) for item in items],
+            "unlisted": part.size - sum(item.size for item in items),
+        }
 
 
 def particulars(receipt: Receipt) -> list[tuple[str, str]]:
@@ -62,56 +137,3 @@ def particulars(receipt: Receipt) -> list[tuple[str, str]]:
         "Seal": receipt["seal"],
     }
     return [(name, shown(value)) for name, value in facts.items() if value]
-
-
-def _network_rows(receipt: Receipt, commands: Commands, omissions: Omissions) -> Iterator[NetworkRow]:
-    for listener in omissions.first(receipt["listening"], "listeners"):
-        yield {
-            "protocol": shown(listener["protocol"]),
-            "target": shown(f"{listener['address']} port {listener['port']}"),
-            "by": commands.places(listener["by"]),
-            "kind": "listened",
-        }
-    for connection in omissions.first(receipt["connected"], "connections"):
-        yield {
-            "protocol": shown(connection["protocol"]),
-            "target": shown(connection["target"]),
-            "by": commands.places(connection["by"]),
-            "kind": "connected",
-            "count": connection["count"],
-        }
-
-
-def short_lists(receipt: Receipt, commands: Commands, omissions: Omissions) -> ShortLists:
-    spared = "running when the record stopped" if receipt["state"] == "abandoned" else "left running"
-    return {
-        "denials": [
-            {
-                "kind": shown(each["kind"]),
-                "target": shown(each["target"]),
-                "rule": shown(each["rule"]),
-                "hint": shown(each["hint"]),
-                "by": commands.places(each["by"]),
-                "count": each["count"],
-                "enforced": each["enforced"],
-            }
-            for each in omissions.first(receipt["denied"], "denials")
-        ],
-        "network": list(_network_rows(receipt, commands, omissions)),
-        "leftovers": [
-            {
-                "line": shown(shlex.join(each["argv"])),
-                "detail": shown(
-                    ", ".join([f"pid {each['pid']}", *(f"port {port}" for port in each["ports"])])
-                ),
-                "fate": "ended" if each["killed"] else spared,
-                "by": commands.places([each["id"]]),
-            }
-            for each in omissions.first(receipt["leftovers"], "leftovers")
-        ],
-        "tests": commands.places(reversed(receipt["tests"])),
-        "gaps": [
-            {"code": shown(gap["code"]), "text": shown(gap["text"])}
-            for gap in omissions.first(receipt["gaps"], "gaps")
-        ],
-    }

@@ -68,3 +68,12 @@ def runs_of_tests(ran: Iterable[RunEntry]) -> list[int]:
             within.add(run["id"])
             found.append(run["id"])
     return found
+
+
+def suites_of(ran: Iterable[RunEntry], tests: Iterable[int]) -> list[list[RunEntry]]:
+    """Each suite's runs, oldest first. A suite is one whole command line in one folder."""
+    runs = {run["id"]: run for run in ran}
+    suites: dict[tuple[str, ...], list[RunEntry]] = {}
+    for run in map(runs.__getitem__, tests):
+        suites.setdefault((run["cwd"], *run["argv"]), []).append(run)
+    return list(suites.values())

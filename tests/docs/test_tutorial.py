@@ -21,7 +21,7 @@ VARYING = (
     (r"\bpid \d+", "pid PID"),
     (r"after [\d.]+ s \[(namespace|bpf-lsm)\]", "after TIME [BACK END]"),
     (r"(?m)^\d\d:\d\d:\d\d\.\d+", "TIME"),
-    (r"(?m)^  gaps .*\n( {12}.*\n)*", ""),
+    (r"(?m)^  seal +[0-9a-f]{64}$", "SEAL"),
     ("Read-only file system", "Permission denied"),
 )
 

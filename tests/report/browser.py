@@ -39,6 +39,15 @@ class Tab:
         self._settle()
         return self.text
 
+    def back(self):
+        self.page.go_back()
+        self._settle()
+        return self.text
+
+    def reload(self):
+        self.page.reload()
+        return self.text
+
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)

@@ -23,4 +23,4 @@ def open_page(browser, tmp_path):
     yield open_page
     for tab in tabs:
         tab.page.close()
-        assert (tab.requests, tab.complaints) == ([tab.url], [])
+        assert (set(tab.requests), tab.complaints) == ({tab.url}, [])

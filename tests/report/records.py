@@ -3,7 +3,9 @@
 import hashlib
 import io
 import json
+import posixpath
 import re
+import shlex
 
 from fumehood.cli.record import Record
 from fumehood.cli.report.page import report_of
@@ -32,6 +34,21 @@ def event(kind, **fields):
 def run(number, parent=None):
     return event(
         "exec", id=number, parent=parent, pid=number, argv=["cc", f"{number}.c"], exe="/bin/cc", cwd="/"
+    )
+
+
+def ran(number, line, cwd="/srv/app", *, code=0, parent=None):
+    argv = shlex.split(line)
+    return [
+        run(number, parent) | {"argv": argv, "exe": f"/bin/{argv[0]}", "cwd": cwd},
+        event("exit", id=number, exit_code=code),
+    ]
+
+
+def changed(change, path, **fields):
+    path = posixpath.join("/srv/app", path)
+    return event(
+        "change", **{"path": path, "change": change, "type": "file", "by": [1], "rule": RULE} | fields
     )
 
 
@@ -67,15 +84,26 @@ def of_every_kind(folder):
         event("exit", id=2, exit_code=1),
         event("leftover", id=1, pid=1, argv=["cc"], ports=[80], killed=True),
         event("env", dropped=["NAME"]),
+        event("ask", by=1, id="a", asks="command", what="git push", rule="r"),
+        event("grant", action="allow-write", path="/srv/data", rule="r", granted_by="ann"),
+        event("fetch", by=1, host="example.org", port=443, outcome="opened", sent=0, received=0),
+        event("docker", by=1, what="docker ps", request="GET /containers/json", outcome="passed"),
+        event("container", by=1, id="c", name="web", image="nginx", state="left"),
+        event("mark", by=0, phase="start", id="m", tool="Read", summary="b"),
+        changed("renamed", ".git/c", old_path="/srv/app/.git/d", replaced=True),
         event("novel", field="value"),
         *created(folder, "b", b"line\n"),
         end(),
     ]
 
 
-def page_of(folder, events):
+def log_of(folder, events):
     log = io.BytesIO("".join(json.dumps(each) + "\n" for each in events).encode())
-    return report_of(Record(LogReader(log, str(folder / "effects.jsonl")), is_supervised=False)).decode()
+    return LogReader(log, str(folder / "effects.jsonl"))
+
+
+def page_of(folder, events):
+    return report_of(Record(log_of(folder, events), is_supervised=False)).decode()
 
 
 def facts_in(page):

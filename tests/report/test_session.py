@@ -67,7 +67,7 @@ def page(recorded):
     return report(recorded)
 
 
-def test_the_summary_leads_with_what_needs_attention(page, open_page):
+def test_the_summary_leads_with_what_needs_attention(page, recorded, open_page):
     tab = open_page(page)
     assert tab.texts("h1")[0].startswith("Exited with status 3")
     denials, flagged, leftovers, tests = tab.texts("section")[:4]
@@ -76,7 +76,9 @@ def test_the_summary_leads_with_what_needs_attention(page, open_page):
     assert "sleep 600" in leftovers
     assert "failed" in tests and "make -s test" in tests
     network = tab.go("network")
-    assert "listened127.0.0.1" in network and "connected127.0.0.1" in network
+    (connection,) = recorded.json("show", "work")["connected"]
+    label = {"connected": "connected", "unknown": "tried"}[connection["outcome"]]
+    assert "listened127.0.0.1" in network and f"{label}127.0.0.1" in network
 
 
 def test_each_kind_of_change_is_told(page, open_page):
@@ -141,9 +143,9 @@ def test_back_returns_to_the_link_that_was_followed(page, open_page):
 
 def test_the_tree_folds_and_the_timeline_filters(page, open_page):
     tab = open_page(page)
-    tab.press("3", "j", "Enter")
+    tab.press("3", "j", "Space")
     assert len(tab.texts(".process")) == 1
-    tab.press("Space")
+    tab.press("ArrowRight")
     assert len(tab.texts(".process")) == len(facts_in(page)["commands"])
     tab.press("4")
     tab.tab_to("Denials")
@@ -205,6 +207,10 @@ def test_a_bundle_and_a_piped_log_give_the_report_without_root(page, recorded):
     piped = facts_in(report(recorded, "/dev/stdin", input=packed))
     assert piped["events"] == facts["events"]
     assert any("not at hand" in line for line in piped["omissions"])
+
+
+def test_the_same_record_gives_the_same_bytes(page, recorded):
+    assert report(recorded, env={"PYTHONHASHSEED": "1"}) == page
 
 
 def test_a_terminal_gets_the_fix_and_no_page(recorded):

@@ -1,6 +1,7 @@
 // Building blocks. A string only ever becomes a text node; the page's policy forbids parsing one as markup.
 
-const PAGE_ROWS = 100;
+const SHORT_CHARACTERS = 300;
+const SHORT_LINES = 3;
 
 // `spec` is a tag with classes, as in "span.badge.bad". Children that are null or false are skipped.
 function el(spec, ...children) {
@@ -18,11 +19,6 @@ function withAttributes(node, attributes) {
   return node;
 }
 
-function address(view, options = {}) {
-  const query = new URLSearchParams(Object.entries(options).filter(([, value]) => value !== null)).toString();
-  return `#${view}${query && "?"}${query}`;
-}
-
 const link = (spec, href, ...children) => withAttributes(el(spec, ...children), { href });
 const text = (value) => el("span.text", value);
 const muted = (...children) => el("span.muted", ...children);
@@ -30,6 +26,7 @@ const badge = (tone, label) => el(`span.badge.${tone}`, label);
 const empty = (message) => el("p.empty", message);
 const number = (count) => count.toLocaleString("en-US");
 const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 const prose = (sentence) => sentence.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
 const notice = (tone, sentence) => sentence && el(`p.notice.${tone}`, prose(sentence));
 
@@ -52,8 +49,23 @@ function clockTime(seconds) {
   return `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(3).padStart(6, "0")}`;
 }
 
-function section(title, count, ...content) {
-  return el("section", el("h2", title, count > 0 && el("span.count", number(count))), ...content);
+function section(title, tally, ...content) {
+  return el("section", el("h2", title, tally && el("span.count", tally)), ...content);
+}
+
+// The start of a long text, and a button for all of it. `wrap` makes a node of either.
+function shortened(value, wrap = text) {
+  const start = value.slice(0, SHORT_CHARACTERS).toWellFormed().split("\n", SHORT_LINES).join("\n");
+  if (start.length === value.length) return wrap(value);
+  const part = wrap(`${start}…`);
+  const more = button(`Show all ${number(value.length)} characters`, () => {
+    const holder = more.closest("[tabindex]");
+    part.replaceWith(wrap(value));
+    more.remove();
+    holder.focus({ preventScroll: true });
+  });
+  more.classList.add("more");
+  return el("span", part, more);
 }
 
 function definitions(pairs) {
@@ -65,61 +77,4 @@ function chips(choices) {
   const chip = ([label, count, href, isCurrent]) =>
     withAttributes(link("a.chip", href, label, el("span.count", number(count))), { "aria-current": isCurrent });
   return el("div.chips", choices.map(chip));
-}
-
-// Only one page of rows is ever in the document, which is what keeps a long record quick.
-class Pages {
-  constructor(items, draw, { size = PAGE_ROWS, target = null } = {}) {
-    Object.assign(this, { items, draw, size, target });
-    this.list = el("ul.rows.card");
-    this.pagers = [this.pager(), this.pager()];
-    this.node = el("div.pages", this.pagers[0].node, this.list, this.pagers[1].node);
-    this.show(Math.max(0, items.indexOf(target)));
-  }
-
-  pager() {
-    const move = (label, position) => {
-      const control = button(label, () => {
-        this.show(position());
-        this.node.scrollIntoView({ block: "start" });
-        this.pagers[0].node.querySelector(`[data-move=${label}]`).focus({ preventScroll: true });
-      });
-      return withAttributes(control, { "data-move": label });
-    };
-    const back = [move("First", () => 0), move("Previous", () => this.start - this.size)];
-    const on = [move("Next", () => this.start + this.size), move("Last", () => this.items.length)];
-    const status = withAttributes(muted(), { role: "status" });
-    return { back, on, status, node: el("div.pager", status, back, on) };
-  }
-
-  // Shows the page that holds this position.
-  show(position) {
-    const total = this.items.length;
-    this.start = Math.floor(Math.max(0, Math.min(position, total - 1)) / this.size) * this.size;
-    const end = Math.min(total, this.start + this.size);
-    const rows = this.items.slice(this.start, end).map((item) => {
-      const row = withAttributes(this.draw(item), { tabindex: -1 });
-      row.classList.toggle("target", item === this.target);
-      return row;
-    });
-    this.list.replaceChildren(...rows);
-    for (const { back, on, status, node } of this.pagers) {
-      node.hidden = total <= this.size;
-      status.textContent = `${number(this.start + 1)}–${number(end)} of ${number(total)}`;
-      for (const control of back) control.setAttribute("aria-disabled", this.start === 0);
-      for (const control of on) control.setAttribute("aria-disabled", end === total);
-    }
-  }
-
-  focus(position) {
-    this.show(position);
-    this.list.children[position - this.start]?.focus();
-  }
-}
-
-const paged = (items, draw, options) => new Pages(items, draw, options).node;
-
-// A section that is there only if it has rows.
-function listing(title, items, draw, size = 20) {
-  return items.length > 0 && section(title, items.length, paged(items, draw, { size }));
 }

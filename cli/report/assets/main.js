@@ -1,30 +1,25 @@
-// Navigation. The address's fragment names the view, so that links and the Back button work offline.
+// Navigation, keys and the theme.
 
 const TABS = [
   ["summary", "Summary", summaryView],
-  ["changes", "Changes", changesView, changes.length],
-  ["processes", "Processes", processesView, commands.length],
+  ["changes", "Changes", changesView, sections.changed.size],
+  ["processes", "Processes", processesView, facts.command_count],
   ["timeline", "Timeline", timelineView, events.length],
-  ["denials", "Denials", denialsView, denials.length],
-  ["network", "Network", networkView, network.length],
+  ["denials", "Denials", denialsView, sections.denied.size],
+  ["network", "Network", networkView, sections.network.size],
 ];
 const VIEWS = new Map([...TABS.map(([name, , draw]) => [name, draw]), ["command", commandView], ["search", searchView]]);
 const VISITS_KEPT = 20;
+const THEME_KEY = "fumehood-report-theme";
 
 const [view, search, tabs, theme] = ["view", "search", "tabs", "theme"].map((id) => document.getElementById(id));
 // Views as they were left, by the key in their history entry.
 const visits = new Map();
 let visit = null;
 
-class Options extends URLSearchParams {
-  place(name) {
-    return Number.parseInt(this.get(name), 10);
-  }
-}
-
 function route() {
-  const [, name, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
-  return [VIEWS.has(name) ? name : "summary", new Options(query)];
+  const [name, options] = here();
+  return [VIEWS.has(name) ? name : "summary", options];
 }
 
 function markMatches() {
@@ -52,10 +47,21 @@ function navigate({ isTyping = false } = {}) {
     visits.set(history.state, visit);
     if (visits.size > VISITS_KEPT) visits.delete(visits.keys().next().value);
   }
-  scrollTo(0, 0);
+  if (!revealTarget() && !(isTyping || isFirst)) view.focus({ preventScroll: true });
+}
+
+function revealTarget() {
   const target = view.querySelector(".target");
+  scrollTo(0, 0);
   target?.scrollIntoView();
-  if (target || !(isTyping || isFirst)) (target ?? view).focus({ preventScroll: true });
+  target?.focus({ preventScroll: true });
+  return target;
+}
+
+// As following a link, but the view is there when this returns.
+function goTo(href) {
+  history.pushState(null, "", href);
+  navigate();
 }
 
 // A whole search is one step in the history.
@@ -83,8 +89,25 @@ function labelTheme() {
   theme.setAttribute("aria-label", `${theme.textContent} theme`);
 }
 
+// A browser may forbid storage. The choice then lasts as long as the page.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+function restoreTheme() {
+  const chosen = withStorage((storage) => storage.getItem(THEME_KEY));
+  if (chosen === "light" || chosen === "dark") document.documentElement.dataset.theme = chosen;
+  labelTheme();
+}
+
 function switchTheme() {
-  document.documentElement.dataset.theme = isDark() ? "light" : "dark";
+  const chosen = isDark() ? "light" : "dark";
+  document.documentElement.dataset.theme = chosen;
+  withStorage((storage) => storage.setItem(THEME_KEY, chosen));
   labelTheme();
 }
 
@@ -100,7 +123,7 @@ const KEYS = new Map([
 
 function actionFor({ key, target }) {
   if (target === search) return { Enter: () => stepRows(1), Escape: () => view.focus() }[key];
-  if (key === "Enter" && target.matches(".rows > li")) return () => target.querySelector("a, button")?.click();
+  if (key === "Enter" && target.matches(".rows > li")) return () => target.querySelector("a, button:not(.twig)")?.click();
   return KEYS.get(key);
 }
 
@@ -110,8 +133,12 @@ document.addEventListener("keydown", (press) => {
   press.preventDefault();
   action();
 });
-addEventListener("hashchange", () => navigate());
-view.addEventListener("click", markMatches);
+// Not "hashchange": two steps of the history may have come to share an address.
+addEventListener("popstate", () => navigate());
+view.addEventListener("click", (click) => {
+  if (click.target.closest("a")?.hash === location.hash) revealTarget();
+  markMatches();
+});
 search.addEventListener("input", searchAsTyped);
 theme.addEventListener("click", switchTheme);
 prefersDark.addEventListener("change", labelTheme);
@@ -122,5 +149,5 @@ for (const [name, label, , count] of TABS) {
   tabs.append(link("a", address(name), label, count !== undefined && el("span.count", number(count))));
 }
 for (const id of ["top", "keys"]) document.getElementById(id).hidden = false;
-labelTheme();
+restoreTheme();
 navigate();

@@ -2,10 +2,9 @@
 
 const DEEPEST_INDENT = 16;
 const ANCESTORS_SHOWN = 12;
-const collapsed = new Set();
 
 // Without recursion, since a chain of commands can be of any length.
-function visibleCommands() {
+function visibleCommands(collapsed) {
   const order = [];
   const stack = commands.filter((command) => command.parent === null).reverse();
   while (stack.length) {
@@ -32,36 +31,49 @@ function lifetime(command) {
   return [el("span.time.muted", command.end !== null && duration(Math.max(0, command.end - command.start))), el("span.lifetime", bar)];
 }
 
-function treeRow(command, onToggle) {
+function treeRow(command, isOpen, onToggle) {
   let toggle = el("span.twig");
   if (command.children.length) {
     const label = `What #${command.id} started`;
-    toggle = withAttributes(button("", onToggle), { "aria-expanded": !collapsed.has(command), "aria-label": label });
+    toggle = withAttributes(button("", () => onToggle().querySelector("button").focus()), { "aria-expanded": isOpen, "aria-label": label });
     toggle.classList.add("disclosure", "twig");
   }
+  const [denied, audited] = [sections.denied, sections.audited].map((part) => itemsOf(command, part).length);
+  const needsLook = command.changes.some((each) => each.flagged || each.tone === "warn");
   const name = el(
     "div.branch",
     toggle,
     commandLink(command.place),
     command.status && statusBadge(command.status),
-    command.denials.length && badge("bad", counted(command.denials.length, "denial")),
-    command.changes.length && badge(command.changes.some((each) => each.flagged) ? "warn" : "plain", counted(command.changes.length, "change")),
+    denied && badge("bad", counted(denied, "denial")),
+    audited && badge("warn", `${number(audited)} audited`),
+    command.changes.length && badge(needsLook ? "warn" : "plain", counted(command.changes.length, "change")),
   );
   name.style.setProperty("--depth", Math.min(command.depth, DEEPEST_INDENT));
-  return el("li.row.process", name, lifetime(command));
+  const node = el("li.row.process", name, lifetime(command));
+  node.addEventListener("keydown", (press) => {
+    const toggles = [" ", isOpen ? "ArrowLeft" : "ArrowRight"].includes(press.key) && !press.altKey && !press.metaKey;
+    if (press.target !== node || !command.children.length || !toggles) return;
+    press.preventDefault();
+    onToggle();
+  });
+  return node;
 }
 
 function processesView(options) {
   if (!commands.length) return [el("h1", "Processes"), empty("No command was recorded.")];
   const target = commands[options.place("at")];
-  if (target) ancestorsOf(target).forEach((each) => collapsed.delete(each));
+  const collapsed = new Set(options.get("closed")?.split(".").map((place) => commands[Number.parseInt(place, 10)]).filter(Boolean));
+  // Returns the command's new row.
   function toggle(command) {
     if (!collapsed.delete(command)) collapsed.add(command);
-    pages.items = visibleCommands();
+    pages.items = visibleCommands(collapsed);
     pages.focus(pages.items.indexOf(command));
-    document.activeElement.querySelector("button").focus();
+    amendAddress({ closed: [...collapsed].map((each) => each.place).join(".") || null, page: pages.start / pages.size + 1 });
+    return document.activeElement;
   }
-  const pages = new Pages(visibleCommands(), (command) => treeRow(command, () => toggle(command)), { target });
+  const draw = (command) => treeRow(command, !collapsed.has(command), () => toggle(command));
+  const pages = new Pages(visibleCommands(collapsed), draw, { target });
   return [el("h1", "Processes"), pages.node];
 }
 
@@ -81,10 +93,9 @@ function commandView(options) {
       ["Ran", [`At ${clockTime(command.start)}${lasted}, as pid ${command.pid}. `, link("a", address("processes", { at: command.place }), "Show in the tree")]],
       ["Started by", trail.length ? el("span.actors", ancestors.length > ANCESTORS_SHOWN && muted("… ›"), trail) : "The session"],
     ]),
-    listing("Denials", command.denials, denialRow),
-    listing("Changes", command.changes, changeRow),
-    listing("Network", command.network, networkRow),
-    listing("Started", command.children, commandRow),
-    listing("Events", own, (event) => eventRow(event, true)),
+    otherSections.map((part) => itemListing(part, itemsOf(command, part))),
+    listing("changes", "Changes", command.changes, changeRow),
+    listing("started", "Started", command.children, commandRow),
+    listing("events", "Events", own, (event) => eventRow(event, true)),
   ];
 }

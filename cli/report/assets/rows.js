@@ -1,7 +1,7 @@
 // One row of each kind of entry, the same wherever it is listed.
 
 const ACTORS_SHOWN = 2;
-const CHANGE_TONES = new Map([["created", "good"], ["deleted", "bad"], ["modified", "info"]]);
+const TOOLTIP_CHARACTERS = 1000;
 const EVENT_TONES = new Map([["denied", "bad"], ["lost", "bad"], ["audited", "warn"], ["leftover", "warn"], ["exec", "info"]]);
 
 const commandAddress = (command) => address("command", { at: command.place });
@@ -9,16 +9,16 @@ const commandAddress = (command) => address("command", { at: command.place });
 function commandLink(place) {
   const command = commands[place];
   const node = link("a.actor", commandAddress(command), el("span.id", `#${command.id} `), text(command.label));
-  return withAttributes(node, { title: command.line });
+  return withAttributes(node, { title: command.line.slice(0, TOOLTIP_CHARACTERS) });
 }
 
 // The latest come first, since theirs is the last word.
-function actors(places, most = ACTORS_SHOWN) {
+function actors(places, word = "by", most = ACTORS_SHOWN) {
   const latest = places.toReversed();
-  const node = el("span.actors", latest.length > 0 && muted("by"), latest.slice(0, most).map(commandLink));
+  const node = el("span.actors", latest.length > 0 && word && muted(word), latest.slice(0, most).map(commandLink));
   if (latest.length > most) {
     const more = button(`${number(latest.length - most)} more`, () => {
-      const all = actors(places, Infinity);
+      const all = actors(places, word, Infinity);
       node.replaceWith(all);
       all.querySelectorAll("a")[most].focus();
     });
@@ -35,7 +35,7 @@ function statusBadge(status) {
 }
 
 function changeBadge(change) {
-  return badge(CHANGE_TONES.get(change.change) ?? "plain", change.change);
+  return badge(change.tone, change.change);
 }
 
 function changeName(change) {
@@ -46,6 +46,7 @@ function changeMarks(change) {
   return [
     change.added && el("span.added", `+${number(change.added)}`),
     change.removed && el("span.removed", `−${number(change.removed)}`),
+    change.detail && badge(change.tone, change.detail),
     change.flagged && badge("warn", change.flagged),
   ];
 }
@@ -55,32 +56,25 @@ function changeRow(change, excerpt) {
   return row(changeBadge(change), [name, changeMarks(change), excerpt], actors(change.by));
 }
 
-function denialRow(denial) {
-  const advice = el("p.muted", "Rule: ", el("span.words", denial.rule), denial.hint && " · ", el("span.words", denial.hint));
-  const label = denial.enforced ? badge("bad", denial.kind) : badge("warn", denial.kind);
-  const audited = !denial.enforced && badge("warn", "audited: let through");
-  return row(label, [text(denial.target), times(denial.count), audited, advice], actors(denial.by));
+// A line of the summary.
+function itemRow(item) {
+  if (item.change !== undefined) return changeRow(changes[item.change]);
+  if (item.section === sections.gaps) return el("li.row.gap", el(`span.text.${item.tone}`, item.label), el("span.body.words", item.subject));
+  const isGroup = item.group !== undefined;
+  const subject = isGroup ? link("a", address("changes", { group: item.group }), text(item.subject)) : shortened(item.subject);
+  const body = [subject, times(item.count), item.detail && el("span.detail.muted.words", item.detail), item.note && el("p.muted.words", item.note)];
+  return row(badge(item.tone, item.label), body, actors(item.by, item.section.actor_word));
 }
 
-function networkRow(entry) {
-  const label = badge(entry.kind === "listened" ? "info" : "plain", entry.kind);
-  return row(label, [text(entry.target), muted(` ${entry.protocol}`), times(entry.count)], actors(entry.by));
+// Some or all of a section's items. Only the whole has the section's figures.
+function itemListing(part, items = part.items, size = undefined) {
+  const figures = items === part.items && { tally: part.total || number(part.size) };
+  return listing(part.name, part.title, items, itemRow, { size, ...figures });
 }
 
-function leftoverRow(leftover) {
-  const [place] = leftover.by;
-  const name = place === undefined ? text(leftover.line) : link("a", commandAddress(commands[place]), text(leftover.line));
-  const label = leftover.fate === "ended" ? badge("plain", "ended") : badge("warn", "running");
-  return row(label, name, muted(leftover.detail, leftover.fate !== "ended" && `, ${leftover.fate}`));
-}
-
-function commandRow(command, label = statusBadge(command.status), words = command.line) {
-  const name = link("a", commandAddress(command), el("span.id", `#${command.id} `), text(words));
-  return row(label, name, muted(`at ${clockTime(command.start)}`));
-}
-
-function gapRow(gap) {
-  return el("li.row.gap", text(gap.code), el("span.body.words", gap.text));
+function commandRow(command) {
+  const name = shortened(command.line, (words) => link("a", commandAddress(command), el("span.id", `#${command.id} `), text(words)));
+  return row(statusBadge(command.status), name, muted(`at ${clockTime(command.start)}`));
 }
 
 function eventRow(event, isElsewhere = false) {
@@ -89,7 +83,7 @@ function eventRow(event, isElsewhere = false) {
     "li.row.event",
     isElsewhere ? link("a.time", address("timeline", { at: event.place }), time) : el("span.time.muted", time),
     el("span.label", badge(EVENT_TONES.get(event.kind) ?? "plain", event.kind)),
-    el("div.body", text(event.detail)),
+    el("div.body", shortened(event.detail)),
     event.by !== null && commandLink(event.by),
   );
 }

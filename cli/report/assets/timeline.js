@@ -1,16 +1,17 @@
 // The events in order, beneath a chart of when they happened.
 
 const CHART_BARS = 96;
-const GROUPS = ["commands", "files", "denials", "network", "session"];
+const GROUPS = ["commands", "files", "denials", "audited", "network", "session"];
 
 // A slider: a click or an arrow key moves the list to the events of one bar.
 function chart(listed, pages) {
-  const bars = Array.from({ length: CHART_BARS }, () => ({ count: 0, first: null, hasDenial: false }));
+  const bars = Array.from({ length: CHART_BARS }, () => ({ count: 0, first: null, tone: "info" }));
   listed.forEach((event, position) => {
     const bar = bars[Math.min(CHART_BARS - 1, Math.floor((CHART_BARS * event.time) / lastMoment))];
     bar.count += 1;
     bar.first ??= position;
-    bar.hasDenial ||= event.group === "denials";
+    if (event.group === "denials") bar.tone = "bad";
+    if (event.group === "audited" && bar.tone !== "bad") bar.tone = "warn";
   });
   const tallest = Math.max(...bars.map((bar) => bar.count));
   const filled = bars.filter((bar) => bar.count);
@@ -24,10 +25,11 @@ function chart(listed, pages) {
     withAttributes(node, { "aria-valuenow": chosen, "aria-valuetext": bar.node.title });
     pages.target = listed[bar.first];
     pages.show(bar.first);
+    amendAddress({ at: pages.target.place, page: null });
     return bar;
   }
   for (const bar of bars) {
-    const fill = el(bar.hasDenial ? "span.bad" : "span.info");
+    const fill = el(`span.${bar.tone}`);
     fill.style.height = `${bar.count && 8 + 92 * Math.sqrt(bar.count / tallest)}%`;
     bar.node = node.appendChild(el("div", fill));
     if (!bar.count) continue;
@@ -51,11 +53,11 @@ function timelineView(options) {
   const eventsOf = (group) => events.filter((event) => event.group === group);
   const listed = chosen ? eventsOf(chosen) : events;
   const pages = new Pages(listed, eventRow, { target: events[options.place("at")] });
-  const choice = (group) => [group[0].toUpperCase() + group.slice(1), eventsOf(group).length, address("timeline", { only: group }), group === chosen];
+  const choice = (group) => [capitalised(group), eventsOf(group).length, address("timeline", { only: group }), group === chosen];
   return [
     el("h1", "Timeline"),
     notice("warn", facts.events_note),
-    chips([["All", events.length, address("timeline"), !chosen], ...GROUPS.map(choice)]),
+    chips([["All", events.length, address("timeline"), !chosen], ...GROUPS.map(choice).filter(([, count]) => count)]),
     listed.length ? [chart(listed, pages), pages.node] : empty("No such event was recorded."),
   ];
 }

@@ -1,0 +1,395 @@
+"""What a receipt tells a person: each line's words, order and tone, the counts, and the verdict.
+
+The terminal (text.py) and the report only lay this out. Either may shorten a list, and neither counts
+or judges. The classes are plain ones because `run` loads this module.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from fumehood.base.text import counted
+from fumehood.base.units import spell_size
+from fumehood.observer.receipt import digest
+from fumehood.observer.receipt.digest import Group, count_kinds, kind_of, typed
+from fumehood.observer.receipt.test_runs import suites_of
+
+if TYPE_CHECKING:
+    from fumehood.observer.receipt.model import ChangeEntry, ConnectionEntry, Receipt
+
+
+# The shortest view that lists an item: the receipt after `run`, that of `show`, or the report.
+BRIEF, FULL, REPORT = range(3)
+# The sections whose items are command lines.
+OF_COMMANDS = ("asks", "leftovers", "tests", "calls")
+_TONES = ("plain", "info", "good", "warn", "bad")
+_CHANGE_TONES = {"created": "good", "modified": "info", "deleted": "warn", "overwritten": "warn"}
+_MOST_CHANGE_ITEMS = 100
+_PATHS_NAMED = 3
+# True of every such session on the host. If a socket or a denied path is reached through one, the record
+# has a gap of its own for that.
+_STANDING_GAPS = frozenset(
+    (
+        "later-sockets",
+        "abstract-sockets",
+        "inner-sandbox",
+        "fifos",
+        "stale-sealed-folders",
+        "nested-namespace",
+    )
+)
+# These say that something did go wrong, and not only that it could.
+_GRAVE_GAPS = frozenset(("deny-missed", "socket-reached", "mount-lapsed", "altered"))
+
+
+class Item:
+    """One line. It reads: label, joint, subject, xCOUNT, (detail), by whom; then the note beneath."""
+
+    def __init__(
+        self,
+        label: str,
+        joint: str,
+        subject: str,
+        *,
+        tone: str = "plain",
+        detail: str = "",
+        note: str = "",
+        count: int = 1,
+        by: Sequence[int] = (),
+        level: int = BRIEF,
+        source: ChangeEntry | Group | None = None,
+    ) -> None:
+        self.label, self.joint, self.subject, self.detail, self.note = label, joint, subject, detail, note
+        self.tone, self.count, self.by, self.level, self.source = tone, count, by, level, source
+
+    @property
+    def size(self) -> int:
+        """How many of the receipt's entries it stands for."""
+        return len(self.source.changes) if isinstance(self.source, Group) else 1
+
+
+class Section:
+    """`size`, `total` and `tone` are of all its entries, however few a view goes on to list."""
+
+    def __init__(self, items: Iterable[Item], total: str = "", size: int | None = None) -> None:
+        # The gravest first, so that no cut hides them.
+        self.items = sorted(items, key=lambda item: {"bad": 0, "warn": 1}.get(item.tone, 2))
+        self.total = total
+        self.size = len(self.items) if size is None else size
+        self.tone = _worst(item.tone for item in self.items)
+
+
+def _worst(tones: Iterable[str]) -> str:
+    return max(tones, key=_TONES.index, default="plain")
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items())
+
+
+def times(count: int) -> str:
+    return f" x{count:,}" if count > 1 else ""
+
+
+def _ending(receipt: Receipt) -> tuple[str, str]:
+    """In words that follow "the session", and as a tone."""
+    code = receipt["exit_code"]
+    status = "with an unknown status" if code is None else f"with status {code}"
+    endings = {"timeout": "timed out", "stop": "was stopped", "signal": f"was killed, {status}"}
+    if code is None and receipt["complete"] and not receipt["ran"]:
+        status = "before its command started"
+    unfinished = {
+        "running": ("is still running", "warn"),
+        "kept": (f"is kept; its command ended {status}", "bad" if code else "warn"),
+        "abandoned": ("was abandoned: its supervisor died", "bad"),
+    }
+    if receipt["state"] in unfinished:
+        return unfinished[receipt["state"]]
+    if ending := endings.get(receipt["ended_by"] or ""):
+        return ending, "bad"
+    return f"exited {status}", "good" if code == 0 else "bad"
+
+
+def _record(receipt: Receipt) -> Iterator[Item]:
+    """Why the rest may not be the whole story."""
+    if not receipt["complete"]:
+        lost = receipt["lost_events"]
+        events = "an unknown number of events" if lost is None else counted(lost, "event")
+        yield Item("INCOMPLETE", ": ", f"{events} lost", tone="bad")
+    if not receipt["settled"]:
+        yield Item("not settled", ": ", "the changes have not been checked against the disk", tone="warn")
+    if unknown := receipt["unknown_events"]:
+        kinds = ", ".join(kind + times(count) for kind, count in unknown.items())
+        subject = f"events of kinds that this version does not know: {kinds}"
+        yield Item("read in part", ": ", subject, tone="warn")
+
+
+def _denials(receipt: Receipt, *, enforced: bool) -> Section:
+    """The rules take turns, so that a flood from one does not push out another's only denial."""
+    turns: Counter[tuple[str, str]] = Counter()
+    ranked = []
+    for each in receipt["denied"]:
+        if each["enforced"] == enforced:
+            kind, target = each["kind"], each["target"]
+            turns[kind, each["rule"]] += 1
+            item = Item(
+                kind,
+                " ",
+                target.removeprefix("docker ") if kind == "docker" else target,
+                tone="bad" if enforced else "warn",
+                note=f"rule: {each['rule']}; {each['hint']}",
+                count=each["count"],
+                by=each["by"],
+            )
+            ranked.append((turns[kind, each["rule"]], item))
+    attempts = sum(item.count for _, item in ranked)
+    total = f"{attempts:,} attempts on {counted(len(ranked), 'target')}" if attempts > len(ranked) else ""
+    return Section((item for _, item in sorted(ranked, key=lambda pair: pair[0])), total)
+
+
+def _asks(receipt: Receipt) -> Section:
+    items, outcomes = [], Counter[str]()
+    for ask in receipt["asks"]:
+        is_open = ask["decision"] is None or (ask["kind"], ask["decided_by"]) == ("question", "timeout")
+        outcomes["open" if is_open else str(ask["decision"])] += 1
+        item = Item(
+            "OPEN" if is_open else f"{ask['decision']} by {ask['decided_by']}",
+            ": ",
+            ask["what"],
+            tone="warn" if is_open or ask["decision"] == "refused" else "info",
+            detail=f"ask {ask['id']}",
+            note=ask["answer"] or "",
+            by=ask["by"],
+        )
+        items.append(item)
+    return Section(sorted(items, key=lambda item: item.label != "OPEN"), _tally(outcomes))
+
+
+def _grants(receipt: Receipt) -> Iterator[Item]:
+    for each in receipt["grants"]:
+        yield Item(each["action"], " ", each["path"], tone="info", detail=f"granted by {each['granted_by']}")
+
+
+def _leftovers(receipt: Receipt) -> Iterator[Item]:
+    spared = "running when the record stopped" if receipt["state"] == "abandoned" else "left running"
+    for each in sorted(receipt["leftovers"], key=lambda each: each["killed"]):
+        yield Item(
+            "ended" if each["killed"] else spared,
+            ": ",
+            shlex.join(each["argv"]),
+            tone="warn",
+            detail=", ".join([f"pid {each['pid']}", *(f"port {port}" for port in each["ports"])]),
+            by=() if each["id"] is None else [each["id"]],
+        )
+
+
+def _docker(receipt: Receipt) -> Section:
+    fates = {
+        "created": ("still there", "warn"),
+        "removed": ("made and removed", "plain"),
+        "ended": ("left over, and ended", "warn"),
+        "left": ("left over, and NOT removed", "bad"),
+    }
+    items, outcomes = [], Counter[str]()
+    for each in receipt["containers"]:
+        fate, tone = fates.get(each["state"], ("unknown", "warn"))
+        name = each["name"] or each["id"][:12]
+        items.append(Item(fate, ": ", name, tone=tone, detail=each["image"] or "", by=each["by"]))
+    for call in receipt["docker"]:
+        outcomes[outcome := call["outcome"]] += call["count"]
+        item = Item(outcome, ": ", call["what"], detail=call["request"], by=call["by"], level=FULL)
+        item.count, item.tone = call["count"], "warn" if outcome == "audited" else "plain"
+        items.append(item)
+    return Section(items, f"calls: {_tally(outcomes)}" if outcomes else "")
+
+
+def _tests(receipt: Receipt) -> Section:
+    """A suite counts by its last run."""
+    suites = sorted(suites_of(receipt["ran"], receipt["tests"]), key=lambda runs: -runs[-1]["id"])
+    folders = {runs[-1]["cwd"] for runs in suites}
+    is_folder_plain = len(folders) == 1 and folders.issuperset(receipt["roots"])
+    namesakes = Counter((runs[-1]["cwd"], *typed(runs[-1])) for runs in suites)
+    items, verdicts = [], Counter[str]()
+    for *earlier, last in suites:
+        code = last["exit_code"]
+        verdict, tone = {None: ("no status", "warn"), 0: ("passed", "good")}.get(code, ("failed", "bad"))
+        verdicts[verdict] += 1
+        details = [] if is_folder_plain else [f"in {last['cwd']}"]
+        if earlier:
+            failed = sum(bool(run["exit_code"]) for run in earlier)
+            details.append(f"after {counted(len(earlier), 'earlier run')}, {failed:,} failed")
+        item = Item(
+            f"FAILED (status {code})" if code else verdict,
+            ": ",
+            shlex.join(last["argv"] if namesakes[last["cwd"], *typed(last)] > 1 else typed(last)),
+            tone=tone,
+            detail="; ".join(details),
+            by=[run["id"] for run in (*earlier, last)],
+        )
+        items.append(item)
+    return Section(items, _tally(dict(sorted(verdicts.items()))))
+
+
+def change_item(change: ChangeEntry) -> Item:
+    kind = kind_of(change)
+    remarks = {
+        "a file was overwritten": kind == "overwritten",
+        "modified too": change.get("modified"),
+        "a git branch": digest.removes_branch(change),
+    }
+    moved = f"{change['old_path']} -> " if "old_path" in change else ""
+    return Item(
+        change["change"],
+        " ",
+        moved + change["path"] + "/" * (change["type"] == "folder"),
+        tone=_CHANGE_TONES.get(kind, "plain"),
+        detail="; ".join(remark for remark, is_so in remarks.items() if is_so),
+        by=change["by"],
+        source=change,
+    )
+
+
+def _group_item(group: Group) -> Item:
+    changes, kinds = group.changes, count_kinds(group.changes)
+    folders = sum(change["type"] == "folder" for change in changes)
+    amounts = (
+        counted(count, noun)
+        for noun, count in (("file", len(changes) - folders), ("folder", folders))
+        if count
+    )
+    item = Item(changes[0]["change"], " ", f"{' and '.join(amounts)} in {group.folder}/", source=group)
+    if group.is_housekeeping:
+        if len(kinds) > 1 or "overwritten" in kinds:
+            item.label, item.detail = "changed", _tally(kinds)
+        return item
+    (kind,) = kinds
+    item.tone = _CHANGE_TONES.get(kind, "plain")
+    item.by = sorted({actor for change in changes for actor in change["by"]})
+    if item.label == "renamed":
+        common = posixpath.commonprefix([change.get("old_path", "") for change in changes])
+        modified = sum(change.get("modified", False) for change in changes)
+        item.detail = f"from {common.rpartition('/')[0]}/"
+        item.detail += f"; {len(changes):,} overwritten" * (kind == "overwritten")
+        item.detail += f"; {modified:,} modified too" * bool(modified)
+    elif kind == "deleted" and group.folder.endswith("/.git"):
+        is_whole = any(map(digest.removes_repository, changes))
+        item.tone, item.detail = "bad", "a git repository" if is_whole else "part of a git repository"
+    return item
+
+
+def _changes(receipt: Receipt, entries: list[ChangeEntry | Group], kinds: dict[str, int]) -> Section:
+    # The gravest lead, so these have the tone of all.
+    leading = entries[:_MOST_CHANGE_ITEMS]
+    items = (_group_item(each) if isinstance(each, Group) else change_item(each) for each in leading)
+    return Section(items, _tally(kinds), len(receipt["changed"]))
+
+
+def _flagged(receipt: Receipt) -> Iterator[Item]:
+    for change in receipt["changed"]:
+        if "flagged" in change:
+            item = change_item(change)
+            item.tone = "warn"
+            yield item
+
+
+def _connection(entry: ConnectionEntry) -> Item:
+    outcome, protocol = entry["outcome"], entry["protocol"]
+    if outcome == "connected":
+        label, joint, detail = "connected", " to ", ""
+    elif outcome == "failed":
+        label, joint, detail = "failed", " to connect to ", ""
+    elif protocol == "udp":
+        label, joint, detail = "sent", " to ", "udp"
+    else:
+        label, joint, detail = "tried", " to connect to ", "outcome unknown"
+    item = Item(label, joint, entry["target"], detail=detail, count=entry["count"], by=entry["by"])
+    item.tone, item.level = (
+        "info" if outcome == "connected" else "plain",
+        FULL if protocol == "unix" else BRIEF,
+    )
+    return item
+
+
+def _network(receipt: Receipt) -> Section:
+    items = [
+        Item(
+            "listened",
+            " on ",
+            f"{each['address']} port {each['port']}/{each['protocol']}",
+            tone="info",
+            by=each["by"],
+        )
+        for each in receipt["listening"]
+    ]
+    for fetch in receipt["fetches"]:
+        detail = f"{spell_size(fetch['bytes_sent'])} sent, {spell_size(fetch['bytes_received'])} received"
+        if fetch["failed"]:
+            detail += f"; {fetch['failed']:,} failed: {fetch['last_failure']}"
+        item = Item("fetched", " from ", f"{fetch['host']}:{fetch['port']}", detail=detail, by=fetch["by"])
+        item.count, item.tone = max(fetch["count"], fetch["failed"]), "info"
+        if fetch["failed"] >= fetch["count"] and not (fetch["bytes_sent"] or fetch["bytes_received"]):
+            item.label, item.joint, item.tone = "failed", " to fetch from ", "plain"
+        items.append(item)
+    # Those through the proxy are the fetches.
+    items += [_connection(each) for each in receipt["connected"] if each["protocol"] != "proxy"]
+    return Section(items, _tally(Counter(item.label for item in items)))
+
+
+def _tool_calls(receipt: Receipt) -> Section:
+    refused = {each["target"] for each in receipt["denied"] if each["enforced"]}
+    items = []
+    for call in receipt["tool_calls"]:
+        effects = {
+            "changed": call["changed"],
+            "denied": [target for target in call["denied"] if target in refused],
+            "audited": [target for target in call["denied"] if target not in refused],
+        }
+        note = "; ".join(
+            f"{verb} {', '.join(paths[:_PATHS_NAMED])}"
+            + f" and {len(paths) - _PATHS_NAMED:,} more" * (len(paths) > _PATHS_NAMED)
+            for verb, paths in effects.items()
+            if paths
+        )
+        level = FULL if note else REPORT
+        items.append(Item(call["tool"], ": ", call["summary"], note=note, by=call["ran"][:1], level=level))
+    return Section(items, f"{counted(len(items), 'tool call')}, by the agent's own word" if items else "")
+
+
+def _gaps(receipt: Receipt) -> Iterator[Item]:
+    tried_sandbox = any(run["exe"].endswith("/bwrap") for run in receipt["ran"])
+    standing = _STANDING_GAPS - {"inner-sandbox"} if tried_sandbox else _STANDING_GAPS
+    for gap in sorted(receipt["gaps"], key=lambda gap: gap["code"] in standing):
+        code = gap["code"]
+        tone = "bad" if code in _GRAVE_GAPS else "plain"
+        yield Item(code, ": ", gap["text"], tone=tone, level=FULL if code in standing else BRIEF)
+
+
+class ReceiptSummary:
+    def __init__(self, receipt: Receipt) -> None:
+        self.changes = digest.arrange_changes(receipt)
+        self.kinds = count_kinds(receipt["changed"])
+        chores = (each for each in self.changes if isinstance(each, Group) and each.is_housekeeping)
+        self.housekeeping = count_kinds(change for group in chores for change in group.changes)
+        # What needs attention comes first.
+        self.sections = {
+            "record": Section(_record(receipt)),
+            "denied": _denials(receipt, enforced=True),
+            "audited": _denials(receipt, enforced=False),
+            "asks": _asks(receipt),
+            "granted": Section(_grants(receipt)),
+            "flagged": Section(_flagged(receipt)),
+            "leftovers": Section(_leftovers(receipt)),
+            "docker": _docker(receipt),
+            "tests": _tests(receipt),
+            "changed": _changes(receipt, self.changes, self.kinds),
+            "calls": _tool_calls(receipt),
+            "network": _network(receipt),
+            "gaps": Section(_gaps(receipt)),
+        }
+        self.ending, tone = _ending(receipt)
+        # The verdict: good only if the command succeeded and nothing needs a look.
+        self.tone = _worst([tone, *(section.tone for section in self.sections.values())])
