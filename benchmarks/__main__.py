@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 
 from benchmarks import (
+    accumulation,
     bcc,
     denials,
     events,
@@ -52,6 +53,8 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "ls": lambda bench, o: listing.measure(bench, o.rounds or 7, o.sessions),
     "scrape": lambda bench, o: scrape.measure(bench, o.rounds or 31, o.sessions, o.live),
     "snapshot": lambda bench, o: snapshot.measure(bench, o.rounds or 7),
+    "store": lambda bench, o: accumulation.snapshot_store(bench, o.scale),
+    "links": lambda bench, o: accumulation.hard_links(bench, o.rounds or 3, o.scale),
     "rules": lambda bench, o: rules.measure(bench, o.rounds or 7),
     "replay": lambda bench, o: replay.measure(bench, o.rounds or 3, o.events),
     "report": lambda bench, o: report.measure(bench, o.rounds or 7),

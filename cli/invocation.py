@@ -50,7 +50,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_session(self) -> None:
         self.add_argument(
-            "session", metavar="SESSION", help="an id, a unique prefix of one, a name, or `last`"
+            "session", metavar="SESSION", help="an id, a unique prefix of one, a name, `last` or `here`"
         )
 
 
@@ -133,8 +133,10 @@ class Invocation:
         )
 
     def find(self, state: StateFolder, reference: str) -> Summary:
-        """`sudo fumehood` has root's sight, but `last` is still the caller's own."""
-        is_callers_view = self._came_through_sudo and (reference == "last" or self.caller_channel is not None)
+        """`sudo fumehood` has root's sight, but `last` and `here` are still the caller's own."""
+        is_callers_view = self._came_through_sudo and (
+            reference in ("last", "here") or self.caller_channel is not None
+        )
         return state.find(reference, self.caller.user.uid if is_callers_view else os.getuid())
 
     def sudo_user(self) -> str | None:

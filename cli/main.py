@@ -18,6 +18,7 @@ COMMANDS = {
     "export": "write a session's record as one portable bundle, or send it as a trace",
     "diff": "print a session's changes as a patch",
     "undo": "take a session's changes back",
+    "redo": "take an undo back",
     "policy": "show or check the rules, or write a first policy",
     "context": "print a session's rules as a block for a prompt",
     "ls": "list the sessions",

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import lineage
 from fumehood.cli.record import Record
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.fold import fold_receipt
@@ -15,8 +16,9 @@ from fumehood.state.folder import StateFolder
 
 class Work(NamedTuple):
     receipt: Receipt
-    transitions: list[Transition]
+    transitions: list[Transition]  # in the roots
     contents: Contents
+    transitions_in_git: list[Transition] = []  # noqa: RUF012 - of git's folders elsewhere; only for `undo`
 
     def reader(self, *, withholds: bool) -> Reader:
         return Reader.of(self.receipt, self.transitions, self.contents, withholds=withholds)
@@ -26,16 +28,16 @@ class Work(NamedTuple):
         if not self.receipt["snapshot"]:
             raise FumehoodError(
                 f"session {session} ran without --snapshot, so no content was kept",
-                "`fumehood show` lists what it changed. Add --snapshot to the next run.",
+                f"`fumehood show {session}` lists what it changed. Add --snapshot to the next run.",
             )
         if state == "abandoned":
             raise FumehoodError(
                 f"the record of session {session} stops before its end, so its changes were never settled",
-                "`fumehood show` lists what is known of them.",
+                f"`fumehood show {session}` lists what is known of them.",
             )
         for gap in self.receipt["gaps"]:
             if gap["code"] == "snapshot-failed":
-                raise FumehoodError(gap["text"], "`fumehood show` lists what it changed.")
+                raise FumehoodError(gap["text"], f"`fumehood show {session}` lists what it changed.")
         if not self.receipt["settled"]:
             raise FumehoodError(
                 f"session {session} is still {state}", f"End it with `fumehood stop {session}`."
@@ -72,4 +74,7 @@ def contents_of(record: Record) -> Contents:
 def read_work(record: Record) -> Work:
     transitions: list[Transition] = []
     receipt = fold_receipt(record.log, is_supervised=record.is_supervised, transitions=transitions)
-    return Work(receipt, transitions, contents_of(record))
+    inside, elsewhere, roots = list[Transition](), list[Transition](), set(receipt["roots"])
+    for each in transitions:
+        (elsewhere if roots.isdisjoint(lineage(each.path)) else inside).append(each)
+    return Work(receipt, inside, contents_of(record), elsewhere)

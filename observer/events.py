@@ -118,6 +118,7 @@ class _File(_Effect):
 
 class _InPlace(_File):
     inode: NotRequired[int]  # the number's low 32 bits, if the file has other names
+    unlinked: NotRequired[bool]  # `path` is a name that it no longer has, so only `inode` tells which file
 
 
 class Create(_File):
@@ -173,7 +174,7 @@ class Deny(_Effect):
     target: str
     rule: str
     hint: str
-    count: int  # a program's repeats within a second share a line
+    count: int
     enforced: bool  # false if --audit let it through
 
 
@@ -181,6 +182,15 @@ class Connect(_Effect):
     kind: Literal["connect"]
     target: str
     protocol: str
+    count: int
+
+
+class ConnectResult(_Effect):
+    """How a TCP connect ended."""
+
+    kind: Literal["connect_result"]
+    target: str
+    outcome: str  # connected or failed
     count: int
 
 
@@ -242,6 +252,7 @@ class NetChange(TypedDict):
     old_path: NotRequired[str]  # of a rename
     modified: NotRequired[bool]  # of a rename: the content changed too
     replaced: NotRequired[bool]  # of a rename: it took another file's place
+    attributes: NotRequired[list[str]]  # of a change of metadata: mode, owner, times or extended
 
 
 class Change(_Event, NetChange):
@@ -358,6 +369,7 @@ class Content(_Event):
     path: NormalPath
     before: StoredState | None
     after: StoredState | None
+    doubt: NotRequired[str]  # why it may not be the session's doing: outside or unrecorded
 
 
 class End(_Event, Outcome):
@@ -366,12 +378,14 @@ class End(_Event, Outcome):
 
 
 FileEvent = Create | Open | Write | Map | Attr | Rename | Link | Delete
+Counted = Deny | Connect | ConnectResult  # a program's repeats within a second share a line
 Event = (
     Exec
     | Exit
     | FileEvent
     | Deny
     | Connect
+    | ConnectResult
     | Listen
     | Leftover
     | Env

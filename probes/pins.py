@@ -21,8 +21,8 @@ PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
 _BPF_MAGIC = 0xCAFE4A11
 _SHARED_MAPS = ("sessions", "processes", "rings", "rules", "addresses")
 _SESSION_KEY_SIZE = 8
-# Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
 _NAMING_BYTES = 8  # of the object's hash, which build.py puts at its end
+# Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
 _DRAFT = "-draft"
 
 # Where a kernel lacks one of these hooks, the same calls pass another hook that is never optional.

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.enforce.backend import SandboxContext
 from fumehood.linux.identity import Identity, file_rights_of, named_user
 from fumehood.observer.receipt.file_states import Transition
+from fumehood.observer.receipt.touched import Touched
 from fumehood.snapshot.compare import compare_contents
-from fumehood.snapshot.scan import Scan
+from fumehood.snapshot.scan import Scan, Snapshot
 from fumehood.snapshot.store import PARTS, Store
 from fumehood.snapshot.sweep import Usage, in_use, sweep
 from fumehood.state.folder import StateFolder
@@ -39,52 +40,69 @@ def _prepare(state: StateFolder, owner: Identity) -> Store:
     return store
 
 
-class SessionSnapshot:
-    """Making one takes it."""
+def _count(state: StateFolder, owner: Identity, store: Store) -> None:
+    with suppress(OSError):
+        if store.bytes_added:
+            state.counters.note_store(owner.uid, store.bytes_added, is_total=False)
 
-    def __init__(self, state: StateFolder, session: str, sandbox: SandboxContext, progress: Progress) -> None:
-        rules, self._owner, self._state, self._session = sandbox.rules, sandbox.owner, state, session
-        closed = {rule.path for rule in rules.all if rule.hides and not rule.glob} | {
-            *rules.policy.kernel_folders
-        }
-        closed |= {path for path, rule in sandbox.matches.paths.items() if rule.hides}
-        try:
-            store = _prepare(state, self._owner)
-            with in_use(store):
-                with file_rights_of(self._owner):
-                    scan = Scan(store, rules.policy.roots, closed)
-                try:
-                    with progress(scan.sizes_to_copy()) as advance, file_rights_of(self._owner):
-                        self._snapshot = scan.copy(session, advance)
-                finally:
-                    self._count(store)
-        except OSError as error:
-            raise FumehoodError(
-                f"the snapshot cannot be kept in {state.snapshots}: {error.strerror}",
-                "Make room with `fumehood prune`, or choose a --state-dir that the session's user can reach.",
-            ) from None
-        self.facts = self._snapshot.facts
 
-    def _count(self, store: Store) -> None:
+def _closed_paths(sandbox: SandboxContext) -> frozenset[str]:
+    """What the session cannot reach, and other worktrees that lie inside its bare repository."""
+    rules, policy = sandbox.rules, sandbox.rules.policy
+    closed = {rule.path for rule in rules.all if rule.hides and not rule.glob} | {*policy.kernel_folders}
+    closed |= {path for path, rule in sandbox.matches.paths.items() if rule.hides}
+    for folder in policy.git_folders:
         with suppress(OSError):
-            if store.bytes_added:
-                self._state.counters.note_store(self._owner.uid, store.bytes_added, is_total=False)
+            inner = (f"{folder}/{name}" for name in os.listdir(folder))
+            closed |= {each for each in inner if os.path.isfile(f"{each}/.git")} - {*policy.roots}
+    return frozenset(closed)
 
-    def gaps(self) -> Iterator[Gap]:
-        if count := self.facts["left_out_count"]:
-            named = ", ".join(
-                f"{each['path']} ({each['reason']})" for each in self.facts["left_out"][:_NAMED]
-            )
-            more = f" and {count - _NAMED:,} more" if count > _NAMED else ""
-            yield Gap("snapshot-partial", f"the snapshot left out {named}{more}")
 
-    def compare(self, changes: list[NetChange]) -> tuple[list[NetChange], list[Transition]]:
-        """The changes as their contents show them, and each path's state before and after."""
-        store = Store(self._snapshot.store)
-        with file_rights_of(self._owner):
-            changes, transitions = compare_contents(store, self._snapshot, self._session, changes)
-        self._count(store)
-        return changes, transitions
+def take_snapshot(state: StateFolder, session: str, sandbox: SandboxContext, progress: Progress) -> Snapshot:
+    """Of the roots, and of the git folders that a worktree or a submodule keeps elsewhere."""
+    owner, policy = sandbox.owner, sandbox.rules.policy
+    try:
+        store = _prepare(state, owner)
+        with in_use(store):
+            with file_rights_of(owner):
+                scan = Scan.for_session(
+                    store, session, (*policy.roots, *policy.git_folders), _closed_paths(sandbox)
+                )
+            try:
+                with progress(scan.sizes_to_copy()) as advance, file_rights_of(owner):
+                    return scan.copy(session, sandbox.mounts, advance)
+            finally:
+                _count(state, owner, store)
+    except OSError as error:
+        raise FumehoodError(
+            f"the snapshot cannot be kept in {state.snapshots}: {error.strerror}",
+            "Make room with `fumehood prune`, or choose a --state-dir that the session's user can reach.",
+        ) from None
+
+
+def gaps_of(snapshot: Snapshot) -> Iterator[Gap]:
+    if count := snapshot.facts["left_out_count"]:
+        named = ", ".join(
+            f"{each['path']} ({each['reason']})" for each in snapshot.facts["left_out"][:_NAMED]
+        )
+        more = f" and {count - _NAMED:,} more" if count > _NAMED else ""
+        yield Gap("snapshot-partial", f"the snapshot left out {named}{more}")
+
+
+class SnapshotComparer(NamedTuple):
+    state: StateFolder
+    sandbox: SandboxContext
+    snapshot: Snapshot
+
+    def compare(
+        self, touched: Touched, rule_for: Callable[[str], str], *, has_holes: bool
+    ) -> tuple[list[NetChange], list[Transition]]:
+        store, owner, roots = Store(self.snapshot.store), self.sandbox.owner, self.sandbox.rules.policy.roots
+        try:
+            with file_rights_of(owner):
+                return compare_contents(store, self.snapshot, roots, touched, rule_for, has_holes=has_holes)
+        finally:
+            _count(self.state, owner, store)
 
 
 def _stores(state: StateFolder) -> Iterator[tuple[Store, Identity]]:

@@ -1,8 +1,14 @@
 """Copies one file into the store, within the limits. Call it with the file rights of the session's owner."""
 
 import errno
+import fcntl
 import os
+import signal
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from typing import BinaryIO, NamedTuple
 
 from fumehood.snapshot.store import MAX_FILE, Store
 
@@ -20,21 +26,54 @@ class LeftOutError(Exception):
     """Its text is the reason."""
 
 
-def read_content(name: str, mode: int, folder: int | None = None) -> tuple[bytes, os.stat_result]:
-    """With the file's status from before it was read."""
+class Content(NamedTuple):
+    data: bytes
+    status: os.stat_result  # from before it was read
+    has_writer: bool = False  # then it can change again through a mapping, and keep its times
+
+
+@contextmanager
+def opened(name: str, folder: int | None = None) -> Iterator[tuple[BufferedReader, os.stat_result]]:
     try:
-        if stat.S_ISLNK(mode):
-            return os.readlink(os.fsencode(name), dir_fd=folder), os.lstat(name, dir_fd=folder)
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-        with open(os.open(name, flags, dir_fd=folder), "rb") as file:
-            status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise LeftOutError(UNREADABLE)
-            if status.st_size > MAX_FILE:
-                raise LeftOutError(TOO_LARGE)
-            return file.read(status.st_size), status
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+        file = open(descriptor, "rb")  # noqa: SIM115 - closed below
     except OSError:
         raise LeftOutError(UNREADABLE) from None
+    with file:
+        if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            raise LeftOutError(UNREADABLE)
+        yield file, status
+
+
+def _may_have_writer(file: BinaryIO) -> bool:
+    """The kernel grants a read lease only on a file that nobody has open, or mapped, for writing."""
+    try:
+        # A writer that comes within the instant sends a signal, and this one is ignored.
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError:
+        return True
+    return False
+
+
+def read_content(name: str, mode: int, folder: int | None = None, *, seeks_writer: bool = False) -> Content:
+    try:
+        if stat.S_ISLNK(mode):
+            status = os.lstat(name, dir_fd=folder)
+            return Content(os.readlink(os.fsencode(name), dir_fd=folder), status)
+        with opened(name, folder) as (file, status):
+            if status.st_size > MAX_FILE:
+                raise LeftOutError(TOO_LARGE)
+            has_writer = seeks_writer and _may_have_writer(file)
+            return Content(file.read(status.st_size), status, has_writer)
+    except OSError:
+        raise LeftOutError(UNREADABLE) from None
+
+
+def not_stored(error: OSError) -> LeftOutError:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return LeftOutError(DISK_FULL if is_full else f"not stored: {error.strerror}")
 
 
 class Budget:
@@ -44,19 +83,23 @@ class Budget:
         disk = os.statvfs(store.folder)
         self._room = store.bytes_added + disk.f_bavail * disk.f_frsize - MIN_FREE
 
-    def keep(self, name: str, mode: int, size: int, folder: int | None = None) -> tuple[str, os.stat_result]:
-        """Returns the content's digest, and the file's status."""
+    def require_room(self, size: int) -> None:
+        if self._store.bytes_added + size > self._room:
+            raise LeftOutError(DISK_FULL)
+
+    def keep(
+        self, name: str, mode: int, size: int, folder: int | None = None, *, seeks_writer: bool = False
+    ) -> tuple[str, Content]:
+        """Returns the content's digest too."""
         if size > MAX_FILE:
             raise LeftOutError(TOO_LARGE)
         if self.used + size > MAX_TOTAL:
             raise LeftOutError(PAST_TOTAL)
-        if self._store.bytes_added + size > self._room:
-            raise LeftOutError(DISK_FULL)
-        data, status = read_content(name, mode, folder)
+        self.require_room(size)
+        content = read_content(name, mode, folder, seeks_writer=seeks_writer)
         try:
-            digest = self._store.put(data)
+            digest = self._store.put(content.data)
         except OSError as error:
-            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            raise LeftOutError(DISK_FULL if is_full else f"not stored: {error.strerror}") from None
+            raise not_stored(error) from None
         self.used += size
-        return digest, status
+        return digest, content

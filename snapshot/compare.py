@@ -1,18 +1,23 @@
-"""Keeps what a session's changes came to at its end. Call it with the file rights of its owner."""
+"""Holds a session's changes against its snapshot, at its end. Call it with the file rights of its owner."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from fumehood.base.paths import is_within, lineage
-from fumehood.observer.receipt.file_states import FileState, Transition, are_alike
+from fumehood.base.paths import ancestors, is_within
+from fumehood.observer.live.ring_event import INODE_MASK
+from fumehood.observer.receipt.file_states import OUTSIDE, UNRECORDED, FileState, Transition, are_alike
+from fumehood.observer.receipt.net_changes import every_change, without_implied
+from fumehood.observer.receipt.touched import Touched
 from fumehood.snapshot.capture import Budget
-from fumehood.snapshot.index import Index, load_index, state_in
-from fumehood.snapshot.repositories import Repositories
-from fumehood.snapshot.scan import Snapshot
+from fumehood.snapshot.index import Index, inode_in, inodes_in, state_in
+from fumehood.snapshot.repositories import Repositories, context_of
+from fumehood.snapshot.scan import Scan, Snapshot
 from fumehood.snapshot.secret_copies import mark_secrets
 from fumehood.snapshot.store import Store
 from fumehood.snapshot.sweep import in_use
@@ -21,77 +26,160 @@ from fumehood.snapshot.tree import Tree
 if TYPE_CHECKING:
     from fumehood.observer.events import NetChange
 
-
 _LOST = FileState("unknown", left_out="the snapshot is gone from the store")
 
 
 def compare_contents(
-    store: Store, snapshot: Snapshot, session: str, changes: list[NetChange]
+    store: Store,
+    snapshot: Snapshot,
+    roots: Iterable[str],
+    touched: Touched,
+    rule_for: Callable[[str], str],
+    *,
+    has_holes: bool,
 ) -> tuple[list[NetChange], list[Transition]]:
     """The changes, corrected by comparing contents; and each path whose state differs, folders included."""
-    named = {path for change in changes for path in (change["path"], change.get("old_path")) if path}
-    paths = sorted({step for path in named for step in lineage(path)} - {"/"})
-    with in_use(store), closing(Tree(snapshot.indexes, store.journal_of(session))) as tree:
-        indexes = {
-            root: load_index(store, digest)
-            for root, digest in snapshot.indexes.items()
-            if any(is_within(path, root) for path in paths)
-        }
-        compared = {each.path: each for each in _compare(store, tree, indexes, paths)}
-        differing = [each for each in compared.values() if not are_alike(each.before, each.after)]
-        found = list(filter(None, indexes.values()))
-        kept = mark_secrets(store, found, differing) + _unchanged_in_git(found, compared, differing)
-        store.sync()
-        store.hold(session, snapshot.indexes, (), set[str]().union(*(each.digests() for each in kept)))
+    with in_use(store), closing(Tree(snapshot.digests, store.journal_of(snapshot.session))) as tree:
+        comparison = _Comparison(store, snapshot, tree)
+        comparison.fill_in(touched, rule_for)
+        changes, remade = every_change(touched, tree)
+        compared = comparison.of_changes(changes)
+        if has_holes:
+            compared |= comparison.of_the_rest(compared)
+        differing = [each for _, each in sorted(compared.items()) if not are_alike(each.before, each.after)]
+        kept = mark_secrets(store, comparison.loaded(), differing)
+        kept += comparison.unchanged_in_git(Repositories(compared, roots), compared, differing)
+        store.hold(snapshot.session, snapshot.digests, set[str]().union(*(each.digests() for each in kept)))
+        for root in snapshot.digests:
+            store.release_index(root, snapshot.session)
     corrected = (_corrected(change, compared) for change in changes)
-    return [change for change in corrected if change], kept
+    return without_implied([change for change in corrected if change], remade), kept
 
 
-def _compare(
-    store: Store, tree: Tree, indexes: dict[str, Index | None], paths: list[str]
-) -> Iterator[Transition]:
-    budget = Budget(store)
+class _Comparison:
+    def __init__(self, store: Store, snapshot: Snapshot, tree: Tree) -> None:
+        self._store, self._snapshot, self._tree = store, snapshot, tree
+        self._budget = Budget(store)
+        self._indexes: dict[str, Index | None] = {}
 
-    def keep(name: str, status: os.stat_result, folder: int) -> str:
-        return budget.keep(name, status.st_mode, status.st_size, folder)[0]
+    def _root_of(self, path: str) -> str | None:
+        return next((root for root in self._snapshot.digests if is_within(path, root)), None)
 
-    for root, index in indexes.items():
-        for path in paths:
-            if is_within(path, root):
-                yield Transition(path, state_in(index, path) if index else _LOST, tree.state(path, keep))
+    def _index(self, root: str) -> Index | None:
+        """Loaded at first need, since a large one takes a while."""
+        if root not in self._indexes:
+            self._indexes[root] = self._snapshot.load_index(root)
+        return self._indexes[root]
 
+    def loaded(self) -> list[Index]:
+        return list(filter(None, self._indexes.values()))
 
-def _unchanged_in_git(
-    indexes: list[Index], compared: dict[str, Transition], differing: list[Transition]
-) -> list[Transition]:
-    """In a changed repository, `undo` takes a file with new times for another's work, unless it is listed."""
-    repositories = Repositories(compared)
-    changed = {repositories.storing(each.path) for each in differing} - {None}
-    if not changed:
-        return []
-    unchanged = [each for each in compared.values() if are_alike(each.before, each.after)]
-    for index in indexes:
-        for path in (f"{folder}/index" for folder, names in index.items() if "index" in names):
-            if path not in compared:
-                unchanged.append(Transition(path, state := state_in(index, path), state))
-    return [
-        each
-        for each in unchanged
-        if each.after and each.after.type == "file" and repositories.storing(each.path) in changed
-    ]
+    def _before(self, path: str) -> FileState | None:
+        index = self._index(root) if (root := self._root_of(path)) else None
+        return state_in(index, path) if index else _LOST
+
+    def _existed(self, path: str) -> bool | None:
+        before = self._before(path)
+        return None if before and before.type == "unknown" else before is not None
+
+    @cached_property
+    def _names(self) -> dict[int, list[str]]:
+        """At the start, by the part of the inode's number that events have."""
+        names = defaultdict(list)
+        for index in filter(None, map(self._index, self._snapshot.digests)):
+            for path, inode in inodes_in(index):
+                names[inode & INODE_MASK].append(path)
+        return names
+
+    def fill_in(self, touched: Touched, rule_for: Callable[[str], str]) -> None:
+        """Adds what no event could tell: a file's other names, and whether one was replaced."""
+        touched.settle_replaced(self._existed)
+        for inode in touched.by_inode:
+            for path in self._names.get(inode, ()):
+                touched.add_first_name(path, inode, rule_for(path))
+
+    def _keep(self, name: str, status: os.stat_result, folder: int) -> str:
+        return self._budget.keep(name, status.st_mode, status.st_size, folder)[0]
+
+    def _transitions(self, paths: Iterable[str], doubt: str | None = None) -> dict[str, Transition]:
+        return {
+            path: Transition(path, self._before(path), self._tree.state(path, self._keep), doubt)
+            for path in sorted(paths)
+            if self._root_of(path)
+        }
+
+    def of_changes(self, changes: list[NetChange]) -> dict[str, Transition]:
+        named = {path for change in changes for path in (change["path"], change.get("old_path")) if path}
+        compared = self._transitions(named)
+        # A folder that someone else removed must come back, if the session's files are to.
+        above = self._transitions({folder for path in named for folder in ancestors(path)} - named)
+        compared |= {path: each for path, each in above.items() if not each.after}
+        for change in changes:
+            if change["path"] in compared and self._was_moved_in(change, named):
+                compared[change["path"]] = compared[change["path"]]._replace(doubt=OUTSIDE)
+        return compared
+
+    def _inode_now(self, path: str) -> int | None:
+        with suppress(OSError):
+            return status.st_ino if (status := self._tree.status(path)) else None
+        return None
+
+    def _was_moved_in(self, change: NetChange, named: set[str]) -> bool:
+        """Whether the session changed a file that someone else had moved over one of the snapshot's."""
+        if change["change"] in ("created", "deleted") or change["type"] != "file":
+            return False
+        origin = change.get("old_path", change["path"])
+        index = self._index(root) if (root := self._root_of(origin)) else None
+        inode = self._inode_now(change["path"])
+        if not (index and inode) or inode == inode_in(index, origin):
+            return False
+        earlier = [path for path in self._names.get(inode & INODE_MASK, ()) if inode_in(index, path) == inode]
+        return bool(earlier) and named.isdisjoint(earlier) and not any(map(self._inode_now, earlier))
+
+    def of_the_rest(self, compared: dict[str, Transition]) -> dict[str, Transition]:
+        """Where events are missing, only the disk can tell what changed."""
+        earlier = {root: index for root in self._snapshot.digests if (index := self._index(root))}
+        differences = Scan(self._store, earlier, self._snapshot.closed).differences()
+        return self._transitions(differences - compared.keys() - self._snapshot.closed, UNRECORDED)
+
+    def unchanged_in_git(
+        self, repositories: Repositories, compared: dict[str, Transition], differing: list[Transition]
+    ) -> list[Transition]:
+        """Of each changed repository: what `undo` must know to tell the session's work from another's."""
+        changed = set(filter(None, (repositories.storing(each.path) for each in differing)))
+        unchanged = {
+            path: each._replace(doubt=None)
+            for path, each in compared.items()
+            if each.after and each.after.type == "file" and are_alike(each.before, each.after)
+            if repositories.storing(path) in changed
+        }
+        listed = {each.path for each in differing} | unchanged.keys()
+        return [*unchanged.values(), *(each for each in self._context(changed) if each.path not in listed)]
+
+    def _context(self, repositories: set[str]) -> Iterator[Transition]:
+        for repository in sorted(repositories):
+            index = self._index(root) if (root := self._root_of(repository)) else None
+            for path in context_of(repository, index.get(f"{repository}/worktrees", ())) if index else ():
+                yield Transition(path, state := self._before(path), state)
 
 
 def _corrected(change: NetChange, compared: dict[str, Transition]) -> NetChange | None:
-    _, before, after = compared.get(change["path"], (None, None, None))
+    if not (transition := compared.get(change["path"])):
+        return change
+    before, after = transition.before, transition.after
     if change["change"] == "renamed":
         origin = compared.get(change["old_path"])
         if after and after.sha256 and origin and origin.before and origin.before.sha256:
             return change | {"modified": not origin.before.has_content_of(after)}
         return change
-    if not (before and after and before.sha256 and after.sha256) or change["change"] == "deleted":
+    if not (before and after and before.sha256 and after.sha256):
         return change
-    if not before.has_content_of(after):
-        return change | {"change": "modified"}
-    if before.mode != after.mode or change["change"] == "metadata":
-        return change | {"change": "metadata"}
-    return None
+    if before.is_like(after):
+        return change if change["change"] == "metadata" else None
+    if change["change"] == "deleted":
+        return change
+    if before.has_content_of(after):
+        return change | {"change": "metadata", "attributes": change.get("attributes", ["mode"])}
+    modified = change | {"change": "modified"}
+    modified.pop("attributes", None)
+    return modified

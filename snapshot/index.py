@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from fumehood.base.paths import ancestors, parent
 from fumehood.observer.receipt.file_states import FileState
-from fumehood.snapshot.store import MAX_INDEX, Store
 
 # By folder and name: "MODE SIZE MTIME CTIME INODE CONTENT", where CONTENT is a digest, or "!" and a reason.
 Index = dict[str, dict[str, str]]
@@ -24,9 +23,9 @@ def bare_state(mode: int, size: int) -> FileState:
     return FileState(kind, stat.S_IMODE(mode), size if kind in ("file", "symlink") else 0)
 
 
-def load_index(store: Store, digest: str | None) -> Index | None:
+def parse_index(data: bytes | None) -> Index | None:
     try:
-        index = json.loads(store.read(digest, MAX_INDEX) or b"") if digest else None
+        index = json.loads(data or b"")
     except (ValueError, RecursionError):
         return None
     return (
@@ -37,6 +36,20 @@ def load_index(store: Store, digest: str | None) -> Index | None:
 def digests_in(index: Index) -> Iterator[str]:
     contents = (str(entry).rpartition(" ")[2] for entries in index.values() for entry in entries.values())
     return (content for content in contents if len(content) == 64)
+
+
+def inodes_in(index: Index) -> Iterator[tuple[str, int]]:
+    """Of the files and the symlinks."""
+    for folder, entries in index.items():
+        for name, entry in entries.items():
+            if inode := int(entry.split(" ", 5)[4]):
+                yield f"{folder.rstrip('/')}/{name}", inode
+
+
+def inode_in(index: Index, path: str) -> int:
+    """Zero if it has none."""
+    entry = index.get(parent(path), {}).get(os.path.basename(path))
+    return int(entry.split(" ", 5)[4]) if entry else 0
 
 
 def state_in(index: Index, path: str) -> FileState | None:

@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
 from fumehood.base.paths import parent
@@ -16,20 +16,21 @@ Staged = list[tuple[bytes, bytes, bytes, int]]  # path, mode, object id, flags
 
 
 class Repositories:
-    def __init__(self, changed: Container[str]) -> None:
+    def __init__(self, changed: Container[str], roots: Iterable[str]) -> None:
         """`changed` paths count as present, so that a deleted repository is still known for one."""
         self._changed = changed
-        self._found: dict[str, str | None] = {"/": None}
+        # A worktree may lie inside its bare repository, and is no part of it.
+        self._found = {root: root if self._is_one(root) else None for root in roots} | {"/": None}
 
     def around(self, path: str) -> str | None:
-        """The outermost git folder at or above the path."""
+        """The innermost git folder at or above the path. A submodule's counts by itself."""
         unknown = []
         while path not in self._found:
             unknown.append(path)
             path = parent(path) or "/"
         found = self._found[path]
         for each in reversed(unknown):
-            found = self._found[each] = found or (each if self._is_one(each) else None)
+            found = self._found[each] = each if self._is_one(each) else found
         return found
 
     def _is_one(self, path: str) -> bool:
@@ -40,6 +41,13 @@ class Repositories:
         """As `around`, but None for hooks and config, on which no history rests."""
         found = self.around(path)
         return found if found and path[len(found) + 1 :].partition("/")[0] not in _SETTINGS else None
+
+
+def context_of(repository: str, worktrees: Iterable[str]) -> Iterator[str]:
+    """The files that give a repository's other files their meaning."""
+    yield f"{repository}/packed-refs"
+    for folder in (repository, *(f"{repository}/worktrees/{name}" for name in worktrees)):
+        yield from (f"{folder}/HEAD", f"{folder}/index")
 
 
 def staged_in(index: bytes) -> Staged | None:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.paths import ancestors, parent
+from fumehood.linux.mount_table import MountTable
 from fumehood.snapshot.capture import HIDDEN, UNREADABLE, Budget, LeftOutError
-from fumehood.snapshot.index import LEFT_OUT, Index, load_index, stamp_of
-from fumehood.snapshot.store import Store, key_of
+from fumehood.snapshot.index import LEFT_OUT, Index, parse_index, stamp_of
+from fumehood.snapshot.store import MAX_INDEX, Store, digest_of, read_file
 
 if TYPE_CHECKING:
     from fumehood.observer.events import SnapshotFacts
@@ -22,13 +23,22 @@ MAX_NAMED = 100
 _PAST_NAMES = f"past the first {MAX_NAMES:,} names"
 # A file can change again within one tick of its filesystem's clock, and keep its times.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
-_REPLACEABLE = ("/node_modules/", "/.venv/", "/target/", "/.git/objects/")
+_REPLACEABLE = ("/node_modules/", "/.venv/", "/target/", ".git/objects/")
+# On these, each change moves a file's times, unless it is mapped already. On tmpfs, a mapping never does.
+_TIMED_FILESYSTEMS = frozenset({"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "xfs"})
 
 
 class Snapshot(NamedTuple):
     store: str
-    indexes: dict[str, str]  # by root
+    session: str
+    digests: dict[str, str]  # of each root's index
+    closed: frozenset[str]  # the paths that it did not enter
     facts: "SnapshotFacts"
+
+    def load_index(self, root: str) -> Index | None:
+        """None if it is gone or damaged."""
+        data = read_file(Store(self.store).index_of(root, self.session), MAX_INDEX)
+        return parse_index(data) if data and digest_of(data) == self.digests[root] else None
 
 
 class _Wanted(NamedTuple):
@@ -45,19 +55,35 @@ def outermost(roots: Collection[str]) -> list[str]:
 class Scan:
     """Listing finds what the store lacks; `copy` then reads only that."""
 
-    def __init__(self, store: Store, roots: Collection[str], closed: Collection[str]) -> None:
-        """`closed` are paths that the session cannot reach, and whose content must not be kept."""
-        self._store, self._closed = store, closed
+    def __init__(self, store: Store, earlier: dict[str, Index], closed: frozenset[str]) -> None:
+        """`earlier` has an index of each root, which may be empty. `closed` paths must not be kept."""
+        self._store, self._earlier, self._closed = store, earlier, closed
         self._wanted: list[_Wanted] = []
         self._left_out: list[tuple[str, str]] = []
         self._names = self._files = self._known_bytes = 0
-        self._earlier = {
-            root: load_index(store, store.latest(key_of(root))) or {} for root in outermost(roots)
-        }
-        self._indexes = {root: self._list(root, earlier) for root, earlier in self._earlier.items()}
+        self._indexes = {root: self._list(root, index) for root, index in earlier.items()}
+
+    @classmethod
+    def for_session(
+        cls, store: Store, session: str, roots: Collection[str], closed: frozenset[str]
+    ) -> "Scan":
+        earlier = {}
+        for root in outermost(roots):
+            store.borrow_index(root, session)
+            earlier[root] = parse_index(read_file(store.index_of(root, session), MAX_INDEX)) or {}
+        return cls(store, earlier, closed)
 
     def sizes_to_copy(self) -> list[int]:
         return [each.status.st_size for each in self._wanted]
+
+    def differences(self) -> set[str]:
+        """Each path that may not be as the earlier indexes have it."""
+        paths = {each.path for each in self._wanted}
+        for root, index in self._indexes.items():
+            for folder in index.keys() | self._earlier[root].keys():
+                entries = index.get(folder, {}).items() ^ self._earlier[root].get(folder, {}).items()
+                paths.update(f"{folder.rstrip('/')}/{name}" for name, _ in entries)
+        return paths
 
     def _list(self, root: str, earlier: Index) -> Index:
         index: Index = {parent(root): {os.path.basename(root): f"{os.stat(root).st_mode} 0 0 0 0 "}}
@@ -93,7 +119,7 @@ class Scan:
                     type(known) is str
                     and known[:-64] == stamp
                     and LEFT_OUT not in known
-                    and self._store.has(known[-64:])
+                    and self._store.has(known[-64:], status.st_size)
                 ):
                     entries[name] = known
                     self._files += 1
@@ -111,40 +137,48 @@ class Scan:
             self._left_out.append((path, reason))
         return LEFT_OUT + reason
 
-    def copy(self, session: str, advance: Callable[[int], object]) -> Snapshot:
+    def copy(self, session: str, mounts: MountTable, advance: Callable[[int], object]) -> Snapshot:
         budget = Budget(self._store, self._known_bytes)
         for wanted in _by_worth(self._wanted):
-            wanted.entries[wanted.name] = self._copy_one(wanted, budget)
+            is_timed = mounts.containing(wanted.path).kind in _TIMED_FILESYSTEMS
+            wanted.entries[wanted.name] = self._copy_one(wanted, budget, is_timed=is_timed)
             advance(wanted.status.st_size)
-        digests = {root: self._save(root, index) for root, index in self._indexes.items()}
-        self._store.sync()
-        self._store.hold(session, digests, digests.values(), ())
+        digests = {root: self._save(root, session, index) for root, index in self._indexes.items()}
+        self._store.hold(session, digests, ())
         facts: SnapshotFacts = {
             "files": self._files,
             "bytes": budget.used,
             "left_out": [{"path": path, "reason": reason} for path, reason in self._left_out[:MAX_NAMED]],
             "left_out_count": len(self._left_out),
         }
-        return Snapshot(self._store.folder, digests, facts)
+        return Snapshot(self._store.folder, session, digests, self._closed, facts)
 
-    def _copy_one(self, wanted: _Wanted, budget: Budget) -> str:
-        now = time.time_ns()
+    def _copy_one(self, wanted: _Wanted, budget: Budget, *, is_timed: bool) -> str:
+        """An entry has times only if the next snapshot can tell by them that the file has not changed."""
+        now, listed = time.time_ns(), wanted.status
         try:
-            digest, status = budget.keep(wanted.path, wanted.status.st_mode, wanted.status.st_size)
+            digest, (_, status, has_writer) = budget.keep(
+                wanted.path, listed.st_mode, listed.st_size, seeks_writer=is_timed
+            )
         except LeftOutError as reason:
-            return stamp_of(wanted.status) + self._leave_out(wanted.path, str(reason))
+            return stamp_of(listed) + self._leave_out(wanted.path, str(reason))
         self._files += 1
-        if status.st_ctime_ns > now - (_FINE_TICK_NS if status.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
-            return f"{status.st_mode} {status.st_size} 0 0 0 {digest}"
+        is_fresh = status.st_ctime_ns > now - (
+            _FINE_TICK_NS if status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
+        )
+        if is_fresh or has_writer or not is_timed:
+            return f"{status.st_mode} {status.st_size} 0 0 {status.st_ino} {digest}"
         return stamp_of(status) + digest
 
-    def _save(self, root: str, index: Index) -> str:
-        key = key_of(root)
-        if index == self._earlier[root] and (digest := self._store.latest(key)):
-            return digest
-        digest = self._store.put(json.dumps(index, separators=(",", ":")).encode())
-        self._store.set_latest(key, digest)
-        return digest
+    def _save(self, root: str, session: str, index: Index) -> str:
+        data = (
+            read_file(self._store.index_of(root, session), MAX_INDEX)
+            if index == self._earlier[root]
+            else None
+        )
+        if data is None:
+            self._store.put_index(root, session, data := json.dumps(index, separators=(",", ":")).encode())
+        return digest_of(data)
 
 
 def _by_worth(wanted: Iterable[_Wanted]) -> list[_Wanted]:

@@ -35,7 +35,7 @@ def _is_foreign(path: str) -> bool:
 
 
 def _contents(transitions: Iterable[Transition]) -> Iterator[tuple[str, FileState]]:
-    return ((each.path, state) for each in transitions for state in each[1:] if state and state.sha256)
+    return ((each.path, state) for each in transitions for state in each.states if state.sha256)
 
 
 def mark_secrets(store: Store, indexes: Iterable[Index], transitions: list[Transition]) -> list[Transition]:
@@ -63,4 +63,4 @@ def mark_secrets(store: Store, indexes: Iterable[Index], transitions: list[Trans
     def marked(state: FileState | None) -> FileState | None:
         return state._replace(secret=True) if state and state.sha256 in digests else state
 
-    return [Transition(path, marked(before), marked(after)) for path, before, after in transitions]
+    return [each._replace(before=marked(each.before), after=marked(each.after)) for each in transitions]

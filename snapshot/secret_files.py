@@ -56,8 +56,8 @@ def secret_digests(receipt: Receipt, transitions: Iterable[Transition]) -> set[s
     old_names = {change["path"]: change["old_path"] for change in receipt["changed"] if "old_path" in change}
     digests: set[str] = set()
     for transition in transitions:
-        digests |= {state.sha256 for state in transition[1:] if state and state.sha256 and state.secret}
+        digests |= {state.sha256 for state in transition.states if state.sha256 and state.secret}
         names = (transition.path, old_names.get(transition.path, transition.path))
         if any(is_secret_shaped(name) or (rules and not rules.allows("read", name)) for name in names):
-            digests |= {state.sha256 for state in transition[1:] if state and state.sha256 and state.size}
+            digests |= {state.sha256 for state in transition.states if state.sha256 and state.size}
     return digests

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from fumehood.base.files import remove_file
-from fumehood.snapshot.index import digests_in, load_index
-from fumehood.snapshot.store import Store, key_of
+from fumehood.snapshot.history import History
+from fumehood.snapshot.index import digests_in, parse_index
+from fumehood.snapshot.store import MAX_INDEX, Hold, Store, key_of, read_file
 
 # A snapshot is held a moment before its session has a record.
 _STARTING_SECONDS = 600
@@ -44,22 +45,33 @@ class Usage:
     def __init__(self, store: Store) -> None:
         self.folder = store.folder
         self.needs: dict[str, set[str]] = {}
-        self.roots: dict[str, set[str]] = {}
+        self.keys: set[str] = set()  # of the roots that any session has
         self.groups: dict[str, set[str]] = {}
-        for session in _names(f"{store.folder}/holds"):
-            hold = store.held_by(session)
-            self.roots[session] = set(map(key_of, hold.roots)) if hold else set()
-            indexes = {*(hold.indexes if hold else ()), *filter(None, map(store.latest, self.roots[session]))}
-            for index in indexes - self.groups.keys():
-                self.groups[index] = {index, *digests_in(load_index(store, index) or {})}
-            self.groups[session] = set(hold.contents if hold else ())
-            self.needs[session] = {session, *indexes}
         self.sizes: dict[str, int] = {}
+        for session in _names(f"{store.folder}/holds"):
+            hold = store.held_by(session) or Hold([], [], [])
+            self.keys.update(map(key_of, hold.roots))
+            for digest in set(hold.indexes) - self.groups.keys():
+                self.groups[digest] = {digest, *digests_in(parse_index(store.read(digest, MAX_INDEX)) or {})}
+            files = (store.index_of(root, each) for root in hold.roots for each in (session, None))
+            self.groups[session] = {*hold.contents, *History.load(store, session).digests()}
+            self.needs[session] = {session, *hold.indexes, *filter(None, map(self._add_index, files))}
         for prefix in _names(f"{store.folder}/objects"):
             with suppress(OSError), os.scandir(f"{store.folder}/objects/{prefix}") as entries:
                 self.sizes |= {
                     prefix + each.name: each.stat(follow_symlinks=False).st_size for each in entries
                 }
+
+    def _add_index(self, path: str) -> str | None:
+        """Returns its group."""
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return None
+        if (group := f"index {status.st_ino}") not in self.groups:
+            self.groups[group] = {group, *digests_in(parse_index(read_file(path, MAX_INDEX)) or {})}
+            self.sizes[group] = status.st_size
+        return group
 
 
 def sweep(store: Store, is_gone: Callable[[str], bool], removed: set[str]) -> int | None:
@@ -71,11 +83,16 @@ def sweep(store: Store, is_gone: Callable[[str], bool], removed: set[str]) -> in
                 is_gone(session) and time.time() - os.lstat(hold).st_mtime > _STARTING_SECONDS
             ):
                 remove_file(store.journal_of(session))
+                remove_file(store.history_of(session))
                 remove_file(hold)
         usage = Usage(store)
         # These go first: an index must never name a content that is gone.
-        for key in set(_names(f"{store.folder}/latest")).difference(*usage.roots.values()):
-            remove_file(f"{store.folder}/latest/{key}")
+        for name in _names(f"{store.folder}/indexes"):
+            session, _, key = name.rpartition(".")
+            if key not in usage.keys or (session and session not in usage.needs):
+                remove_file(f"{store.folder}/indexes/{name}")
+        for name in _names(f"{store.folder}/latest"):
+            remove_file(f"{store.folder}/latest/{name}")
         unneeded = set(usage.sizes).difference(*usage.groups.values())
         for path in (
             *map(store.path_of, unneeded),

@@ -11,12 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from fumehood.base.files import read_text, remove_file, write_all
 from fumehood.base.paths import is_within, parent
+from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.receipt.file_states import FileState
 from fumehood.snapshot.capture import UNREADABLE, LeftOutError
 from fumehood.snapshot.index import bare_state, stamp_of
-from fumehood.snapshot.store import MAX_FILE
 
 ENTER, LIST, CHANGE = 0o100, 0o500, 0o300
+_DISK = HostDisk()
 _ITSELF = os.O_PATH | os.O_NOFOLLOW
 
 # Gives a file's digest, from its name, its status and its folder's descriptor. Raises LeftOutError.
@@ -106,6 +107,20 @@ class Tree:
             self._unlock(stack, path, descriptor, needs)
             yield descriptor
 
+    def status(self, path: str) -> os.stat_result | None:
+        """As the observer's disk, for which a folder that the session locked is no obstacle."""
+        try:
+            return _DISK.status(path)
+        except PermissionError:
+            with suppress(FileNotFoundError, NotADirectoryError), self.folder(parent(path)) as folder:
+                return os.lstat(os.path.basename(path), dir_fd=folder)
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        with suppress(OSError), self.folder(folder, LIST) as descriptor:
+            return os.listdir(path_to(descriptor))
+        return []
+
     def state(self, path: str, digest: Digester) -> FileState | None:
         try:
             with self.folder(parent(path)) as folder:
@@ -125,7 +140,7 @@ class Tree:
             try:
                 return state._replace(sha256=digest(name, status, folder))
             except LeftOutError as reason:
-                if str(reason) != UNREADABLE or state.mode & stat.S_IRUSR or state.size > MAX_FILE:
+                if str(reason) != UNREADABLE or state.mode & stat.S_IRUSR:
                     raise
             with ExitStack() as stack:
                 self._unlock(stack, path, _open(stack, name, folder), stat.S_IRUSR)

@@ -9,11 +9,13 @@ metrics/                                   counters; for everyone
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
-from fumehood.observer.log.reader import ending_of
+from fumehood.base.paths import is_within
+from fumehood.observer.log.reader import LogReader, ending_of
 from fumehood.observer.metrics.counters import SUMMARY_NAME, CounterFolder
 from fumehood.observer.metrics.counts import total
 
@@ -183,18 +185,31 @@ class StateFolder:
         found = filter(None, map(self.summary, _names(self.sessions)))
         return sorted(found, key=lambda summary: summary.started_at, reverse=True)
 
+    def roots_of(self, session: str) -> list[str]:
+        with suppress(OSError, FumehoodError), open(self.log(session), "rb") as file:
+            return LogReader(file, file.name).header["roots"]
+        return []
+
     def find(self, reference: str, uid: int) -> Summary:
-        """By id, name, unique prefix or `last`, among the sessions that this user may see."""
+        """By id, name, unique prefix, `last` or `here`, among the sessions that this user may see."""
         if reference.isalnum() and (exact := self.summary(reference)) and uid in (0, exact.uid):
             return exact
         # Spares `exec` the reading of every record.
         if (namesake := self.live_namesake(reference)) and uid in (0, namesake.uid):
             return namesake
         visible = [summary for summary in self.summaries() if uid in (0, summary.uid)]
+        own = (summary for summary in visible if uid in (summary.uid, summary.caller_uid))
+        named = [summary for summary in visible if summary.name == reference]
         if reference == "last":
-            matches = [summary for summary in visible if uid in (summary.uid, summary.caller_uid)][:1]
+            matches = list(islice(own, 1))
+        elif reference == "here" and not named:
+            matches = list(islice((each for each in own if is_in_any(self.roots_of(each.session))), 1))
+            if not matches:
+                raise FumehoodError(
+                    f"no session of yours in {self.path} has a root that holds the current folder",
+                    "Change to a folder that one worked in, or give an id from `fumehood ls`.",
+                )
         else:
-            named = [summary for summary in visible if summary.name == reference]
             # An abandoned session may still have processes, which `stop NAME` should reach.
             matches = sorted(named, key=lambda summary: not self.is_uncleared(summary.session))[:1]
             matches = matches or [
@@ -210,6 +225,15 @@ class StateFolder:
                 "See `fumehood ls`; another state folder needs --state-dir.",
             )
         return matches[0]
+
+
+def is_in_any(roots: list[str]) -> bool:
+    """Whether the current folder is."""
+    try:
+        here = os.getcwd()
+    except FileNotFoundError:
+        return False
+    return any(is_within(here, root) for root in roots)
 
 
 def _names(folder: str) -> list[str]:

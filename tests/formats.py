@@ -34,3 +34,18 @@ def assert_fits(events, receipt=None):
         schema("events", closed=True).validate(event)
     if receipt:
         schema("receipt", closed=True).validate(receipt)
+
+
+def assert_kept(then, now, place="$"):
+    """A later version may add fields, and nothing else."""
+    assert type(now) is type(then), f"{place} was {then!r}, and is {now!r}"
+    if isinstance(then, dict):
+        assert then.keys() <= now.keys(), f"{place} has lost {then.keys() - now.keys()}"
+        for key, value in then.items():
+            assert_kept(value, now[key], f"{place}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), f"{place} was {then!r}, and is {now!r}"
+        for number, pair in enumerate(zip(then, now, strict=True)):
+            assert_kept(*pair, f"{place}[{number}]")
+    else:
+        assert now == then, place

@@ -43,6 +43,7 @@ QUICK = (
     "policy/test_learn_from_audit.py::test_a_learnt_policy_lets_the_run_through_and_little_else",
     "records/test_evidence.py::test_a_record_travels_and_tampering_shows",
     "records/test_formats.py",
+    "records/test_redo.py::test_redo_takes_back_several_undos_and_spares_what_changed_since",
     "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
     "report/test_session.py::test_the_summary_leads_with_what_needs_attention",
     "upgrades/test_frozen_records.py::test_the_json_has_the_same_values",
@@ -66,6 +67,7 @@ _KERNEL_CORE = (
     "conformance/test_sockets.py::test_abstract_sockets_are_refused_or_a_named_gap",
     "conformance/test_sockets.py::test_engines_stay_refused_when_they_make_their_socket_anew",
     "conformance/test_spawns.py::test_a_denied_program_does_not_run",
+    "conformance/test_unusual_effects.py::test_each_connect_has_its_outcome",
     "conformance/test_writes.py",
 )
 _TAMPERING = ("conformance/test_spellings.py", "conformance/test_tampering.py")
@@ -78,7 +80,7 @@ _FEATURES = (
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "lifecycle/test_leftovers.py::test_a_timeout_kills_a_command_that_ignores_it",
     "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
-    "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
+    "records/test_undo_refs.py::test_objects_that_stay_outside_the_roots_do_not_count",
     "wrapper/test_statuses.py::test_the_commands_own_unless_fail_on_applies",
 )
 # By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
@@ -102,6 +104,7 @@ SLOW_IN_GUESTS = (
     "people/test_command_rules.py::test_a_denied_command_never_runs_however_it_is_spelt",
     "policy",
     "records/test_formats.py",
+    "records/test_snapshots.py",
     "wrapper/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
 )
 

@@ -15,7 +15,7 @@ from fumehood.observer.replay.events import Replay
 _GROUPS = {
     **dict.fromkeys(FILE_KINDS, "files"),
     **dict.fromkeys(("exec", "exit"), "commands"),
-    **dict.fromkeys(("connect", "listen", "fetch"), "network"),
+    **dict.fromkeys(("connect", "connect_result", "listen", "fetch"), "network"),
     "deny": "denials",
 }
 _PLENTIFUL = ("files", "commands")

@@ -59,7 +59,8 @@ class TimelineText:
     def detail(self, event: Event) -> str:
         match event["kind"]:
             case "open" | "write" | "map":
-                return f"{event['path']}  [{event['rule']}]"
+                former = " (a name that it no longer has)" if event.get("unlinked") else ""
+                return f"{event['path']}{former}  [{event['rule']}]"
             case "create" | "delete":
                 unusual = "" if event["type"] in ("file", "") else f" ({event['type']})"
                 return f"{event['path']}{unusual}  [{event['rule']}]"
@@ -79,6 +80,8 @@ class TimelineText:
                 return _deny(event)
             case "connect":
                 return f"{event['target']} ({event['protocol']}){_times(event['count'])}"
+            case "connect_result":
+                return f"{event['target']} {event['outcome']}{_times(event['count'])}"
             case "listen":
                 return f"{event['address']} port {event['port']}/{event['protocol']}"
             case "leftover":
@@ -118,7 +121,7 @@ class TimelineText:
         yield f"as {header['user']} on {header['host']}, from {header['started_at']} [{header['backend']}]"
         yield f"in {self._replay.cwd}; roots: {', '.join(header['roots'])}"
         if codes := [gap["code"] for gap in header["gaps"]]:
-            yield f"gaps: {', '.join(codes)} (see `fumehood show`)"
+            yield f"gaps: {', '.join(codes)} (see `fumehood show {header['session']}`)"
 
     def _exec(self, event: Exec) -> str:
         cut = " [cut]" if event.get("argv_cut") else ""
@@ -130,7 +133,8 @@ class TimelineText:
         moved = f"{event['old_path']} -> " if event.get("old_path") else ""
         actors = ", ".join(map(self._replay.actor, event["by"][:_ACTORS_SHOWN]))
         by = f" by {actors}{', ...' if event['by'][_ACTORS_SHOWN:] else ''}" if actors else ""
-        return f"{event['change']} {moved}{event['path']}{by}  [{event['rule']}]"
+        replacing = " (replacing it)" if event.get("replaced") else ""
+        return f"{event['change']} {moved}{event['path']}{replacing}{by}  [{event['rule']}]"
 
     def line(self, event: ReplayEvent, verdict: str = "") -> str:
         """With its line end, and after a line with the date if that has changed."""
@@ -144,6 +148,8 @@ class TimelineText:
             kind, detail = event["kind"], self.detail(event)
             if event["kind"] == "deny":
                 kind = "DENIED" if event["enforced"] else "audit"
+            elif kind == "connect_result":
+                kind = "result"
             elif kind == "lost":
                 kind = "LOST"
         time, who = event.get("time"), self._replay.actor(actor_of(event))

@@ -16,7 +16,7 @@ from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import Connect, Deny
+    from fumehood.observer.events import Counted
 
 
 # The frame's length; then time, was, actor; verdict, kind, detail and flags as one; the subjects' lengths.
@@ -58,7 +58,7 @@ class FastPath:
         self._is_audited = is_audited
         self._forms: dict[bytes, _Form | None] = {}
         # Within one batch: the event that a connect or a denial gave, if any.
-        self.repeats: dict[RepeatKey, Connect | Deny | None] = {}
+        self.repeats: dict[RepeatKey, Counted | None] = {}
         self.watch: Callable[[str, int], None] | None = None  # sees each file event's path and actor
 
     def _form_of(self, shape: bytes) -> _Form | None:

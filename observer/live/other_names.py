@@ -2,19 +2,22 @@
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
+from fumehood.observer.live.ring_event import INODE_MASK
+from fumehood.observer.receipt.touched import Touched
+
 MAX_NAMES = 1_000_000
-# An event has room for this much of an inode's number.
-INODE_MASK = 0xFFFFFFFF
 
 
 def find_other_names(
-    folders: Iterable[str], inodes: Collection[int], changed_since_ns: int
+    folders: Iterable[str], touched: Touched, changed_since_ns: int
 ) -> tuple[dict[str, int], bool]:
-    """Each path that leads to one of the inodes, and whether the search got through all the folders."""
-    found: dict[str, int] = {}
+    """Each path that leads to one of its inodes, and whether the search got through all the folders."""
+    inodes = touched.by_inode
+    # A network filesystem can drop a name from the kernel's cache that the file still has.
+    found = {path: inode for path, inode in touched.former_names.items() if _inode_at(path) == inode}
     pending, names = deque(folders), 0
     while pending:
         with suppress(OSError), os.scandir(pending.popleft()) as entries:
@@ -34,3 +37,10 @@ def _is_newer(entry: os.DirEntry[str], time_ns: int) -> bool:
         return entry.stat(follow_symlinks=False).st_ctime_ns >= time_ns
     except OSError:
         return False
+
+
+def _inode_at(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_ino & INODE_MASK
+    except OSError:
+        return None

@@ -6,13 +6,14 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 from fumehood.base.errors import explain
 from fumehood.base.gaps import Gap
 from fumehood.base.text import counted
 from fumehood.base.times import now
 from fumehood.linux.identity import Identity, file_rights_of
+from fumehood.observer.live.baseline import Baseline
 from fumehood.observer.live.denials import Denial
 from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.live.other_names import MAX_NAMES, find_other_names
@@ -24,6 +25,7 @@ from fumehood.observer.metrics.counts import count_event, series_key
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.observer.receipt.touched import Touched
 from fumehood.probes import layout
 from fumehood.probes.registration import ProbeRegistration
 from fumehood.probes.ring import FRAME_BYTES
@@ -37,6 +39,13 @@ _RECENT_DENIALS = 200
 _COARSEST_FILE_TIME_NS = 10**9
 
 
+class Comparer(Protocol):
+    def compare(
+        self, touched: Touched, rule_for: Callable[[str], str], *, has_holes: bool
+    ) -> tuple[list[NetChange], list[Transition]]:
+        """The net changes as their contents show them, and each path's state before and after."""
+
+
 class Recorder:
     def __init__(
         self,
@@ -44,12 +53,13 @@ class Recorder:
         translator: Translator,
         owner: Identity,
         log: CappedLog,
-        compare: Callable[[list[NetChange]], tuple[list[NetChange], list[Transition]]] | None,
+        snapshot: Comparer | None,
     ) -> None:
-        """With a snapshot, `compare` corrects the net changes and gives each path's two states."""
         self.registration, self.translator, self.log = registration, translator, log
-        self._owner, self._compare = owner, compare
+        self._owner, self._snapshot = owner, snapshot
         policy = translator.rules.policy
+        with file_rights_of(owner):
+            self._baseline = Baseline(policy)
         self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
         self._touched = translator.touched
         self._repeats = Repeats()
@@ -59,6 +69,7 @@ class Recorder:
         self.counts: Counter[str] = Counter()
         self._recent_denials: deque[Deny] = deque(maxlen=_RECENT_DENIALS)
         self.denials_seen = 0
+        self._has_used_docker = False
 
     def drain_batch(self) -> int:
         """How many bytes it took from the ring."""
@@ -92,6 +103,9 @@ class Recorder:
 
     def _count(self, event: Event) -> None:
         count_event(self.counts, event, self._engine_sockets)
+        self._has_used_docker |= event["kind"] == "docker" or (
+            event["kind"] == "connect" and event["target"] in self._engine_sockets
+        )
         if event["kind"] == "deny":
             self._recent_denials.append(event)
             self.denials_seen += 1
@@ -158,18 +172,36 @@ class Recorder:
         )
         return time
 
-    def _add_other_names(self) -> bool:
-        """False if the search for them was cut short."""
-        if not self._touched.shared:
-            return True
-        found, is_whole = find_other_names(
-            self.translator.rules.policy.roots, self._touched.shared, self._started_ns
-        )
-        for path, inode in found.items():
-            self._touched.add_other_name(
-                path, inode, self.translator.authority(self.translator.rules.decide("write", path))
-            )
-        return is_whole
+    def _rule_for(self, path: str) -> str:
+        return self.translator.authority(self.translator.rules.decide("write", path))
+
+    def _changes_by_the_disk(self) -> list[NetChange]:
+        touched, is_whole = self._touched, True
+        with file_rights_of(self._owner):
+            if touched.by_inode:
+                found, is_whole = find_other_names(
+                    self.translator.rules.policy.roots, touched, self._started_ns
+                )
+                for path, inode in found.items():
+                    touched.add_other_name(path, inode, self._rule_for(path))
+            touched.settle_replaced(self._baseline.existed)
+            changes = [
+                each for each in net_changes(touched, HostDisk()) if not self._baseline.is_unchanged(each)
+            ]
+        if not is_whole:
+            text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
+            self.log.add_gap(Gap("other-names", text))
+        return changes
+
+    def _changes(self) -> tuple[list[NetChange], list[Transition]]:
+        if self._snapshot:
+            # What a container writes passes no probe.
+            has_holes = self.count_losses() > 0 or self._has_used_docker
+            try:
+                return self._snapshot.compare(self._touched, self._rule_for, has_holes=has_holes)
+            except (OSError, ValueError, AttributeError, StopIteration) as error:
+                self._note_snapshot_failure(explain(error).cause)
+        return self._changes_by_the_disk(), []
 
     def _note_snapshot_failure(self, cause: str) -> None:
         self.log.add_gap(Gap("snapshot-failed", f"the changes' content was not kept: {cause}"))
@@ -181,17 +213,7 @@ class Recorder:
         return is_whole
 
     def _write_changes(self) -> None:
-        with file_rights_of(self._owner):
-            has_all_names = self._add_other_names()
-            changes = net_changes(self._touched, HostDisk())
-        if not has_all_names:
-            text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
-            self.log.add_gap(Gap("other-names", text))
-        contents: list[Transition] = []
-        try:
-            changes, contents = self._compare(changes) if self._compare else (changes, contents)
-        except (OSError, ValueError, AttributeError, StopIteration) as error:
-            self._note_snapshot_failure(explain(error).cause)
+        changes, contents = self._changes()
         self.counts.update(series_key("file_changes", change["change"]) for change in changes)
         if self.log.room() < _AMPLE_FOR_A_CHANGE * len(changes):
             changes.sort(key=lambda change: not runs_later(change["path"]))
@@ -201,6 +223,7 @@ class Recorder:
         # With half of a rename, `undo` would remove the file and put nothing back.
         if contents and not is_whole:
             self._note_snapshot_failure("the log had no room for all of them")
-        if blind := self._touched.blind_renames:
-            text = f"{counted(blind, 'rename')} may have replaced a file that is listed as created"
+        if unsure := len(self._touched.maybe_replaced):
+            acts = counted(unsure, "rename or core dump", "renames or core dumps")
+            text = f"{acts} may have replaced a file that is listed as created, or not at all"
             self.log.add_gap(Gap("replaced-unknown", text))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import socket
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -12,11 +11,20 @@ from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
 from fumehood.base.times import timestamp
 from fumehood.observer.live import denials
+from fumehood.observer.live.core_dumps import CoreDumps
 from fumehood.observer.live.denials import Denial, Denials
 from fumehood.observer.live.fast_path import FastPath, repeat_key
-from fumehood.observer.live.other_names import INODE_MASK
 from fumehood.observer.live.path_resolver import PathResolver
-from fumehood.observer.live.ring_event import ATTRIBUTES, FILE_KINDS, TYPES, RingEvent, parse_ring_event
+from fumehood.observer.live.ring_event import (
+    FILE_KINDS,
+    RingEvent,
+    add_flags,
+    address_in,
+    endpoint_of,
+    file_event,
+    parse_ring_event,
+    protocol_of,
+)
 from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
@@ -26,75 +34,19 @@ from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import Connect, Deny, Event, Exec, FileEvent
+    from fumehood.observer.events import Connect, ConnectResult, Counted, Deny, Event, Exec, FileEvent
 
 
-_FOLDED_KINDS = (layout.KIND_CONNECT_IP, layout.KIND_CONNECT_UNIX, layout.KIND_DENIED, layout.KIND_FAILED)
+_FOLDED_KINDS = (
+    layout.KIND_CONNECT_IP,
+    layout.KIND_CONNECT_RESULT,
+    layout.KIND_CONNECT_UNIX,
+    layout.KIND_DENIED,
+    layout.KIND_FAILED,
+)
 _DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
 _REMEMBERED_CALLERS = 4096
-_IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _NO_RULE = "none: changed through a descriptor that was handed in"
-
-
-def _address(raw: bytes) -> str:
-    if raw.startswith(_IPV4_MAPPED):
-        return socket.inet_ntop(socket.AF_INET, raw[len(_IPV4_MAPPED) :])
-    return socket.inet_ntop(socket.AF_INET6, raw)
-
-
-def _endpoint(record: RingEvent) -> str:
-    address = _address(record.first)
-    return f"[{address}]:{record.number}" if ":" in address else f"{address}:{record.number}"
-
-
-def _protocol(record: RingEvent) -> str:
-    return {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}.get(record.detail, str(record.detail))
-
-
-def _file_event(record: RingEvent, time: str, path: str, rule: str, old_path: str) -> FileEvent:
-    by = record.actor
-    match record.kind:
-        case layout.KIND_CREATE:
-            made = TYPES.get(record.detail, "other")
-            return {"kind": "create", "time": time, "by": by, "path": path, "rule": rule, "type": made}
-        case layout.KIND_DELETE:
-            removed = TYPES.get(record.detail, "other")
-            return {"kind": "delete", "time": time, "by": by, "path": path, "rule": rule, "type": removed}
-        case layout.KIND_OPEN:
-            return {"kind": "open", "time": time, "by": by, "path": path, "rule": rule}
-        case layout.KIND_WRITE:
-            return {"kind": "write", "time": time, "by": by, "path": path, "rule": rule}
-        case layout.KIND_MAP:
-            return {"kind": "map", "time": time, "by": by, "path": path, "rule": rule}
-        case layout.KIND_ATTR:
-            what = ATTRIBUTES[record.detail]
-            return {"kind": "attr", "time": time, "by": by, "path": path, "rule": rule, "what": what}
-        case layout.KIND_RENAME:
-            return {
-                "kind": "rename",
-                "time": time,
-                "by": by,
-                "path": path,
-                "rule": rule,
-                "old_path": old_path,
-            }
-        case layout.KIND_LINK:
-            return {"kind": "link", "time": time, "by": by, "path": path, "rule": rule, "old_path": old_path}
-    raise ValueError(f"{record.kind} is no kind of file event")
-
-
-def _add_flags(event: FileEvent, record: RingEvent) -> None:
-    flags = record.flags
-    if event["kind"] == "rename":
-        if flags & layout.FLAG_WAS_KNOWN:
-            event["replaced"] = bool(record.was)
-        if flags & layout.FLAG_EXCHANGE:
-            event["exchange"] = True
-    elif event["kind"] == "write" or event["kind"] == "map" or event["kind"] == "attr":
-        if event["kind"] != "write" and flags & layout.FLAG_WAS_KNOWN and not flags & layout.FLAG_UNTIMED:
-            event["was"] = str(record.was)
-        if flags & layout.FLAG_SHARED:
-            event["inode"] = record.number & INODE_MASK
 
 
 class Translator:
@@ -112,6 +64,7 @@ class Translator:
         self._gateway_callers: dict[int, int] = {}
         scratch = Scratch(rules.policy.scratch or "")
         self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
+        self._core_dumps = CoreDumps()
         self._missed: set[Rule] = set()
         self._pending: dict[int, FileEvent] = {}
         self._events: list[Event | str] = []
@@ -119,13 +72,15 @@ class Translator:
         self.fast_path = FastPath(paths.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
         self.last_exec = 0
         self._boot_time = 0
-        self._handlers: dict[int, Callable[[RingEvent], Connect | Deny | None]] = {
+        self._handlers: dict[int, Callable[[RingEvent], Counted | None]] = {
             **dict.fromkeys(FILE_KINDS, self._file),
             layout.KIND_EXEC: self._exec,
             layout.KIND_EXIT: self._exit,
             layout.KIND_OUTCOME: self._outcome,
             layout.KIND_LISTEN: self._listen,
             layout.KIND_CONNECT_IP: self._connect_ip,
+            layout.KIND_CONNECT_RESULT: self._connect_result,
+            layout.KIND_CORE_DUMP: self._core_dump,
             layout.KIND_CONNECT_UNIX: self._connect_unix,
             layout.KIND_DENIED: self._deny,
             layout.KIND_FAILED: self._deny,
@@ -272,13 +227,22 @@ class Translator:
             self._note_miss(decided, path, record)
         if old_path and (flags & layout.FLAG_GUARDED or self.rules.policy.audit):
             self._check_source(old_path, record)
-        event = _file_event(record, self._time(record), path, rule, old_path)
+        event = file_event(record, self._time(record), path, rule, old_path)
         if flags & _DETAILED:
-            _add_flags(event, record)
+            add_flags(event, record)
         if flags & layout.FLAG_PENDING:
             self._pending[record.thread] = event
         else:
             self._add_file_event(event)
+
+    def _core_dump(self, record: RingEvent) -> None:
+        folder = self._paths.label(record.first)
+        path = self._core_dumps.find(folder, self._boot_time + record.time)
+        if path and ((rule := self.rules.decide("write", path)).is_recorded or not rule.allows):
+            authority = self.authority(rule)
+            self.touched.may_replace(path, record.actor, authority)
+            made = record._replace(kind=layout.KIND_CREATE, detail=0)
+            self._add_file_event(file_event(made, self._time(record), path, authority, ""))
 
     def _note_miss(self, rule: Rule, path: str, record: RingEvent) -> None:
         is_lifted = self.rules.policy.audit and rule.rank != Rank.OWN
@@ -299,7 +263,7 @@ class Translator:
     def _outcome(self, record: RingEvent) -> None:
         event = self._pending.pop(record.thread, None)
         if event and record.number == 0:
-            _add_flags(event, record)
+            add_flags(event, record)
             self._add_file_event(event)
 
     def _listen(self, record: RingEvent) -> None:
@@ -308,9 +272,9 @@ class Translator:
                 "kind": "listen",
                 "time": self._time(record),
                 "by": record.actor,
-                "address": _address(record.first),
+                "address": address_in(record.first),
                 "port": record.number,
-                "protocol": _protocol(record),
+                "protocol": protocol_of(record),
             }
         )
 
@@ -324,7 +288,19 @@ class Translator:
         return self._gateway_callers.get(cookie or 0)
 
     def _connect_ip(self, record: RingEvent) -> Connect:
-        return self._add_connect(record, _endpoint(record), _protocol(record))
+        return self._add_connect(record, endpoint_of(record), protocol_of(record))
+
+    def _connect_result(self, record: RingEvent) -> ConnectResult:
+        event: ConnectResult = {
+            "kind": "connect_result",
+            "time": self._time(record),
+            "by": record.actor,
+            "target": endpoint_of(record),
+            "outcome": "connected" if record.detail else "failed",
+            "count": 1,
+        }
+        self._events.append(event)
+        return event
 
     def _connect_unix(self, record: RingEvent) -> Connect | None:
         target = self._path(record.first, record.flags) or self._paths.label(record.first)
@@ -361,7 +337,7 @@ class Translator:
     def _denial(self, record: RingEvent) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
-            target, policy = _endpoint(record), self.rules.policy
+            target, policy = endpoint_of(record), self.rules.policy
             is_docker = record.number in denials.DOCKER_PORTS
             denial: Denial | None = (
                 denials.docker_port(target) if is_docker else denials.direct_traffic(policy, target)

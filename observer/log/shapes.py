@@ -103,6 +103,7 @@ SHAPES: dict[str, Shape] = {
         ("path", (str,), None),
         ("rule", (str,), None),
         ("inode", (int, Absent), None),
+        ("unlinked", (bool, Absent), None),
     ),
     "map": (
         ("time", (str,), None),
@@ -110,6 +111,7 @@ SHAPES: dict[str, Shape] = {
         ("path", (str,), None),
         ("rule", (str,), None),
         ("inode", (int, Absent), None),
+        ("unlinked", (bool, Absent), None),
         ("was", (str, Absent), r"[0-9]{1,20}"),
     ),
     "attr": (
@@ -118,6 +120,7 @@ SHAPES: dict[str, Shape] = {
         ("path", (str,), None),
         ("rule", (str,), None),
         ("inode", (int, Absent), None),
+        ("unlinked", (bool, Absent), None),
         ("what", (str, Absent), None),
         ("was", (str, Absent), r"[0-9]{1,20}"),
     ),
@@ -159,6 +162,13 @@ SHAPES: dict[str, Shape] = {
         ("by", (int,), None),
         ("target", (str,), None),
         ("protocol", (str,), None),
+        ("count", (int,), None),
+    ),
+    "connect_result": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("target", (str,), None),
+        ("outcome", (str,), None),
         ("count", (int,), None),
     ),
     "listen": (
@@ -204,6 +214,7 @@ SHAPES: dict[str, Shape] = {
         ("old_path", (str, Absent), None),
         ("modified", (bool, Absent), None),
         ("replaced", (bool, Absent), None),
+        ("attributes", (list, Absent), {str}),
     ),
     "ask": (
         ("time", (str,), None),
@@ -272,6 +283,7 @@ SHAPES: dict[str, Shape] = {
         ("path", (str,), r"(?![\s\S]*(?:\x00|/\.{0,2}(?![^/])))/[\s\S]*"),
         ("before", (dict, NoneType), _STORED_STATE),
         ("after", (dict, NoneType), _STORED_STATE),
+        ("doubt", (str, Absent), None),
     ),
     "end": (
         ("time", (str,), None),

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from fumehood.observer.events import Content, StoredState
 
+# The doubts: another program put it there while the session ran; or no event tells who changed it.
+OUTSIDE, UNRECORDED = "outside", "unrecorded"
+
 
 class FileState(NamedTuple):
     type: str
@@ -60,15 +63,29 @@ class Transition(NamedTuple):
     path: str
     before: FileState | None  # None if nothing was there
     after: FileState | None
+    doubt: str | None = None  # why it may not be the session's doing
 
     def to_event(self, time: str) -> "Content":
         before, after = (state.stored() if state else None for state in (self.before, self.after))
-        return {"kind": "content", "time": time, "path": self.path, "before": before, "after": after}
+        event: Content = {
+            "kind": "content",
+            "time": time,
+            "path": self.path,
+            "before": before,
+            "after": after,
+        }
+        if self.doubt:
+            event["doubt"] = self.doubt
+        return event
 
     @classmethod
     def from_event(cls, event: "Content") -> "Transition":
         before, after = (FileState.of(each) if each else None for each in (event["before"], event["after"]))
-        return cls(event["path"], before, after)
+        return cls(event["path"], before, after, event.get("doubt"))
+
+    @property
+    def states(self) -> list[FileState]:
+        return [state for state in (self.before, self.after) if state]
 
     def digests(self) -> set[str]:
-        return {state.sha256 for state in (self.before, self.after) if state and state.sha256}
+        return {state.sha256 for state in self.states if state.sha256}

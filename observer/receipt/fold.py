@@ -48,6 +48,8 @@ def _change_entry(change: events.NetChange) -> model.ChangeEntry:
     if change["change"] == "renamed" and "old_path" in change:
         entry["old_path"] = change["old_path"]
         entry["modified"], entry["replaced"] = change.get("modified", False), change.get("replaced", False)
+    if "attributes" in change:
+        entry["attributes"] = change["attributes"]
     return entry
 
 
@@ -62,6 +64,7 @@ class _Fold:
         self._changed: list[model.ChangeEntry] = []
         self._denied: Tally[model.DenialEntry] = Tally()
         self._connected: Tally[model.ConnectionEntry] = Tally()
+        self._connect_results: Counter[tuple[str, str]] = Counter()
         self._listening: Tally[model.ListenerEntry] = Tally()
         self._leftovers: dict[int, events.LeftoverEntry] = {}
         self._gaps: dict[tuple[str, str], None] = {}
@@ -94,6 +97,8 @@ class _Fold:
                 self._deny(event)
             case "connect":
                 self._connect(event)
+            case "connect_result":
+                self._connect_results[event["target"], event["outcome"]] += event["count"]
             case "listen":
                 self._listen(event)
             case "leftover":
@@ -190,6 +195,17 @@ class _Fold:
             "count": 0,
         }
         self._connected.add(key, event["by"], first)["count"] += event["count"]
+
+    def _connections(self) -> list[model.ConnectionEntry]:
+        """A Unix connect is logged once the kernel has found its listener. A datagram gets no receipt."""
+        entries, results = self._connected.listed(), self._connect_results
+        for entry in entries:
+            is_tcp = entry["protocol"] == "tcp"
+            if entry["protocol"] == "unix" or (is_tcp and results[entry["target"], "connected"]):
+                entry["outcome"] = "connected"
+            elif is_tcp and results[entry["target"], "failed"] >= max(1, entry["count"]):
+                entry["outcome"] = "failed"
+        return entries + self._gateways.connected()
 
     def _listen(self, event: events.Listen) -> None:
         key = address, port, protocol = event["address"], event["port"], event["protocol"]
@@ -294,7 +310,7 @@ class _Fold:
             "tests": runs_of_tests(ran),
             "changed": changed,
             "denied": self._denied.listed(),
-            "connected": self._connected.listed() + self._gateways.connected(),
+            "connected": self._connections(),
             "listening": self._listening.listed(),
             "leftovers": list(self._leftovers.values()),
             "asks": list(self._asks.values()),

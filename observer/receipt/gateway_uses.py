@@ -16,6 +16,7 @@ class GatewayUses:
         self.fetches: Tally[FetchEntry] = Tally()
         self.calls: Tally[DockerEntry] = Tally()
         self.containers: Tally[ContainerEntry] = Tally()
+        self._reached: set[tuple[str, int]] = set()
 
     def fetch(self, event: Fetch) -> None:
         """Each is logged as it opens, and again as it ends."""
@@ -35,6 +36,8 @@ class GatewayUses:
         if outcome not in ("opened", "ok"):
             entry["failed"] += 1
             entry["last_failure"] = outcome.removeprefix("failed: ")
+        if outcome == "ok" or event["received"]:
+            self._reached.add((host, port))
         entry["bytes_sent"] += event["sent"]
         entry["bytes_received"] += event["received"]
 
@@ -50,6 +53,11 @@ class GatewayUses:
         entry["image"] = event.get("image") or entry["image"]
         entry["state"] = event["state"] or entry["state"]
 
+    def _outcome(self, fetch: FetchEntry) -> str:
+        if (fetch["host"], fetch["port"]) in self._reached:
+            return "connected"
+        return "failed" if fetch["failed"] >= max(1, fetch["count"]) else "unknown"
+
     def connected(self) -> list[ConnectionEntry]:
         return [
             {
@@ -58,7 +66,7 @@ class GatewayUses:
                 else f"{each['host']}:{each['port']}",
                 "protocol": "proxy",
                 "host": each["host"],
-                "outcome": "unknown",
+                "outcome": self._outcome(each),
                 "by": each["by"],
                 "count": max(each["count"], each["failed"]),
             }

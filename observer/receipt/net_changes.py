@@ -34,7 +34,11 @@ def _type_of(status: os.stat_result) -> str:
 
 
 def _guess_type(entry: Entry) -> str:
-    return entry.type or ("file" if entry.children is None else "folder")
+    if entry.type:
+        return entry.type
+    while entry.replacer and not entry.type and entry.children is None:
+        entry = entry.replacer
+    return "folder" if entry.type == "folder" or (not entry.type and entry.children is not None) else "file"
 
 
 def _differs(attribute: str, before: int | None, status: os.stat_result | None) -> bool:
@@ -66,6 +70,8 @@ class _Reckoning:
         pending: list[tuple[str, Entry, _Placed | None]] = [("", self._touched.top, None)]
         while pending:
             path, entry, mover = pending.pop()
+            if entry.shared and entry.shared.rule:
+                entry.take_in(entry.shared, entry.shared.rule)
             placed = _Placed(entry, entry.by, entry.rule)
             if mover:
                 placed = _Placed(entry, mover.by + entry.by, entry.rule or mover.rule)
@@ -96,7 +102,7 @@ class _Reckoning:
             exists, status = self._look(path)
             if exists:
                 placed.entry.type = _type_of(status) if status else _guess_type(placed.entry)
-                present[path] = _change_in_place(placed.entry, status) == "modified"
+                present[path] = "content" in _differences(placed.entry, status)
         accounted = set(present)
         for path, is_modified in present.items():
             placed, earlier = self._arrived[path], self._left.get(path)
@@ -122,21 +128,30 @@ class _Reckoning:
                 yield _change(path, "deleted", _guess_type(placed.entry), placed)
         for path, placed in self._stayed.items():
             _, status = self._look(path)
-            if change := _change_in_place(placed.entry, status):
-                yield _change(path, change, _type_of(status) if status else _guess_type(placed.entry), placed)
+            entry_type = _type_of(status) if status else _guess_type(placed.entry)
+            if "content" in (differences := _differences(placed.entry, status)):
+                yield _change(path, "modified", entry_type, placed)
+            elif differences:
+                yield {**_change(path, "metadata", entry_type, placed), "attributes": sorted(differences)}
 
 
-def _change_in_place(entry: Entry, status: os.stat_result | None) -> str | None:
-    differing = {name for name, before in (entry.before or {}).items() if _differs(name, before, status)}
-    if entry.written or "content" in differing:
-        return "modified"
-    return "metadata" if differing else None
+def _differences(entry: Entry, status: os.stat_result | None) -> set[str]:
+    before = entry.before or {}
+    differing = {name for name, (_, was) in before.items() if _differs(name, was, status)}
+    # Only a file's time shows a store through a mapping, so that time must not have been set as well.
+    if entry.written or ("content" in before and "times" in before):
+        differing.add("content")
+    return differing
 
 
-def net_changes(touched: Touched, disk: Disk | None = None) -> "list[NetChange]":
-    """Sorted by path. A folder that came, went or moved is listed only if nothing beneath it is."""
+def every_change(touched: Touched, disk: Disk | None) -> "tuple[list[NetChange], set[str]]":
+    """Folders included; and the folders that now stand where another did."""
     remade: set[str] = set()
-    changes = list(_Reckoning(touched, disk).changes(remade))
+    return list(_Reckoning(touched, disk).changes(remade)), remade
+
+
+def without_implied(changes: "list[NetChange]", remade: set[str]) -> "list[NetChange]":
+    """Sorted by path. A folder that came, went or moved is listed only if nothing beneath it shows that."""
     holders: set[str] = set()
     for change in changes:
         for path in (change["path"], change.get("old_path", "/")):
@@ -146,11 +161,13 @@ def net_changes(touched: Touched, disk: Disk | None = None) -> "list[NetChange]"
                 holders.add(folder)
 
     def is_implied(change: "NetChange") -> bool:
+        path = change["path"]
         is_folder = change["type"] == "folder" and change["change"] in ("created", "deleted", "renamed")
-        return (
-            (is_folder or change["path"] in remade)
-            and change["path"] in holders
-            and not change.get("replaced")
-        )
+        is_shown = path in holders and change.get("old_path", path) in holders
+        return (is_folder or path in remade) and is_shown and not change.get("replaced")
 
     return sorted((change for change in changes if not is_implied(change)), key=lambda change: change["path"])
+
+
+def net_changes(touched: Touched, disk: Disk | None = None) -> "list[NetChange]":
+    return without_implied(*every_change(touched, disk))

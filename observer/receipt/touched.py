@@ -5,8 +5,12 @@ Memory grows with the files that still matter. One that was made and removed aga
 
 from __future__ import annotations
 
+import itertools
 import stat
+from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+from fumehood.base.paths import lineage
 
 if TYPE_CHECKING:
     from fumehood.observer.events import FileEvent
@@ -18,7 +22,18 @@ MAX_ACTORS = 1000
 
 
 class Entry:
-    __slots__ = ("before", "by", "children", "is_old", "origin", "rule", "twins", "type", "written")
+    __slots__ = (
+        "before",
+        "by",
+        "children",
+        "is_old",
+        "origin",
+        "replacer",
+        "rule",
+        "shared",
+        "type",
+        "written",
+    )
 
     def __init__(self, origin: str | None, entry_type: str | None = None) -> None:
         self.origin = origin  # its path at the start; None if it is new
@@ -27,10 +42,12 @@ class Entry:
         self.by: tuple[int, ...] = ()
         self.rule = ""
         self.written = False
-        # For each attribute that a call aimed at, its value until then, if known. A mapping is "content".
-        self.before: dict[str, int | None] | None = None
+        # For each attribute that a call aimed at: the call's place in time, and the value until then, if
+        # known. A mapping is "content".
+        self.before: dict[str, tuple[int, int | None]] | None = None
         self.children: dict[str, Entry] | None = None
-        self.twins: list[Entry] | None = None  # hard links that the session made
+        self.replacer: Entry | None = None  # what was renamed over it, and so is a folder if this was
+        self.shared: Entry | None = None  # what was done under any of the names that the session linked
 
     def credit(self, actor: int, rule: str) -> None:
         if actor and actor not in (by := self.by):
@@ -40,15 +57,29 @@ class Entry:
     def inherit(self, other: Entry) -> None:
         self.by = tuple(dict.fromkeys(other.by + self.by))[-MAX_ACTORS:]
 
+    def take_in(self, other: Entry, rule: str) -> None:
+        """What was done to a file under another name has been done to it under this one."""
+        self.written |= other.written
+        if other.before and self.is_old:
+            calls = sorted(
+                (*other.before.items(), *(self.before or {}).items()), key=lambda each: -each[1][0]
+            )
+            self.before = dict(calls)
+        self.inherit(other)
+        self.rule = self.rule or rule
+
 
 class Touched:
     def __init__(self) -> None:
         self.top = Entry("")
         # What stood at each path at the start and has left it, if only for a while.
         self.departed: dict[str, Entry] = {}
-        self.blind_renames = 0  # it is not known whether these replaced a file
-        # By inode: files from before the start that were changed in place while they had several names.
-        self.shared: dict[int, list[Entry]] = {}
+        # By its path at the start: a file that may have stood there, and was then replaced unseen.
+        self.maybe_replaced: dict[str, Entry] = {}
+        # By inode: what was done to files from before the start, which have names that no event gave.
+        self.by_inode: dict[int, Entry] = {}
+        self.former_names: dict[str, int] = {}  # as events gave them for unlinked files, with the inode
+        self._calls = itertools.count()
         self._folders: dict[str, Entry] = {}
 
     def add(self, event: FileEvent) -> None:
@@ -57,8 +88,6 @@ class Touched:
             self.create(path, by, rule, event["type"])
         elif event["kind"] == "delete":
             self.delete(path, by, rule, event["type"])
-        elif event["kind"] == "write":
-            self.write(path, by, rule, event.get("inode"))
         elif event["kind"] == "link":
             self.link(event["old_path"], path, by, rule)
         elif event["kind"] == "rename":
@@ -66,8 +95,14 @@ class Touched:
                 event["old_path"], path, by, rule, event.get("replaced"), event.get("exchange", False)
             )
         elif event["kind"] != "open":
-            what = event.get("what", "content") if event["kind"] == "attr" else "content"
-            self.aim(path, by, rule, what, int(event["was"]) if "was" in event else None, event.get("inode"))
+            entries = self._changed_in_place(
+                path, event.get("inode"), is_unlinked=event.get("unlinked", False)
+            )
+            if event["kind"] == "write":
+                self._write(entries, by, rule)
+            else:
+                what = event.get("what", "content") if event["kind"] == "attr" else "content"
+                self._aim(entries, by, rule, what, int(event["was"]) if "was" in event else None)
 
     def child(self, folder: Entry, name: str) -> Entry:
         """A name that the session has not touched yet still holds what it held at the start."""
@@ -110,8 +145,6 @@ class Touched:
     def _remove(self, path: str, by: int, rule: str) -> Entry:
         entry = self._take(path)
         entry.credit(by, rule)
-        if entry.twins:
-            entry.twins.remove(entry)
         if entry.origin is None and path in self.departed:
             self.departed[path].inherit(entry)
         return entry
@@ -119,7 +152,8 @@ class Touched:
     def _put(self, entry: Entry, path: str, by: int, rule: str) -> None:
         _, entries, name = self._place(path)
         if name in entries:
-            entry.inherit(self._remove(path, by, rule))
+            entry.inherit(removed := self._remove(path, by, rule))
+            removed.replacer = entry if removed.origin is not None else None
         entry.credit(by, rule)
         entries[name] = entry
 
@@ -129,44 +163,73 @@ class Touched:
     def delete(self, path: str, by: int, rule: str, entry_type: str) -> None:
         self._remove(path, by, rule).type = entry_type
 
-    def _names_changed(self, path: str, inode: int | None) -> list[Entry]:
+    def _changed_in_place(
+        self, path: str, inode: int | None = None, *, is_unlinked: bool = False
+    ) -> list[Entry]:
+        if is_unlinked and inode is not None:
+            self.former_names[path] = inode
+            return [self.by_inode.setdefault(inode, Entry(""))]
         entry = self._entry(path)
+        entries = [entry, entry.shared] if entry.shared else [entry]
         if inode is not None and entry.is_old:
-            known = self.shared.setdefault(inode, [])
-            if entry not in known:
-                known.append(entry)
-        return entry.twins or [entry]
+            entries.append(self.by_inode.setdefault(inode, Entry("")))
+        return entries
 
     def add_other_name(self, path: str, inode: int, rule: str) -> None:
-        """What was done to the file under any name has been done to it under this one."""
-        entry = self._entry(path)
-        for changed in self.shared[inode]:
-            if entry.origin is not None and changed is not entry:
-                entry.written |= changed.written
-                entry.before = {**(changed.before or {}), **(entry.before or {})}
-                entry.inherit(changed)
-                entry.rule = rule
+        """For a name that the file has now."""
+        if (entry := self._entry(path)).origin is not None:
+            entry.take_in(self.by_inode[inode], rule)
 
-    def write(self, path: str, by: int, rule: str, inode: int | None = None) -> None:
-        for twin in self._names_changed(path, inode):
-            twin.written = True
-            twin.credit(by, rule)
+    def add_first_name(self, origin: str, inode: int, rule: str) -> None:
+        """For a name that the file had at the start."""
+        moved = next((each for each in lineage(origin) if each in self.departed), "")
+        entry = self.departed.get(moved, self.top)
+        for name in origin[len(moved) :].split("/")[1:]:
+            entry = self.child(entry, name)
+        entry.take_in(self.by_inode[inode], rule)
 
-    def aim(
-        self, path: str, by: int, rule: str, what: str, was: int | None, inode: int | None = None
-    ) -> None:
-        for twin in self._names_changed(path, inode):
-            twin.credit(by, rule)
-            if twin.is_old:
-                twin.before = twin.before or {}
-                twin.before.setdefault(what, was)
+    def write(self, path: str, by: int, rule: str) -> None:
+        self._write(self._changed_in_place(path), by, rule)
+
+    def _write(self, entries: list[Entry], by: int, rule: str) -> None:
+        for entry in entries:
+            entry.written = True
+            entry.credit(by, rule)
+
+    def aim(self, path: str, by: int, rule: str, what: str, was: int | None) -> None:
+        self._aim(self._changed_in_place(path), by, rule, what, was)
+
+    def _aim(self, entries: list[Entry], by: int, rule: str, what: str, was: int | None) -> None:
+        call = next(self._calls), was
+        for entry in entries:
+            entry.credit(by, rule)
+            if entry.is_old:
+                entry.before = entry.before or {}
+                entry.before.setdefault(what, call)
 
     def link(self, old_path: str, path: str, by: int, rule: str) -> None:
         source, entry = self._entry(old_path), Entry(None)
         entry.is_old = source.is_old
-        entry.twins = source.twins = source.twins or [source]
-        entry.twins.append(entry)
+        entry.shared = source.shared = source.shared or Entry("")
         self._put(entry, path, by, rule)
+
+    def _unseen_origin(self, path: str) -> str | None:
+        """Where a file at this path would have been at the start, if no event has told of one."""
+        folder, entries, name = self._place(path)
+        origin = None if name in entries or folder.origin is None else f"{folder.origin}/{name}"
+        return None if origin in self.departed else origin
+
+    def may_replace(self, path: str, by: int, rule: str) -> None:
+        if origin := self._unseen_origin(path):
+            self.maybe_replaced.setdefault(origin, Entry(origin)).credit(by, rule)
+
+    def settle_replaced(self, existed: Callable[[str], bool | None]) -> None:
+        """`existed` tells whether a path was there at the start, or gives None."""
+        for origin, entry in list(self.maybe_replaced.items()):
+            if (was_there := existed(origin)) is not None:
+                del self.maybe_replaced[origin]
+            if was_there:
+                self.departed.setdefault(origin, entry)
 
     def rename(
         self, old_path: str, path: str, by: int, rule: str, replaced: bool | None, is_exchange: bool = False
@@ -176,11 +239,8 @@ class Touched:
         entry = self._take(old_path)
         if is_exchange:
             self._put(self._take(path), old_path, by, rule)
-        elif replaced is not False:
-            folder, entries, name = self._place(path)
-            was_unseen = name not in entries and folder.origin is not None
-            if was_unseen and f"{folder.origin}/{name}" not in self.departed:
-                if replaced:
-                    self.child(folder, name)
-                self.blind_renames += replaced is None
+        elif replaced is None:
+            self.may_replace(path, by, rule)
+        elif replaced and self._unseen_origin(path):
+            self._entry(path)
         self._put(entry, path, by, rule)

@@ -25,7 +25,10 @@ typedef _Bool bool;
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_MAP_TYPE_HASH_OF_MAPS 13
+#define BPF_MAP_TYPE_SK_STORAGE 24
 #define BPF_MAP_TYPE_RINGBUF 27
+#define BPF_F_NO_PREALLOC 1
+#define BPF_SK_STORAGE_GET_F_CREATE 1
 #define BPF_F_INNER_MAP (1 << 12)
 #define BPF_RB_AVAIL_DATA 0
 #define BPF_RB_RING_SIZE 1
@@ -40,6 +43,7 @@ typedef _Bool bool;
 
 #define HELPER(number, result, name, ...) static result (*const name)(__VA_ARGS__) = (void *)number
 
+struct bpf_sock;
 HELPER(1, void *, bpf_map_lookup_elem, void *map, const void *key);
 HELPER(2, long, bpf_map_update_elem, void *map, const void *key, const void *value, u64 flags);
 HELPER(3, long, bpf_map_delete_elem, void *map, const void *key);
@@ -52,6 +56,8 @@ HELPER(80, u64, bpf_get_current_cgroup_id, void);
 HELPER(84, void *, bpf_sk_lookup_tcp, void *context, void *tuple, u32 size, u64 namespace, u64 flags);
 HELPER(85, void *, bpf_sk_lookup_udp, void *context, void *tuple, u32 size, u64 namespace, u64 flags);
 HELPER(86, long, bpf_sk_release, void *socket);
+HELPER(95, struct bpf_sock *, bpf_sk_fullsock, void *socket);
+HELPER(107, void *, bpf_sk_storage_get, void *map, void *socket, void *value, u64 flags);
 HELPER(112, long, bpf_probe_read_user, void *to, u32 size, const void *from);
 HELPER(113, long, bpf_probe_read_kernel, void *to, u32 size, const void *from);
 HELPER(114, long, bpf_probe_read_user_str, void *to, u32 size, const void *from);

@@ -20,6 +20,8 @@ enum kind {
 	KIND_LISTEN,
 	KIND_DENIED, // a probe refused it
 	KIND_FAILED, // it failed as it would if a mount had refused it; the observer asks the policy
+	KIND_CONNECT_RESULT, // of a TCP connect; the detail says whether it succeeded
+	KIND_CORE_DUMP, // the subject is the process's current folder
 };
 
 // The first four index a cell's verdicts.
@@ -52,6 +54,7 @@ enum flag {
 	FLAG_UNTIMED = 1 << 11, // a store through this mapping changes no timestamp
 	FLAG_LINK = 1 << 12, // the refused call is a link
 	FLAG_SHARED = 1 << 13, // the file has other names, and "number" is the low half of its inode's
+	FLAG_UNLINKED = 1 << 14, // the file no longer has this name, or never had one; of a link, its source
 };
 
 // A header, then two subjects, then an exec's arguments. A subject is a filesystem's device number

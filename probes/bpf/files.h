@@ -90,12 +90,22 @@ INLINE void remember(struct work *w, u64 value)
 	w->event.flags |= FLAG_WAS_KNOWN;
 }
 
+// A descriptor can outlive its name, and one from O_TMPFILE has only a made-up one.
+INLINE void note_if_unlinked(struct work *w)
+{
+	if (!READ(w->dentry, d_hash.pprev) && READ(w->dentry, d_parent) != w->dentry)
+		w->event.flags |= FLAG_UNLINKED;
+}
+
 // For a change to w->dentry in place.
 INLINE void note_other_names(struct work *w)
 {
 	struct inode *inode = READ(w->dentry, d_inode);
 
-	if (file_type(inode) == S_IFREG && READ(inode, i_nlink) > 1) {
+	if (file_type(inode) != S_IFREG)
+		return;
+	note_if_unlinked(w);
+	if (READ(inode, i_nlink) > 1 || w->event.flags & FLAG_UNLINKED) {
 		w->event.flags |= FLAG_SHARED;
 		w->event.number = READ(inode, i_ino);
 	}

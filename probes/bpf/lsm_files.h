@@ -98,6 +98,8 @@ INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum k
 	// Tools that link to save space, as git and uv do, copy instead when told EXDEV.
 	if (require_entry(w, from, type))
 		return kind == KIND_LINK ? -EXDEV : -EACCES;
+	if (kind == KIND_LINK)
+		note_if_unlinked(w);
 
 	u32 source = w->event.verdict, run = w->verdicts[ACTION_EXEC], reach = w->verdicts[ACTION_CONNECT];
 	u64 outlook = w->outlook;

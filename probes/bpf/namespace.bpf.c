@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The namespace back end: mounts refuse, and these tracepoints record.
+#define TRACES_SYSTEM_CALLS
 #include "limited.h"
 #include "processes.h"
 #include "trace_sockets.h"

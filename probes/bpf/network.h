@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // IP connects and listeners. These attach to a session's cgroup, so they see its sockets alone.
 #pragma once
-#include "reach.h"
+#include "attempts.h"
 
 #define PERMIT 1
 #define REFUSE 0
 #define ECONNREFUSED_RESULT -111
 #define AF_INET6 10
+#define BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB 4
 #define BPF_SOCK_OPS_TCP_LISTEN_CB 11
 #define DOCKER_PORT 2375
 #define DOCKER_TLS_PORT 2376
@@ -23,10 +24,18 @@ struct bpf_sock {
 
 struct bpf_sock_ops {
 	u32 op, args[4], family, remote_ip4, local_ip4, remote_ip6[4], local_ip6[4], remote_port, local_port;
+	u32 unused[28];
+	struct bpf_sock *sk;
+};
+
+struct __sk_buff {
+	u32 unused[42];
+	struct bpf_sock *sk;
 };
 
 // The kernel takes context reads only in their plain form.
 #define FIELD(context, name) (*(volatile u32 *)&(context)->name)
+#define SOCKET(context) (*(struct bpf_sock *volatile *)&(context)->sk)
 #define IPV4(context, name) { 0, 0, IPV4_MAPPED, FIELD(context, name) }
 #define IPV6(context, name) \
 	{ FIELD(context, name[0]), FIELD(context, name[1]), FIELD(context, name[2]), FIELD(context, name[3]) }
@@ -55,7 +64,7 @@ INLINE void report(struct member *member, struct endpoint *endpoint, enum kind k
 
 INLINE enum reach judge_endpoint(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
 {
-	struct bpf_sock *own = *(struct bpf_sock *volatile *)&context->sk;
+	struct bpf_sock *own = SOCKET(context);
 	bool is_docker = to->protocol == IPPROTO_TCP && (to->port == DOCKER_PORT || to->port == DOCKER_TLS_PORT);
 	enum reach reach = is_docker ? REACH_REFUSED : reach_of(member, context, to, FIELD(own, src_port));
 
@@ -70,7 +79,11 @@ INLINE int connect_to(struct member *member, struct bpf_sock_addr *context, stru
 
 	if (reach == REACH_REFUSED)
 		return REFUSE;
-	report(member, to, KIND_CONNECT_IP, to->protocol, reach == REACH_GATEWAY ? bpf_get_socket_cookie(context) : 0);
+	struct attempt *attempt = reach == REACH_GATEWAY ? NULL : begin_attempt(member, SOCKET(context), to);
+	// A UDP connect reaches nobody until a datagram follows. Resolvers make one just to learn a route.
+	if (!attempt || to->protocol != IPPROTO_UDP)
+		report(member, to, KIND_CONNECT_IP, to->protocol,
+		       reach == REACH_GATEWAY ? bpf_get_socket_cookie(context) : 0);
 	if (reach != REACH_NOBODY)
 		return PERMIT;
 	// As the kernel would answer, but a stranger could begin to listen before it did.
@@ -81,15 +94,18 @@ INLINE int connect_to(struct member *member, struct bpf_sock_addr *context, stru
 // One event for each program and destination, however many datagrams follow.
 INLINE int send_to(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
 {
-	u64 destination = to->port;
-
 	if (judge_endpoint(member, context, to) == REACH_REFUSED)
 		return REFUSE;
-	for (int word = 0; word < 4; word++)
-		destination = mix(destination, to->address[word]);
-	if (first_time(member->id, current_actor(member), destination))
+	if (first_time(member->id, current_actor(member), fingerprint_of(to)))
 		report(member, to, KIND_CONNECT_IP, to->protocol, 0);
 	return PERMIT;
+}
+
+// The verifier must see that a hook returns one of the two.
+INLINE int answer(u32 decision)
+{
+	OPAQUE(decision);
+	return decision & PERMIT;
 }
 
 // Where 0.0.0.0 and :: lead depends on the socket's own address. They are made the one that is judged.
@@ -108,7 +124,7 @@ INLINE int send_to(struct member *member, struct bpf_sock_addr *context, struct 
 		SOCKET_MEMBERS_ONLY(member);                                                                \
 		SETTLE_##ADDRESS(context);                                                                  \
 		struct endpoint to = { ADDRESS(context, field), USER_PORT(context), FIELD(context, protocol) }; \
-		return handle(&member, context, &to);                                                       \
+		return answer(handle(&member, context, &to));                                                \
 	}
 
 DESTINATION_HOOK(connect4, IPV4, user_ip4, connect_to)
@@ -131,9 +147,38 @@ DESTINATION_HOOK(sendmsg6, IPV6, user_ip6, send_to)
 BIND_HOOK(post_bind4, IPV4, src_ip4)
 BIND_HOOK(post_bind6, IPV6, src_ip6)
 
-SEC("sockops")
-int ip_listen(struct bpf_sock_ops *context)
+SEC("cgroup_skb/egress")
+int ip_first_datagram(struct __sk_buff *packet)
 {
+	struct member member;
+
+	if (!join(&member, bpf_skb_cgroup_id(packet)))
+		return PERMIT;
+	struct bpf_sock *socket = SOCKET(packet);
+	socket = socket ? bpf_sk_fullsock(socket) : NULL;
+	struct attempt *attempt = socket && FIELD(socket, protocol) == IPPROTO_UDP ? open_attempt(socket) : NULL;
+	if (attempt)
+		close_attempt(attempt, KIND_CONNECT_IP, IPPROTO_UDP);
+	return PERMIT;
+}
+
+SEC("cgroup/sock_release")
+int ip_release(struct bpf_sock *context)
+{
+	abandon_attempt(open_attempt(context));
+	return PERMIT;
+}
+
+SEC("sockops")
+int ip_tcp_state(struct bpf_sock_ops *context)
+{
+	if (FIELD(context, op) == BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB) {
+		struct attempt *attempt = open_attempt(SOCKET(context));
+
+		if (attempt)
+			close_attempt(attempt, KIND_CONNECT_RESULT, true);
+		return PERMIT;
+	}
 	SOCKET_MEMBERS_ONLY(member);
 	if (FIELD(context, op) != BPF_SOCK_OPS_TCP_LISTEN_CB)
 		return PERMIT;

@@ -4,6 +4,7 @@
 #include "paths.h"
 
 #define SIGNAL_GROUP_EXIT 0x4
+#define DUMPED_CORE 0x80
 
 INLINE void track(struct member *member, u32 pid, u32 exec, bool forked)
 {
@@ -64,6 +65,21 @@ int process_exec(u64 *context)
 	return 0;
 }
 
+// The kernel writes a core file by no system call. Security hooks see it all the same.
+INLINE void report_core_dump(struct member *member, struct task_struct *task, u32 exec)
+{
+#ifdef TRACES_SYSTEM_CALLS
+	struct work *w = begin(member);
+
+	if (!w)
+		return;
+	w->event.actor = exec;
+	judge(w, READ(READ(task, fs), pwd.dentry), ACTION_WRITE);
+	emit(w, KIND_CORE_DUMP, 0);
+	finish(w);
+#endif
+}
+
 SEC("tp_btf/sched_process_exit")
 int process_exit(u64 *context)
 {
@@ -82,7 +98,11 @@ int process_exit(u64 *context)
 	u32 exec = process->exec;
 	bool forked = process->forked;
 	// Two threads can both see the group dead. The one that removes the entry reports.
-	if (bpf_map_delete_elem(&processes, &key) || forked)
+	if (bpf_map_delete_elem(&processes, &key))
+		return 0;
+	if (READ(group, group_exit_code) & DUMPED_CORE)
+		report_core_dump(&member, task, exec);
+	if (forked)
 		return 0;
 
 	struct work *w = begin(&member);

@@ -277,13 +277,18 @@ INLINE void close_subject(struct work *w)
 }
 
 // The ring's last quarter takes no repeat of a denial or a connect, so that a loop cannot crowd out other events.
+INLINE bool is_nearly_full(void *ring)
+{
+	return 4 * bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= 3 * bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
+}
+
 INLINE bool is_crowding(struct work *w, void *ring)
 {
 	struct event *event = &w->event;
 
 	if (event->kind < KIND_CONNECT_UNIX || event->flags & FLAG_FROM_INIT)
 		return false;
-	if (4 * bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < 3 * bpf_ringbuf_query(ring, BPF_RB_RING_SIZE))
+	if (!is_nearly_full(ring))
 		return false;
 
 	u64 last_bytes = *(u64 *)(w->buffer + EVENT_TOP - sizeof(u64));

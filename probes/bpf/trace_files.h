@@ -276,6 +276,8 @@ INLINE void trace_pair(struct work *w, const struct call *call, enum kind kind)
 	if (!add_lookup(w))
 		return;
 	if (w->result >= 0) {
+		if (kind == KIND_LINK && w->lookup.result == LOOKUP_FOUND)
+			note_if_unlinked(w);
 		if (w->guarded || !(w->event.verdict & VERDICT_ALLOW))
 			w->event.flags |= FLAG_GUARDED;
 		report_audited(w, ACTION_WRITE);

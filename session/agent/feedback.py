@@ -32,5 +32,6 @@ def of_denials(events: list[Deny], *, coarse: bool) -> str:
 
 
 def coarse_receipt(receipt: Receipt) -> str:
-    parts = ((receipt["ran"], "program"), (receipt["changed"], "change"), (receipt["denied"], "denial"))
+    denied = [each for each in receipt["denied"] if each["enforced"]]
+    parts = ((receipt["ran"], "program"), (receipt["changed"], "change"), (denied, "denial"))
     return "So far: " + ", ".join(counted(len(entries), noun) for entries, noun in parts) + "."

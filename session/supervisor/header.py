@@ -10,7 +10,7 @@ from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.base.version import VERSION
 from fumehood.linux.identity import file_rights_of
-from fumehood.observer.live.linked_later import linked_later
+from fumehood.observer.live.baseline import linked_later
 from fumehood.observer.log.redact import redact, redact_labels
 from fumehood.observer.log.writer import FORMAT
 from fumehood.session.supervisor.plan import SessionPlan

@@ -24,7 +24,7 @@ from fumehood.state import folder_list
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
-    from fumehood.service.snapshots import SessionSnapshot
+    from fumehood.snapshot.scan import Snapshot
 
 _AUDIT = Gap("audit", "this session is audited: nothing is refused but tampering with Fumehood")
 
@@ -40,7 +40,7 @@ class SessionPlan(NamedTuple):
     caller: Identity
     caller_pid: int
     ring_size: int
-    snapshot: SessionSnapshot | None = None
+    snapshot: Snapshot | None = None
 
     @property
     def policy(self) -> Policy:
@@ -84,12 +84,12 @@ def make_plan(
 
 
 def with_snapshot(plan: SessionPlan) -> SessionPlan:
-    from fumehood.service.snapshots import SessionSnapshot
+    from fumehood.service.snapshots import gaps_of, take_snapshot
     from fumehood.session.client.progress import snapshot_progress
 
     progress = partial(snapshot_progress, quiet=plan.request.quiet)
-    snapshot = SessionSnapshot(plan.state, plan.session, plan.sandbox, progress)
-    return plan._replace(snapshot=snapshot, gaps=(*plan.gaps, *snapshot.gaps()))
+    snapshot = take_snapshot(plan.state, plan.session, plan.sandbox, progress)
+    return plan._replace(snapshot=snapshot, gaps=(*plan.gaps, *gaps_of(snapshot)))
 
 
 def _ring_size(caller: Caller) -> int:

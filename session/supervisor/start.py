@@ -234,8 +234,12 @@ def _recorder(
     rules = plan.sandbox.rules
     paths = PathResolver(rules, plan.sandbox.mounts, MountTable.read(init_pid), backend.masks)
     translator = Translator(rules, paths, backend.rename_guards)
-    compare = plan.snapshot.compare if plan.snapshot else None
-    return Recorder(registration, translator, plan.sandbox.owner, log, compare)
+    comparer = None
+    if plan.snapshot:
+        from fumehood.service.snapshots import SnapshotComparer
+
+        comparer = SnapshotComparer(plan.state, plan.sandbox, plan.snapshot)
+    return Recorder(registration, translator, plan.sandbox.owner, log, comparer)
 
 
 def _notifier(plan: SessionPlan, cgroup: SessionCgroup) -> Notifier | None:

@@ -1,42 +1,39 @@
 """Tells whether anyone but the session has worked in a repository. That work may rest on the session's."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
-from fumehood.observer.receipt.file_states import FileState, Transition, are_alike
-from fumehood.snapshot.capture import LeftOutError, read_content
+from fumehood.observer.receipt.file_states import Transition
 from fumehood.snapshot.repositories import Repositories, staged_in
-from fumehood.snapshot.store import Store
+from fumehood.snapshot.undo.step import Span, is_still
+from fumehood.snapshot.undo.workspace import Workspace
 
 # Editors fetch in the background, and nothing rests on this file.
 FETCHED = "FETCH_HEAD"
 
 
-class Span(NamedTuple):
-    started_ns: int
-    ended_ns: int
-
-
-def stages_the_same(store: Store, transition: Transition) -> bool:
+def stages_the_same(workspace: Workspace, transition: Transition) -> bool:
     """Whether it is an index that lists what it did at the session's end, or at its start."""
-    if os.path.basename(transition.path) == "index":
-        with suppress(LeftOutError):
-            now = staged_in(read_content(transition.path, 0)[0])
-            recorded = (store.read(state.sha256) for state in transition[1:] if state and state.sha256)
-            return now is not None and any(each and staged_in(each) == now for each in recorded)
-    return False
+    if os.path.basename(transition.path) != "index":
+        return False
+    now = staged_in(workspace.read(transition.path) or b"")
+    recorded = (workspace.store.read(state.sha256) for state in transition.states if state.sha256)
+    return now is not None and any(each and staged_in(each) == now for each in recorded)
 
 
 class OtherWork:
     def __init__(
-        self, store: Store, known: dict[str, Transition], repositories: Repositories, span: Span, draft: str
+        self,
+        workspace: Workspace,
+        known: dict[str, Transition],
+        repositories: Repositories,
+        span: Span,
+        draft: str,
     ) -> None:
-        self._store, self._known, self._repositories, self._span = store, known, repositories, span
+        self._workspace, self._known, self._repositories, self._span = workspace, known, repositories, span
         self._ignored = (FETCHED, draft)
 
-    def is_in(self, repository: str, state_now: Callable[[Transition], FileState | None]) -> bool:
+    def is_in(self, repository: str) -> bool:
         paths = (
             f"{holder}/{name}"
             for holder, _, names in os.walk(repository)
@@ -44,17 +41,22 @@ class OtherWork:
             if name not in self._ignored
         )
         return any(
-            self._differs(known, state_now(known)) if (known := self._known.get(path)) else self._is_new(path)
-            for path in filter(self._repositories.storing, paths)
+            self._differs(known) if (known := self._known.get(path)) else self.is_new(path, repository)
+            for path in paths
+            if self._repositories.storing(path) == repository
         )
 
-    def _differs(self, known: Transition, now: FileState | None) -> bool:
-        is_recorded = are_alike(known.after, now) or are_alike(known.before, now)
-        return not (is_recorded or stages_the_same(self._store, known))
+    def _differs(self, known: Transition) -> bool:
+        now = self._workspace.state(known.path, known)
+        is_recorded = is_still(known.after, now) or is_still(known.before, now)
+        return not (is_recorded or stages_the_same(self._workspace, known))
 
-    def _is_new(self, path: str) -> bool:
-        """A local clone by the session moves the ctime of the objects that it links to."""
+    def is_new(self, path: str, repository: str) -> bool:
+        """For a file that the session did not change. A local clone moves the ctime of each object."""
         with suppress(OSError):
             status = os.lstat(path)
-            return status.st_mtime_ns > self._span.started_ns or status.st_ctime_ns > self._span.ended_ns
+            is_object = path.startswith(f"{repository}/objects/")
+            return status.st_mtime_ns > self._span.started_ns or (
+                not is_object and status.st_ctime_ns > self._span.ended_ns
+            )
         return True

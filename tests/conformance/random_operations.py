@@ -1,4 +1,7 @@
-"""Runs inside a session: random file operations, failing ones too, in one folder for each seed."""
+"""Runs inside a session: random file operations, failing ones too, in one folder for each seed.
+
+usage: random_operations.py TOP STEPS [locking]
+"""
 
 import ctypes
 import mmap
@@ -10,13 +13,17 @@ from contextlib import suppress
 NAMES = ["a", "b", "c", "d d", "é\n", "\udcff"]
 
 
-def main(top, seeds, steps):
-    for seed in range(seeds):
+MODES = (0o755, 0o700)
+LOCKING_MODES = (0o755, 0o700, 0o750, 0o2755, 0o644, 0o600, 0o555, 0o444, 0o300, 0)
+
+
+def main(top, steps, *locking):
+    for seed in sorted(map(int, os.listdir(top))):
         os.chdir(f"{top}/{seed}")
-        churn(random.Random(seed), steps)
+        churn(random.Random(seed), int(steps), LOCKING_MODES if locking else MODES)
 
 
-def churn(rng, steps):
+def churn(rng, steps, modes):
     held = []
 
     def path():
@@ -36,17 +43,25 @@ def churn(rng, steps):
         with open(path(), "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
             mapping[:4] = rng.randbytes(4)
 
-    def write_held():
-        # A file whose name has gone may live on under another, which no event would name.
-        if held and not os.readlink(f"/proc/self/fd/{held[-1]}").endswith("(deleted)"):
-            os.write(held[-1], rng.randbytes(8))
+    def store_unseen():
+        status = os.stat(name := path())
+        with open(name, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+            mapping[:4] = rng.randbytes(4)
+        os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def link_unnamed():
+        held.append(os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o644))
+        os.link(f"/proc/self/fd/{held[-1]}", path(), src_dir_fd=held[-1], follow_symlinks=True)
 
     operations = [
         lambda: write(path(), os.O_CREAT | os.O_TRUNC),
         lambda: write(path(), os.O_APPEND),
         lambda: os.close(os.open(path(), os.O_RDWR)),
         lambda: held.append(os.open(path(), os.O_WRONLY | os.O_APPEND)),
-        write_held,
+        lambda: held and os.write(rng.choice(held), rng.randbytes(8)),
+        lambda: held and os.fchmod(rng.choice(held), rng.choice(modes)),
+        link_unnamed,
+        store_unseen,
         save,
         store,
         lambda: os.mkdir(path()),
@@ -57,7 +72,7 @@ def churn(rng, steps):
         lambda: ctypes.CDLL(None).renameat2(-100, os.fsencode(path()), -100, os.fsencode(path()), 2),
         lambda: os.symlink(rng.choice(NAMES), path()),
         lambda: os.link(path(), path(), follow_symlinks=False),
-        lambda: os.chmod(path(), rng.choice((0o755, 0o700))),
+        lambda: os.chmod(path(), rng.choice(modes)),
     ]
     for _ in range(steps):
         with suppress(OSError, ValueError):
@@ -66,4 +81,4 @@ def churn(rng, steps):
         os.close(descriptor)
 
 
-main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+main(*sys.argv[1:])

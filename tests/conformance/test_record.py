@@ -102,7 +102,7 @@ def test_random_operations_match_a_walk_of_the_disk(lab):
         os.link(lab.root / f"{seed}/b", lab.root / f"{seed}/a/b/b")
     script = lab.file("churn.py", Path(__file__).with_name("random_operations.py").read_text())
     before = _walk(lab.root)
-    run = lab.run([*PYTHON, script, lab.root, seeds, 150])
+    run = lab.run([*PYTHON, script, lab.root, 150])
     after = _walk(lab.root)
     assert run.status == 0 and run.receipt["complete"] and not run.denials, run.stderr
 

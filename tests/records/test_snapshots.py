@@ -51,7 +51,7 @@ def test_random_operations_come_out_as_a_patch_and_are_undone_exactly(lab):
     script = lab.file(
         "churn.py", (Path(__file__).parents[1] / "conformance/random_operations.py").read_text()
     )
-    assert lab.run([*PYTHON, script, lab.root, seeds, 150], "--snapshot").status == 0
+    assert lab.run([*PYTHON, script, lab.root, 150], "--snapshot").status == 0
     after = tree(lab.root)
     assert len(before.items() ^ after.items()) > 3 * seeds
 
@@ -139,7 +139,7 @@ def count(event, _):
     if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.symlink"):
         if (left := left - 1) < 0:
             os._exit(99)
-import fumehood.cli.commands.undo
+import fumehood.cli.commands.undo, fumehood.cli.commands.redo
 sys.dont_write_bytecode = True
 sys.addaudithook(count)
 sys.exit(main())
@@ -147,23 +147,26 @@ sys.exit(main())
 
 
 @pytest.mark.native
-def test_an_undo_that_is_killed_at_any_step_can_be_run_again(lab):
-    for name in ("app/file", "app/folder/inner/file", "app/flat"):
+def test_an_undo_or_a_redo_that_is_killed_at_any_step_can_be_run_again(lab):
+    for name in ("app/file", "app/folder/inner/file", "app/flat", "app/kept/file"):
         lab.file(name)
+    (lab.root / "folder").chmod(0o2755)
     (lab.root / "folder/inner").chmod(0o750)
     lab.file("app/ro/a").parent.chmod(0o555)
     before = tree(lab.root)
-    script = """echo x > file; echo b > ro/a; rm -r folder flat; touch folder
-        mkdir -p flat/in; touch flat/in/x; chmod 0 flat/in"""
-    python = os.path.join(os.path.dirname(machine.FUMEHOOD), "python")
-    for steps in range(100):
-        lab.run(script, "--snapshot")
-        status = lab.call(python, "-B", "-c", CRASHING, steps, "undo", "last").status
-        again = lab.fumehood("undo", "last")
-        assert (again.status, tree(lab.root)) == (0, before), again.stdout
-        if status != 99:
+    script = """echo x > file; echo b > ro/a; rm -r folder flat; touch folder; echo x > kept/file
+        chmod 500 kept; mkdir -p flat/in; touch flat/in/x; chmod 0 flat/in"""
+    lab.run(script, "--snapshot")
+    after, python = tree(lab.root), os.path.join(os.path.dirname(machine.FUMEHOOD), "python")
+    for steps in range(200):
+        statuses = set()
+        for command, expected in (("undo", before), ("redo", after)):
+            statuses.add(lab.call(python, "-B", "-c", CRASHING, steps, command, "last").status)
+            again = lab.fumehood(command, "last")
+            assert (again.status, tree(lab.root)) == (0, expected), (steps, command, again.stdout)
+        if statuses == {0}:
             break
-    assert steps > 10
+    assert 10 < steps < 199
 
 
 @pytest.mark.native
@@ -200,9 +203,9 @@ def test_what_is_left_out_is_named_and_never_lost(lab):
     assert (shown.status, shown.stdout) == (2, "")
     assert "made: larger than 64 MiB" in shown.stderr
     assert lab.fumehood("undo", "last").status == 1
-    assert sorted(os.listdir(lab.root)) == [".env", "made", "renamed"]
-    assert lab.fumehood("undo", "last", "made").status == 0
     assert sorted(os.listdir(lab.root)) == [".env", "renamed"]
+    assert lab.fumehood("redo", "last").status == 0
+    assert (lab.root / "made").stat().st_size == 65 << 20
 
 
 @pytest.mark.native
@@ -223,9 +226,8 @@ def test_the_store_is_shared_private_and_cleaned_with_its_records(lab):
     assert contents() & {b"content 0", b"one\n", b"content 1"} == {b"one\n", b"content 1"}
     assert b"-one\n+two\n" in patch_of(lab, "last")
 
-    size = sum(
-        file.stat().st_size for file in (*lab.state.glob("s*/*/objects/*/*"), *lab.state.glob("sessions/*/*"))
-    )
+    patterns = ("snapshots/*/objects/*/*", "snapshots/*/indexes/*", "sessions/*/*")
+    size = sum(file.stat().st_size for pattern in patterns for file in lab.state.glob(pattern))
     assert f"fumehood_state_bytes {size}.0" in lab.fumehood("metrics").stdout
     assert [each["bytes"] for each in lab.json("prune", "--max-size", str(size - 1))["pruned"]] == [size]
     assert not any(file.is_file() for file in lab.state.glob("snapshots/**/*"))

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from fumehood.snapshot.secret_files import is_secret_shaped
-from fumehood.snapshot.store import Store
+from fumehood.snapshot.store import PARTS, Store
 from tests.lab import wait_for
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
@@ -89,13 +89,15 @@ def test_a_snapshot_copies_again_what_the_store_has_lost(lab):
 
 
 def test_contents_reach_the_disk_before_an_index_is_made_the_latest(tmp_path, monkeypatch):
-    for part in ("objects", "latest", "drafts"):
+    for part in PARTS:
         (tmp_path / part).mkdir()
     store, synced = Store(str(tmp_path)), {}
-    monkeypatch.setattr(os, "fsync", lambda fd: synced.update({os.fstat(fd).st_ino: store.latest("key")}))
-    store.set_latest("key", digest := store.put(b"index"))
-    assert synced[os.stat(store.path_of(digest)).st_ino] is None
-    assert store.latest("key") == digest
+    newest = store.index_of("/app")
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.update({os.fstat(fd).st_ino: os.path.exists(newest)}))
+    digest = store.put(b"content")
+    store.put_index("/app", "session", b"index")
+    assert synced[os.stat(store.path_of(digest)).st_ino] is False
+    assert os.path.exists(newest)
 
 
 def test_an_interrupted_snapshot_is_counted_and_pruned(lab):

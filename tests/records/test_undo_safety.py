@@ -8,30 +8,15 @@ import pytest
 
 from fumehood.snapshot.repositories import staged_in
 from tests.lab import wait_for
+from tests.records.git import AS_SOMEONE, history, person, session
 from tests.records.trees import tree
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
 LARGE = 65 << 20
-AS_SOMEONE = 'git() { command git -c user.name=t -c user.email=t@example.org "$@"; }; set -e; '
-
-
-def person(lab, script):
-    done = lab.call("sh", "-c", AS_SOMEONE + script, **lab.as_user())
-    assert done.status == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def session(lab, script):
-    run = lab.run(AS_SOMEONE + script, "--snapshot")
-    assert run.status == 0, run.stderr
 
 
 def undo(lab, *paths):
     return lab.fumehood("undo", "last", *paths)
-
-
-def history(lab, folder="."):
-    return person(lab, f"cd {folder}; git fsck --no-dangling >&2; git log --format=%s").split()
 
 
 @pytest.fixture
@@ -138,7 +123,7 @@ def test_what_was_staged_since_stays_staged(lab, repository, work, later):
     session(lab, work)
     staged = person(lab, f"{later}; git ls-files --stage")
     assert undo(lab).status == 1
-    assert person(lab, "git fsck; git ls-files --stage") == staged
+    assert person(lab, "git fsck --no-dangling; git ls-files --stage") == staged
 
 
 def test_a_repository_that_stays_keeps_the_config_it_was_made_with(lab):

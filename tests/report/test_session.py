@@ -76,9 +76,7 @@ def test_the_summary_leads_with_what_needs_attention(page, recorded, open_page):
     assert "sleep 600" in leftovers
     assert "failed" in tests and "make -s test" in tests
     network = tab.go("network")
-    (connection,) = recorded.json("show", "work")["connected"]
-    label = {"connected": "connected", "unknown": "tried"}[connection["outcome"]]
-    assert "listened127.0.0.1" in network and f"{label}127.0.0.1" in network
+    assert "listened127.0.0.1" in network and "connected127.0.0.1" in network
 
 
 def test_each_kind_of_change_is_told(page, open_page):

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from fumehood.base.errors import FumehoodError
 from fumehood.observer.log import bundle_reader
 from fumehood.observer.log.bundle_reader import Bundle
+from tests.formats import assert_kept
 from tests.machine import FUMEHOOD
 from tests.unit.records import EVENTS, FIXTURES, LOG, SEAL, call, show, verify, written
 from tests.unit.test_replay import _WITHOUT_LINUX
@@ -70,7 +71,7 @@ def link():
 
 def test_a_format_1_bundle_opens_whole():
     expected = json.loads((FIXTURES / "format-1.receipt.json").read_text())
-    assert expected.items() <= show(BUNDLE).items()
+    assert_kept(expected, show(BUNDLE))
     assert verify(BUNDLE, "--seal", SEAL)["intact"]
     assert call("replay", BUNDLE_PATH) == call("replay", LOG_PATH)
 

@@ -86,7 +86,7 @@ def drained(batch, cut, *, has_shortcuts):
         lines, taken = subject.translate(batch[:cut])
         more, rest = subject.translate(batch[taken:])
     assert taken + rest == len(batch)
-    return lines + more, net_changes(subject.touched), subject.touched.blind_renames
+    return lines + more, net_changes(subject.touched), [*subject.touched.maybe_replaced]
 
 
 @given(st.lists(file_records(), max_size=12).map(b"".join), st.integers(0, 600))

@@ -20,6 +20,7 @@ from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.text import render
 from fumehood.observer.receipt.touched import Touched
+from tests.formats import assert_kept
 from tests.unit.records import written
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -32,8 +33,7 @@ def fold(data, **options):
 
 
 def test_a_format_1_log_opens_whole():
-    receipt = fold(LOG)
-    assert {key: receipt[key] for key in RECEIPT} == RECEIPT
+    assert_kept(RECEIPT, fold(LOG))
     assert all(RECEIPT[key] for key in ("ran", "changed", "denied", "connected", "listening", "leftovers"))
 
 

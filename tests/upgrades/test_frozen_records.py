@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.formats import assert_kept
 from tests.machine import FUMEHOOD, PATIENCE
 from tests.upgrades.installation import RELEASE
 
@@ -52,21 +53,6 @@ def both_answers(srv, line):
 
 def lines_of(*commands):
     return [line for line in OUTPUTS if line.split()[0] in commands]
-
-
-def assert_kept(then, now, place="$"):
-    """A later version may add fields, and nothing else."""
-    assert type(now) is type(then), f"{place} was {then!r}, and is {now!r}"
-    if isinstance(then, dict):
-        assert then.keys() <= now.keys(), f"{place} has lost {then.keys() - now.keys()}"
-        for key, value in then.items():
-            assert_kept(value, now[key], f"{place}.{key}")
-    elif isinstance(then, list):
-        assert len(now) == len(then), f"{place} was {then!r}, and is {now!r}"
-        for number, pair in enumerate(zip(then, now, strict=True)):
-            assert_kept(*pair, f"{place}[{number}]")
-    else:
-        assert now == then, place
 
 
 @pytest.mark.parametrize("line", lines_of("show", "replay", "verify", "ls", "undo"))

@@ -2,21 +2,32 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from fumehood.base.files import write_all
 from fumehood.base.paths import ancestors, parent
 from fumehood.observer.receipt.file_states import FileState
-from fumehood.snapshot.store import Store
-from fumehood.snapshot.tree import CHANGE, Tree, path_to
-from fumehood.snapshot.undo.plan import Step, draft_name
+from fumehood.snapshot.index import bare_state
+from fumehood.snapshot.tree import CHANGE, path_to
+from fumehood.snapshot.undo.step import CHANGED_SINCE, Step, draft_name
+from fumehood.snapshot.undo.workspace import Workspace
 
 
 class Undoer:
-    def __init__(self, session: str, store: Store, tree: Tree) -> None:
-        self._draft, self._store, self._tree = draft_name(session), store, tree
+    def __init__(self, session: str, workspace: Workspace) -> None:
+        self._draft, self._workspace = draft_name(session), workspace
+        self._store, self._tree = workspace.store, workspace.tree
         self._results: dict[str, Step] = {}
+
+    def remove_drafts(self, paths: Iterable[str]) -> None:
+        """That an interrupted run may have left beside these paths."""
+        for holder in set(map(parent, paths)):
+            if self._draft in self._tree.names(holder):
+                with suppress(OSError), self._tree.folder(holder, CHANGE) as folder:
+                    os.unlink(self._draft, dir_fd=folder)
 
     def carry_out(self, steps: list[Step]) -> list[Step]:
         """Returns them again, each that failed with its obstacle. The old returns before the new goes."""
@@ -59,9 +70,18 @@ class Undoer:
             with self._tree.folder(step.path, 0) as folder:
                 os.chmod(path_to(folder), before.mode)
 
+    def _require_saved(self, step: Step, folder: int) -> None:
+        """At the last moment: only the very file that was saved may go."""
+        with suppress(FileNotFoundError):
+            status = os.lstat(os.path.basename(step.path), dir_fd=folder)
+            is_saved = step.now and step.now.sha256 and self._workspace.is_as_seen(step.path, status)
+            if bare_state(status.st_mode, 0).type in ("file", "symlink") and not is_saved:
+                raise OSError(errno.ESTALE, CHANGED_SINCE)
+
     def _clear(self, step: Step) -> None:
         if step.clears and step.now:
             with self._tree.folder(parent(step.path), CHANGE) as folder:
+                self._require_saved(step, folder)
                 (os.rmdir if step.now.type == "folder" else os.unlink)(
                     os.path.basename(step.path), dir_fd=folder
                 )
@@ -73,29 +93,48 @@ class Undoer:
         with self._tree.folder(parent(step.path), CHANGE) as folder:
             if before.type == "folder":
                 os.mkdir(name, before.mode | 0o700, dir_fd=folder)
-                return
-            with suppress(FileNotFoundError):
+            elif not (
+                step.now and before.has_content_of(step.now) and _set_mode_in_place(name, before, folder)
+            ):
+                self._replace(step, before, folder)
+
+    def _replace(self, step: Step, state: FileState, folder: int) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._draft, dir_fd=folder)
+        try:
+            self._make_draft(state, folder)
+            self._require_saved(step, folder)
+            os.rename(self._draft, os.path.basename(step.path), src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with suppress(OSError):
                 os.unlink(self._draft, dir_fd=folder)
-            try:
-                self._make_draft(before, folder)
-                os.rename(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            except BaseException:
-                with suppress(OSError):
-                    os.unlink(self._draft, dir_fd=folder)
-                raise
+            raise
 
     def _make_draft(self, state: FileState, folder: int) -> None:
+        gone = OSError(errno.ENOENT, "its earlier content is gone from the store")
         if state.type == "fifo":
             os.mkfifo(self._draft, state.mode, dir_fd=folder)
-            return
-        if (content := self._store.read(state.sha256 or "")) is None:
-            raise OSError(errno.ENOENT, "its earlier content is gone from the store")
-        if state.type == "symlink":
-            os.symlink(content, self._draft, dir_fd=folder)
-            return
-        descriptor = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        try:
-            write_all(descriptor, content)
-            os.fchmod(descriptor, state.mode)
-        finally:
-            os.close(descriptor)
+        elif state.type == "symlink":
+            if (target := self._store.read(state.sha256 or "")) is None:
+                raise gone
+            os.symlink(target, self._draft, dir_fd=folder)
+        else:
+            descriptor = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            try:
+                if not self._store.copy_to(state.sha256 or "", partial(write_all, descriptor)):
+                    raise gone
+                os.fchmod(descriptor, state.mode)
+            finally:
+                os.close(descriptor)
+
+
+def _set_mode_in_place(name: str, state: FileState, folder: int) -> bool:
+    """That keeps the file's times and attributes. Not for one with other names, which may lie anywhere."""
+    descriptor = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        status = os.fstat(descriptor)
+        if is_plain := stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+            os.chmod(path_to(descriptor), state.mode)
+        return is_plain
+    finally:
+        os.close(descriptor)
