@@ -13,7 +13,7 @@ from fumehood.observer.log.reader import LogReader, first_bytes, unreadable
 from fumehood.state.folder import LOG_NAME, StateFolder
 
 if TYPE_CHECKING:
-    from fumehood.observer.log.bundle_reader import Bundle
+    from fumehood.observer.log.bundle_members import BundleMembers
 
 _ZIP = b"PK"
 
@@ -22,7 +22,7 @@ class Record(NamedTuple):
     log: LogReader
     is_supervised: bool  # just before the log was opened
     is_still_supervised: Callable[[], bool] = lambda: False
-    bundle: "Bundle | None" = None
+    bundle: "BundleMembers | None" = None
 
 
 class Source(NamedTuple):
@@ -31,7 +31,7 @@ class Source(NamedTuple):
     file: BinaryIO
     is_supervised: bool
     is_still_supervised: Callable[[], bool]
-    bundle: "Bundle | None"
+    bundle: "BundleMembers | None"
     stated: str | None  # the session's state by its state folder or its manifest; a copied log has none
 
 

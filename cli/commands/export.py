@@ -1,25 +1,22 @@
 """fumehood export"""
 
-import io
-import json
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.base.text import counted, portable, printable
-from fumehood.base.version import VERSION
-from fumehood.cli.bundle_contents import Members
+from fumehood.base.text import counted, printable
+from fumehood.cli.bundle_contents import LIVE, Draft
 from fumehood.cli.bundle_file import bundle_file
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import Record, Source, add_record, locate, open_source
 from fumehood.cli.record_contents import read_work
-from fumehood.cli.report.page import report_of
-from fumehood.observer.log.bundle_writer import LOG, ContentFacts, RecordFacts, write_bundle
+from fumehood.observer.log.bundle_writer import BundleFacts, write_bundle
 from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import SEAL_START
 from fumehood.observer.log.chain_verdict import UNFINISHED, first_fault, placed
@@ -27,8 +24,6 @@ from fumehood.observer.log.reader import LogLines, LogReader
 from fumehood.observer.otlp.spans import spans_of
 from fumehood.observer.otlp.times import Times
 from fumehood.observer.receipt.fold import fold_receipt
-from fumehood.observer.receipt.model import Receipt
-from fumehood.observer.receipt.text import render
 
 _MOST_NAMED = 10
 
@@ -47,20 +42,11 @@ def _still_copy(source: Source, name: str) -> Iterator[BinaryIO]:
         yield copy
 
 
-@contextmanager
-def _again(copy: BinaryIO) -> Iterator[BinaryIO]:
+def _again(copy: BinaryIO) -> BinaryIO:
     """A reader closes the file that it is given."""
     copy.flush()
-    with open(os.dup(copy.fileno()), "rb") as file:
-        file.seek(0)
-        yield file
-
-
-def _receipts(receipt: Receipt) -> dict[str, BinaryIO]:
-    return {
-        "receipt.json": io.BytesIO(json.dumps(portable(receipt)).encode() + b"\n"),
-        "receipt.txt": io.BytesIO(render(receipt, brief=False).encode()),
-    }
+    os.lseek(copy.fileno(), 0, os.SEEK_SET)
+    return open(os.dup(copy.fileno()), "rb")
 
 
 def _refuse_to_replace_record(output: str, path: str, state_folder: str) -> None:
@@ -72,14 +58,12 @@ def _refuse_to_replace_record(output: str, path: str, state_folder: str) -> None
         )
 
 
-def _examine(source: Source, copy: BinaryIO, path: str) -> tuple[Receipt, str | None, str | None]:
-    """The receipt, the session's state, and the chain's first fault."""
-    with _again(copy) as log:
-        receipt = fold_receipt(LogReader(log, path), is_supervised=source.is_supervised)
+def _examine(source: Source, copy: BinaryIO, path: str) -> tuple[str | None, str | None]:
+    """The session's state, and the chain's first fault."""
     with _again(copy) as log:
         chain = Chain(LogLines(log, path))
     fault = first_fault(chain, None, source.stated, source.bundle)
-    return receipt, "exited" if chain.has_ended else source.stated, placed(fault) if fault else None
+    return "exited" if chain.has_ended else source.stated, placed(fault) if fault else None
 
 
 def _caveats(state: str | None, fault: str | None, product: str) -> list[str]:
@@ -88,7 +72,7 @@ def _caveats(state: str | None, fault: str | None, product: str) -> list[str]:
     return [f"the session is {state}, so the {product} stops before its end"] if state in UNFINISHED else []
 
 
-def _left_out(facts: ContentFacts) -> Iterator[str]:
+def _left_out(facts: BundleFacts) -> Iterator[str]:
     for each in facts["content_left_out"][:_MOST_NAMED]:
         yield f"left out the content of {each['path']}: {each['reason']}"
     if (more := facts["content_left_out_count"] - _MOST_NAMED) > 0:
@@ -97,24 +81,15 @@ def _left_out(facts: ContentFacts) -> Iterator[str]:
 
 def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
     with open_source(path) as source, _still_copy(source, path) as copy:
-        receipt, state, fault = _examine(source, copy, path)
-        facts: RecordFacts = {
-            "session": receipt["session"],
-            "state": state,
-            "seal": receipt["seal"],
-            "version": VERSION,
-        }
+        state, fault = _examine(source, copy, path)
         with _again(copy) as log:
-            page = report_of(Record(LogReader(log, path), source.is_supervised, bundle=source.bundle))
-        with _again(copy) as log:
-            work = read_work(Record(LogReader(log, path), source.is_supervised, bundle=source.bundle))
-        with _again(copy) as log:
-            members = Members({LOG: log, **_receipts(receipt), "report.html": io.BytesIO(page)}, work)
-            with bundle_file(target, invocation) as output:
-                write_bundle(output, {**facts, **members.facts}, members)
-    seal = f"; keep its seal elsewhere: {receipt['seal']}" if receipt["seal"] else ""
-    done = f"exported session {receipt['session']}{seal}"
-    return [done, *_left_out(members.facts), *_caveats(state, fault, "bundle")]
+            work = read_work(Record(LogReader(log, path), state in LIVE, bundle=source.bundle))
+        draft = Draft(path, partial(_again, copy), work, state)
+        with bundle_file(target, invocation) as output:
+            write_bundle(output, draft.facts, draft)
+    session, seal = draft.facts["session"], draft.facts["seal"]
+    done = f"exported session {session}" + (f"; keep its seal elsewhere: {seal}" if seal else "")
+    return [done, *_left_out(draft.facts), *_caveats(state, fault, "bundle")]
 
 
 def _export_trace(path: str, url: str) -> list[str]:
@@ -129,7 +104,9 @@ def _export_trace(path: str, url: str) -> list[str]:
         ) from None
 
     with closing(Receiver(url)) as receiver, open_source(path) as source, _still_copy(source, path) as copy:
-        receipt, state, fault = _examine(source, copy, path)
+        state, fault = _examine(source, copy, path)
+        with _again(copy) as file:
+            receipt = fold_receipt(LogReader(file, path), is_supervised=source.is_supervised)
         # A bundle of a live session says so in its manifest alone.
         if receipt["state"] == "abandoned" and source.bundle and state in ("running", "kept"):
             receipt["state"] = "kept" if state == "kept" else "running"

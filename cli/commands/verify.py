@@ -1,19 +1,28 @@
 """fumehood verify"""
 
 import argparse
+import os
 import re
+import shlex
 from collections.abc import Iterator
 from typing import TypedDict
 
 from fumehood.base.status import NO, YES
 from fumehood.base.text import counted, printable
+from fumehood.cli.bundle_check import Finding, check_members, is_of_this_version, spoilt_by
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.cli.record import add_record, locate, open_source
+from fumehood.observer.log.bundle_folder import UnpackedBundle
+from fumehood.observer.log.bundle_members import BundleMembers
 from fumehood.observer.log.bundle_reader import DamagedMemberError
+from fumehood.observer.log.bundle_writer import CONTENT_FOLDER, LOG
 from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import Fault
 from fumehood.observer.log.chain_verdict import first_fault, placed
 from fumehood.observer.log.reader import LogLines
+from fumehood.observer.metrics.counters import SUMMARY_NAME
+
+_MOST_NAMED = 10
 
 
 class _Extent(TypedDict):
@@ -28,6 +37,14 @@ class _FaultReport(TypedDict):
     last_line: int | None
 
 
+class _MembersReport(TypedDict):
+    vouched: list[str]
+    unvouched: list[str]
+    why: str | None
+    fix: str | None
+    contents_missing: int | None
+
+
 class _Report(_Extent):
     intact: bool
     session: str | None
@@ -35,6 +52,7 @@ class _Report(_Extent):
     seal: str | None
     vouched: _Extent | None  # by the seal that was given
     fault: _FaultReport | None
+    members: _MembersReport | None  # of a bundle, other than its log and its manifest
 
 
 def _seal(text: str) -> str:
@@ -50,7 +68,18 @@ def _fault_report(fault: Fault) -> _FaultReport:
     return {"code": code, "text": text, "first_line": first_line, "last_line": last_line}
 
 
-def _report(chain: Chain | None, fault: Fault | None) -> _Report:
+def _members_report(finding: Finding, record: str) -> _MembersReport:
+    fix = f"Make them anew from the log: fumehood export {shlex.quote(record)} -o NEW.zip"
+    return {
+        "vouched": finding.vouched,
+        "unvouched": finding.unvouched,
+        "why": finding.why,
+        "fix": fix if finding.why else None,
+        "contents_missing": finding.contents_missing,
+    }
+
+
+def _report(chain: Chain | None, fault: Fault | None, members: _MembersReport | None) -> _Report:
     vouched = chain.vouched if chain else None
     return {
         "intact": fault is None,
@@ -61,17 +90,40 @@ def _report(chain: Chain | None, fault: Fault | None) -> _Report:
         "seal": (chain.head.hash or None) if chain else None,
         "vouched": {"events": vouched.through + 1, "lines": vouched.line} if vouched else None,
         "fault": _fault_report(fault) if fault else None,
+        "members": members,
     }
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(name[:80] for name in names[:_MOST_NAMED]) + more
+
+
+def _words_on_members(members: _MembersReport) -> Iterator[str]:
+    derived = [name for name in members["vouched"] if not name.startswith(f"{CONTENT_FOLDER}/")]
+    contents = len(members["vouched"]) - len(derived)
+    if matching := derived + [counted(contents, "file content")] * bool(contents):
+        yield f"These match the log: {', '.join(matching)}."
+    if missing := members["contents_missing"]:
+        yield f"The bundle lacks the content of {counted(missing, 'changed file')}; the manifest says which."
+    if members["unvouched"]:
+        yield f"NOT VOUCHED FOR: {_listed(members['unvouched'])}"
+    if members["why"] and members["fix"]:
+        yield f"They may say anything: {members['why']}."
+        yield members["fix"]
 
 
 def _words(report: _Report, fault: Fault | None, stated: str | None) -> Iterator[str]:
     events, vouched = counted(report["events"], "event"), report["vouched"]
+    members = report["members"]
     if fault:
         yield f"NOT INTACT ({fault.code}): {placed(fault)}"
         if fault.first_line and report["lines"]:
             yield f"The chain holds through line {report['lines']} ({events})."
     else:
-        yield f"intact{'' if report['ended'] else ' so far'}: {events} of session {report['session']}"
+        proviso = ", but NOT ALL of the bundle is vouched for" if members and members["unvouched"] else ""
+        verdict = "intact" if report["ended"] else "intact so far"
+        yield f"{verdict}: {events} of session {report['session']}{proviso}"
         yield f"seal {report['seal']}"
         if not report["ended"]:
             why = (
@@ -91,6 +143,17 @@ def _words(report: _Report, fault: Fault | None, stated: str | None) -> Iterator
         yield f"The given seal vouches for {'that much' if fault else 'the whole log'}."
     elif not fault:
         yield "Anyone can rewrite a log with its chain. To rule that out, give --seal a seal kept elsewhere."
+    if members:
+        yield from _words_on_members(members)
+
+
+def _unpacked(record: str, path: str) -> UnpackedBundle | None:
+    """If a folder was named that holds more than a session's own does."""
+    if path != os.path.join(record, LOG):
+        return None
+    folder = UnpackedBundle(record)
+    is_plain = all(name == LOG or name.startswith(SUMMARY_NAME) for name in (*folder.members, *folder.strays))
+    return None if is_plain else folder
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -98,15 +161,24 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument("--seal", type=_seal, metavar="HASH", help="a seal that was kept elsewhere")
     parser.add_json()
     options = invocation.parse(parser)
-    path, chain, stated = locate(invocation, options), None, None
+    path, chain, stated, finding = locate(invocation, options), None, None, None
+    bundle: BundleMembers | None = _unpacked(options.record, path)
     try:
         with open_source(path) as source:
-            stated = source.stated
+            # An unpacked bundle of another version has only its log judged.
+            listed = bundle if bundle and is_of_this_version(bundle) else source.bundle
+            stated = listed.manifest.state if listed and listed.manifest else source.stated
+            bundle = bundle or source.bundle
             chain = Chain(LogLines(source.file, path), options.seal, is_live=source.is_supervised)
-            fault = first_fault(chain, options.seal, stated, source.bundle)
+            fault = first_fault(chain, options.seal, stated, listed)
+            if bundle and not fault:
+                finding = check_members(bundle)
+                fault = finding.fault
     except DamagedMemberError as error:
         fault = Fault("member", error.cause)
-    report = _report(chain, fault)
+    if bundle and fault:
+        finding = spoilt_by(fault, bundle)
+    report = _report(chain, fault, _members_report(finding, options.record) if finding else None)
     if options.json:
         print_json(report)
     else:

@@ -1,8 +1,6 @@
 """Opens a bundle, which may come from anyone. Members are read in place; none is ever extracted."""
 
-import hashlib
 import io
-import json
 import os
 import re
 import stat
@@ -10,12 +8,19 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from fumehood.base.errors import FumehoodError
-from fumehood.observer.log.bundle_writer import FORMAT, LOG, MANIFEST
+from fumehood.observer.log.bundle_members import (
+    FRESH_COPY,
+    BundleMembers,
+    Manifest,
+    is_litter,
+    parse_manifest,
+)
+from fumehood.observer.log.bundle_writer import LOG, MANIFEST
 from fumehood.observer.log.packing import check_growth, is_gzip
-from fumehood.observer.log.reader import check_format, first_bytes
+from fumehood.observer.log.reader import first_bytes
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -24,7 +29,6 @@ MAX_INDEX = 32 << 20  # for the archive's list of members, and for the manifest
 _CHUNK = 1 << 20
 _ENCRYPTED = 1
 _ESCAPING = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
-_FRESH_COPY = "Get a fresh copy, or run `fumehood export` again on the host that recorded it."
 _REPACK = "Unpack it with the tool that packed it, and give the path of its effects.jsonl."
 # What zipfile lets out when an archive's numbers make no sense.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
@@ -58,9 +62,7 @@ class _Member(io.RawIOBase):
         try:
             yield
         except _ZIP_ERRORS as error:
-            raise DamagedMemberError(
-                f"{self._name} is damaged: {error or 'cut short'}", _FRESH_COPY
-            ) from None
+            raise DamagedMemberError(f"{self._name} is damaged: {error or 'cut short'}", FRESH_COPY) from None
 
     def readable(self) -> bool:
         return True
@@ -80,26 +82,7 @@ class _Member(io.RawIOBase):
         return len(data)
 
 
-class Manifest(NamedTuple):
-    """As much of it as a reader uses."""
-
-    state: str | None
-    seal: str | None
-    members: dict[str, tuple[int, str]]  # each one's size and digest
-
-
-def _text_or_none(value: object) -> str | None:
-    return value if isinstance(value, str) else None
-
-
-def _is_listing(members: object) -> bool:
-    return isinstance(members, dict) and all(
-        isinstance(each, dict) and isinstance(each.get("size"), int) and isinstance(each.get("sha256"), str)
-        for each in members.values()
-    )
-
-
-class Bundle:
+class Bundle(BundleMembers):
     """`file` must be seekable, and stay open. A log that was zipped by hand has no `manifest`."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
@@ -107,12 +90,14 @@ class Bundle:
         try:
             self._archive = zipfile.ZipFile(cast(BinaryIO, _Archive(file, name)))
         except _ZIP_ERRORS:
-            raise FumehoodError(
-                f"{name} is a ZIP archive that is cut short or damaged", _FRESH_COPY
-            ) from None
+            raise FumehoodError(f"{name} is a ZIP archive that is cut short or damaged", FRESH_COPY) from None
         entries = self._archive.infolist()
         check_growth(name, file.seek(0, os.SEEK_END), sum(entry.file_size for entry in entries))
-        self._entries = self._inside_folder(self._by_path(entries))
+        self.members = self._entries = self._inside_folder(self._by_path(entries))
+        inside = set(self._entries.values())
+        outside = (each.filename.replace("\\", "/") for each in entries if each not in inside)
+        # With a slash in front, none can pass for the member of the same name.
+        self.strays = [f"/{name}" for name in outside if not (name.endswith("/") or is_litter(name))]
         self.manifest = self._read_manifest() if MANIFEST in self._entries else None
 
     def _by_path(self, entries: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
@@ -123,14 +108,14 @@ class Bundle:
             if _ESCAPING.search(spelling) or stat.S_ISLNK(entry.external_attr >> 16):
                 raise FumehoodError(
                     f"{self.name} has a member that is a link or leads out of its folder: {spelling[:200]}",
-                    f"Do not unpack it. {_FRESH_COPY}",
+                    f"Do not unpack it. {FRESH_COPY}",
                 )
             steps = [step for step in spelling.split("/") if step not in ("", ".")]
-            if not steps or spelling.endswith("/") or "__MACOSX" in steps or steps[-1].startswith("._"):
+            if not steps or spelling.endswith("/") or "__MACOSX" in steps or is_litter(steps[-1]):
                 continue
             path = "/".join(steps)
             if path.casefold() in seen:
-                raise FumehoodError(f"{self.name} has two members named {path[:200]}", _FRESH_COPY)
+                raise FumehoodError(f"{self.name} has two members named {path[:200]}", FRESH_COPY)
             seen.add(path.casefold())
             found[path] = entry
         return found
@@ -156,27 +141,13 @@ class Bundle:
     def _read_manifest(self) -> Manifest:
         if self._entries[MANIFEST].file_size > MAX_INDEX:
             raise FumehoodError(f"{self.name} has a manifest of over {MAX_INDEX >> 20} MiB", _REPACK)
-        try:
-            with self.open(MANIFEST) as file:
-                manifest = json.loads(file.read())
-        except (ValueError, RecursionError):
-            manifest = None
-        if isinstance(manifest, dict) and isinstance(manifest.get("format"), int):
-            check_format(self.name, manifest["format"], FORMAT)
-            if _is_listing(manifest.get("members")):
-                members = {name: (each["size"], each["sha256"]) for name, each in manifest["members"].items()}
-                return Manifest(
-                    _text_or_none(manifest.get("state")), _text_or_none(manifest.get("seal")), members
-                )
-        raise FumehoodError(f"{self.name} has a {MANIFEST} that is damaged, or not a bundle's", _FRESH_COPY)
-
-    def __contains__(self, member: str) -> bool:
-        return member in self._entries
+        with self.open(MANIFEST) as file:
+            return parse_manifest(file.read(), self.name)
 
     def open(self, member: str) -> BinaryIO:
-        """By its name in the manifest. It gives no more bytes than the archive stated."""
+        """It gives no more bytes than the archive stated."""
         if (entry := self._entries.get(member)) is None:
-            raise FumehoodError(f"{self.name} has no member {member}", _FRESH_COPY)
+            raise FumehoodError(f"{self.name} has no member {member}", FRESH_COPY)
         if entry.flag_bits & _ENCRYPTED:
             raise FumehoodError(f"{self.name} is encrypted", _REPACK)
         # zipfile puts no bound on what one read of the other methods unpacks.
@@ -190,14 +161,3 @@ class Bundle:
         if is_gzip(first_bytes(file)):
             raise FumehoodError(f"{self.name} holds a log that is packed a second time", _REPACK)
         return file
-
-    def differences(self) -> Iterator[str]:
-        """From the manifest. The log is left to its chain, which a change of line ends does not break."""
-        for member, listed in self.manifest.members.items() if self.manifest else ():
-            if member not in self:
-                yield f"{member[:200]} is in the manifest but not in the bundle"
-            elif member != LOG:
-                with self.open(member) as file:
-                    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-                if (self._entries[member].file_size, digest) != listed:
-                    yield f"{member[:200]} differs from its entry in the manifest"

@@ -6,12 +6,14 @@ from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import Fault
 
 if TYPE_CHECKING:
-    from fumehood.observer.log.bundle_reader import Bundle
+    from fumehood.observer.log.bundle_members import BundleMembers
 
 UNFINISHED = ("running", "kept", "abandoned")
 
 
-def first_fault(chain: Chain, kept: str | None, stated: str | None, bundle: "Bundle | None") -> Fault | None:
+def first_fault(
+    chain: Chain, kept: str | None, stated: str | None, bundle: "BundleMembers | None"
+) -> Fault | None:
     if chain.fault:
         return chain.fault
     if stated == "exited" and not chain.has_ended:

@@ -41,7 +41,8 @@ def test_a_busy_session_gives_consistent_prefixes(lab):
         assert not lab.json("verify", held.id)["ended"]
         assert "is kept" in succeed(lab, "export", held.id, "-o", lab.outside / "live.zip").stderr
         seals.append(json.loads(zipfile.ZipFile(lab.outside / "live.zip").read("receipt.json"))["seal"])
-        assert lab.json("verify", lab.outside / "live.zip")["seal"] == seals[-1]
+        report = lab.json("verify", lab.outside / "live.zip")
+        assert (report["seal"], report["members"]["unvouched"]) == (seals[-1], [])
     succeed(lab, "stop", held.id)
     for seal in seals:
         report = lab.json("verify", held.id, "--seal", seal)
@@ -67,3 +68,21 @@ def test_under_sudo_the_bundle_is_written_as_the_caller(lab):
     status = (lab.root / "run.zip").stat()
     assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (lab.uid, lab.gid, 0o600)
     assert roots.read_text() == "earlier" and lab.json("verify", "run.zip")["intact"]
+
+
+def test_the_report_in_a_bundle_shows_a_planted_hook_and_is_made_again_without_the_store(lab):
+    lab.file("app/.git/config", "[core]\n")
+    lab.file("app/deploy", "plain\n")
+    script = """mkdir .git/hooks; echo planted-$((6 * 7)) > .git/hooks/pre-push
+        echo $((6 * 7))hush >> .git/config
+        printf -- '-----BEGIN RSA %s KEY-----\\n' PRIVATE > deploy; echo new > code"""
+    seal = lab.run(script, "--snapshot").receipt["seal"]
+    succeed(lab, "export", "last", "-o", bundle := lab.top / "run.zip")
+    succeed(lab, "rm", "last")
+    with zipfile.ZipFile(bundle) as archive:
+        assert b"planted-42" in archive.read("report.html")
+        assert not any(b"42hush" in archive.read(name) for name in archive.namelist())
+    elsewhere = {"TZ": "Asia/Tokyo", "LANG": "C", "COLUMNS": "20", "HOME": "/"}
+    members = lab.json("verify", bundle, "--seal", seal, cwd="/", env=elsewhere)["members"]
+    assert ("report.html" in members["vouched"], members["unvouched"]) == (True, [])
+    assert members["contents_missing"] == 1

@@ -22,6 +22,7 @@ from tests.formats import assert_kept
 from tests.machine import FUMEHOOD
 from tests.unit.records import EVENTS, FIXTURES, LOG, SEAL, call, show, verify, written
 from tests.unit.test_replay import _WITHOUT_LINUX
+from tests.upgrades.test_frozen_records import assert_kept
 
 pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("ignore:Duplicate name")]
 
@@ -161,7 +162,8 @@ def test_a_bundle_that_was_zipped_again_just_works(name):
 
 def test_an_unpacked_bundle_opens_and_a_tar_of_it_is_no_fault(tmp_path):
     zipfile.ZipFile(BUNDLE_PATH).extractall(tmp_path / "run")
-    assert call("verify", tmp_path / "run") == call("verify", LOG_PATH)
+    status, text = call("verify", tmp_path / "run")
+    assert status == 0 and SEAL in text and "NOT VOUCHED FOR: receipt.json, receipt.txt\n" in text
     with tarfile.open(tmp_path / "run.tgz", "w:gz") as archive:
         archive.add(tmp_path / "run", "run")
     with pytest.raises(FumehoodError, match="tar archive"):
