@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.files import say
-from fumehood.base.status import EXIT_FAIL_ON
+from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.linux.identity import become
 from fumehood.observer.log.abridged import abridged
 from fumehood.observer.log.reader import LogReader
@@ -39,11 +39,13 @@ def run_in_foreground(
     runner = CommandRunner(connection, caller, command)
     if os.geteuid() == 0:
         become(caller.user)
-    outcome = runner.wait()
+    outcome = runner.wait(insists=True)
     if reporting.receipt_file or reporting.fail_on or not reporting.quiet:
         outcome = _report(_receipt(connection, outcome), outcome, reporting)
-    if not outcome.is_supervised:
-        _await_supervisor(connection, supervisor_pid)
+    # So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours.
+    if not outcome.is_supervised and runner.await_supervisors_end() and supervisor_pid:
+        with suppress(ChildProcessError):
+            os.waitpid(supervisor_pid, 0)
     return outcome.leave()
 
 
@@ -51,7 +53,12 @@ def _receipt(connection: SessionConnection, outcome: Outcome) -> Receipt:
     with open(connection.log, "rb") as log:
         name, stretches = f"the log of session {connection.session}", outcome.file_stretches
         reader = abridged(log.fileno(), stretches, name) if stretches else LogReader(log, name)
-        return fold_receipt(reader, is_supervised=outcome.is_supervised)
+        receipt = fold_receipt(reader, is_supervised=outcome.is_supervised)
+    if not outcome.is_recorded and not receipt["settled"]:
+        receipt["complete"], receipt["lost_events"] = False, None
+        text = "the supervisor did not answer, so this receipt may lack anything that the command did"
+        receipt["gaps"].append({"code": "supervisor-silent", "text": text})
+    return receipt
 
 
 def _report(receipt: Receipt, outcome: Outcome, reporting: Reporting) -> Outcome:
@@ -62,6 +69,9 @@ def _report(receipt: Receipt, outcome: Outcome, reporting: Reporting) -> Outcome
     if outcome.status == 0 and (met := _conditions_met(receipt).intersection(reporting.fail_on)):
         say(f"fumehood: exiting with {EXIT_FAIL_ON} for --fail-on {','.join(sorted(met))}\n")
         return outcome._replace(status=EXIT_FAIL_ON)
+    if outcome.status == 0 and reporting.fail_on and not (outcome.is_recorded or receipt["settled"]):
+        say(f"fumehood: exiting with {EXIT_FAILED}, since --fail-on cannot be judged without the record\n")
+        return outcome._replace(status=EXIT_FAILED)
     return outcome
 
 
@@ -73,12 +83,3 @@ def _conditions_met(receipt: Receipt) -> set[str]:
         or any(each["state"] != "removed" for each in receipt["containers"]),
     }
     return {condition for condition, is_met in facts.items() if is_met}
-
-
-def _await_supervisor(connection: SessionConnection, child: int | None) -> None:
-    """So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours."""
-    while connection.supervisor.receive()["kind"] != "closed":
-        pass
-    if child:
-        with suppress(ChildProcessError):
-            os.waitpid(child, 0)

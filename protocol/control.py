@@ -1,16 +1,23 @@
-"""The supervisor's control socket, which knows callers by uid and cgroup."""
+"""The supervisor's control socket, which knows callers by uid and cgroup, and a client's use of it."""
 
 from __future__ import annotations
 
+import fcntl
 import os
+import signal
 import socket
+import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, cast
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.linux.identity import user_name
+from fumehood.linux.procfs import status_of
+from fumehood.linux.signals import wait_for
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.peers import has_gone, is_in_a_session, peer_of
 from fumehood.state.folder import StateFolder
@@ -22,11 +29,28 @@ if TYPE_CHECKING:
     SupervisorChannel = Channel[ToSupervisor, FromSupervisor]
 
 _PATIENCE_SECONDS = 2
-_ANSWER_SECONDS = 30
+_TICK_SECONDS = 0.1
+_FILE_LOCK = struct.Struct("hhqqi4x")
+
+
+class Patience(NamedTuple):
+    """For how many seconds a supervisor may show no sign of life. One that is at work is waited for."""
+
+    stopped: float
+    asleep: float
+    on_disk: float  # or where /proc hides it
+    in_all: float = float("inf")
+
+
+_FOR_A_REQUEST = Patience(stopped=1, asleep=8, on_disk=30, in_all=30)
 
 
 class NoAnswerError(FumehoodError):
-    has_timed_out = False  # else the supervisor has gone
+    """The supervisor lives, and is stopped or stuck."""
+
+
+class GoneError(FumehoodError):
+    """The supervisor has ended, or is about to."""
 
 
 def _refusal() -> FumehoodError:
@@ -81,18 +105,113 @@ class ControlSocket:
         return None
 
 
-def connect(state: StateFolder, session: str) -> SupervisorChannel | None:
-    """None if no supervisor listens."""
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        _at_socket(state, session, connection.connect)
-    except (FileNotFoundError, ConnectionRefusedError):
-        connection.close()
-        return None
-    except PermissionError:
-        connection.close()
-        raise _refusal() from None
-    return Channel(connection)
+def supervisor_pid(state: StateFolder, session: str) -> int | None:
+    """Of whoever holds the session's lock. Never ask this of the caller's own session."""
+    with suppress(OSError), open(state.live_file(session, "lock"), "rb") as lock:
+        holder = fcntl.fcntl(lock, fcntl.F_GETLK, _FILE_LOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
+        return max(0, _FILE_LOCK.unpack(holder)[-1]) or None
+    return None
+
+
+class SupervisorWatch:
+    """Tells a supervisor that is busy, as at a big session's end, from one that is stopped or stuck."""
+
+    def __init__(self, session: str, pid: int | None) -> None:
+        self._session, self.pid = session, pid
+        self._state, self._switches = "D", list[str]()
+        self._began = self._last_active = time.monotonic()
+        self._was_continued = False
+
+    def look(self) -> None:
+        with suppress(OSError, KeyError):
+            status = status_of(self.pid or 0)
+            switches = status["voluntary_ctxt_switches"] + status["nonvoluntary_ctxt_switches"]
+            self._state = status["State"][0]
+            if self._state == "R" or switches != self._switches:
+                self._switches, self._last_active = switches, time.monotonic()
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._state in ("T", "t")
+
+    @property
+    def is_running(self) -> bool:
+        return self._state == "R"
+
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def quiet(self) -> float:
+        """The seconds since its last sign of life."""
+        return time.monotonic() - self._last_active
+
+    def is_hung(self, patience: Patience) -> bool:
+        limits = {"T": patience.stopped, "t": patience.stopped, "D": patience.on_disk}
+        return self.quiet >= limits.get(self._state, patience.asleep) or self.waited >= patience.in_all
+
+    def send_signal(self, number: int) -> bool:
+        """Only root can."""
+        with suppress(PermissionError, ProcessLookupError):
+            if self.pid:
+                os.kill(self.pid, number)
+                return True
+        return False
+
+    def resume(self) -> bool:
+        """Once, so that it can close its record. False if it is not stopped, or stays so."""
+        if self._state != "T" or self._was_continued or not self.send_signal(signal.SIGCONT):
+            return False
+        say(f"fumehood: {self._name} was stopped, and has been continued\n")
+        self._state, self._was_continued, self._last_active = "R", True, time.monotonic()
+        return True
+
+    def check(self, patience: Patience, *, resumes: bool = False) -> None:
+        self.look()
+        if self.is_hung(patience) and not (resumes and self.resume()):
+            raise self.error()
+
+    @property
+    def _name(self) -> str:
+        return f"the supervisor of session {self._session}" + (f" (pid {self.pid})" if self.pid else "")
+
+    def error(self, outcome: str = "") -> NoAnswerError:
+        cause = f"{self._name} {'is stopped, and ' * self.is_stopped}does not answer"
+        pid, stop = self.pid or "PID", f"`fumehood stop {self._session}`"
+        fix = (
+            f"As root, continue it with `kill -CONT {pid}`."
+            if self.is_stopped
+            else f"It may be busy. If it stays so, run `kill -KILL {pid}` and {stop} as root."
+        )
+        return NoAnswerError(f"{cause}; {outcome}" if outcome else cause, f"{fix} The rules still hold.")
+
+
+def await_message(channel: SupervisorChannel, while_waiting: Callable[[], object]) -> None:
+    """`while_waiting` raises to give up."""
+    while not wait_for([channel.fileno()], _TICK_SECONDS):
+        while_waiting()
+
+
+def connect(
+    state: StateFolder, session: str, while_waiting: Callable[[], object]
+) -> SupervisorChannel | None:
+    """None if no supervisor listens. The queue of one that accepts nobody fills up."""
+    while True:
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        with connection:
+            try:
+                _at_socket(state, session, connection.connect)
+            except (FileNotFoundError, ConnectionRefusedError):
+                return None
+            except PermissionError:
+                raise _refusal() from None
+            except BlockingIOError:
+                time.sleep(_TICK_SECONDS)
+            else:
+                connection.setblocking(True)
+                return Channel.adopt(connection.detach())
+        while_waiting()
 
 
 def waiting_asks(state: StateFolder, session: str) -> list[WaitingAsk]:
@@ -117,19 +236,17 @@ def grant(state: StateFolder, session: str, rules: dict[str, list[str]], sudo_us
 
 def _request(state: StateFolder, session: str, message: ToSupervisor) -> FromSupervisor:
     """The answer has the request's own kind."""
-    deadline = time.monotonic() + _ANSWER_SECONDS
-    if supervisor := connect(state, session):
-        supervisor.socket.settimeout(_ANSWER_SECONDS)
-        supervisor.send(message)
-        answer = supervisor.receive()
-        supervisor.close()
+    check = partial(SupervisorWatch(session, supervisor_pid(state, session)).check, _FOR_A_REQUEST)
+    if supervisor := connect(state, session, check):
+        with supervisor.socket:
+            supervisor.send(message)
+            await_message(supervisor, check)
+            answer = supervisor.receive()
         if answer["kind"] == "error":
             raise supervisor.error_for(answer, "supervisor")
         if answer["kind"] != "closed" and answer["kind"] == message["kind"]:
             return answer
-    error = NoAnswerError(
+    raise GoneError(
         f"the supervisor of session {session} does not answer",
-        "See `fumehood ls`: the session may have ended, or its supervisor may be stopped or busy.",
+        "See `fumehood ls`: the session may have ended.",
     )
-    error.has_timed_out = time.monotonic() >= deadline
-    raise error

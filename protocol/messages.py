@@ -64,6 +64,7 @@ class Admitted(TypedDict):
     owner_uid: int
     environment: dict[str, str | None]  # changes to the caller's; None drops a variable
     may_share_terminal: bool
+    supervisor_pid: NotRequired[int | None]  # the client adds it, as it sees it
 
 
 class Finished(TypedDict):
@@ -148,6 +149,12 @@ class HangUp(TypedDict):
     kind: Literal["hang-up"]
 
 
+class End(TypedDict):
+    """The client has given up on the supervisor. If the session was to end with its command, it does now."""
+
+    kind: Literal["end"]
+
+
 class Prepared(TypedDict):
     """Comes with the pty's master, if one was asked for."""
 
@@ -156,6 +163,8 @@ class Prepared(TypedDict):
 
 
 class Progress(TypedDict):
+    """With "timeout" the init, and no supervisor, has ended the command."""
+
     kind: Literal["started", "timeout"]
 
 
@@ -167,9 +176,10 @@ class Stopped(TypedDict):
 class Ended(TypedDict):
     kind: Literal["ended"]
     status: int  # as from wait()
+    is_timed_out: NotRequired[bool]
 
 
-ClientToInit = Prepare | Launch | Signal | Resume | HangUp
+ClientToInit = Prepare | Launch | Signal | Resume | HangUp | End
 InitToClient = Prepared | Progress | Stopped | Ended
 
 
@@ -187,6 +197,21 @@ class NewClient(TypedDict):
 
     kind: Literal["client"]
     ticket: int
+    deadline: float | None  # of the session's time-out, on the monotonic clock
+
+
+class SessionEnding(TypedDict):
+    """The supervisor is about to end the session's processes."""
+
+    kind: Literal["ending"]
+    is_timed_out: bool
+
+
+class TookOver(TypedDict):
+    """The init is ending the session's processes, since the supervisor has not."""
+
+    kind: Literal["took-over"]
+    is_timed_out: bool
 
 
 class TryCanary(TypedDict):
@@ -221,8 +246,8 @@ class JobEnded(TypedDict):
     status: int | None  # None if its client went before it had started
 
 
-SupervisorToInit = Enter | NewClient | TryCanary | Sync
-InitToSupervisor = MountsReady | Confined | CanaryTried | JobEnded | Sync
+SupervisorToInit = Enter | NewClient | TryCanary | Sync | SessionEnding
+InitToSupervisor = MountsReady | Confined | CanaryTried | JobEnded | Sync | TookOver
 
 
 # The init and the process that leads a command's own terminal, which is sent `Resume`.

@@ -109,14 +109,20 @@ class SessionCgroup:
             if wait_until(lambda: not self.pids(but=init_pid), seconds, while_waiting):
                 return
 
-    def kill(self, while_waiting: Callable[[], object] = bool) -> bool:
+    def kill_as_owner(self, seconds: float) -> bool:
+        """Only root can have the kernel kill them all at once. False if any is left."""
+        return wait_until(
+            lambda: not self.is_populated(), seconds, partial(self._signal, None, signal.SIGKILL)
+        )
+
+    def kill(self, while_waiting: Callable[[], object] = bool, seconds: float = _KILL_SECONDS) -> bool:
         """False if a process is stuck in the kernel and stays."""
         try:
             write_text(f"{self.agent}/cgroup.kill", "1")
         except OSError as error:
             if self._is_a_fault(error):
                 raise
-        return wait_until(lambda: not self.is_populated(), _KILL_SECONDS, while_waiting)
+        return wait_until(lambda: not self.is_populated(), seconds, while_waiting)
 
     def remove(self) -> None:
         if cgroup_of("self").endswith(f"/{os.path.basename(self.folder)}/supervisor"):

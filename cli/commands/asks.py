@@ -33,8 +33,9 @@ def _waiting(state: StateFolder) -> tuple[list[ListedAsk], list[FumehoodError]]:
                 found = control.waiting_asks(state, summary.session)
                 asks += ({**ask, "name": summary.name, "user": summary.user} for ask in found)
             except control.NoAnswerError as error:
-                if error.has_timed_out:
-                    silent.append(error)
+                silent.append(error)
+            except control.GoneError:
+                continue
     return sorted(asks, key=lambda ask: ask["asked_at"]), silent
 
 

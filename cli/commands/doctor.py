@@ -18,8 +18,7 @@ from fumehood.observer.events import GapEntry
 from fumehood.policy.model import RuleSource
 from fumehood.session.client.caller import Caller
 from fumehood.session.client.request import RunRequest
-from fumehood.session.client.runner import CommandRunner
-from fumehood.session.supervisor.launch import launch
+from fumehood.session.supervisor.canary_session import run_trial
 from fumehood.state.folder import StateFolder
 
 _TRIAL = (
@@ -83,12 +82,10 @@ def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
         command = ("/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root)
         rules = RuleSource(roots=(root,))
         request = RunRequest(command, caller.user, state.path, rules, backend=backend, is_trial=True)
-        connection, supervisor, _ = launch(request, caller)
-        outcome = CommandRunner(connection, caller, command).wait()
-        os.waitpid(supervisor or -1, 0)
-        if outcome.status == 128 + signal.SIGINT:
+        session, status = run_trial(request, caller)
+        if status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
-        receipt = read_receipt(state.log(connection.session))
+        receipt = read_receipt(state.log(session))
         gaps += receipt["gaps"]
         if not os.path.exists(f"{root}/nested") and all(gap["code"] != "inner-sandbox" for gap in gaps):
             text = "a user namespace could not be set up, so an inner sandbox (bubblewrap) may not start"

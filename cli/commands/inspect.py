@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 import psutil
 
@@ -13,8 +13,10 @@ from fumehood.cli.commands.show import read_receipt
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.observer.receipt.text import section
 from fumehood.policy.model import Policy
+from fumehood.protocol.control import SupervisorWatch, supervisor_pid
 from fumehood.service.cgroup import GRACE_SECONDS
 from fumehood.service.teardown import cgroup_in
+from fumehood.session.cleanup.metrics import overdue_ms
 from fumehood.session.processes import live_processes
 from fumehood.state.folder import StateFolder, Summary
 
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
         policy: Mapping[str, object]
         gaps: list[GapEntry]
         supervisor_pid: int | None
+        supervisor_fault: Literal["stopped", "silent"] | None
         cgroup: str | None
         log: str
         processes: list[_Process]
@@ -58,6 +61,9 @@ if TYPE_CHECKING:
         would: _Would
 
 
+_LONGEST_DELAY_MS = 5_000
+
+
 def _use_of_host(pid: int) -> _Use:
     try:
         process = psutil.Process(pid)
@@ -65,6 +71,14 @@ def _use_of_host(pid: int) -> _Use:
         return {"cpu_seconds": round(times.user + times.system, 2), "memory_bytes": process.memory_info().rss}
     except psutil.Error:
         return {"cpu_seconds": None, "memory_bytes": None}
+
+
+def _fault_of_supervisor(state: StateFolder, session: str) -> Literal["stopped", "silent"] | None:
+    watch = SupervisorWatch(session, supervisor_pid(state, session))
+    watch.look()
+    if watch.is_stopped:
+        return "stopped"
+    return "silent" if overdue_ms(state, session) > _LONGEST_DELAY_MS and not watch.is_running else None
 
 
 def _floor_plan(state: StateFolder, summary: Summary) -> _Report:
@@ -102,6 +116,7 @@ def _floor_plan(state: StateFolder, summary: Summary) -> _Report:
         "policy": receipt["policy"],
         "gaps": receipt["gaps"],
         "supervisor_pid": manifest.supervisor_pid if manifest and is_supervised else None,
+        "supervisor_fault": _fault_of_supervisor(state, summary.session) if is_supervised else None,
         "cgroup": cgroup.agent if cgroup else None,
         "log": state.log(summary.session),
         "processes": processes,
@@ -136,7 +151,9 @@ def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
 def _text(plan: _Report) -> str:
     name = f" ({plan['name']})" if plan["name"] else ""
     supervisor = f", supervisor pid {plan['supervisor_pid']}" if plan["supervisor_pid"] else ""
+    fault = plan["supervisor_fault"]
     sections: dict[str, Iterable[str]] = {
+        "warning": [f"the supervisor is {fault}: the rules hold, but the record is behind"] if fault else [],
         "roots": plan["roots"],
         "rules": _rule_lines(plan["policy"]),
         "granted": (each["rule"] for each in plan["grants"]),

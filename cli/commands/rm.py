@@ -23,7 +23,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         sys.stderr.write(refusal.lines())
         return NO
     invocation.require_root()
-    stop(state, summary.session, invocation)
+    stop(state, summary.session, invocation, spares_record=False)
     RecordFiles(state, summary.session).remove_record()
     sweep_stores(state, {summary.session})
     print(f"session {summary.session} removed", file=sys.stderr)

@@ -1,54 +1,130 @@
 """fumehood stop"""
 
+import os
+import signal
 import sys
+import time
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
 from fumehood.base.waiting import wait_until
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.protocol import control
+from fumehood.protocol.control import NoAnswerError, Patience, SupervisorWatch
 from fumehood.service.teardown import cgroup_in
 from fumehood.session.cleanup.reaper import clear_up
-from fumehood.state.folder import StateFolder
+from fumehood.state.folder import Manifest, StateFolder
 
-_EXIT_SECONDS = 60
-
-
-def _ask_supervisor(state: StateFolder, session: str) -> bool:
-    """True if it ended the session."""
-    supervisor = control.connect(state, session)
-    if supervisor is None:
-        return False
-    supervisor.send({"kind": "stop"})
-    answer = supervisor.receive()
-    if answer["kind"] == "error":
-        raise supervisor.error_for(answer, "supervisor")
-    return answer["kind"] == "finished"
+# A supervisor has this long to end the processes, and `stop` gives it up a little later.
+_TAKE_OVER_SECONDS, _GIVE_UP_SECONDS = 4.5, 7.5
+_PATIENCE = Patience(stopped=0.5, asleep=7, on_disk=120)
+_KILL_SECONDS, _EXIT_SECONDS, _RETRY_SECONDS = 1.0, 5.0, 0.01
 
 
-def stop(state: StateFolder, session: str, invocation: Invocation) -> None:
-    """The supervisor does it for the owner. Only with the supervisor dead does it take root."""
-    # It does not answer in its last moments, and nothing may be taken down under it.
-    if not wait_until(
-        lambda: _ask_supervisor(state, session) or not state.is_supervised(session), _EXIT_SECONDS
-    ):
-        raise FumehoodError(
-            f"the supervisor of session {session} does not answer",
-            "Kill it (`fumehood inspect` gives its pid), then stop the session again.",
+def _is_closing(manifest: Manifest | None) -> bool:
+    """A supervisor collects its init once the processes have ended. Closing the record may then take long."""
+    try:
+        if manifest and manifest.init_pid:
+            os.kill(manifest.init_pid, 0)
+            return False
+    except OSError:
+        pass
+    return True
+
+
+def _stuck_process(session: str) -> FumehoodError:
+    return FumehoodError(
+        f"a killed process of session {session} is stuck in the kernel; it stays confined",
+        "See what it waits for (`fumehood inspect`), then stop the session again.",
+    )
+
+
+class _Request:
+    """Has the supervisor end a session. If it hangs, this ends the processes, which are the owner's own."""
+
+    def __init__(self, state: StateFolder, session: str) -> None:
+        self._state, self._session = state, session
+        self.watch = SupervisorWatch(session, control.supervisor_pid(state, session))
+        self._has_taken_over = self._has_told = False
+
+    def await_end(self) -> None:
+        """Returns once the supervisor is done or dead. Nothing may be taken down under it."""
+        state, session, has_finished = self._state, self._session, False
+        while state.is_supervised(session):
+            # It does not listen in its first and last moments.
+            if not has_finished and (has_finished := self._ask()) and not state.is_uncleared(session):
+                return
+            time.sleep(_RETRY_SECONDS)
+            self._while_waiting()
+
+    def _ask(self) -> bool:
+        if not (supervisor := control.connect(self._state, self._session, self._while_waiting)):
+            return False
+        with supervisor.socket:
+            supervisor.send({"kind": "stop"})
+            control.await_message(supervisor, self._while_waiting)
+            answer = supervisor.receive()
+        if answer["kind"] == "error":
+            raise supervisor.error_for(answer, "supervisor")
+        return answer["kind"] == "finished"
+
+    def _while_waiting(self) -> None:
+        watch, manifest = self.watch, self._state.manifest(self._session)
+        watch.look()
+        if watch.resume():
+            return
+        is_hung, is_closing = watch.is_hung(_PATIENCE), _is_closing(manifest)
+        if not (is_closing or self._has_taken_over) and (is_hung or watch.waited >= _TAKE_OVER_SECONDS):
+            self._end_processes(manifest)
+        elif is_hung or (watch.waited >= _GIVE_UP_SECONDS and not is_closing):
+            raise watch.error(
+                "the session's processes have ended, and its record stays open until it goes on"
+            )
+        elif watch.waited >= _GIVE_UP_SECONDS and not self._has_told:
+            self._has_told = True
+            print("fumehood: the processes have ended; the supervisor is closing the record", file=sys.stderr)
+
+    def _end_processes(self, manifest: Manifest | None) -> None:
+        self._has_taken_over = True
+        # Should it go on, it then knows why they ended.
+        self.watch.send_signal(signal.SIGTERM)
+        if manifest and (cgroup := cgroup_in(manifest)):
+            cgroup.end_work(manifest.init_pid)
+            is_root = os.geteuid() == 0
+            if not (cgroup.kill(seconds=_KILL_SECONDS) if is_root else cgroup.kill_as_owner(_KILL_SECONDS)):
+                raise _stuck_process(self._session) if is_root else self._survivors()
+
+    def _survivors(self) -> FumehoodError:
+        return FumehoodError(
+            f"the supervisor of session {self._session} does not answer, and some processes outlived SIGKILL",
+            f"They stay confined. Run `sudo fumehood stop {self._session}`.",
+        )
+
+
+def stop(state: StateFolder, session: str, invocation: Invocation, *, spares_record: bool = True) -> None:
+    """Only clearing up for a dead supervisor takes root. A hung one may yet close its record."""
+    request = _Request(state, session)
+    try:
+        request.await_end()
+    except NoAnswerError as error:
+        if spares_record:
+            sys.stderr.write(error.lines())
+            return
+        request.watch.send_signal(signal.SIGKILL)
+        if not wait_until(lambda: not state.is_supervised(session), _EXIT_SECONDS):
+            raise
+        print(
+            f"fumehood: the supervisor of session {session} did not answer, and was killed", file=sys.stderr
         )
     manifest = state.manifest(session)
     cgroup = cgroup_in(manifest)
     if not state.is_uncleared(session):
         return
-    wait_until(lambda: not state.is_supervised(session), _EXIT_SECONDS)
     invocation.require_root()
     if manifest and cgroup:
         cgroup.end_work(manifest.init_pid)
         if not cgroup.kill():
-            raise FumehoodError(
-                f"a killed process of session {session} is stuck in the kernel; it stays confined",
-                "See what it waits for (`fumehood inspect`), then stop the session again.",
-            )
+            raise _stuck_process(session)
     clear_up(state, session)
 
 

@@ -17,7 +17,7 @@ if sys.platform == "linux":
 _LONGEST_SILENCE_SECONDS = 6
 
 
-def _overdue_ms(state: StateFolder, session: str) -> int:
+def overdue_ms(state: StateFolder, session: str) -> int:
     try:
         silence = time.time() - os.stat(state.live_file(session, "lock")).st_mtime
     except OSError:
@@ -26,7 +26,7 @@ def _overdue_ms(state: StateFolder, session: str) -> int:
 
 
 def _supervised(state: StateFolder, session: str, figures: Published) -> Published:
-    lag = max(figures.gauges.get("event_lag_ms", 0), _overdue_ms(state, session))
+    lag = max(figures.gauges.get("event_lag_ms", 0), overdue_ms(state, session))
     figures = figures._replace(gauges={**figures.gauges, "event_lag_ms": lag})
     if sys.platform != "linux" or os.geteuid() != 0:
         return figures

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.policy.environment import variable_names
 from fumehood.protocol import control
 from fumehood.protocol.channel import Channel
+from fumehood.protocol.control import Patience, SupervisorWatch
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.protocol.control import SupervisorChannel
     from fumehood.protocol.messages import Admitted, ClientToInit, InitToClient, Join
+
+ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_FOR_JOINING = Patience(stopped=4, asleep=10, on_disk=60, in_all=120)
 
 
 class SessionConnection(NamedTuple):
@@ -25,12 +30,19 @@ class SessionConnection(NamedTuple):
     terms: Admitted
 
     @classmethod
-    def receive(cls, supervisor: SupervisorChannel) -> SessionConnection:
+    def receive(
+        cls, supervisor: SupervisorChannel, watch: SupervisorWatch, while_waiting: Callable[[], object]
+    ) -> SessionConnection:
+        try:
+            control.await_message(supervisor, while_waiting)
+        except control.NoAnswerError:
+            supervisor.close()
+            raise watch.error("the command was not started") from None
         message, descriptors = supervisor.receive_with_descriptors()
         if message["kind"] != "admitted":
             raise supervisor.error_for(message, "supervisor")
         init, log = descriptors
-        return cls(supervisor, Channel.adopt(init), log, message)
+        return cls(supervisor, Channel.adopt(init), log, {**message, "supervisor_pid": watch.pid})
 
     @classmethod
     def adopt(cls, terms: Admitted, descriptors: list[int]) -> SessionConnection:
@@ -45,6 +57,17 @@ class SessionConnection(NamedTuple):
     def session(self) -> str:
         return self.terms["session"]
 
+    def watch(self) -> SupervisorWatch:
+        return SupervisorWatch(self.session, self.terms.get("supervisor_pid"))
+
+
+def obey_signals(watch: SupervisorWatch) -> None:
+    """They are blocked, to be passed to the command. While it cannot start, they are meant for the client."""
+    for number in signal.sigpending().intersection(ENDING_SIGNALS):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            say(watch.error(f"{signal.Signals(number).name} came before the command could start").lines())
+            raise SystemExit(128 + number)
+
 
 def join_message(environment: Mapping[str, str]) -> Join:
     names = variable_names(environment)
@@ -52,7 +75,14 @@ def join_message(environment: Mapping[str, str]) -> Join:
 
 
 def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> SessionConnection:
-    supervisor = control.connect(state, summary.session) if summary.is_live else None
+    watch = SupervisorWatch(summary.session, control.supervisor_pid(state, summary.session))
+
+    def while_waiting() -> None:
+        watch.check(_FOR_JOINING)
+        if watch.waited >= 1:
+            obey_signals(watch)
+
+    supervisor = control.connect(state, summary.session, while_waiting) if summary.is_live else None
     if supervisor is None:
         raise FumehoodError(
             f"session {summary.session} is not live: it is {summary.state}",
@@ -60,4 +90,4 @@ def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     supervisor.send(join_message(environment))
-    return SessionConnection.receive(supervisor)
+    return SessionConnection.receive(supervisor, watch, while_waiting)

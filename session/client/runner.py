@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import signal
+import socket
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAILED, EXIT_TIMEOUT, exit_code
 from fumehood.linux.signals import JOB_SIGNALS, TERMINAL_STOPS, SignalQueue, take_default_action, wait_for
+from fumehood.protocol.control import NoAnswerError, Patience, await_message
 from fumehood.session.client.caller import Caller, check_descriptors, current_folder
-from fumehood.session.client.connection import SessionConnection
+from fumehood.session.client.connection import ENDING_SIGNALS, SessionConnection
 from fumehood.session.client.terminal import Terminal, open_controlling, terminal_numbers
 
 if TYPE_CHECKING:
@@ -21,6 +24,11 @@ if TYPE_CHECKING:
 
 # A terminal sends these to a whole job. The others are meant for one process.
 _FOR_THE_GROUP = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
+_FOR_THE_RECORD = Patience(stopped=3, asleep=30, on_disk=120)
+# The init has had to end the command, so the supervisor is late already.
+_PAST_THE_TIMEOUT = Patience(stopped=0, asleep=1.5, on_disk=5)
+_SIGNAL_SECONDS = 1.0  # a key that was pressed once too often must not cost a receipt
+_KILL_SECONDS = 2.0
 
 
 class Outcome(NamedTuple):
@@ -28,6 +36,7 @@ class Outcome(NamedTuple):
     is_supervised: bool  # the session goes on
     interrupted: int | None = None  # as for kill(): who is still to hear of the Ctrl-C that ended the command
     file_stretches: Sequence[list[int]] = ()  # what a receipt need not read of the log
+    is_recorded: bool = True  # else the supervisor did not answer, and the log may lack anything
 
     def leave(self) -> int:
         """A shell ends its loop or script only if the job dies of the Ctrl-C. It reports 130 all the same."""
@@ -91,21 +100,28 @@ class CommandRunner:
         elif controlling is not None:
             self._terminal = Terminal(controlling)
 
-    def wait(self) -> Outcome:
-        """Returns once the command has ended and the log holds all that it did."""
-        try:
-            ending = self._await_ending()
-            wait_status = ending["status"] if ending["kind"] == "ended" else None
-            interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
-        finally:
-            self._reclaim_terminal()
-            self._init.close()
-        self._connection.supervisor.send({"kind": "finish"})
-        answer = self._connection.supervisor.receive()
-        finished: Finished = (
-            answer if answer["kind"] == "finished" else {"kind": "finished", "has_ended": True}
-        )
-        if "timeout" in (ending["kind"], finished.get("ended_by")):
+    def wait(self, *, insists: bool = False) -> Outcome:
+        """Returns once the command has ended and the log holds all that it did, or the supervisor hangs.
+
+        With `insists`, it takes two signals to leave a supervisor that is at work.
+        """
+        with self._init.socket:
+            try:
+                ending = self._await_ending()
+                wait_status = ending["status"] if ending["kind"] == "ended" else None
+                interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
+            finally:
+                self._reclaim_terminal()
+            is_timed_out = ending["kind"] == "timeout" or bool(ending.get("is_timed_out"))
+            self._connection.supervisor.send({"kind": "finish"})
+            is_recorded = self._await_supervisor(
+                _PAST_THE_TIMEOUT if ending["kind"] == "timeout" else _FOR_THE_RECORD,
+                f"the {'time-out ended the session' if is_timed_out else 'command has ended'}, "
+                "but the record is not up to date",
+                insists=insists,
+            )
+            finished = self._receive_finished() if is_recorded else self._end_without_supervisor()
+        if is_timed_out or finished.get("ended_by") == "timeout":
             status = EXIT_TIMEOUT
         elif wait_status is not None:
             status = exit_code(wait_status)
@@ -115,7 +131,49 @@ class CommandRunner:
                 "the session's init was killed", "The command's status is unknown; run it again."
             )
             say(lost.lines())
-        return Outcome(status, not finished.get("has_ended"), interrupted, finished.get("file_stretches", ()))
+        stretches = finished.get("file_stretches", ())
+        return Outcome(status, not finished.get("has_ended"), interrupted, stretches, is_recorded)
+
+    def await_supervisors_end(self) -> bool:
+        """After a session's end, it still clears up. False if it hangs over that."""
+        while self._await_supervisor(_FOR_THE_RECORD, "the session is not cleared up yet", insists=True):
+            if self._connection.supervisor.receive()["kind"] == "closed":
+                return True
+        return False
+
+    def _await_supervisor(self, patience: Patience, otherwise: str, *, insists: bool) -> bool:
+        """True once it has a message. If the wait is given up, this says why."""
+        watch, heard = self._connection.watch(), 0
+
+        def while_waiting() -> None:
+            nonlocal heard
+            watch.check(patience, resumes=True)
+            if watch.waited < _SIGNAL_SECONDS:
+                return
+            heard += (news := sum(number in ENDING_SIGNALS for number in self._signals.take()))
+            if heard > insists or (heard and watch.quiet >= _SIGNAL_SECONDS):
+                raise watch.error()
+            if news:
+                say("fumehood: the supervisor is still at work on the record; signal again to leave it\n")
+
+        try:
+            await_message(self._connection.supervisor, while_waiting)
+        except NoAnswerError:
+            say(watch.error(otherwise).lines())
+            return False
+        return True
+
+    def _receive_finished(self) -> Finished:
+        answer = self._connection.supervisor.receive()
+        return answer if answer["kind"] == "finished" else {"kind": "finished", "has_ended": True}
+
+    def _end_without_supervisor(self) -> Finished:
+        """What the command left must not run on. The init closes the channel once it has seen to that."""
+        self._init.send({"kind": "end"})
+        with suppress(OSError):
+            self._init.socket.shutdown(socket.SHUT_WR)
+        wait_for([self._init.fileno()], _KILL_SECONDS)
+        return {"kind": "finished"}
 
     def _who_is_interrupted(self) -> int | None:
         """Only where a shell may be waiting on the same terminal. All others get the promised status."""

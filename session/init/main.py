@@ -1,6 +1,7 @@
 """The first process of a session. It confines itself, tries the canary, and forks each command.
 
 It talks to clients directly, so a command keeps its terminal, signals and status if the supervisor dies.
+It also ends the session in the place of a supervisor that is dead or hung.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import socket
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fumehood.base.errors import explain
 from fumehood.enforce import syscall_filter
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 _CLIENT_PATIENCE_SECONDS = 10
 _SHORTEST_KEY = 16
+# What the init does, so many seconds past the time-out, if the session is still there. 0 is the end of all.
+_PAST_THE_TIMEOUT = ((1.0, signal.SIGTERM), (2.5, signal.SIGKILL), (3.0, 0))
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
@@ -93,6 +96,10 @@ class _Init:
         self._supervisor: _SupervisorChannel | None = supervisor
         self._jobs: list[Job] = []
         self._has_children = False
+        self._deadline: float | None = None
+        self._steps_left = list(_PAST_THE_TIMEOUT)
+        self._ender: Literal["supervisor", "init"] | None = None
+        self._is_timed_out = self._is_done = self._has_command_ended = False
         os.setpgid(0, 0)
         self._signals = SignalQueue([signal.SIGCHLD], set(CATCHABLE) - {signal.SIGCHLD, *_FAULTS})
         libc.prctl(libc.PR_SET_NAME, "fumehood-init")
@@ -119,7 +126,6 @@ class _Init:
         supervisor.send({"kind": "confined"}, listeners)
         for listener in listeners:
             os.close(listener)
-        self._deadline = None if policy.timeout is None else time.monotonic() + policy.timeout
 
     def _enter_folder(self) -> None:
         """Always by path: the inherited folder lies on a mount that no layer covers."""
@@ -129,17 +135,19 @@ class _Init:
             os.chdir(self._config.backend.sandbox.rules.policy.roots[0])
 
     def serve(self) -> None:
-        while self._supervisor or self._is_needed():
+        while not self._is_done and (self._supervisor or self._is_needed()):
             channels = [self._supervisor, *(each for job in self._jobs for each in (job.client, job.leader))]
             unattended = [job.master for job in self._jobs if job.client is None and job.master is not None]
             watched = [self._signals.fileno(), *(each.fileno() for each in channels if each), *unattended]
-            ready = wait_for(watched, None if self._supervisor else self._seconds_left())
+            ready = wait_for(watched, self._seconds_left())
             self._signals.take()
             for job in list(self._jobs):
                 self._serve_job(job, ready)
             self._reap()
             if self._supervisor and self._supervisor.fileno() in ready:
                 self._serve_supervisor(self._supervisor)
+            elif self._supervisor:
+                self._keep_time()
         for job in self._jobs:
             if job.client and job.status is None and self._is_overdue():
                 job.client.send({"kind": "timeout"})
@@ -148,7 +156,27 @@ class _Init:
         os.write(self._cgroup_kill_fd, b"1")
 
     def _seconds_left(self) -> float | None:
-        return None if self._deadline is None else self._deadline - time.monotonic()
+        if self._deadline is None:
+            return None
+        return self._deadline + (self._steps_left[0][0] if self._supervisor else 0) - time.monotonic()
+
+    def _keep_time(self) -> None:
+        """For a supervisor that lives, but may be stopped or stuck at any point."""
+        if (seconds := self._seconds_left()) is None or seconds > 0:
+            return
+        _, number = self._steps_left.pop(0)
+        if number == signal.SIGTERM and self._ender:
+            return
+        self._take_over(is_timed_out=self._config.keep or not self._has_command_ended)
+        self._is_done |= not number
+        for job in self._jobs if number else ():
+            job.send_signal(number, to_group=True)
+            job.send_signal(signal.SIGCONT, to_group=True)
+
+    def _take_over(self, *, is_timed_out: bool) -> None:
+        if self._ender is None and self._supervisor:
+            self._ender, self._is_timed_out = "init", is_timed_out
+            self._supervisor.send({"kind": "took-over", "is_timed_out": is_timed_out})
 
     def _is_overdue(self) -> bool:
         return self._deadline is not None and time.monotonic() >= self._deadline
@@ -161,6 +189,9 @@ class _Init:
             return True
         return self._config.keep and self._has_children
 
+    def _is_due_to_end(self) -> bool:
+        return self._is_timed_out or (self._has_command_ended and not self._config.keep)
+
     def _serve_supervisor(self, supervisor: _SupervisorChannel) -> None:
         message, descriptors = supervisor.receive_with_descriptors()
         if message["kind"] == "canary":
@@ -169,6 +200,9 @@ class _Init:
             client: Channel[InitToClient, ClientToInit] = Channel.adopt(descriptors[0])
             client.socket.settimeout(_CLIENT_PATIENCE_SECONDS)
             self._jobs.append(Job(client, message["ticket"]))
+            self._deadline = message["deadline"]
+        elif message["kind"] == "ending" and self._ender is None:
+            self._ender, self._is_timed_out = "supervisor", message["is_timed_out"]
         elif message["kind"] == "sync":
             supervisor.send(message)
         elif message["kind"] == "closed":
@@ -215,6 +249,9 @@ class _Init:
                 job.resume(foreground=message["foreground"])
             elif message["kind"] == "hang-up":
                 job.close_pty()
+            elif message["kind"] == "end" and self._is_due_to_end():
+                self._take_over(is_timed_out=False)
+                self._is_done = True
         except Exception as error:
             client.send_error(explain(error))
         for descriptor in descriptors:
@@ -260,11 +297,14 @@ class _Init:
             job.report_stop(os.WSTOPSIG(status))
             return
         job.status = status
+        self._has_command_ended |= job.ticket == 0
         # The leader ends with the command, and is no leftover.
         if job.leader:
             with suppress(ChildProcessError):
                 os.waitpid(job.leader_pid, os.WUNTRACED)
         if self._supervisor:
             self._supervisor.send({"kind": "ended", "ticket": job.ticket, "status": status})
-        if job.client:
-            job.client.send({"kind": "ended", "status": status})
+        if job.client and self._is_timed_out and self._ender == "init":
+            job.client.send({"kind": "timeout"})
+        elif job.client:
+            job.client.send({"kind": "ended", "status": status, "is_timed_out": self._is_timed_out})

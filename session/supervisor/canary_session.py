@@ -37,6 +37,17 @@ def _clear(aside: StateFolder) -> None:
         shutil.rmtree(aside.path, ignore_errors=True)
 
 
+def run_trial(request: RunRequest, caller: Caller) -> tuple[str, int]:
+    """The session's id and its command's status, once all of it is gone."""
+    connection, supervisor, _ = launch(request, caller)
+    runner = CommandRunner(connection, caller, request.command)
+    outcome = runner.wait()
+    if not (outcome.is_recorded and runner.await_supervisors_end()):
+        raise connection.watch().error()
+    os.waitpid(supervisor or -1, 0)
+    return connection.session, outcome.status
+
+
 def _run_command(aside: StateFolder, caller: Caller, backend: str) -> int:
     with tempfile.TemporaryDirectory(prefix="fumehood-canary-") as root, open(os.devnull, "r+b") as null:
         owner = _owner(caller)
@@ -46,10 +57,7 @@ def _run_command(aside: StateFolder, caller: Caller, backend: str) -> int:
         caller = caller._replace(
             descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
         )
-        connection, supervisor, _ = launch(request, caller)
-        status = CommandRunner(connection, caller, _COMMAND).wait().status
-    os.waitpid(supervisor or -1, 0)
-    return status
+        return run_trial(request, caller)[1]
 
 
 def run_canary_session(state: StateFolder, caller: Caller, backend: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import time
 from typing import TYPE_CHECKING
 
@@ -14,7 +16,14 @@ from fumehood.protocol.channel import Channel
 from fumehood.session.init.canary import is_recorded, judge_canary
 
 if TYPE_CHECKING:
-    from fumehood.protocol.messages import Closed, Failure, InitToSupervisor, JobEnded, SupervisorToInit
+    from fumehood.protocol.messages import (
+        Closed,
+        Failure,
+        InitToSupervisor,
+        JobEnded,
+        SupervisorToInit,
+        TookOver,
+    )
     from fumehood.session.approvals.exec_gate import ExecGate
 
 _CANARY_SECONDS = 0.5
@@ -26,12 +35,23 @@ class InitProcess:
     ) -> None:
         self.pid, self.channel, self._gate = pid, channel, gate
         self.ended_jobs: list[JobEnded] = []
+        self.takeover: TookOver | None = None
+
+    def note(self, message: InitToSupervisor | Failure | Closed) -> bool:
+        """False unless it is one that the init sends unasked."""
+        if message["kind"] == "ended":
+            self.ended_jobs.append(message)
+        elif message["kind"] == "took-over":
+            self.takeover = message
+        return message["kind"] in ("ended", "took-over")
 
     def ask(self, question: SupervisorToInit) -> InitToSupervisor | Failure | Closed:
         """Jobs that end meanwhile are left in `ended_jobs`."""
+        # Its owner can stop it, and this process would then be held up too.
+        os.kill(self.pid, signal.SIGCONT)
         self.channel.send(question)
-        while (answer := self._next_message())["kind"] == "ended":
-            self.ended_jobs.append(answer)
+        while self.note(answer := self._next_message()):
+            pass
         return answer
 
     def _next_message(self) -> InitToSupervisor | Failure | Closed:

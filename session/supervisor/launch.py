@@ -18,10 +18,11 @@ from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.observer.log.reader import LogReader
 from fumehood.policy.model import Policy
 from fumehood.protocol.channel import Channel
+from fumehood.protocol.control import Patience, SupervisorWatch
 from fumehood.service.record_files import naming_lock, prepare_state_folder
 from fumehood.service.teardown import cgroup_in
 from fumehood.session.client.caller import Caller, share_pipes
-from fumehood.session.client.connection import SessionConnection, join
+from fumehood.session.client.connection import SessionConnection, join, obey_signals
 from fumehood.session.client.request import RunRequest, gather_rules
 from fumehood.session.supervisor.loop import supervise
 from fumehood.session.supervisor.plan import SessionPlan, make_plan, with_snapshot
@@ -30,6 +31,8 @@ from fumehood.state.folder import StateFolder, Summary
 
 # A killed supervisor closes its socket a moment before it drops its lock.
 _DYING_SECONDS = 0.5
+# It may sleep for long while another loads the probes.
+_FOR_A_START = Patience(stopped=3, asleep=600, on_disk=600)
 
 
 class Launched(NamedTuple):
@@ -77,7 +80,14 @@ def _start(plan: SessionPlan) -> Launched:
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     pid = fork(partial(supervise, plan, Channel(theirs)))
     theirs.close()
-    return Launched(SessionConnection.receive(Channel(ours)), pid, warnings)
+    watch = SupervisorWatch(plan.session, pid)
+
+    def while_waiting() -> None:
+        watch.check(_FOR_A_START, resumes=True)
+        if watch.quiet > _FOR_A_START.stopped:
+            obey_signals(watch)
+
+    return Launched(SessionConnection.receive(Channel(ours), watch, while_waiting), pid, warnings)
 
 
 def _abandoned_namesakes(state: StateFolder, request: RunRequest) -> list[Gap]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.gaps import Gap
 from fumehood.base.status import exit_code
 from fumehood.base.times import now
 from fumehood.linux import libc
@@ -44,6 +45,9 @@ _HEARTBEAT_SECONDS = 5.0
 _LAST_SYNC_SECONDS = 20
 _REAPED_PER_RUN = 4
 _FIRST_TICKET = 0
+_LATE = Gap(
+    "supervisor-late", "the supervisor was held up, so the init ended the session; leftovers may be unlisted"
+)
 
 
 def supervise(plan: SessionPlan, client: ClientChannel) -> None:
@@ -118,11 +122,8 @@ class _Supervisor:
 
     def _handle(self, ready: set[int]) -> None:
         session = self._session
-        if session.init.channel.fileno() in ready:
-            if (message := session.init.channel.receive())["kind"] == "ended":
-                session.init.ended_jobs.append(message)
-            else:
-                self._begin_ending("stop" if self._signals.take() else None)
+        if session.init.channel.fileno() in ready and not session.init.note(session.init.channel.receive()):
+            self._begin_ending("stop" if self._signals.take() else None)
         if self._signals.take():
             self._begin_ending("stop")
         self._note_ended_jobs()
@@ -187,7 +188,9 @@ class _Supervisor:
         session, ticket = self._session, next(self._tickets)
         for_client, for_init = socket.socketpair()
         log = os.open(self._state.log(session.id), os.O_RDONLY)
-        session.init.channel.send({"kind": "client", "ticket": ticket}, [for_init.fileno()])
+        session.init.channel.send(
+            {"kind": "client", "ticket": ticket, "deadline": self._deadline}, [for_init.fileno()]
+        )
         terms: Admitted = {
             "kind": "admitted",
             "session": session.id,
@@ -214,6 +217,8 @@ class _Supervisor:
         return changed | {"TMPDIR": self._plan.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
     def _note_ended_jobs(self) -> None:
+        if (takeover := self._session.init.takeover) and takeover["is_timed_out"]:
+            self._begin_ending("timeout")
         while self._session.init.ended_jobs:
             job = self._session.init.ended_jobs.pop()
             if job["ticket"] == _FIRST_TICKET:
@@ -268,12 +273,15 @@ class _Supervisor:
         session, recorder = self._session, self._recorder
         recorder.drain()
         self._note_leftovers(killed=True)
+        session.init.channel.send({"kind": "ending", "is_timed_out": self._ended_by == "timeout"})
         self._services.stop_asking()
         session.cgroup.end_work(session.init.pid, self._services.keep_up)
         session.backend.stop_watching_mounts()
         session.init.channel.socket.settimeout(_LAST_SYNC_SECONDS)
         session.init.ask({"kind": "sync"})
         self._note_ended_jobs()
+        if session.init.takeover:
+            recorder.note_gaps([_LATE])
         is_empty = session.cgroup.kill(recorder.drain)
         os.waitpid(session.init.pid, 0 if is_empty else os.WNOHANG)
         self._services.close()

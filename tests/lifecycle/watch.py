@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 from collections import Counter
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -49,6 +50,19 @@ def is_alive(pid):
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not is_alive(pid), f"process {pid} to die")
+
+
+@contextmanager
+def stopped(pid):
+    process = os.pidfd_open(pid)
+    signal.pidfd_send_signal(process, signal.SIGSTOP)
+    try:
+        wait_for(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text(), f"process {pid} to stop")
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(process, signal.SIGCONT)
+        os.close(process)
 
 
 def read_line(pipe):

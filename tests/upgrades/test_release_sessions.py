@@ -14,6 +14,7 @@ from tests.lifecycle.watch import (
     kill,
     read_line,
     server,
+    stopped,
     succeed,
 )
 from tests.machine import FUMEHOOD, PATIENCE
@@ -169,3 +170,14 @@ def test_a_session_that_it_abandoned_is_reaped(lab, installed):
     receipt = lab.json("show", held.id)
     assert (receipt["state"], denials_in(receipt)) == ("abandoned", {("write", f"{lab.outside}/no")})
     Metrics(lab).assert_sums([receipt])
+
+
+@pytest.mark.native
+def test_its_stopped_supervisor_holds_no_client(lab, installed):
+    held, port = keep(lab, installed, server())
+    with stopped(held.supervisor):
+        assert_explained(lab.fumehood("asks", "list"), 2, "is stopped")
+        assert "is stopped" in succeed(lab, "stop", held.id, **lab.as_user()).stderr
+        assert not is_listening(int(port))
+    held.assert_gone()
+    assert lab.json("show", held.id)["complete"]
