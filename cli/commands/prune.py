@@ -8,9 +8,9 @@ from fumehood.base.status import NO, YES
 from fumehood.base.text import counted
 from fumehood.base.units import parse_size, spell_size
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
-from fumehood.service.record_files import RecordFiles
 from fumehood.service.snapshots import sweep_stores
-from fumehood.session.cleanup.pruner import choose
+from fumehood.session.cleanup.pruner import Limits, choose
+from fumehood.session.cleanup.removal import Remover
 
 
 def _size(text: str) -> int:
@@ -36,20 +36,34 @@ def main(parser: Parser, invocation: Invocation) -> int:
     )
     parser.add_argument("--max-size", type=_size, metavar="N", help="the oldest, until all fit in 500M or 2G")
     parser.add_argument(
+        "--min-age", type=duration, metavar="D", help="--max-size spares records younger than this"
+    )
+    parser.add_argument(
+        "--user-share",
+        type=_size,
+        metavar="N",
+        help="--max-size spares users with no more than this, and takes from the largest first",
+    )
+    parser.add_argument(
         "--dry-run", action="store_true", help="say what would be deleted, and delete nothing"
     )
     parser.add_json()
     options = invocation.parse(parser)
     if options.older_than is None and options.max_size is None:
         raise FumehoodError("nothing says which records to delete", "Give --older-than, --max-size or both.")
+    is_held_back = options.min_age is not None or options.user_share is not None
+    if is_held_back and options.max_size is None:
+        parser.error("--min-age and --user-share only hold --max-size back, and it is not given")
     invocation.require_root()
     state = invocation.state(options)
-    chosen, left, unclaimed = choose(state, options.older_than, options.max_size)
+    limits = Limits(options.older_than, options.max_size, options.min_age, options.user_share)
+    chosen, left, unclaimed = choose(state, limits)
+    remover = Remover(state, invocation.caller.user)
     pruned, failed = [], []
     for record in chosen:
         try:
             if not options.dry_run:
-                RecordFiles(state, record.session).remove_record()
+                remover.remove(record.session, f"prune --{record.reason}")
             pruned.append(record)
         except OSError as error:
             sys.stderr.write(explain(error).lines())
@@ -78,5 +92,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         sizes = f"{spell_size(freed + loose)}; {spell_size(left)} left"
         print(f"{verb} {counted(len(pruned), 'record')}, {sizes}{age}")
     if options.max_size is not None and left > options.max_size and not failed:
-        print("fumehood: sessions that are live or not yet reaped take more than --max-size", file=sys.stderr)
+        spared = ", or that --min-age or --user-share spares," * is_held_back
+        note = f"sessions that are live or not yet reaped{spared} take more than --max-size"
+        print(f"fumehood: {note}", file=sys.stderr)
     return NO if failed else YES

@@ -6,9 +6,9 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.status import NO, YES
 from fumehood.cli.commands.stop import stop
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.service.record_files import RecordFiles
 from fumehood.service.snapshots import sweep_stores
 from fumehood.service.teardown import cgroup_in
+from fumehood.session.cleanup.removal import Remover
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -24,7 +24,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         return NO
     invocation.require_root()
     stop(state, summary.session, invocation, spares_record=False)
-    RecordFiles(state, summary.session).remove_record()
+    Remover(state, invocation.caller.user).remove(summary.session, "rm")
     sweep_stores(state, {summary.session})
     print(f"session {summary.session} removed", file=sys.stderr)
     return YES

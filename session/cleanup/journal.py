@@ -1,4 +1,4 @@
-"""Tells journald or syslog of each end, so that log shipping keeps seals and denials off the host."""
+"""Tells journald or syslog of each end and deletion, so that seals and denials are shipped off the host."""
 
 import json
 import socket
@@ -18,7 +18,7 @@ MAX_DENIALS = 50
 # A stalled log daemon must not hold up a session's end.
 _PATIENCE_SECONDS = 1.0
 _VALUE_WIDTH = 500
-_DAEMON_FACILITY, _WARNING, _INFO = 3, 4, 6
+_DAEMON_FACILITY, _WARNING, _NOTICE, _INFO = 3, 4, 5, 6
 _UNREAD = (*FILE_KINDS, "exec", "exit", "change", "connect")
 
 
@@ -86,6 +86,13 @@ def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
         }
         message = f"session {summary.session} {'denied' if enforced else 'audited'}: {kind} {target}"
         yield Line(_WARNING, message, {"event": "denial", **common, **fields})
+
+
+def line_of_deletion(session: str, summary: Summary | None, facts: dict[str, str | int | None]) -> Line:
+    names = ("name", "profile", "user", "state", "started_at", "ended_at")
+    known = {name: getattr(summary, name, None) for name in names}
+    message = f"record {session} deleted by {facts['deleted_by']} ({facts['reason']}), seal {facts['seal']}"
+    return Line(_NOTICE, message, {"event": "record_deleted", "session": session, **known, **facts})
 
 
 def _for_journald(line: Line) -> bytes:

@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.times import seconds_since_epoch
 from fumehood.service.snapshots import usage_of_stores
+from fumehood.session.cleanup.removal import describe
 from fumehood.snapshot.sweep import Usage
 from fumehood.state.folder import StateFolder
 
@@ -16,15 +17,25 @@ class Stored(NamedTuple):
     session: str
     size: int
     ended: float
+    uid: int | None  # None if the record is too damaged to tell
+    reason: str = ""  # the flag that chose it
+
+
+class Limits(NamedTuple):
+    older_than: float | None
+    max_size: int | None
+    # These two hold `max_size` back.
+    min_age: float | None = None
+    user_share: int | None = None
 
 
 class Choice(NamedTuple):
-    records: list[Stored]  # the oldest first
+    records: list[Stored]  # each user's oldest first
     left: int
     unclaimed: dict[str, int]  # by store: bytes that no record needs, as after an interrupted snapshot
 
 
-class _Shares:
+class _StoreUse:
     """A content's bytes come free with the last session that needs it."""
 
     def __init__(self, usage: Usage) -> None:
@@ -54,25 +65,62 @@ def _measure(state: StateFolder, session: str) -> Stored:
     if (summary := state.stored_summary(session)) and summary.ended_at:
         with suppress(ValueError, TypeError):
             ended = seconds_since_epoch(summary.ended_at)
-    return Stored(session, size, ended)
+    summary = summary or describe(state, session)
+    return Stored(session, size, ended, summary.uid if summary else None)
 
 
-def choose(state: StateFolder, older_than: float | None, max_size: int | None) -> Choice:
+class _Ledger:
+    """The bytes that each user's records and snapshot contents take, as records are chosen."""
+
+    def __init__(self, state: StateFolder, records: list[Stored], usages: list[Usage]) -> None:
+        owners = {state.store(each.uid): each.uid for each in records if each.uid is not None}
+        self._stores = [(owners.get(usage.folder), _StoreUse(usage)) for usage in usages]
+        self.unclaimed = {
+            usage.folder: sum(usage.sizes.values()) - store.size
+            for usage, (_, store) in zip(usages, self._stores, strict=True)
+        }
+        self.used = Counter[int | None]()
+        for record in records:
+            self.used[record.uid] += record.size
+        for uid, store in self._stores:
+            self.used[uid] += store.size
+        self.chosen: list[Stored] = []
+
+    def take(self, record: Stored, reason: str) -> None:
+        self.used[record.uid] -= record.size
+        size = record.size
+        for uid, store in self._stores:
+            self.used[uid] -= (freed := store.release(record.session))
+            size += freed
+        self.chosen.append(record._replace(size=size, reason=reason))
+
+
+def _make_room(ledger: _Ledger, oldest_first: list[Stored], max_size: int, share: int | None) -> None:
+    """With shares, whoever takes the most gives first, and nobody gives who is within theirs."""
+    queues: defaultdict[int | None, deque[Stored]] = defaultdict(deque)
+    for record in oldest_first:
+        queues[None if share is None else record.uid].append(record)
+    while ledger.used.total() > max_size:
+        givers = [
+            uid for uid, queue in queues.items() if queue and (share is None or ledger.used[uid] > share)
+        ]
+        if not givers:
+            return
+        ledger.take(queues[max(givers, key=ledger.used.__getitem__)].popleft(), "max-size")
+
+
+def choose(state: StateFolder, limits: Limits) -> Choice:
     """The records to delete, and the bytes that stay. Live ones count, and are kept."""
     records = sorted((_measure(state, session) for session in state.recorded()), key=lambda each: each.ended)
-    usages = usage_of_stores(state)
-    stores = list(map(_Shares, usages))
-    unclaimed = {
-        usage.folder: sum(usage.sizes.values()) - store.size
-        for usage, store in zip(usages, stores, strict=True)
-    }
-    total = sum(each.size for each in records) + sum(store.size for store in stores)
-    chosen, now = [], time.time()
+    ledger, now, candidates = _Ledger(state, records, usage_of_stores(state)), time.time(), []
     for record in records:
-        is_old = older_than is not None and now - record.ended >= older_than
         # A session has its lock from before its record is made until it has been cleared up.
-        if (is_old or (max_size is not None and total > max_size)) and not state.is_uncleared(record.session):
-            freed = record.size + sum(store.release(record.session) for store in stores)
-            chosen.append(record._replace(size=freed))
-            total -= freed
-    return Choice(chosen, total, unclaimed)
+        if state.is_uncleared(record.session):
+            continue
+        if limits.older_than is not None and now - record.ended >= limits.older_than:
+            ledger.take(record, "older-than")
+        elif limits.min_age is None or now - record.ended >= limits.min_age:
+            candidates.append(record)
+    if limits.max_size is not None:
+        _make_room(ledger, candidates, limits.max_size, limits.user_share)
+    return Choice(ledger.chosen, ledger.used.total(), ledger.unclaimed)

@@ -11,7 +11,8 @@ import pytest
 from fumehood.session.cleanup import journal
 from fumehood.state.folder import StateFolder
 from tests.lab import wait_for
-from tests.machine import PATIENCE
+from tests.machine import FUMEHOOD, PATIENCE
+from tests.wrapper.accounts import Accounts
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
 FLOOD = "for i in $(seq 200); do true > ../app-old/$i; done; true > ../app-old/1; /usr/bin/id"
@@ -26,13 +27,13 @@ def received(listener):
         return lines
 
 
-def with_journal(lab, listener_path, *argv):
+def with_journal(lab, listener_path, *argv, prefix=()):
     """In a mount namespace whose journal is the test's."""
     script = (
         'mount -t tmpfs none /run && mkdir -p /run/systemd/journal && ln -s "$0" /run/systemd/journal/socket'
         ' && exec "$@"'
     )
-    return lab.call("unshare", "--mount", "sh", "-c", script, listener_path, *argv)
+    return lab.call(*prefix, "unshare", "--mount", "sh", "-c", script, listener_path, *argv)
 
 
 def entries(listener):
@@ -84,3 +85,28 @@ def test_syslog_gets_json_and_a_flood_hides_no_other_rule(lab):
     assert (end["seal"], end["denials"], end["denials_unlisted"]) == (run.receipt["seal"], 202, 151)
     assert len(denials) == journal.MAX_DENIALS
     assert [(each["kind"], each["count"]) for each in denials[:2]] == [("write", 2), ("exec", 1)]
+
+
+def test_each_deletion_is_told_with_its_seal_and_who_asked(lab):
+    removed, damaged, pruned = (lab.run("true").receipt for _ in range(3))
+    (lab.state / "sessions" / damaged["session"] / "summary.json").write_text("{")
+    listener = lab.listen(path := lab.top / "journal", socket.SOCK_DGRAM)
+    with Accounts(lab) as accounts:
+        as_user = (*accounts.prefix()[len(accounts.enter) :], FUMEHOOD)
+        for line in (
+            (FUMEHOOD, "prune", "--max-size", "0", "--dry-run"),
+            (*as_user, "rm", removed["session"]),
+            (FUMEHOOD, "prune", "--max-size", "0"),
+        ):
+            run = with_journal(lab, path, *line, prefix=accounts.enter)
+            assert run.status == 0, run.stderr
+    fields = ("EVENT", "SESSION", "SEAL", "USER", "DELETED_BY", "REASON")
+    told = {tuple(entry[f"FUMEHOOD_{name}"] for name in fields) for entry in entries(listener)}
+    assert told == {
+        ("record_deleted", receipt["session"], receipt["seal"], "nobody", *why)
+        for receipt, why in (
+            (removed, ("nobody", "rm")),
+            (damaged, ("root", "prune --max-size")),
+            (pruned, ("root", "prune --max-size")),
+        )
+    }

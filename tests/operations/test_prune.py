@@ -2,13 +2,19 @@
 
 import json
 import os
+import re
 import signal
+import time
+from string import Template
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fumehood.base.times import timestamp
 from fumehood.base.units import parse_size, spell_size
+from fumehood.state.folder import Summary
+from tests.operations import deployed
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
 
@@ -52,7 +58,63 @@ def test_the_oldest_ended_records_go_and_no_live_one(lab):
     assert started(lab) == counters
 
 
-@pytest.mark.parametrize("words", [(), ("--max-size", "lots"), ("--max-size", ""), ("--older-than", "-1")])
+def plant(lab, name, uid, days, size):
+    folder = lab.state / "sessions" / name
+    folder.mkdir(parents=True)
+    ended = timestamp(time.time_ns() - int(days * 86_400e9))
+    summary = Summary(name, None, "ci", {}, [], str(uid), uid, uid, "namespace", ended, "exited", ended)
+    (folder / "summary.json").write_text(json.dumps(summary._asdict()))
+    with open(folder / "effects.jsonl", "w") as log:
+        log.truncate(parse_size(size))
+
+
+def timers_flags():
+    unit = (deployed.UNITS / "fumehood-upkeep.service").read_text().replace("\\\n", "")
+    settings = dict(re.findall(r"(FUMEHOOD_\w+)=(\S+)", unit))
+    return Template(re.search(r"fumehood prune (.*)", unit)[1]).substitute(settings).split()
+
+
+def test_one_large_log_costs_nobody_else_their_evidence(lab):
+    for record in (
+        ("expired", 1, 40, "1M"),
+        ("modest", 1, 20, "100M"),
+        ("ampleold", 2, 15, "400M"),
+        ("amplenew", 2, 14, "400M"),
+        ("earlier", 3, 10, "1M"),
+        ("huge", 3, 5, "3G"),
+        ("recent", 3, 1, "1M"),
+    ):
+        plant(lab, *record)
+
+    def chosen(*flags):
+        return [each["session"] for each in lab.json("prune", *flags, "--dry-run")["pruned"]]
+
+    assert chosen("--max-size", "2G") == ["expired", "modest", "ampleold", "amplenew", "earlier", "huge"]
+    assert chosen("--max-size", "0", "--min-age", "16d") == ["expired", "modest"]
+    assert chosen(*timers_flags()) == ["expired", "earlier", "huge"]
+
+    plant(lab, "flood", 3, 0, "3G")
+    assert "--user-share spares" in lab.fumehood("prune", *timers_flags()).stderr
+    assert records(lab) == {"modest", "amplenew", "recent", "flood"}
+
+
+def test_snapshot_contents_count_towards_a_share(lab):
+    lab.file("app/big", os.urandom(1 << 20))
+    lab.run("rm big", "--snapshot")
+    assert lab.json("prune", "--max-size", "0", "--user-share", "2M")["pruned"] == []
+    assert lab.json("prune", "--max-size", "0", "--user-share", "500K")["pruned"] != []
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        (),
+        ("--older-than", "0", "--min-age", "1d"),
+        ("--max-size", "lots"),
+        ("--max-size", ""),
+        ("--older-than", "-1"),
+    ],
+)
 def test_without_a_sound_limit_nothing_is_deleted(lab, words):
     lab.run("true")
     refused = lab.fumehood("prune", *words)
