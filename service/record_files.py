@@ -20,16 +20,41 @@ _RESERVE_BYTES = 256 << 10
 _LOAN_BYTES = 128 << 10
 
 
+def _require_roots_alone(folder: str) -> None:
+    status = os.lstat(folder)
+    if status.st_uid != 0 or status.st_mode & 0o022 or not stat.S_ISDIR(status.st_mode):
+        raise FumehoodError(
+            f"{folder} must be a folder that root owns and nobody else can write",
+            "Give it to root with mode 755, or choose a --state-dir that does not exist yet.",
+        )
+
+
+def check_state_folder(state: StateFolder) -> None:
+    """Whether a session could start in it. Nothing is made."""
+    for folder in (state.path, state.sessions, state.live, state.metrics):
+        if os.path.lexists(folder):
+            _require_roots_alone(folder)
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        disk = os.statvfs(folder)
+        obstacles = {
+            "cannot be written": not (os.path.isdir(folder) and os.access(folder, os.W_OK)),
+            # Some filesystems state no totals.
+            "is on a full disk": disk.f_blocks and disk.f_bfree * disk.f_frsize < _RESERVE_BYTES,
+            "is on a disk that is out of inodes": disk.f_files and not disk.f_ffree,
+        }
+        for obstacle in filter(obstacles.get, obstacles):
+            raise FumehoodError(
+                f"the state folder {state.path} cannot take a session: {folder} {obstacle}",
+                "Mend that (`fumehood prune` makes room), or choose another --state-dir.",
+            )
+
+
 def prepare_state_folder(state: StateFolder) -> None:
     try:
         for folder in (state.path, state.sessions, state.live, state.metrics):
             os.makedirs(folder, 0o755, exist_ok=True)
-            status = os.lstat(folder)
-            if status.st_uid != 0 or status.st_mode & 0o022 or not stat.S_ISDIR(status.st_mode):
-                raise FumehoodError(
-                    f"{folder} must be a folder that root owns and nobody else can write",
-                    "Give it to root with mode 755, or choose a --state-dir that does not exist yet.",
-                )
+            _require_roots_alone(folder)
     except OSError as error:
         raise FumehoodError(
             f"the state folder {state.path} cannot be made: {error.strerror}", "Choose another --state-dir."

@@ -3,6 +3,9 @@
 import os
 import sys
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import NO, YES
@@ -10,7 +13,12 @@ from fumehood.cli.invocation import Invocation, Parser
 from fumehood.enforce import host
 from fumehood.service.record_files import prepare_state_folder
 from fumehood.session.client.caller import Caller
-from fumehood.session.supervisor.canary_session import look_after_abandoned, run_canary_session
+from fumehood.session.supervisor.canary_session import (
+    folder_aside,
+    look_after_abandoned,
+    run_canary_session,
+    try_host_policy,
+)
 from fumehood.state.folder import StateFolder
 
 
@@ -25,16 +33,31 @@ def _backends_to_try(state: StateFolder) -> list[str]:
     return [backend for backend in host.BACKENDS if backend in backends]
 
 
-def _passes(state: StateFolder, caller: Caller, backend: str) -> bool:
-    failure = None
+def _succeeds(trial: Callable[[], None]) -> bool:
     try:
-        run_canary_session(state, caller, backend)
+        trial()
     except Exception as error:
-        failure = explain(error)
-        sys.stderr.write(failure.lines())
-    state.counters.note_canary(backend, (time.time(), not failure))
-    print(f"{backend}: the canary {'failed' if failure else 'passed'}", flush=True)
-    return not failure
+        sys.stderr.write(explain(error).lines())
+        return False
+    return True
+
+
+def _try_host_policy(state: StateFolder, caller: Caller, backend: str | None) -> None:
+    # With no back end nothing is started, and the state folder may be what is broken.
+    with folder_aside(state) if backend else nullcontext(state) as aside:
+        try_host_policy(aside, caller, backend)
+
+
+def _all_pass(state: StateFolder, caller: Caller, backends: list[str]) -> bool:
+    """The host's policy is tried on a back end that works without it, so that a failure is the policy's."""
+    working = [each for each in backends if _succeeds(partial(run_canary_session, state, caller, each))]
+    is_policy_sound = _succeeds(partial(_try_host_policy, state, caller, next(iter(working), None)))
+    state.counters.note_host_policy(is_broken=not is_policy_sound)
+    for backend in backends:
+        has_passed = is_policy_sound and backend in working
+        state.counters.note_canary(backend, (time.time(), has_passed))
+        print(f"{backend}: the canary {'passed' if has_passed else 'failed'}", flush=True)
+    return is_policy_sound and working == backends
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -58,10 +81,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         state.counters.note_canary(options.backend, None)
         return YES
     backends = _backends_to_try(state) if options.backend == "auto" else [options.backend]
-    outcomes = [_passes(state, caller, backend) for backend in backends]
+    have_passed = _all_pass(state, caller, backends)
     uncovered = look_after_abandoned(state)
     for session in uncovered:
         cause = f"the abandoned session {session} has processes, and its programs are not all attached"
         sys.stderr.write(FumehoodError(cause, f"End it with `fumehood stop {session}`.").lines())
     state.counters.measure_records()
-    return YES if all(outcomes) and not uncovered else NO
+    return YES if have_passed and not uncovered else NO

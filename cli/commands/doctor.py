@@ -16,9 +16,10 @@ from fumehood.enforce import host
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.events import GapEntry
 from fumehood.policy.model import RuleSource
+from fumehood.service.record_files import check_state_folder
 from fumehood.session.client.caller import Caller
 from fumehood.session.client.request import RunRequest
-from fumehood.session.supervisor.canary_session import run_trial
+from fumehood.session.supervisor.canary_session import run_trial, try_host_policy
 from fumehood.state.folder import StateFolder
 
 _TRIAL = (
@@ -81,7 +82,9 @@ def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
         state = StateFolder(os.path.realpath(f"{folder}/state"))
         command = ("/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root)
         rules = RuleSource(roots=(root,))
-        request = RunRequest(command, caller.user, state.path, rules, backend=backend, is_trial=True)
+        request = RunRequest(
+            command, caller.user, state.path, rules, backend=backend, is_trial=True, has_host_policy=False
+        )
         session, status = run_trial(request, caller)
         if status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
@@ -105,7 +108,13 @@ def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
             )
 
 
-def _examine(caller: Caller) -> _Findings:
+def _try_host_policy(caller: Caller, backend: str | None) -> None:
+    with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as folder:
+        os.chmod(folder, 0o755)
+        try_host_policy(StateFolder(os.path.realpath(f"{folder}/state")), caller, backend)
+
+
+def _examine(caller: Caller, state: StateFolder) -> _Findings:
     # The host is on trial, not the caller's folder.
     os.chdir("/")
     checks = _pass_stages(host.common_stages(MountTable.read()))
@@ -127,8 +136,13 @@ def _examine(caller: Caller) -> _Findings:
         name for name, each in backends.items() if any(stage["name"] == "trial" for stage in each["checks"])
     )
     chosen = next(loaded, None)
+    working = chosen if chosen and backends[chosen]["ok"] else None
+    # The trials above had neither, and each can stop every real session.
+    if checks[-1]["ok"]:
+        checks += _pass_stages([host.Stage("state-folder", lambda: check_state_folder(state))])
+        checks += _pass_stages([host.Stage("host-policy", lambda: _try_host_policy(caller, working))])
     return {
-        "ok": bool(chosen and backends[chosen]["ok"]),
+        "ok": bool(working) and all(check["ok"] for check in checks),
         "backend": chosen,
         "checks": checks,
         "backends": backends,
@@ -145,6 +159,8 @@ def _check_lines(checks: list[_Check]) -> Iterable[str]:
 def _verdict(report: _Report) -> str:
     if report["ok"]:
         return f"`fumehood run` uses {report['backend']}."
+    if failed := [check["name"] for check in report["checks"] if not check["ok"] and report["backend"]]:
+        return f"`fumehood run` fails until this is mended: {', '.join(failed)}."
     for name, backend in report["backends"].items():
         if backend["ok"]:
             return f"`fumehood run` would choose {report['backend']}, and fail. `--backend {name}` works."
@@ -173,7 +189,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         check: _Check = {"name": "privilege", "ok": False, "cause": error.cause, "fix": error.fix}
         findings, status = {"ok": False, "backend": None, "checks": [check], "backends": {}}, COULD_NOT_TELL
     else:
-        findings = _examine(invocation.caller)
+        findings = _examine(invocation.caller, invocation.state(options))
         status = YES if findings["ok"] else NO
     report: _Report = {"version": VERSION, "kernel": os.uname().release, **findings}
     if options.json:

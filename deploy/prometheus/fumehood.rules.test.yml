@@ -28,6 +28,9 @@ tests:
       - {series: 'up{job="fumehood", instance="failing"}', values: 1x20}
       - {series: 'fumehood_enforcement_up{job="fumehood", instance="failing", backend="bpf-lsm"}', values: 1x9 0x10}
       - {series: 'fumehood_canary_timestamp_seconds{job="fumehood", instance="failing", backend="bpf-lsm"}', values: 0+60x20}
+      - {series: 'fumehood_host_policy_broken{job="fumehood", instance="failing"}', values: 0x20}
+      - {series: 'fumehood_enforcement_up{job="fumehood", instance="typo", backend="bpf-lsm"}', values: 1x9 0x10}
+      - {series: 'fumehood_host_policy_broken{job="fumehood", instance="typo"}', values: 0x9 1x10}
       - {series: 'up{job="fumehood", instance="stale"}', values: 1x20}
       - {series: 'fumehood_canary_timestamp_seconds{job="fumehood", instance="stale", backend="bpf-lsm"}', values: 0x20}
       - {series: 'up{job="fumehood", instance="bare"}', values: 1x20}
@@ -42,6 +45,8 @@ tests:
             exp_annotations:
               summary: On failing, bpf-lsm failed its canary or lost its programs.
               runbook: &down docs/operations.md#fumehoodenforcementdown
+          - exp_labels: {job: fumehood, instance: typo, severity: critical, reason: host-policy}
+            exp_annotations: {summary: No session can start on typo under its /etc/fumehood/policy.toml., runbook: *down}
           - exp_labels: {job: fumehood, instance: stale, severity: critical, reason: stale-canary}
             exp_annotations: {summary: No canary has run on stale for over 15 minutes., runbook: *down}
           - exp_labels: {job: fumehood, instance: bare, severity: critical, reason: no-canary}
@@ -152,6 +157,20 @@ tests:
       - {alertname: FumehoodAbandonedSessions, eval_time: 5m, exp_alerts: *abandoned}
       - {alertname: FumehoodAbandonedSessions, eval_time: 34m, exp_alerts: *abandoned}
       - {alertname: FumehoodAbandonedSessions, eval_time: 35m, exp_alerts: []}
+
+  - name: a supervisor that is silent for longer than a big session's end takes
+    interval: 1m
+    input_series:
+      - {series: 'fumehood_event_lag_seconds{job="fumehood", instance="a", profile="ci"}', values: 0 60 120 0+60x6}
+    alert_rule_test:
+      - {alertname: FumehoodSupervisorStalled, eval_time: 6m, exp_alerts: []}
+      - alertname: FumehoodSupervisorStalled
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: fumehood, instance: a, profile: ci, severity: warning}
+            exp_annotations:
+              summary: A supervisor of ci on a has stopped recording.
+              runbook: docs/operations.md#fumehoodsupervisorstalled
 
   - name: an ask that is settled at once raises nothing
     interval: 1m

@@ -47,11 +47,19 @@ groups:
             - min_over_time(fumehood_sessions_ended_total{outcome="abandoned"}[10m])
 
       - alert: FumehoodEnforcementDown
-        expr: fumehood_enforcement_up == 0
+        expr: fumehood_enforcement_up == 0 unless on (job, instance) fumehood_host_policy_broken == 1
         for: 1m
         labels: {severity: critical, reason: failing}
         annotations:
           summary: "On {{ $labels.instance }}, {{ $labels.backend }} failed its canary or lost its programs."
+          runbook: docs/operations.md#fumehoodenforcementdown
+
+      - alert: FumehoodEnforcementDown
+        expr: fumehood_host_policy_broken == 1
+        for: 1m
+        labels: {severity: critical, reason: host-policy}
+        annotations:
+          summary: "No session can start on {{ $labels.instance }} under its /etc/fumehood/policy.toml."
           runbook: docs/operations.md#fumehoodenforcementdown
 
       # The latest of any back end: one that was used once and never again is no fault.
@@ -109,6 +117,15 @@ groups:
         annotations:
           summary: "A session of {{ $labels.profile }} on {{ $labels.instance }} lost its supervisor."
           runbook: docs/operations.md#fumehoodabandonedsessions
+
+      # Longer than settling a million files takes.
+      - alert: FumehoodSupervisorStalled
+        expr: fumehood_event_lag_seconds > 180
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A supervisor of {{ $labels.profile }} on {{ $labels.instance }} has stopped recording."
+          runbook: docs/operations.md#fumehoodsupervisorstalled
 
       # Sooner than the five minutes after which an ask is refused.
       - alert: FumehoodAsksWaiting

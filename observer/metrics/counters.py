@@ -18,6 +18,8 @@ _COPIES = ("totals.json", "totals.spare")
 _SUFFIX = ".counters"
 _STORE = ".store"
 _SET_ASIDE = ".damaged"
+# A file of its own, since an earlier version drops what it does not know from the totals.
+_POLICY_BROKEN = "host-policy.broken"
 
 
 class Reading(NamedTuple):
@@ -25,6 +27,7 @@ class Reading(NamedTuple):
     live: list[Published]  # each under its label
     damaged: int
     store_bytes: int = 0
+    is_host_policy_broken: bool = False
 
     def record_bytes(self) -> int:
         live = sum(each.gauges.get("record_bytes", 0) for each in self.live)
@@ -158,6 +161,13 @@ class CounterFolder:
                 totals.canaries[backend] = canary
             self._store(totals)
 
+    def note_host_policy(self, *, is_broken: bool) -> None:
+        path = f"{self._folder}/{_POLICY_BROKEN}"
+        if is_broken:
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o644))
+        elif os.path.lexists(path):
+            remove_file(path)
+
     def _store_size(self, name: str) -> int:
         try:
             return int(read_json(f"{self._folder}/{name}"))
@@ -218,5 +228,6 @@ class CounterFolder:
         for session, figures in unmerged.items():
             totals.add(figures)
             live.append(correct(session, figures)._replace(profile=totals.label(figures.profile)))
-        stores = (name for name in _names(self._folder) if name.endswith(_STORE))
-        return Reading(totals, live, damaged + len(damaged_copies), sum(map(self._store_size, stores)))
+        names = _names(self._folder)
+        store_bytes = sum(self._store_size(name) for name in names if name.endswith(_STORE))
+        return Reading(totals, live, damaged + len(damaged_copies), store_bytes, _POLICY_BROKEN in names)

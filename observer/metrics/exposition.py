@@ -114,11 +114,21 @@ class Series(Collector):
     def _enforcement(self) -> Iterator[Metric]:
         canaries = sorted(self._reading.totals.canaries.items())
         detached = {each.backend for each in self._reading.live if not each.attached}
+        is_broken = self._reading.is_host_policy_broken
+        up = {
+            backend: passed and backend not in detached and not is_broken for backend, (_, passed) in canaries
+        }
         yield _gauge(
             "enforcement_up",
-            "1 if the last canary passed and each live session's rules are attached.",
+            "1 if the last canary passed, sessions can start, and each live session's rules are attached.",
             ["backend"],
-            {(backend,): int(passed and backend not in detached) for backend, (_, passed) in canaries},
+            {(backend,): int(is_up) for backend, is_up in up.items()},
+        )
+        yield _gauge(
+            "host_policy_broken",
+            "1 if no session can start under the host's policy.",
+            [],
+            {(): int(is_broken)},
         )
         yield _gauge(
             "canary_timestamp_seconds",

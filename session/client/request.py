@@ -30,7 +30,8 @@ class RunRequest(NamedTuple):
     quiet: bool = False
     max_log: int = DEFAULT_CAP
     notify: str | None = None  # a shell command
-    is_trial: bool = False  # Fumehood's own: the host's policy does not apply, and nobody is told of it
+    is_trial: bool = False  # Fumehood's own: nothing is made for it in a home, and nobody is told of it
+    has_host_policy: bool = True  # a trial of the kernel goes without
 
     def to_json(self) -> dict[str, object]:
         return {**self._asdict(), "rules": self.rules.to_json()}

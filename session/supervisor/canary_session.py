@@ -4,22 +4,28 @@ import os
 import shutil
 import signal
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
-from fumehood.base.errors import FumehoodError
+from fumehood.base.errors import FumehoodError, explain
 from fumehood.linux.identity import Identity, named_user
 from fumehood.policy.model import RuleSource
-from fumehood.service.record_files import clearing_lock, naming_lock
+from fumehood.policy.sources.gather import HOST_POLICY
+from fumehood.protocol.control import Patience, await_message
+from fumehood.service.record_files import check_state_folder, clearing_lock, naming_lock
 from fumehood.service.teardown import is_enforced
 from fumehood.session.cleanup.reaper import reap
 from fumehood.session.client.caller import Caller
-from fumehood.session.client.request import RunRequest
+from fumehood.session.client.request import RunRequest, gather_rules
 from fumehood.session.client.runner import CommandRunner
 from fumehood.session.supervisor.launch import launch
 from fumehood.state.folder import StateFolder
 
 _COMMAND = ("/bin/sh", "-c", ":")
 _TIMEOUT_SECONDS = 60
+_PATIENCE = Patience(stopped=3, asleep=_TIMEOUT_SECONDS, on_disk=_TIMEOUT_SECONDS)
+_NO_KEY = "no-key-for-a-trial"
 _LOCK_NAME = ":canary"  # no session can be called so
 
 
@@ -48,26 +54,57 @@ def run_trial(request: RunRequest, caller: Caller) -> tuple[str, int]:
     return connection.session, outcome.status
 
 
-def _run_command(aside: StateFolder, caller: Caller, backend: str) -> int:
+@contextmanager
+def _trial(aside: StateFolder, caller: Caller, backend: str) -> Iterator[tuple[RunRequest, Caller]]:
     with tempfile.TemporaryDirectory(prefix="fumehood-canary-") as root, open(os.devnull, "r+b") as null:
         owner = _owner(caller)
         os.chown(root, owner.uid, owner.gid)
         rules = RuleSource(roots=(root,), timeout=_TIMEOUT_SECONDS)
         request = RunRequest(_COMMAND, owner, aside.path, rules, backend=backend, is_trial=True)
-        caller = caller._replace(
-            descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
-        )
-        return run_trial(request, caller)[1]
+        yield request, caller._replace(descriptors=dict.fromkeys(range(3), null.fileno()))
 
 
-def run_canary_session(state: StateFolder, caller: Caller, backend: str) -> None:
-    """Every session starts with a canary. This one has a state folder of its own, so it counts nowhere."""
+@contextmanager
+def folder_aside(state: StateFolder) -> Iterator[StateFolder]:
+    """A session in there counts nowhere."""
     aside = StateFolder(f"{state.path}/canary")
     with naming_lock(state, _LOCK_NAME):
         try:
-            status = _run_command(aside, caller, backend)
+            yield aside
         finally:
             _clear(aside)
+
+
+def try_host_policy(aside: StateFolder, caller: Caller, backend: str | None) -> None:
+    """Starts a session under it, and runs no command: it may forbid any. With no back end, only reads it."""
+    *of_host, _ = gather_rules(caller, RuleSource(), ()).rule_sources
+    if not (of_host and backend):
+        return
+    # Each user brings a key of their own.
+    keys = {each.variable: _NO_KEY for source in of_host for each in source.credentials}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        with _trial(aside, caller._replace(environment=caller.environment | keys), backend) as trial:
+            connection, supervisor, _ = launch(*trial)
+            connection.init.close()
+            os.close(connection.log)
+            with connection.supervisor.socket:
+                await_message(connection.supervisor, partial(connection.watch().check, _PATIENCE))
+            os.waitpid(supervisor or -1, 0)
+    except (FumehoodError, OSError) as failure:
+        error = explain(failure)
+        cause = f"no session can start under the host's policy {HOST_POLICY}: {error.cause}"
+        raise FumehoodError(cause.replace(f"{HOST_POLICY}: " * 2, f"{HOST_POLICY}: "), error.fix) from None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def run_canary_session(state: StateFolder, caller: Caller, backend: str) -> None:
+    """Every session starts with a canary."""
+    check_state_folder(state)
+    caller = caller._replace(environment={"PATH": os.defpath})
+    with folder_aside(state) as aside, _trial(aside, caller, backend) as (request, caller):
+        _, status = run_trial(request._replace(has_host_policy=False), caller)
     # Being told to stop says nothing about the host.
     if status - 128 in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         raise KeyboardInterrupt

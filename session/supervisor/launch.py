@@ -16,7 +16,8 @@ from fumehood.linux.forks import fork
 from fumehood.linux.mount_table import MountTable
 from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.observer.log.reader import LogReader
-from fumehood.policy.model import Policy
+from fumehood.policy.model import Policy, RuleSource
+from fumehood.policy.sources.gather import Gathered
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.control import Patience, SupervisorWatch
 from fumehood.service.record_files import naming_lock, prepare_state_folder
@@ -43,9 +44,7 @@ class Launched(NamedTuple):
 
 def launch(request: RunRequest, caller: Caller) -> Launched:
     """Returns with the job signals blocked, for `CommandRunner` to take over."""
-    sources, implied_preset = gather_rules(
-        caller, request.rules, request.policy_files, request.command, host=not request.is_trial
-    )
+    sources, implied_preset = _gather(request, caller)
     if implied_preset:
         say(f"fumehood: using the preset {implied_preset}; any --preset or --policy takes its place\n")
     os.umask(0o022)
@@ -67,11 +66,36 @@ def launch(request: RunRequest, caller: Caller) -> Launched:
             if request.snapshot:
                 plan = with_snapshot(plan)
         except (FumehoodError, OSError):
-            with suppress(FumehoodError, OSError):
-                prepare_state_folder(state)
-                state.counters.count_start_failure(request.profile)
+            _count_failure(request)
             raise
-        return _start(plan)
+        launched = _start(plan)
+        with suppress(OSError):
+            state.counters.note_host_policy(is_broken=False)
+        return launched
+
+
+def _gather(request: RunRequest, caller: Caller) -> Gathered:
+    try:
+        return gather_rules(
+            caller, request.rules, request.policy_files, request.command, host=request.has_host_policy
+        )
+    except FumehoodError:
+        # A user's own mistake is no news for the host's metrics.
+        try:
+            gather_rules(caller, RuleSource(), (), host=request.has_host_policy)
+        except FumehoodError:
+            _count_failure(request, blames_host_policy=True)
+        raise
+
+
+def _count_failure(request: RunRequest, *, blames_host_policy: bool = False) -> None:
+    state = StateFolder(request.state_folder)
+    os.umask(0o022)
+    with suppress(FumehoodError, OSError):
+        prepare_state_folder(state)
+        state.counters.count_start_failure(request.profile)
+        if blames_host_policy:
+            state.counters.note_host_policy(is_broken=True)
 
 
 def _start(plan: SessionPlan) -> Launched:

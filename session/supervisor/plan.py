@@ -63,7 +63,7 @@ def make_plan(
             return resolver.resolve(sources, records, scratch, audit=request.audit)
 
     rules, matches, gaps = resolve()
-    if rules.policy.presets and _provision(rules.policy, caller, owner):
+    if rules.policy.presets and not request.is_trial and _provision(rules.policy, caller, owner):
         rules, matches, gaps = resolve()
     _check_gateways(rules.policy, caller)
     ring_size = _ring_size(caller)
