@@ -25,11 +25,22 @@ from tests.lifecycle.watch import (
     succeed,
 )
 from tests.machine import FUMEHOOD, GUEST, PATIENCE
+from tests.upgrades.installation import CURRENT, Installation
 from tests.wrapper.accounts import Accounts
 
 pytestmark = pytest.mark.user("nobody")
 
 STUBBORN = "trap '' TERM; setsid sleep 3000 >/dev/null 2>&1 & echo; exec sleep 3000"
+# Stands in for a million files: the end takes until the test says so.
+SLOW_END = """
+import os, time
+from fumehood.observer.live.recorder import Recorder
+def close(self, close=Recorder.close, **outcome):
+    while not os.path.exists({go!r}):
+        time.sleep(0.05)
+    return close(self, **outcome)
+Recorder.close = close
+"""
 
 
 @contextmanager
@@ -163,6 +174,24 @@ def test_stop_spares_a_frozen_supervisor_and_rm_does_not(lab):
     doomed.assert_gone()
     assert closed_record(lab, spared)["ended_by"] == "stop"
     assert_explained(lab.fumehood("show", doomed.id), 2, "no session")
+
+
+@pytest.mark.native
+def test_a_slow_end_is_waited_for(lab):
+    slow = Installation(lab.top / "installation", CURRENT, SLOW_END.format(go=str(lab.top / "go")))
+    client = lab.launch(slow.run_line(lab, "touch made; echo; exec sleep 3000"))
+    read_line(client.stdout)
+    held = Held.only(lab)
+    stop = lab.launch([FUMEHOOD, "stop", held.id])
+    try:
+        assert "is closing the record" in read_line(stop.stderr)
+        client.terminate()
+        assert "signal again" in read_line(client.stderr)
+    finally:
+        (lab.top / "go").touch()
+    assert (stop.wait(PATIENCE), client.wait(PATIENCE)) == (0, 128 + signal.SIGTERM)
+    assert "made" in client.stderr.read()
+    assert closed_record(lab, held)["ended_by"] == "stop"
 
 
 @pytest.mark.native

@@ -22,7 +22,6 @@ from tests.formats import assert_kept
 from tests.machine import FUMEHOOD
 from tests.unit.records import EVENTS, FIXTURES, LOG, SEAL, call, show, verify, written
 from tests.unit.test_replay import _WITHOUT_LINUX
-from tests.upgrades.test_frozen_records import assert_kept
 
 pytestmark = [pytest.mark.native, pytest.mark.filterwarnings("ignore:Duplicate name")]
 
