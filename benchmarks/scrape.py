@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from benchmarks.rounds import SECONDS, Result, interleaved
 from benchmarks.workbench import BenchmarkError, Workbench
-from fumehood.observer.metrics.counter_files import MAX_PROFILES, Published
+from fumehood.observer.metrics.counter_files import MAX_PROFILES, SessionMetrics
 from fumehood.state.folder import StateFolder
 
 TARGET_SECONDS = 0.1
@@ -30,7 +30,7 @@ def _add_ended(bench: Workbench, sessions: int) -> None:
     for number in range(sessions - 1):
         clone = os.urandom(len(record.name) // 2).hex()
         shutil.copytree(record, record.with_name(clone))
-        counters.merge(clone, Published(f"p{number % _PROFILES}", "", counts, {}))
+        counters.merge(clone, SessionMetrics(f"p{number % _PROFILES}", "", counts, {}))
     os.sync()
 
 

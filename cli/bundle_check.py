@@ -11,7 +11,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.text import portable
 from fumehood.base.version import VERSION
 from fumehood.cli.bundle_contents import DERIVED, derive, facts_of, record_in, select_contents
-from fumehood.cli.record_contents import Work, member_for, read_work
+from fumehood.cli.record_contents import RecordedChanges, member_for, read_changes
 from fumehood.observer.log.bundle_members import BundleMembers, Manifest
 from fumehood.observer.log.bundle_writer import CONTENT_FOLDER, LOG, MANIFEST
 from fumehood.observer.log.chain_block import Fault
@@ -41,16 +41,18 @@ def spoilt_by(fault: Fault, bundle: BundleMembers) -> Finding:
     return _finding(bundle, (), None)._replace(fault=fault)
 
 
-def _work_in(bundle: BundleMembers) -> Work:
+def _changes_in(bundle: BundleMembers) -> RecordedChanges:
     with bundle.open_log() as log:
-        return read_work(record_in(bundle, log))
+        return read_changes(record_in(bundle, log))
 
 
 def _sound_contents(bundle: BundleMembers) -> set[str]:
     """The log names each by its digest, so these can be checked whoever packed them."""
     if any(name.startswith(f"{CONTENT_FOLDER}/") for name in bundle.members):
         with suppress(FumehoodError):
-            named = {member_for(digest) for each in _work_in(bundle).transitions for digest in each.digests()}
+            named = {
+                member_for(digest) for each in _changes_in(bundle).transitions for digest in each.digests()
+            }
             return {name for name in named if name in bundle and member_for(bundle.measure(name)[1]) == name}
     return set()
 
@@ -92,7 +94,7 @@ def check_members(bundle: BundleMembers) -> Finding:
     manifest = bundle.manifest
     if manifest is None or not is_of_this_version(bundle):
         return _finding(bundle, _sound_contents(bundle), _other_maker(manifest))
-    work = _work_in(bundle)
+    work = _changes_in(bundle)
     selection, derived = select_contents(work), derive(bundle, work.receipt)
     differing = [
         name

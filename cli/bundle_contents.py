@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 from fumehood.base.text import json_text
 from fumehood.base.version import VERSION
 from fumehood.cli.record import Record
-from fumehood.cli.record_contents import Work, member_for
+from fumehood.cli.record_contents import RecordedChanges, member_for
 from fumehood.cli.report.page import report_of
 from fumehood.observer.log.bundle_members import BundleMembers, Manifest
 from fumehood.observer.log.bundle_writer import LOG, BundleFacts
@@ -35,7 +35,7 @@ def _is_carried(path: str) -> bool:
     return ".git" not in path.split("/") or runs_later(path) == "git hook"
 
 
-def select_contents(work: Work) -> Selection:
+def select_contents(work: RecordedChanges) -> Selection:
     """Those that `diff` and the report need. From a bundle, it selects the same as `export` did."""
     digests: dict[str, str] = {}
     left_out: dict[str, str] = {}
@@ -93,7 +93,9 @@ def derive(bundle: BundleMembers, receipt: Receipt) -> dict[str, bytes]:
 class Draft(BundleMembers):
     """A bundle that is about to be written. Each content is read in its turn, so only one is in memory."""
 
-    def __init__(self, name: str, open_log: Callable[[], BinaryIO], work: Work, stated: str | None) -> None:
+    def __init__(
+        self, name: str, open_log: Callable[[], BinaryIO], work: RecordedChanges, stated: str | None
+    ) -> None:
         self.name, self._open_log, self._contents = name, open_log, work.contents
         selection = select_contents(work)
         self._digests = selection.digests

@@ -23,7 +23,7 @@ COMMANDS = {
     "context": "print a session's rules as a block for a prompt",
     "ls": "list the sessions",
     "inspect": "show one session's rules, processes and ports",
-    "asks": "list and settle what waits for a person",
+    "asks": "list and decide what waits for a person",
     "grant": "widen the rules of a live session",
     "hook": "in a session: handle an agent's hook",
     "mcp": "in a session: serve its policy and record to the agent",

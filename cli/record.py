@@ -25,7 +25,7 @@ class Record(NamedTuple):
     bundle: "BundleMembers | None" = None
 
 
-class Source(NamedTuple):
+class UnreadRecord(NamedTuple):
     """A record whose log has not been read yet."""
 
     file: BinaryIO
@@ -71,7 +71,7 @@ def open_path(path: str) -> Iterator[Record]:
 
 
 @contextmanager
-def open_source(path: str) -> Iterator[Source]:
+def open_source(path: str) -> Iterator[UnreadRecord]:
     """A log that lies in a state folder may have a live supervisor."""
     folder, name = os.path.split(os.path.realpath(path))
     state, session = StateFolder(os.path.dirname(os.path.dirname(folder))), os.path.basename(folder)
@@ -89,14 +89,14 @@ def open_source(path: str) -> Iterator[Source]:
         except OSError as error:
             raise unreadable(path, error) from None
         if not is_bundle:
-            yield Source(file, was_supervised, is_supervised, None, summary.state if summary else None)
+            yield UnreadRecord(file, was_supervised, is_supervised, None, summary.state if summary else None)
             return
         from fumehood.observer.log.bundle_reader import Bundle
 
         bundle = Bundle(file if file.seekable() else stack.enter_context(_spooled(file, path)), path)
         stated = bundle.manifest.state if bundle.manifest else None
         log = stack.enter_context(bundle.open_log())
-        yield Source(log, False, lambda: False, bundle, stated)
+        yield UnreadRecord(log, False, lambda: False, bundle, stated)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from fumehood.snapshot.store import MAX_FILE, Store, digest_of
 from fumehood.state.folder import StateFolder
 
 
-class Work(NamedTuple):
+class RecordedChanges(NamedTuple):
     receipt: Receipt
     transitions: list[Transition]  # in the roots
     contents: Contents
@@ -71,10 +71,10 @@ def contents_of(record: Record) -> Contents:
     return read
 
 
-def read_work(record: Record) -> Work:
+def read_changes(record: Record) -> RecordedChanges:
     transitions: list[Transition] = []
     receipt = fold_receipt(record.log, is_supervised=record.is_supervised, transitions=transitions)
     inside, elsewhere, roots = list[Transition](), list[Transition](), set(receipt["roots"])
     for each in transitions:
         (elsewhere if roots.isdisjoint(lineage(each.path)) else inside).append(each)
-    return Work(receipt, inside, contents_of(record), elsewhere)
+    return RecordedChanges(receipt, inside, contents_of(record), elsewhere)

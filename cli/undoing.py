@@ -14,7 +14,7 @@ from fumehood.base.text import printable
 from fumehood.cli.commands.diff import recorded_path
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import open_path
-from fumehood.cli.record_contents import Work, read_work
+from fumehood.cli.record_contents import RecordedChanges, read_changes
 from fumehood.linux.identity import file_rights_of, named_user
 from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.snapshot.store import Store
@@ -27,7 +27,7 @@ _MOST_LINES = 100
 
 
 class Subject(NamedTuple):
-    record: Work
+    record: RecordedChanges
     request: UndoRequest
     store: Store
 
@@ -50,7 +50,7 @@ def _live_in(state: StateFolder, roots: list[str]) -> Iterator[str]:
                 yield session
 
 
-def _request(record: Work, options: argparse.Namespace, command: str) -> UndoRequest:
+def _request(record: RecordedChanges, options: argparse.Namespace, command: str) -> UndoRequest:
     session, roots = record.receipt["session"], record.receipt["roots"]
     # With agents in several worktrees, the latest session is often another's.
     if options.session == "last" and not is_in_any(roots):
@@ -80,7 +80,7 @@ def subject_of(invocation: Invocation, options: argparse.Namespace) -> Iterator[
     # Never a log from elsewhere: it could name any path.
     summary = invocation.find(state, options.session)
     with open_path(state.log(summary.session)) as opened:
-        record = read_work(opened)
+        record = read_changes(opened)
     request = _request(record, options, invocation.arguments[0])
     for other in _live_in(state, request.roots):
         print(f"fumehood: session {other} is live in the same root, and may write there", file=sys.stderr)

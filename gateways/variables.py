@@ -1,4 +1,4 @@
-"""The variables that lead a session's programs to its gateways. None drops one."""
+"""The environment variables that lead a session's programs to its gateways. A value of None unsets one."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""A fork has all that its parent knew. This takes a secret out of the calling process."""
+"""Erases a secret from this process's memory, which as a fork is a copy of its parent's."""
 
 import ctypes
 

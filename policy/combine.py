@@ -1,4 +1,4 @@
-"""Adds up the rules of all sources to one policy. What it must know of a disk, it asks a Host."""
+"""Adds up the rules of all sources to one policy. What it must know of a disk, it asks a HostView."""
 
 import posixpath
 import re
@@ -16,7 +16,7 @@ MAX_GLOB_DEPTH = 80
 _OTHER_TOOLS_WILDCARDS = r"\?|\[(?!\*\])[^/]+\]|\{[^/]*,[^/]*\}"
 
 
-class Host:
+class HostView:
     """As it stands, it looks at no disk: each path is what it seems, and is there."""
 
     environment: Mapping[str, str] = {}
@@ -59,7 +59,7 @@ def check_size(count: int) -> None:
 
 
 class _Combination:
-    def __init__(self, sources: Sequence[RuleSource], host: Host, defaults: Policy) -> None:
+    def __init__(self, sources: Sequence[RuleSource], host: HostView, defaults: Policy) -> None:
         self._sources = sources
         self._host = host
         self._defaults = defaults
@@ -242,7 +242,7 @@ def _check_wildcards(spelling: str, names: list[str], depth: int) -> None:
         )
 
 
-def combine(sources: Sequence[RuleSource], host: Host, defaults: Policy) -> tuple[Policy, list[Gap]]:
+def combine(sources: Sequence[RuleSource], host: HostView, defaults: Policy) -> tuple[Policy, list[Gap]]:
     """`defaults` brings the home and current folders, and what the default policy means on the host."""
     check_size(sum(1 for source in sources for _ in source.entries()))
     combination = _Combination(sources, host, defaults)

@@ -165,6 +165,7 @@ class Scratch(NamedTuple):
 
     @property
     def policy_info(self) -> str:
+        # The name is 0.1.0's, whose sessions and clients may still run.
         return f"{self.folder}/briefing.json"
 
     @property

@@ -56,7 +56,7 @@ class CommonRules(Frozen):
         about="Writable, but no workspace: caches, an agent's own state.",
         example=["~/.cache/pip"],
         flag="--allow-write PATH",
-        help="writable, but no workspace: a cache, an agent's own state",
+        help="also let the session write there, as in a cache; not snapshotted",
         grants="write",
     )
     deny_write: tuple[str, ...] = row(
@@ -65,7 +65,7 @@ class CommonRules(Frozen):
         about="Paths or globs that cannot be changed or made.",
         example=[":roots/.git/hooks"],
         flag="--deny-write GLOB",
-        help="not writable, even in a root; :roots/ stands for each root",
+        help="refuse writes there, even in a root; :roots/ stands for each root",
     )
     deny_read: tuple[str, ...] = row(
         kinds.GLOBS,
@@ -73,7 +73,7 @@ class CommonRules(Frozen):
         about="Paths or globs that cannot be read, nor used otherwise.",
         example=[":roots/**/.env"],
         flag="--deny-read GLOB",
-        help="hidden: neither readable nor writable",
+        help="hide these files: refuse both reads and writes",
     )
     private_tmp: bool = row(
         kinds.OFF,
@@ -81,7 +81,7 @@ class CommonRules(Frozen):
         about="Gives the session its own /tmp and runtime folder.",
         example=True,
         flag="--private-tmp",
-        help="its own /tmp and runtime folder",
+        help="give the session its own /tmp and runtime folder",
     )
 
     allow_sockets: tuple[str, ...] = row(
@@ -90,7 +90,7 @@ class CommonRules(Frozen):
         about="Sockets that it may connect to.",
         example=["/run/postgresql"],
         flag="--allow-socket PATH",
-        help="a Unix socket, or a folder of them, that may be reached",
+        help="allow connects to this Unix socket, or to those in this folder",
         grants="connect",
     )
     deny_sockets: tuple[str, ...] = row(
@@ -99,7 +99,7 @@ class CommonRules(Frozen):
         about="Sockets that it may not connect to.",
         example=[":roots/admin.sock"],
         flag="--deny-socket PATH",
-        help="one that may not, whatever else allows it",
+        help="refuse connects to this socket, whatever else allows them",
     )
 
     deny_exec: tuple[str, ...] = row(
@@ -108,7 +108,7 @@ class CommonRules(Frozen):
         about="Programs that may not run.",
         example=["terraform"],
         flag="--deny-exec PROGRAM",
-        help="may not run: a path, a folder, or a name on PATH",
+        help="refuse to run it; give a path, a folder, or a name on PATH",
     )
     only_exec: tuple[str, ...] = row(
         kinds.PROGRAMS,
@@ -116,7 +116,7 @@ class CommonRules(Frozen):
         about="The only programs that may run.",
         example=["/usr/bin"],
         flag="--only-exec PROGRAM",
-        help="only these may run",
+        help="refuse to run any program that is not listed so",
         grants="exec",
     )
     deny_commands: tuple[str, ...] = row(
@@ -125,7 +125,7 @@ class CommonRules(Frozen):
         about="Commands that may not run: a program and its first words.",
         example=["git push"],
         flag="--deny-command WORDS",
-        help='a guard rail on arguments, such as "git push"',
+        help='refuse a command with these words, such as "git push"; a guard rail',
         shown=("commands", "deny  deny-command {}"),
     )
     ask_commands: tuple[str, ...] = row(
@@ -134,7 +134,7 @@ class CommonRules(Frozen):
         about="Commands that wait for a person's approval.",
         example=["npm publish"],
         flag="--ask-command WORDS",
-        help="one that waits for `fumehood asks approve`",
+        help="hold such a command until `fumehood asks approve`",
         shown=("commands", "ask   ask-command {}"),
     )
 
@@ -144,7 +144,7 @@ class CommonRules(Frozen):
         about="The only hosts that it may reach.",
         example=["pypi.org", "127.0.0.1:5432"],
         flag="--only-host HOST[:PORT]",
-        help="only these may be reached, names by way of a proxy",
+        help="refuse connects to any other host; names go through a proxy",
         shown=("network", "allow only-host {}"),
     )
     network_enabled: bool = row(
@@ -153,7 +153,7 @@ class CommonRules(Frozen):
         about="If false, it reaches no host but those listed.",
         example=False,
         flag="--no-network",
-        help="no IP traffic but to the session's own listeners",
+        help="refuse all IP traffic, except to the session's own listeners",
         shown=("network", _network_line),
     )
     credentials: tuple[Credential, ...] = row(
@@ -176,7 +176,7 @@ class CommonRules(Frozen):
         about="The engine's Unix socket.",
         example="/var/run/docker.sock",
         flag="--docker SOCKET",
-        help="a gateway to that engine, which judges each call",
+        help="let the session use this Docker engine, through a gateway that judges each call",
         shown=("network", _docker_line),
     )
     allow_buildkit: bool = row(
@@ -192,7 +192,7 @@ class CommonRules(Frozen):
         about="Drops variables that look like secrets.",
         example=True,
         flag="--scrub-env",
-        help="drop secret-shaped variables",
+        help="drop the environment variables that look like secrets",
         shown=("env", _scrub_line),
         told=lambda _: "Secret-shaped environment variables have been removed.",
     )
@@ -202,7 +202,7 @@ class CommonRules(Frozen):
         about="Variables that scrub leaves alone.",
         example=["NPM_TOKEN"],
         flag="--keep-env NAME",
-        help="a variable that --scrub-env leaves",
+        help="keep this variable despite --scrub-env",
     )
     env_defaults: Mapping[str, str] = row(
         kinds.PAIRS,
@@ -238,7 +238,7 @@ class CommonRules(Frozen):
         about="An ask with no answer after this long is refused.",
         example="5m",
         flag="--ask-timeout D",
-        help="no answer within this is a refusal; default: 5m",
+        help="refuse an ask that gets no answer in this time; default: 5m",
         shown=("limits", "ask-timeout {:.15g} s"),
     )
 
@@ -248,7 +248,7 @@ class CommonRules(Frozen):
         about="Tells it that it was refused, but no path or rule.",
         example=True,
         flag="--coarse-feedback",
-        help="tell the agent that it was refused, but no path or rule",
+        help="tell the agent that it was refused, without naming the path or rule",
     )
 
     @property

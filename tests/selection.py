@@ -29,16 +29,16 @@ QUICK = (
     "guards/test_mutants.py",
     "host/test_choice.py::test_doctor_and_auto_agree",
     "install/test_demo.py::test_it_ends_on_a_receipt_and_leaves_nothing",
-    "lifecycle/test_floor_plan.py::test_the_owner_sees_the_tree_its_figures_and_who_holds_the_port",
+    "lifecycle/test_inspect.py::test_the_owner_sees_the_tree_its_figures_and_who_holds_the_port",
     "lifecycle/test_keep.py::test_the_owner_joins_and_stops_a_kept_session_without_root",
     "lifecycle/test_metrics.py::test_the_sums_equal_the_receipts_and_anyone_may_read_them",
     "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
     "operations/test_exporter.py::test_it_serves_on_loopback_what_the_command_prints_also_after_a_restart",
     "operations/test_otlp.py::test_a_real_session_arrives_as_its_receipt_tells_it",
     "operations/test_prune.py::test_the_oldest_ended_records_go_and_no_live_one",
-    "people/test_channel.py::test_the_agent_hears_of_its_denials_and_the_receipt_groups_by_call",
-    "people/test_command_rules.py::test_a_person_decides_before_it_runs",
-    "people/test_grants.py::test_a_grant_is_the_authority_for_what_follows",
+    "approvals/test_channel.py::test_the_agent_hears_of_its_denials_and_the_receipt_groups_by_call",
+    "approvals/test_command_rules.py::test_a_person_decides_before_it_runs",
+    "approvals/test_grants.py::test_a_grant_is_the_authority_for_what_follows",
     "policy/test_commands.py",
     "policy/test_learn_from_audit.py::test_a_learnt_policy_lets_the_run_through_and_little_else",
     "records/test_evidence.py::test_a_record_travels_and_tampering_shows",
@@ -49,9 +49,9 @@ QUICK = (
     "upgrades/test_frozen_records.py::test_the_json_has_the_same_values",
     "upgrades/test_late_imports.py::test_a_session_needs_no_installation_once_it_has_started",
     "upgrades/test_release_sessions.py::test_its_sessions_stay_confined_and_recorded",
-    "wrapper/test_statuses.py",
-    "wrapper/test_sudo.py::test_the_command_is_the_callers",
-    "wrapper/test_terminal.py::test_keys_resize_and_job_control",
+    "client/test_statuses.py",
+    "client/test_sudo.py::test_the_command_is_the_callers",
+    "client/test_terminal.py::test_keys_resize_and_job_control",
 )
 # These need a virtual machine.
 FOLDERS_NOT_IN_QUICK = ("vagrant", "witness")
@@ -81,7 +81,7 @@ _FEATURES = (
     "lifecycle/test_leftovers.py::test_a_timeout_kills_a_command_that_ignores_it",
     "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
     "records/test_undo_refs.py::test_objects_that_stay_outside_the_roots_do_not_count",
-    "wrapper/test_statuses.py::test_the_commands_own_unless_fail_on_applies",
+    "client/test_statuses.py::test_the_commands_own_unless_fail_on_applies",
 )
 # By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
 IN_GUESTS = {
@@ -99,13 +99,13 @@ SLOW_IN_GUESTS = (
     "conformance/test_record.py::test_each_exec_is_there_with_its_parent_and_status",
     "lifecycle/test_enforcement_up.py",
     "lifecycle/test_kills.py::test_a_kill_of_the_supervisor_at_a_few_points",
-    "people/test_channel.py::test_it_takes_only_its_list_of_calls_and_only_from_its_own_session",
-    "people/test_channel.py::test_it_answers_in_the_version_that_it_is_called_in",
-    "people/test_command_rules.py::test_a_denied_command_never_runs_however_it_is_spelt",
+    "approvals/test_channel.py::test_it_takes_only_its_list_of_calls_and_only_from_its_own_session",
+    "approvals/test_channel.py::test_it_answers_in_the_version_that_it_is_called_in",
+    "approvals/test_command_rules.py::test_a_denied_command_never_runs_however_it_is_spelt",
     "policy",
     "records/test_formats.py",
     "records/test_snapshots.py",
-    "wrapper/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
+    "client/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
 )
 
 

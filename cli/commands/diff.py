@@ -12,7 +12,7 @@ from fumehood.base.status import COULD_NOT_TELL, YES
 from fumehood.base.text import counted, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import add_record, open_record
-from fumehood.cli.record_contents import Work, read_work
+from fumehood.cli.record_contents import RecordedChanges, read_changes
 from fumehood.observer.log.chain_watch import ALTERED, UNVERIFIABLE
 from fumehood.snapshot.edits import Edit, edits_of
 from fumehood.snapshot.patch import patch_of
@@ -28,7 +28,7 @@ def recorded_path(spelling: str, roots: list[str], start: str) -> str:
     return posixpath.normpath(posixpath.join(folder, spelling))
 
 
-def _choose_root(work: Work, named: str | None, paths: list[str]) -> str:
+def _choose_root(work: RecordedChanges, named: str | None, paths: list[str]) -> str:
     roots = work.receipt["roots"]
     if named:
         spellings = (named.rstrip("/") or "/", os.path.realpath(named))
@@ -65,7 +65,7 @@ def _show(pieces: Iterable[bytes]) -> None:
         print(f"\x1b[{colour}m{text}\x1b[m" if colour else text)
 
 
-def _hints(work: Work, root: str) -> Iterator[str]:
+def _hints(work: RecordedChanges, root: str) -> Iterator[str]:
     yield from (gap["text"] for gap in work.receipt["gaps"] if gap["code"] in (ALTERED, UNVERIFIABLE))
     tops = [each for each in (root, *ancestors(root)) if os.path.lexists(f"{each}/.git")]
     # Git reads a patch's paths from the top of its repository, and passes over the rest in silence.
@@ -81,7 +81,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options = parser.parse_intermixed_args(invocation.arguments[1:])
     notes = []
     with open_record(invocation, options) as record:
-        work = read_work(record)
+        work = read_changes(record)
         work.require_snapshot()
         root = _choose_root(work, options.root, options.paths)
         paths = [recorded_path(each, [root], root) for each in options.paths] or [root]

@@ -14,8 +14,8 @@ from fumehood.base.text import counted, printable
 from fumehood.cli.bundle_contents import LIVE, Draft
 from fumehood.cli.bundle_file import bundle_file
 from fumehood.cli.invocation import Invocation, Parser, not_empty
-from fumehood.cli.record import Record, Source, add_record, locate, open_source
-from fumehood.cli.record_contents import read_work
+from fumehood.cli.record import Record, UnreadRecord, add_record, locate, open_source
+from fumehood.cli.record_contents import read_changes
 from fumehood.observer.log.bundle_writer import BundleFacts, write_bundle
 from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import SEAL_START
@@ -29,7 +29,7 @@ _MOST_NAMED = 10
 
 
 @contextmanager
-def _still_copy(source: Source, name: str) -> Iterator[BinaryIO]:
+def _still_copy(source: UnreadRecord, name: str) -> Iterator[BinaryIO]:
     """All members must tell of the same events, so a live log is taken once, up to its last seal."""
     with tempfile.TemporaryFile() as copy:
         sealed = 0
@@ -58,7 +58,7 @@ def _refuse_to_replace_record(output: str, path: str, state_folder: str) -> None
         )
 
 
-def _examine(source: Source, copy: BinaryIO, path: str) -> tuple[str | None, str | None]:
+def _examine(source: UnreadRecord, copy: BinaryIO, path: str) -> tuple[str | None, str | None]:
     """The session's state, and the chain's first fault."""
     with _again(copy) as log:
         chain = Chain(LogLines(log, path))
@@ -83,7 +83,7 @@ def _export_bundle(path: str, target: str, invocation: Invocation) -> list[str]:
     with open_source(path) as source, _still_copy(source, path) as copy:
         state, fault = _examine(source, copy, path)
         with _again(copy) as log:
-            work = read_work(Record(LogReader(log, path), state in LIVE, bundle=source.bundle))
+            work = read_changes(Record(LogReader(log, path), state in LIVE, bundle=source.bundle))
         draft = Draft(path, partial(_again, copy), work, state)
         with bundle_file(target, invocation) as output:
             write_bundle(output, draft.facts, draft)

@@ -32,8 +32,16 @@ def _absolute(field: str, spelling: str, anchors: Anchors) -> list[str]:
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_session()
     for field in GRANTABLE:
-        flag, metavar = ROWS[field].flag, ROWS[field].metavar
-        parser.add_argument(flag, dest=field, metavar=metavar, type=not_empty, action="append", default=[])
+        row = ROWS[field]
+        parser.add_argument(
+            row.flag,
+            dest=field,
+            metavar=row.metavar,
+            help=row.help,
+            type=not_empty,
+            action="append",
+            default=[],
+        )
     options = invocation.parse(parser)
     if not any(getattr(options, field) for field in GRANTABLE):
         parser.error(f"nothing to grant: give {', '.join(ROWS[field].flag for field in GRANTABLE)}")

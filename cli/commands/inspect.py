@@ -81,7 +81,7 @@ def _fault_of_supervisor(state: StateFolder, session: str) -> Literal["stopped",
     return "silent" if overdue_ms(state, session) > _LONGEST_DELAY_MS and not watch.is_running else None
 
 
-def _floor_plan(state: StateFolder, summary: Summary) -> _Report:
+def _report_of(state: StateFolder, summary: Summary) -> _Report:
     receipt = read_receipt(state.log(summary.session))
     manifest = state.manifest(summary.session)
     cgroup = cgroup_in(manifest)
@@ -148,35 +148,34 @@ def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
     yield "the default policy"
 
 
-def _text(plan: _Report) -> str:
-    name = f" ({plan['name']})" if plan["name"] else ""
-    supervisor = f", supervisor pid {plan['supervisor_pid']}" if plan["supervisor_pid"] else ""
-    fault = plan["supervisor_fault"]
+def _text(report: _Report) -> str:
+    name = f" ({report['name']})" if report["name"] else ""
+    supervisor = f", supervisor pid {report['supervisor_pid']}" if report["supervisor_pid"] else ""
+    fault = report["supervisor_fault"]
     sections: dict[str, Iterable[str]] = {
         "warning": [f"the supervisor is {fault}: the rules hold, but the record is behind"] if fault else [],
-        "roots": plan["roots"],
-        "rules": _rule_lines(plan["policy"]),
-        "granted": (each["rule"] for each in plan["grants"]),
+        "roots": report["roots"],
+        "rules": _rule_lines(report["policy"]),
+        "granted": (each["rule"] for each in report["grants"]),
         "waiting": (
-            f"ask {ask['id']}, since {ask['asked_at'][11:19]} UTC: {ask['what']}" for ask in plan["asks"]
+            f"ask {ask['id']}, since {ask['asked_at'][11:19]} UTC: {ask['what']}" for ask in report["asks"]
         ),
-        "gaps": (f"{gap['code']}: {gap['text']}" for gap in plan["gaps"]),
-        "processes": list(_tree(plan["processes"])) or ["none"],
+        "gaps": (f"{gap['code']}: {gap['text']}" for gap in report["gaps"]),
+        "processes": list(_tree(report["processes"])) or ["none"],
         "listening": (
             "{address} port {port}/{protocol}, pid ".format(**each) + ", ".join(map(str, each["pids"]))
-            for each in plan["listening"]
+            for each in report["listening"]
         ),
         "docker": (
             f"container {each['id'][:12]} {each['name'] or ''} ({each['image']})"
-            for each in plan["containers"]
+            for each in report["containers"]
         ),
-        "log": [plan["log"]],
-        "stop": [f"would {plan['would']['stop']}"],
-        "reap": [f"would {plan['would']['reap']}"],
+        "log": [report["log"]],
+        "stop": [f"would {report['would']['stop']}"],
+        "reap": [f"would {report['would']['reap']}"],
     }
-    headline = (
-        f"session {plan['session']}{name} of {plan['user']}: {plan['state']} [{plan['backend']}]{supervisor}"
-    )
+    which = f"session {report['session']}{name} of {report['user']}"
+    headline = f"{which}: {report['state']} [{report['backend']}]{supervisor}"
     return f"{printable(headline)}\n" + "".join(map(section, sections, sections.values()))
 
 
@@ -185,9 +184,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_json()
     options = invocation.parse(parser)
     state = invocation.state(options)
-    plan = _floor_plan(state, invocation.find(state, options.session))
+    report = _report_of(state, invocation.find(state, options.session))
     if options.json:
-        print_json(plan)
+        print_json(report)
     else:
-        print(_text(plan), end="")
+        print(_text(report), end="")
     return YES

@@ -78,15 +78,38 @@ def _add_arguments(parser: Parser) -> None:
         "--audit", action="store_true", help="refuse only tampering, and record what the rules would refuse"
     )
     option("--snapshot", action="store_true", help="keep the roots' content, for `diff` and `undo`")
-    option("--notify", type=not_empty, metavar="SCRIPT", help="run for each ask; default: $FUMEHOOD_NOTIFY")
+    option(
+        "--notify",
+        type=not_empty,
+        metavar="SCRIPT",
+        help="run this shell command for each ask; default: $FUMEHOOD_NOTIFY",
+    )
     option("--name", type=_name, help="a name to use in place of the id")
     option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
-    option("--label", type=_label, action="append", default=[], metavar="K=V", help="kept in the record")
+    option(
+        "--label",
+        type=_label,
+        action="append",
+        default=[],
+        metavar="K=V",
+        help="a label to keep in the record",
+    )
     option("--user", type=not_empty, help="run as this user; the environment stays the caller's")
-    option("--backend", choices=("auto", "bpf-lsm", "namespace"), default="auto")
+    option(
+        "--backend",
+        choices=("auto", "bpf-lsm", "namespace"),
+        default="auto",
+        help="what enforces the rules; auto prefers bpf-lsm",
+    )
     option("--keep", action="store_true", help="leave background processes running, until `fumehood stop`")
     option("--reuse", action="store_true", help="with --keep and --name: join that session if it is live")
-    option("--max-log", type=_log_cap, default=DEFAULT_CAP, metavar="SIZE", help="the log's cap; default: 1G")
+    option(
+        "--max-log",
+        type=_log_cap,
+        default=DEFAULT_CAP,
+        metavar="SIZE",
+        help="the largest size of the log; default: 1G",
+    )
     option("--quiet", action="store_true", help="print no receipt")
     option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON")
     option(

@@ -35,7 +35,7 @@ def _is_closing(manifest: Manifest | None) -> bool:
 def _stuck_process(session: str) -> FumehoodError:
     return FumehoodError(
         f"a killed process of session {session} is stuck in the kernel; it stays confined",
-        "See what it waits for (`fumehood inspect`), then stop the session again.",
+        f"See what it waits for (`fumehood inspect {session}`), then stop the session again.",
     )
 
 

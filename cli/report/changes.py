@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fumehood.base.text import counted
-from fumehood.cli.record_contents import Work
+from fumehood.cli.record_contents import RecordedChanges
 from fumehood.cli.report import limits
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.diffs import HOUSEKEEPING, NO_ROOM, Diffs
@@ -76,7 +76,7 @@ class Changes:
         counts |= {kind: kinds.get(kind, 0) for kind in KINDS}
         return [(name, count) for name, count in counts.items() if count]
 
-    def rows(self, work: Work, commands: Commands) -> list[ChangeRow]:
+    def rows(self, work: RecordedChanges, commands: Commands) -> list[ChangeRow]:
         diffs = None if why_no_diffs(work.receipt) else Diffs(work)
         rows: list[ChangeRow] = []
         grouped = 0
@@ -102,7 +102,7 @@ def _left_out(receipt: Receipt, diffs: Diffs | None) -> Iterator[str]:
     if reason := why_no_diffs(receipt):
         yield reason
     if count := receipt["snapshot"]["left_out_count"] if receipt["snapshot"] else 0:
-        yield f"The snapshot left out {counted(count, 'path')}; see `fumehood show`."
+        yield f"The snapshot left out {counted(count, 'path')}; see `fumehood show {receipt['session']}`."
     if diffs:
         for why, count in diffs.left_out.most_common(_MOST_REASONS):
             yield f"No diff for {counted(count, 'file')}: {why}."

@@ -12,7 +12,7 @@ from fumehood.observer.receipt.digest import typed
 from fumehood.observer.receipt.model import Receipt, RunEntry
 
 _LABEL_WIDTH = 100
-_CUT = "Some long command lines are cut, for lack of room. `fumehood show --json` has them whole."
+_CUT = "Some long command lines are cut, for lack of room. `fumehood show RECORD --json` has them."
 
 
 class Commands:

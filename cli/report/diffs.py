@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from fumehood.base.text import counted
-from fumehood.cli.record_contents import Work
+from fumehood.cli.record_contents import RecordedChanges
 from fumehood.cli.report import limits
 from fumehood.cli.report.limits import shown
 from fumehood.cli.report.model import DiffFields
@@ -14,8 +14,8 @@ from fumehood.observer.receipt.model import ChangeEntry
 from fumehood.snapshot.edits import Edit, edits_of
 from fumehood.snapshot.hunks import hunks, is_binary
 
-_TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff` has it"
-NO_ROOM = "the page has no more room for diffs; `fumehood diff` has it"
+_TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff RECORD` has it"
+NO_ROOM = "the page has no more room for diffs; `fumehood diff RECORD` has it"
 HOUSEKEEPING = "folded as housekeeping, such as `.git`, `node_modules` and caches"
 _NOT_KEPT = "outside the roots, where no content is kept"
 # A change to it is worth reading, but remotes' URLs and headers there often hold credentials.
@@ -63,7 +63,7 @@ class _Diff:
 
 
 class Diffs:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: RecordedChanges) -> None:
         self._reader = work.reader(withholds=True)
         self._known = {transition.path for transition in work.transitions}
         self._changed = {change["path"] for change in work.receipt["changed"]}
@@ -136,4 +136,4 @@ class Diffs:
         self._characters += sum(map(len, kept)) + len(kept)
         if rest := len(lines) - len(kept):
             self.cut += 1
-            diff.notes.append(f"Cut short by {counted(rest, 'line')}; `fumehood diff` has all.")
+            diff.notes.append(f"Cut short by {counted(rest, 'line')}; `fumehood diff RECORD` has all.")

@@ -55,7 +55,7 @@ class Events(TimelineText):
         if left_out:
             self.note = (
                 f"The timeline is whole for its first {counted(len(self.rows) - late, 'event')}, and lacks"
-                f" {left_out:,} later ones. `fumehood replay` prints all."
+                f" {left_out:,} later ones. `fumehood replay RECORD` prints all."
             )
             omissions.append(self.note)
 

@@ -33,6 +33,7 @@ class Omissions(list[str]):
         every = list(rows)
         if len(every) > MOST_ROWS:
             self.append(
-                f"Of {len(every):,} {what}, the first {MOST_ROWS:,} are here. `fumehood show --json` has all."
+                f"Of {len(every):,} {what}, the first {MOST_ROWS:,} are here. "
+                "`fumehood show RECORD --json` has all."
             )
         return every[:MOST_ROWS]

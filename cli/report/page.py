@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
 from fumehood.cli.record import Record
-from fumehood.cli.record_contents import Work, read_work
+from fumehood.cli.record_contents import RecordedChanges, read_changes
 from fumehood.cli.report.changes import Changes, why_no_diffs
 from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
@@ -56,11 +56,11 @@ def _copied(lines: Iterator[tuple[int, str]], copy: BinaryIO) -> Iterator[tuple[
         yield number, line
 
 
-def _read(record: Record, copy: BinaryIO) -> Work:
+def _read(record: Record, copy: BinaryIO) -> RecordedChanges:
     """A log may be a pipe, or still growing, so the timeline gets a copy of the lines that were folded."""
     copy.write(json.dumps(record.log.header).encode() + b"\n")
     record.log.lines = _copied(record.log.lines, copy)  # type: ignore[assignment]
-    work = read_work(record)
+    work = read_changes(record)
     copy.seek(0)
     # A bundle of a live session says so in its manifest alone.
     stated = record.bundle.manifest.state if record.bundle and record.bundle.manifest else None
@@ -69,7 +69,7 @@ def _read(record: Record, copy: BinaryIO) -> Work:
     return work
 
 
-def _facts(work: Work, summary: ReceiptSummary, replay: Replay) -> PageData:
+def _facts(work: RecordedChanges, summary: ReceiptSummary, replay: Replay) -> PageData:
     receipt, omissions = work.receipt, Omissions()
     clock, commands = Clock(receipt["started_at"]), Commands(receipt, omissions)
     events = Events(replay, clock, commands, omissions)

@@ -107,12 +107,15 @@ class Namespace(Backend):
         attach_rename_guards(guard_points)
         found = [
             Gap(
-                "unsealed-folder", f"{path} cannot be sealed on its filesystem, so its sockets can be reached"
+                "unsealed-folder",
+                f"the filesystem of {path} takes no socket barrier, so its sockets can be reached",
             )
             for path in builder.without_barrier
         ]
         if builder.used_overlay:
-            text = "in sealed folders such as /run, files that the host changes later may look as they were"
+            text = (
+                "behind a socket barrier, as in /run, files that the host changes later may look as they were"
+            )
             found.append(Gap("stale-sealed-folders", text))
         return found
 

@@ -73,14 +73,14 @@ def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
     yield Gap(
         "later-sockets",
         "a Unix socket that another program binds later, or by a relative name, can be reached unless it "
-        "lies in a sealed folder such as /run; the record names any such connect",
+        "lies behind a socket barrier, as in /run; the record names any such connect",
     )
     if landlock_abi < landlock.ABI_SCOPES:
         yield Gap(
             "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
         )
     if sandbox.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
-        yield Gap("fifos", "a FIFO outside the roots and the sealed folders can be written")
+        yield Gap("fifos", "a FIFO outside the roots and the socket barriers can be written")
     if policy.only_exec:
         yield Gap(
             "library-folders", "the dynamic loader can still run a program that lies in a library folder"

@@ -84,7 +84,7 @@ class LayerBuilder:
                 self.without_barrier.append(layer.path)
                 return plain
             raise FumehoodError(
-                f"the sockets in {layer.path} cannot be sealed off: its filesystem takes no idmapped mount, "
+                f"{layer.path} cannot get a socket barrier: its filesystem takes no idmapped mount, "
                 f"and an overlay fails with: {error.strerror}",
                 "Run `modprobe overlay`, or boot Linux 6.3 or later.",
             ) from None

@@ -1,6 +1,6 @@
 """Chooses how each of the host's Unix sockets is kept from the session.
 
-A read-only mount does not stop a connect. Sealing the socket's folder does, also after the server makes
+A read-only mount does not stop a connect. A barrier on the socket's folder does, also after the server makes
 its socket anew. Where the folder must stay usable, the socket is masked, and masked again when replaced.
 """
 
@@ -41,7 +41,7 @@ class SocketGuards:
 
         policy = sandbox.rules.policy
         self._owner = sandbox.owner
-        # Sealing hides a folder's groups or later changes, which is too much for these unless asked for.
+        # A barrier hides a folder's groups or later changes, which is too much for these unless asked for.
         self._shared = {"/tmp", "/var/tmp", *lineage(policy.home)}
         named = {os.path.realpath(path) for path in named_engines(sandbox.environment)}
         named |= {
@@ -117,7 +117,7 @@ class SocketGuards:
             self.masked.add(path)
         if (is_named or os.path.lexists(path)) and not path.endswith(Scratch("").decoy_socket):
             text = (
-                f"{path} cannot be sealed off, since its folder must stay open to the session: a socket that "
+                f"{path} cannot get a barrier, since its folder must stay open to the session: a socket that "
                 "is made there later can be reached, at least until it is masked"
             )
             self.gaps.append(Gap("socket-in-open-folder", text))

@@ -16,7 +16,7 @@ from fumehood.enforce.resolve.glob_walk import Matches, find_matches
 from fumehood.enforce.resolve.host_defaults import private_keys
 from fumehood.enforce.resolve.link_targets import links_on, with_link_targets
 from fumehood.linux.mount_table import MountTable
-from fumehood.policy.combine import Host, combine
+from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import Rank, Rules
 from fumehood.policy.sources.gather import HOST_POLICY
@@ -31,7 +31,7 @@ class Resolved(NamedTuple):
     gaps: list[Gap]  # in the rules as they were given
 
 
-class Resolver(Host):
+class Resolver(HostView):
     def __init__(self, environment: Mapping[str, str], home: str, uid: int, mounts: MountTable) -> None:
         self.environment = environment
         self._home = home

@@ -1,4 +1,4 @@
-"""Reads a call's JSON body, so that the engine cannot find in them what the gateway did not.
+"""Parses the JSON body of a Docker call strictly, so that the gateway and the engine read it alike.
 
 Go matches a field's name in any case, folds some other letters to ASCII, and merges an object that is
 given twice. No client relies on that, so whatever could be read in two ways is refused.

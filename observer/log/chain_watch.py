@@ -37,5 +37,5 @@ class ChainWatch:
         is_unsealed = is_finished and self._last_line > self._sealed_line
         if lines := self._broken or (is_unsealed and (self._sealed_line + 1, self._last_line)):
             text = f"the log was altered: lines {lines[0]} to {lines[1]} are not what was sealed"
-            return Gap(ALTERED, f"{text}; see `fumehood verify`")
+            return Gap(ALTERED, f"{text}; see `fumehood verify RECORD`")
         return None

@@ -41,8 +41,8 @@ def _is_canary(canary: Canary) -> bool:
     return len(canary) == 2 and _is_number(canary[0], (int, float)) and isinstance(canary[1], bool)
 
 
-class Published(NamedTuple):
-    """One session's figures."""
+class SessionMetrics(NamedTuple):
+    """One session's metrics."""
 
     profile: str
     backend: str
@@ -65,7 +65,7 @@ class Published(NamedTuple):
 class Totals(NamedTuple):
     counts: dict[str, dict[str, int]]  # by profile; one that is here has its label for good
     canaries: dict[str, Canary]  # by back end
-    # Sessions that are in these figures, although their own file may still be there.
+    # Sessions that are in these metrics, although their own file may still be there.
     merged: list[str]
     record_bytes: int | None = None  # of the merged sessions; None until they have been measured
 
@@ -85,7 +85,7 @@ class Totals(NamedTuple):
         """No profile ever leaves, so the answer never changes once the profile has been added."""
         return profile if profile in self.counts or profile in _RESERVED or not self.is_full() else OTHER
 
-    def add(self, session: Published) -> None:
+    def add(self, session: SessionMetrics) -> None:
         label = self.label(session.profile)
         counts = Counter(self.counts.get(label))
         counts.update(session.counts)
@@ -94,14 +94,14 @@ class Totals(NamedTuple):
             self.canaries[session.backend] = session.canary
 
 
-_Content = TypeVar("_Content", Published, Totals)
+_Content = TypeVar("_Content", SessionMetrics, Totals)
 
 
 def _checksum(fields: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps(fields).encode())
 
 
-def store(path: str, content: Published | Totals) -> None:
+def store(path: str, content: SessionMetrics | Totals) -> None:
     fields = content._asdict()
     replace_json(path, {**fields, "checksum": _checksum(fields)})
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from fumehood.base.files import read_json, remove_file, replace_json
-from fumehood.observer.metrics.counter_files import Canary, DamagedError, Published, Totals, load, store
+from fumehood.observer.metrics.counter_files import Canary, DamagedError, SessionMetrics, Totals, load, store
 
 SUMMARY_NAME = "summary.json"
 _COPIES = ("totals.json", "totals.spare")
@@ -24,7 +24,7 @@ _POLICY_BROKEN = "host-policy.broken"
 
 class Reading(NamedTuple):
     totals: Totals  # with the live sessions' counts
-    live: list[Published]  # each under its label
+    live: list[SessionMetrics]  # each under its label
     damaged: int
     store_bytes: int = 0
     is_host_policy_broken: bool = False
@@ -57,7 +57,7 @@ class CounterFolder:
         self._folder = folder
         self._records = records
         self._labelled: set[str] = set()
-        self._last_read: dict[str, Published] = {}
+        self._last_read: dict[str, SessionMetrics] = {}
 
     def _path(self, session: str) -> str:
         return f"{self._folder}/{session}{_SUFFIX}"
@@ -65,23 +65,23 @@ class CounterFolder:
     def record_bytes(self, session: str) -> int:
         return _bytes_in(f"{self._records}/{session}")
 
-    def publish(self, session: str, figures: Published) -> None:
+    def publish(self, session: str, metrics: SessionMetrics) -> None:
         # The label is settled before the first count shows, so no count ever moves to another series.
-        if figures.profile not in self._labelled:
+        if metrics.profile not in self._labelled:
             with self._locked():
                 totals = self._mended_totals()
-                if (label := totals.label(figures.profile)) not in totals.counts:
+                if (label := totals.label(metrics.profile)) not in totals.counts:
                     totals.counts[label] = {}
                     self._store(totals)
-            self._labelled.add(figures.profile)
-        store(self._path(session), figures)
+            self._labelled.add(metrics.profile)
+        store(self._path(session), metrics)
 
     def has_file(self, session: str) -> bool:
         return os.path.lexists(self._path(session))
 
-    def published(self, session: str) -> Published | None:
+    def published(self, session: str) -> SessionMetrics | None:
         try:
-            return load(self._path(session), Published)
+            return load(self._path(session), SessionMetrics)
         except DamagedError:
             return None
 
@@ -112,7 +112,7 @@ class CounterFolder:
         """Needs the lock."""
         totals, damaged = self._totals()
         if totals is None:
-            # Kept for a person to read, and counted until one removes them: figures have been lost.
+            # Kept for a person to read, and counted until one removes them: metrics have been lost.
             for path in damaged:
                 os.rename(path, path + _SET_ASIDE)
             totals = Totals({}, {}, [])
@@ -122,7 +122,7 @@ class CounterFolder:
         return totals
 
     def _is_merged(self, totals: Totals, session: str) -> bool:
-        # A record gets its summary after its first figures. With neither, it is only just starting.
+        # A record gets its summary after its first metrics. With neither, it is only just starting.
         has_summary = os.path.exists(f"{self._records}/{session}/{SUMMARY_NAME}")
         return session in totals.merged or (has_summary and not self.has_file(session))
 
@@ -134,12 +134,12 @@ class CounterFolder:
         for name in reversed(_COPIES):
             store(f"{self._folder}/{name}", totals)
 
-    def merge(self, session: str, figures: Published) -> None:
+    def merge(self, session: str, metrics: SessionMetrics) -> None:
         """Safe to repeat after a crash at any point."""
         with self._locked():
             totals = self._mended_totals()
             if session not in totals.merged:
-                totals.add(figures)
+                totals.add(metrics)
                 merged = [*filter(self.has_file, totals.merged), session]
                 size = (totals.record_bytes or 0) + self.record_bytes(session)
                 self._store(totals._replace(merged=merged, record_bytes=size))
@@ -150,7 +150,9 @@ class CounterFolder:
         remove_file(self._path(session))
 
     def count_start_failure(self, profile: str, backend: str = "", canary: Canary | None = None) -> None:
-        self.merge(os.urandom(6).hex(), Published(profile, backend, {"start_failures": 1}, {}, canary=canary))
+        self.merge(
+            os.urandom(6).hex(), SessionMetrics(profile, backend, {"start_failures": 1}, {}, canary=canary)
+        )
 
     def note_canary(self, backend: str, canary: Canary | None) -> None:
         """None forgets the back end."""
@@ -199,21 +201,23 @@ class CounterFolder:
                 with suppress(OSError):
                     self._store(totals._replace(record_bytes=max(0, (totals.record_bytes or 0) - size)))
 
-    def _unmerged(self, totals: Totals) -> tuple[dict[str, Published], int]:
+    def _unmerged(self, totals: Totals) -> tuple[dict[str, SessionMetrics], int]:
         """With the number of damaged files. For one of those, what this reader last saw in it stands."""
         names = _names(self._folder)
         found, damaged = {}, sum(name.endswith(_SET_ASIDE) for name in names)
         sessions = {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)}
         for session in sorted(sessions.difference(totals.merged)):
             try:
-                figures = load(self._path(session), Published)
+                metrics = load(self._path(session), SessionMetrics)
             except DamagedError:
-                figures, damaged = self._last_read.get(session), damaged + 1
-            if figures:
-                found[session] = figures
+                metrics, damaged = self._last_read.get(session), damaged + 1
+            if metrics:
+                found[session] = metrics
         return found, damaged
 
-    def read(self, correct: Callable[[str, Published], Published] = lambda _, figures: figures) -> Reading:
+    def read(
+        self, correct: Callable[[str, SessionMetrics], SessionMetrics] = lambda _, metrics: metrics
+    ) -> Reading:
         """`correct` amends what a supervisor last said."""
         stored, damaged_copies = self._totals()
         while True:
@@ -225,9 +229,9 @@ class CounterFolder:
                 break
         self._last_read = unmerged
         live = []
-        for session, figures in unmerged.items():
-            totals.add(figures)
-            live.append(correct(session, figures)._replace(profile=totals.label(figures.profile)))
+        for session, metrics in unmerged.items():
+            totals.add(metrics)
+            live.append(correct(session, metrics)._replace(profile=totals.label(metrics.profile)))
         names = _names(self._folder)
         store_bytes = sum(self._store_size(name) for name in names if name.endswith(_STORE))
         return Reading(totals, live, damaged + len(damaged_copies), store_bytes, _POLICY_BROKEN in names)

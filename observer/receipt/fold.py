@@ -349,7 +349,7 @@ def fold_receipt(
             except (KeyError, ValueError):
                 log.damaged_lines.append(line)
     if missing:
-        fold.add_gap("damaged", "lines are missing: see `fumehood verify`")
+        fold.add_gap("damaged", "lines are missing: see `fumehood verify RECORD`")
     if log.damaged_lines:
         lines = counted(len(log.damaged_lines), "line")
         fold.add_gap("damaged", f"{lines} could not be read, from line {log.damaged_lines[0]}")

@@ -8,7 +8,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import parent
 from fumehood.observer.replay.events import Replay
 from fumehood.observer.replay.judge import MAX_PATH
-from fumehood.policy.combine import Host, combine
+from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
 from fumehood.policy.rules import Rules
 
@@ -64,7 +64,7 @@ def _placed(rule_source: RuleSource, recorded: Policy) -> RuleSource:
     return rule_source._replace(file=file, folder=parent(file))
 
 
-class RecordedHost(Host):
+class RecordedHost(HostView):
     """What a program's name meant there shows only as the record goes by, so `rules` may be replaced."""
 
     def __init__(self, rule_sources: Sequence[RuleSource], recorded: Policy) -> None:

@@ -2,7 +2,7 @@
 // Follows a system call's path through the kernel's dentry cache, as the call itself does.
 //
 // A tracepoint gets only the caller's spelling. Resolved later in user space, it would mean whatever the
-// links had become by then. What the cache cannot settle is passed on as FLAG_UNRESOLVED.
+// links had become by then. What the cache cannot resolve is passed on as FLAG_UNRESOLVED.
 #pragma once
 #include "paths.h"
 

@@ -96,7 +96,7 @@ GLOBAL int trace_file_call(struct work *w, u64 number)
 }
 
 // The frequent calls are sorted out here, before a workspace is claimed. True if the call needs no more.
-INLINE bool settle_quickly(struct member *member, const struct call *call, struct pt_regs *registers, s64 result)
+INLINE bool handle_common_call(struct member *member, const struct call *call, struct pt_regs *registers, s64 result)
 {
 	u64 first = registers->di, second = registers->si, third = registers->dx;
 	u64 fourth = registers->r10, fifth = registers->r8;
@@ -139,7 +139,7 @@ int call_exit(u64 *context)
 	u64 number = registers->orig_ax;
 	const struct call *call = call_numbered(number);
 
-	if (!call || (result < 0 && !may_be_denial(result)) || settle_quickly(&member, call, registers, result))
+	if (!call || (result < 0 && !may_be_denial(result)) || handle_common_call(&member, call, registers, result))
 		return 0;
 
 	struct sock *socket = call->operation >= OP_BIND ? unix_socket_at(registers->di) : NULL;

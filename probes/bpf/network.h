@@ -109,10 +109,10 @@ INLINE int answer(u32 decision)
 }
 
 // Where 0.0.0.0 and :: lead depends on the socket's own address. They are made the one that is judged.
-#define SETTLE_IPV4(context)                                                 \
+#define FIX_WILDCARD_IPV4(context)                                                 \
 	if (member.session->limits_network && !FIELD(context, user_ip4)) \
 	FIELD(context, user_ip4) = IPV4_LOOPBACK
-#define SETTLE_IPV6(context)                                                                                  \
+#define FIX_WILDCARD_IPV6(context)                                                                                  \
 	if (member.session->limits_network && !FIELD(context, user_ip6[0]) && !FIELD(context, user_ip6[1]) && \
 	    !FIELD(context, user_ip6[3]))                                                                     \
 	FIELD(context, user_ip6[3]) = FIELD(context, user_ip6[2]) == IPV4_MAPPED ? IPV4_LOOPBACK : IPV6_LOOPBACK_END
@@ -122,7 +122,7 @@ INLINE int answer(u32 decision)
 	int ip_##name(struct bpf_sock_addr *context)                                                        \
 	{                                                                                                   \
 		SOCKET_MEMBERS_ONLY(member);                                                                \
-		SETTLE_##ADDRESS(context);                                                                  \
+		FIX_WILDCARD_##ADDRESS(context);                                                                  \
 		struct endpoint to = { ADDRESS(context, field), USER_PORT(context), FIELD(context, protocol) }; \
 		return answer(handle(&member, context, &to));                                                \
 	}

@@ -5,7 +5,7 @@ import sys
 import time
 from functools import partial
 
-from fumehood.observer.metrics.counter_files import Published
+from fumehood.observer.metrics.counter_files import SessionMetrics
 from fumehood.observer.metrics.counters import Reading
 from fumehood.state.folder import StateFolder
 
@@ -25,32 +25,32 @@ def overdue_ms(state: StateFolder, session: str) -> int:
     return round((silence - _LONGEST_SILENCE_SECONDS) * 1000)
 
 
-def _supervised(state: StateFolder, session: str, figures: Published) -> Published:
-    lag = max(figures.gauges.get("event_lag_ms", 0), overdue_ms(state, session))
-    figures = figures._replace(gauges={**figures.gauges, "event_lag_ms": lag})
+def _supervised(state: StateFolder, session: str, metrics: SessionMetrics) -> SessionMetrics:
+    lag = max(metrics.gauges.get("event_lag_ms", 0), overdue_ms(state, session))
+    metrics = metrics._replace(gauges={**metrics.gauges, "event_lag_ms": lag})
     if sys.platform != "linux" or os.geteuid() != 0:
-        return figures
-    return figures._replace(attached=is_enforced(state.manifest(session), figures.attached))
+        return metrics
+    return metrics._replace(attached=is_enforced(state.manifest(session), metrics.attached))
 
 
-def _abandoned(state: StateFolder, session: str, figures: Published) -> Published:
-    gauges, attached = {"record_bytes": figures.gauges.get("record_bytes", 0)}, figures.attached
+def _abandoned(state: StateFolder, session: str, metrics: SessionMetrics) -> SessionMetrics:
+    gauges, attached = {"record_bytes": metrics.gauges.get("record_bytes", 0)}, metrics.attached
     if sys.platform == "linux" and (manifest := state.manifest(session)):
         attached = is_enforced(manifest, attached)
-        if figures.state == "kept" and (cgroup := cgroup_in(manifest)):
+        if metrics.state == "kept" and (cgroup := cgroup_in(manifest)):
             gauges["leftover_processes"] = len(cgroup.pids(but=manifest.init_pid))
-    return figures._replace(state="abandoned", gauges=gauges, attached=attached)
+    return metrics._replace(state="abandoned", gauges=gauges, attached=attached)
 
 
-def _amend(state: StateFolder, session: str, figures: Published) -> Published:
-    if figures.state == "exited":
-        return figures
+def _amend(state: StateFolder, session: str, metrics: SessionMetrics) -> SessionMetrics:
+    if metrics.state == "exited":
+        return metrics
     if state.is_supervised(session):
-        return _supervised(state, session, figures)
+        return _supervised(state, session, metrics)
     # Without its file, it has ended in good order since that was read.
     if not state.counters.has_file(session):
-        return figures._replace(state="exited")
-    return _abandoned(state, session, figures)
+        return metrics._replace(state="exited")
+    return _abandoned(state, session, metrics)
 
 
 def read_metrics(state: StateFolder) -> Reading:

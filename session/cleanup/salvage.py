@@ -8,7 +8,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.shapes import FILE_KINDS
-from fumehood.observer.metrics.counter_files import Published
+from fumehood.observer.metrics.counter_files import SessionMetrics
 from fumehood.observer.metrics.counts import count_event, duration_counts, ended_key, series_key, total
 from fumehood.service.record_files import RecordFiles
 from fumehood.state.folder import StateFolder, Summary
@@ -52,9 +52,9 @@ def with_true_counts(state: StateFolder, summary: Summary) -> Summary:
 
 def salvage(state: StateFolder, session: str) -> None:
     """Safe to repeat."""
-    files, figures = RecordFiles(state, session), state.counters.published(session)
+    files, metrics = RecordFiles(state, session), state.counters.published(session)
     summary = state.stored_summary(session)
-    counts = Counter(figures.counts if figures else None)
+    counts = Counter(metrics.counts if metrics else None)
     with (
         suppress(FileNotFoundError, FumehoodError, KeyError, TypeError),
         open(state.log(session), "rb") as file,
@@ -64,20 +64,20 @@ def salvage(state: StateFolder, session: str) -> None:
         # The larger of each, since a counter never falls.
         counts |= _recount(log)
     # The log makes good a counter file that is damaged, or that a live session lacks.
-    if summary and not figures and (summary.is_live or state.counters.has_file(session)):
+    if summary and not metrics and (summary.is_live or state.counters.has_file(session)):
         counts["sessions_started"] = 1
-        figures = Published(summary.profile, summary.backend, counts, {})
-        state.counters.publish(session, figures)
+        metrics = SessionMetrics(summary.profile, summary.backend, counts, {})
+        state.counters.publish(session, metrics)
     if summary is None:
         # It died before it had written a header, so before any command could start.
         files.remove_record()
     elif summary.is_live:
         files.write_summary(state.orphaned(summary).with_counts(counts))
-    if figures:
+    if metrics:
         if not total(counts, "sessions_ended"):
             counts[series_key("sessions_ended", "abandoned")] = 1
         if not total(counts, "duration_bucket"):
             counts.update(duration_counts(_duration(state, summary) if summary else 0))
-        final = Published(figures.profile, figures.backend, counts, {}, canary=figures.canary)
+        final = SessionMetrics(metrics.profile, metrics.backend, counts, {}, canary=metrics.canary)
         state.counters.merge(session, final)
     state.counters.withdraw(session)

@@ -86,7 +86,8 @@ def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -
     if supervisor is None:
         raise FumehoodError(
             f"session {summary.session} is not live: it is {summary.state}",
-            "Start one that stays with `fumehood run --keep`; `fumehood stop` ends what this one left.",
+            "Start one that stays with `fumehood run --keep`. "
+            f"`fumehood stop {summary.session}` ends what this one left.",
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     supervisor.send(join_message(environment))

@@ -1,4 +1,4 @@
-"""Runs the same command again as root. The first process waits, and the second draws on it."""
+"""Runs the same command again under sudo, and hands root's process the caller's state over a socket."""
 
 from __future__ import annotations
 

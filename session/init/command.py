@@ -56,7 +56,7 @@ def limit_size(limit: int) -> int:
 
 def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodError]:
     """As a shell does it. Returns only on failure."""
-    name = argv[0]
+    name, session = argv[0], environment.get("FUMEHOOD_SESSION")
     folders = environment.get("PATH", _DEFAULT_PATH).split(":")
     failure = None
     for path in [name] if "/" in name else [os.path.join(folder or ".", name) for folder in folders if name]:
@@ -73,7 +73,8 @@ def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodEr
             if not failure and (is_there or is_out_of_reach):
                 failure = FumehoodError(
                     f"{path} cannot run: {error.strerror}",
-                    "If a rule refused it, `fumehood show` says which. Else check its mode and #! line.",
+                    f"If a rule refused it, `fumehood show {session}` says which. "
+                    "Otherwise check its mode and its #! line.",
                 )
     if failure:
         return EXIT_CANNOT_RUN, failure

@@ -1,4 +1,4 @@
-"""What keeps `fumehood_enforcement_up` true where no supervisor does: on an idle host, and after a death."""
+"""Trial sessions, which check enforcement where no supervisor does: on an idle host, or after one died."""
 
 import os
 import shutil
@@ -122,11 +122,11 @@ def look_after_abandoned(state: StateFolder) -> list[str]:
         if state.is_supervised(session):
             continue
         with clearing_lock(state, session):
-            if not (figures := state.counters.published(session)):
+            if not (metrics := state.counters.published(session)):
                 continue
-            attached = is_enforced(state.manifest(session), figures.attached)
-            if attached != figures.attached:
-                state.counters.publish(session, figures._replace(attached=attached))
+            attached = is_enforced(state.manifest(session), metrics.attached)
+            if attached != metrics.attached:
+                state.counters.publish(session, metrics._replace(attached=attached))
             if not attached:
                 uncovered.append(session)
     return uncovered

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 # After a drain the ring is left alone this long, so that events come in batches and not one a wake-up.
 _REST_SECONDS = 0.01
 _PUBLISH_SECONDS = 1.0
-# Some figures change with no event, and the reaper wants to know when a supervisor last lived.
+# Some metrics change with no event, and the reaper wants to know when a supervisor last lived.
 _HEARTBEAT_SECONDS = 5.0
 _LAST_SYNC_SECONDS = 20
 _REAPED_PER_RUN = 4

@@ -6,14 +6,14 @@ from functools import partial
 
 from fumehood.base.times import seconds_since_epoch
 from fumehood.base.waiting import wait_until
-from fumehood.observer.metrics.counter_files import Published
+from fumehood.observer.metrics.counter_files import SessionMetrics
 from fumehood.observer.metrics.counts import duration_counts
 from fumehood.service.record_files import clearing_lock
 from fumehood.service.teardown import is_enforced
 from fumehood.session.supervisor.start import Session
 from fumehood.state.folder import Summary
 
-_Both = tuple[Summary, Published]
+_Both = tuple[Summary, SessionMetrics]
 
 
 class StatusPublisher:
@@ -26,7 +26,7 @@ class StatusPublisher:
         self._has_writer_failed = False
         self._losses_forced = 0
 
-    def _current(self) -> Published:
+    def _current(self) -> SessionMetrics:
         session = self._session
         summary, counts = self.summary, dict(session.recorder.counts)
         if summary.ended_at:
@@ -41,7 +41,7 @@ class StatusPublisher:
             "event_lag_ms": session.recorder.take_lag_ms(),
             "record_bytes": self._counters.record_bytes(session.id),
         }
-        return Published(
+        return SessionMetrics(
             summary.profile,
             summary.backend,
             counts,
@@ -53,20 +53,20 @@ class StatusPublisher:
         )
 
     def _news(self) -> _Both | None:
-        figures = self._current()
-        both = self.summary.with_counts(figures.counts), figures
+        metrics = self._current()
+        both = self.summary.with_counts(metrics.counts), metrics
         # A file that was damaged or removed is written again.
         is_stored = both == self._written and self._counters.published(self._session.id)
         return None if is_stored and not self._has_writer_failed else both
 
-    def _store(self, summary: Summary, figures: Published) -> None:
-        self._counters.publish(self._session.id, figures)
+    def _store(self, summary: Summary, metrics: SessionMetrics) -> None:
+        self._counters.publish(self._session.id, metrics)
         self._session.files.write_summary(summary)
 
-    def _store_from_a_fork(self, summary: Summary, figures: Published) -> None:
+    def _store_from_a_fork(self, summary: Summary, metrics: SessionMetrics) -> None:
         # Should the supervisor die, no reaper merges the counters while this write can still land.
         with clearing_lock(self._session.plan.state, self._session.id):
-            self._store(summary, figures)
+            self._store(summary, metrics)
 
     @property
     def is_writing(self) -> bool:
@@ -102,7 +102,7 @@ class StatusPublisher:
         except OSError:
             with suppress(OSError), self._session.files.borrowed_space():
                 self.write()
-            # The next fork would fail too, and the figures would come a second late.
+            # The next fork would fail too, and the metrics would come a second late.
             self._has_writer_failed = True
 
     def save(self, *, in_background: bool = False) -> None:
@@ -126,7 +126,7 @@ class StatusPublisher:
             self._write_in_the_writers_place()
 
     def close(self) -> None:
-        """The last figures go straight into the totals. After a crash before that, the reaper recounts."""
+        """The last metrics go straight into the totals. After a crash before that, the reaper recounts."""
         self._collect_writer(wait=True)
         self._session.files.write_summary(self.summary.with_counts(self._session.recorder.counts))
         self._counters.merge(self._session.id, self._current())

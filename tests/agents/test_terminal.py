@@ -12,8 +12,8 @@ from tests.agents.drivers import DUMMY_KEY, Claude, Codex
 from tests.agents.mock_model import LAST_WORDS, PROMPT, MockModel
 from tests.agents.offline import offline
 from tests.agents.turn import repository
+from tests.client.screen import Screen
 from tests.machine import PATIENCE
-from tests.wrapper.screen import Screen
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 

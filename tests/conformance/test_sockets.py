@@ -204,7 +204,7 @@ def test_a_folder_that_takes_no_seal_is_a_named_gap(lab):
         _, run = attempt(lab, {"connect": f"connect('{second}/server')"})
         assert listener.arrivals() == 1 and "unsealed-folder" in run.gaps
         denying = lab.run("touch ran", "--deny-socket", second / "server")
-    assert denying.status == 125 and "cannot be sealed" in denying.stderr and not (lab.root / "ran").exists()
+    assert denying.status == 125 and "socket barrier" in denying.stderr and not (lab.root / "ran").exists()
 
 
 @pytest.mark.user("nobody")

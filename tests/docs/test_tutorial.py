@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.client.accounts import Accounts
 from tests.docs.manual import DOCS, blocks
 from tests.lab import SYSTEM_PATH
 from tests.machine import FUMEHOOD, GUEST, PATIENCE
-from tests.wrapper.accounts import Accounts
 
 # Under emulation it takes minutes.
 pytestmark = [pytest.mark.user("nobody"), *([pytest.mark.long] if GUEST else [])]

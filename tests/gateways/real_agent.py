@@ -4,10 +4,10 @@ import itertools
 import shlex
 import subprocess
 
+from tests.approvals.person import settle, waiting
 from tests.gateways.real_engine import CLIENT_ENVIRONMENT
 from tests.lab import Run, wait_for
 from tests.machine import PATIENCE
-from tests.people.person import settle, waiting
 
 
 class Agent:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from fumehood.protocol.control import Patience, SupervisorWatch
+from tests.client.accounts import Accounts
 from tests.lab import wait_for
 from tests.lifecycle.trial import Trial, denials_in
 from tests.lifecycle.watch import (
@@ -26,7 +27,6 @@ from tests.lifecycle.watch import (
 )
 from tests.machine import FUMEHOOD, GUEST, PATIENCE
 from tests.upgrades.installation import CURRENT, Installation
-from tests.wrapper.accounts import Accounts
 
 pytestmark = pytest.mark.user("nobody")
 

@@ -10,9 +10,9 @@ import pytest
 
 from fumehood.session.cleanup import journal
 from fumehood.state.folder import StateFolder
+from tests.client.accounts import Accounts
 from tests.lab import wait_for
 from tests.machine import FUMEHOOD, PATIENCE
-from tests.wrapper.accounts import Accounts
 
 pytestmark = [pytest.mark.native, pytest.mark.user("nobody")]
 FLOOD = "for i in $(seq 200); do true > ../app-old/$i; done; true > ../app-old/1; /usr/bin/id"

@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
+from tests.client.accounts import Accounts
 from tests.lifecycle.watch import abandon, assert_explained, keep, succeed
 from tests.machine import FUMEHOOD
-from tests.wrapper.accounts import Accounts
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 

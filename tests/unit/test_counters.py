@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from prometheus_client import generate_latest
 
 from fumehood.observer.metrics import counter_files
-from fumehood.observer.metrics.counter_files import MAX_PROFILES, Published
+from fumehood.observer.metrics.counter_files import MAX_PROFILES, SessionMetrics
 from fumehood.observer.metrics.counters import CounterFolder
 from fumehood.observer.metrics.counts import count_event, duration_counts
 from fumehood.observer.metrics.exposition import Series
@@ -51,7 +51,7 @@ def open_folder(path):
 
 
 def figures(profile, execs):
-    return Published(profile, "namespace", {"sessions_started": 1, "execs": execs}, {})
+    return SessionMetrics(profile, "namespace", {"sessions_started": 1, "execs": execs}, {})
 
 
 def flat(reading):
@@ -202,7 +202,7 @@ def test_the_loss_of_both_copies_stays_in_sight(tmp_path):
     assert [path.read_text() for path in tmp_path.glob("*.damaged")] == ["torn"] * 2
 
 
-@given(st.sampled_from(Published._fields), st.sampled_from(counter_files.Totals._fields), JSON)
+@given(st.sampled_from(SessionMetrics._fields), st.sampled_from(counter_files.Totals._fields), JSON)
 def test_no_value_in_a_file_costs_another_file_its_figures(tmp_path, of_session, of_totals, value):
     (tmp_path / "sound.counters").write_text(json.dumps(OLD_SESSION | {"profile": "sound"}))
     (tmp_path / "strange.counters").write_text(json.dumps(OLD_SESSION | {of_session: value}))
@@ -234,7 +234,7 @@ def test_what_is_an_attempt_on_an_engine(denied, target, attempts):
 def test_durations_fill_cumulative_buckets(tmp_path):
     folder = open_folder(tmp_path)
     for seconds in (-3, 1, 1.5, 10**6):
-        folder.merge(f"s{seconds}", Published("default", "", duration_counts(seconds), {}))
+        folder.merge(f"s{seconds}", SessionMetrics("default", "", duration_counts(seconds), {}))
     found = {each.labels.get("le", each.name): each.value for each in samples(folder.read())}
     assert [found[bound] for bound in ("1.0", "5.0", "86400.0", "+Inf")] == [2, 3, 3, 4]
     assert found["fumehood_session_duration_seconds_sum"] == 10**6 + 2.5

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import lineage
-from fumehood.policy.combine import Host, combine
+from fumehood.policy.combine import HostView, combine
 from fumehood.policy.hosts import HostRules
 from fumehood.policy.importers.draft import Verdict
 from fumehood.policy.importers.settings_file import import_text
@@ -38,7 +38,7 @@ class Outcome:
         validate(document, "imported.toml")
         self.rule_source = RuleSource(source="imported.toml", folder="/elsewhere").with_document(document)
         rule_sources = gather(self.rule_source, [], host=False).rule_sources
-        self.rules = Rules(combine(rule_sources, Host(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
+        self.rules = Rules(combine(rule_sources, HostView(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
 
     def may(self, action, path):
         return self.rules.allows(action, os.path.join(ROOT, path))

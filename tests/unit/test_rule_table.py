@@ -13,7 +13,7 @@ from fumehood.cli.rule_flags import add_rule_flags, rules_in_flags
 from fumehood.enforce.resolve.provision import provision
 from fumehood.observer.learn.recorded_rules import own_rules
 from fumehood.policy import kinds
-from fumehood.policy.combine import Host, combine
+from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.sources import gather, preset_files
 from fumehood.policy.sources.preset_files import preset_names, read_preset
@@ -25,7 +25,7 @@ from fumehood.policy.table import POLICY_ROWS, ROWS
 pytestmark = pytest.mark.native
 
 
-class HostWithEachProgram(Host):
+class HostWithEachProgram(HostView):
     def programs_named(self, name):
         return [f"/usr/bin/{name}"]
 
@@ -138,7 +138,7 @@ def test_an_agents_preset_is_one_file(tmp_path, monkeypatch):
     (home / ".new").mkdir(parents=True)
     (home / ".new/linked.json").symlink_to(home / ".profile")
     (home / ".new.json").write_text('{"account": 1}')
-    host = Host()
+    host = HostView()
     host.real = lambda path: str(Path(path).resolve())
     sources, implied = gather.gather(RuleSource(), [], ["/opt/newcomer"], host=False)
     lines = provision(combine(sources, host, Policy(home=str(home)))[0], {}, home.stat().st_uid)

@@ -12,7 +12,7 @@ from fumehood.base.text import exact, portable
 from fumehood.enforce.tables.automaton import subject_of
 from fumehood.enforce.tables.rule_table import compile_rules
 from fumehood.linux.mount_table import Mount, MountTable
-from fumehood.policy.combine import Host, combine
+from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import ACTIONS, Rules
 from fumehood.probes import layout
@@ -113,7 +113,7 @@ def test_a_glob_means_what_its_regular_expression_does(pattern, path):
 
 def test_a_star_in_a_roots_name_is_no_wildcard():
     requests = [RuleSource(roots=("/srv/a*",), deny_read=(":roots/.env", ":roots/*.pem"))]
-    rules = Rules(combine(requests, Host(), Policy())[0])
+    rules = Rules(combine(requests, HostView(), Policy())[0])
     assert [
         rules.allows("read", f"/srv/{path}") for path in ("a*/.env", "a*/k.pem", "ab/.env", "ab/k.pem")
     ] == [*(False, False, True, True)]

@@ -3,12 +3,12 @@
 import subprocess
 from contextlib import closing, contextmanager
 
+from tests.approvals.person import settle, waiting
 from tests.gateways.mock_engine import MockEngine
 from tests.gateways.web_world import web_world
 from tests.lab import wait_for
 from tests.lifecycle.watch import succeed
 from tests.machine import FUMEHOOD, PATIENCE
-from tests.people.person import settle, waiting
 
 KEY = "made-up-key-0123456789"
 _POLICY = """

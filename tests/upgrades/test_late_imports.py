@@ -11,11 +11,11 @@ import urllib.request
 
 import pytest
 
+from tests.approvals.person import settle, waiting
 from tests.lab import wait_for
 from tests.lifecycle.watch import Held, abandon, keep, read_line, succeed
 from tests.machine import FUMEHOOD, PATIENCE
 from tests.operations.test_journal import entries
-from tests.people.person import settle, waiting
 from tests.upgrades.agent import McpClient, hook_event
 from tests.upgrades.installation import CURRENT, Installation
 

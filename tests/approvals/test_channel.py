@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.approvals.person import receipt_of, settle, waiting
 from tests.lab import PYTHON
-from tests.people.person import receipt_of, settle, waiting
 
 pytestmark = pytest.mark.user("nobody")
 CLIENT = """

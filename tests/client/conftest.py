@@ -1,6 +1,6 @@
 import pytest
 
-from tests.wrapper.accounts import Accounts
+from tests.client.accounts import Accounts
 
 pytest.register_assert_rewrite("tests.host.refusal")
 

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
+from tests.client.accounts import GROUPS
 from tests.host.refusal import assert_refused
 from tests.lab import PYTHON, SYSTEM_PATH, wait_for
 from tests.machine import FUMEHOOD
-from tests.wrapper.accounts import GROUPS
 
 pytestmark = pytest.mark.user("nobody")
 CALLS_SUDO, UNDER_SUDO = (FUMEHOOD,), ("sudo", FUMEHOOD)

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from tests.approvals.person import receipt_of, settle, waiting
 from tests.lab import wait_for
 from tests.machine import FUMEHOOD
-from tests.people.person import receipt_of, settle, waiting
 
 pytestmark = pytest.mark.user("nobody")
 

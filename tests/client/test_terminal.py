@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.client.accounts import PASSWORD
+from tests.client.screen import Screen
 from tests.lab import PYTHON, wait_for
 from tests.machine import FUMEHOOD, PATIENCE
-from tests.wrapper.accounts import PASSWORD
-from tests.wrapper.screen import Screen
 
 # Who the session's user is, on each way.
 WAYS = {
