@@ -35,6 +35,7 @@ LABELS = {
     "build_info": {"version"},
     "state_bytes": set(),
     "damaged_files": set(),
+    "host_policy_broken": set(),
 }
 OUTCOMES = ("ok", "failed", "timeout", "stopped", "abandoned")
 STRANGER = {"user": "daemon", "group": "daemon", "extra_groups": []}
@@ -43,7 +44,7 @@ import socket, sys
 port = int(sys.argv[1])
 for _ in range(2):
     socket.socket().connect_ex(("127.0.0.1", port))
-socket.socket(type=socket.SOCK_DGRAM).connect(("127.0.0.1", port))
+socket.socket(type=socket.SOCK_DGRAM).sendto(b".", ("127.0.0.1", port))
 for path in sys.argv[2:]:
     socket.socket(socket.AF_UNIX).connect_ex(path)
 """
