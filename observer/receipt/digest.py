@@ -59,6 +59,10 @@ def removes_branch(change: ChangeEntry) -> bool:
     return is_reflog and change["change"] == "deleted"
 
 
+def removes_stash(change: ChangeEntry) -> bool:
+    return change["change"] == "deleted" and change["path"].endswith("/.git/logs/refs/stash")
+
+
 class Group:
     """Changes in one folder that are told as one line. Unless it is housekeeping, they are of one kind."""
 
@@ -123,7 +127,11 @@ class _Housekeeping:
             return True
         if is_repository:
             is_whole = folder in self._lost_repositories
-            return self._is_by(change, "git") and not is_whole and not removes_branch(change)
+            return (
+                self._is_by(change, "git")
+                and not is_whole
+                and not (removes_branch(change) or removes_stash(change))
+            )
         preset = self._presets.get(change["rule"], _CACHES_PRESET)
         return preset == _CACHES_PRESET or self._is_by(change, preset)
 

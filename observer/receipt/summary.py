@@ -240,6 +240,7 @@ def change_item(change: ChangeEntry) -> Item:
         "a file was overwritten": kind == "overwritten",
         "modified too": change.get("modified"),
         "a git branch": digest.removes_branch(change),
+        "git's stash": digest.removes_stash(change),
     }
     moved = f"{change['old_path']} -> " if "old_path" in change else ""
     return Item(

@@ -12,6 +12,7 @@ from fumehood.base.paths import ancestors, parent
 from fumehood.observer.receipt.file_states import FileState
 from fumehood.snapshot.index import bare_state
 from fumehood.snapshot.tree import CHANGE, path_to
+from fumehood.snapshot.undo.objects import is_loose_object
 from fumehood.snapshot.undo.step import CHANGED_SINCE, Step, draft_name
 from fumehood.snapshot.undo.workspace import Workspace
 
@@ -103,6 +104,9 @@ class Undoer:
             os.unlink(self._draft, dir_fd=folder)
         try:
             self._make_draft(state, folder)
+            # With today's time, another session's undo or redo would take it for someone's new work.
+            if step.repository and is_loose_object(step.path):
+                os.utime(self._draft, (0, 0), dir_fd=folder, follow_symlinks=False)
             self._require_saved(step, folder)
             os.rename(self._draft, os.path.basename(step.path), src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:

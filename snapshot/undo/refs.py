@@ -13,6 +13,7 @@ from fumehood.base.paths import ancestors, is_within
 from fumehood.observer.receipt.file_states import FileState, Transition
 from fumehood.snapshot.store import digest_of
 from fumehood.snapshot.undo.git import OtherWork
+from fumehood.snapshot.undo.objects import is_missing, loose_path
 from fumehood.snapshot.undo.step import CHANGED_SINCE, Step
 from fumehood.snapshot.undo.workspace import Workspace
 
@@ -107,6 +108,14 @@ class SharedRepository:
     def _branch_of(self, head: str) -> str:
         return os.fsdecode((self._value_now(head) or b"").partition(_SYMBOLIC)[2])
 
+    def _is_lost(self, name: str) -> bool:
+        """Neither there, nor among the files that are to come back."""
+        returning = (path for path, each in self._known.items() if each.before and not each.after)
+        loose, packs = loose_path(self._folder, name), f"{self._folder}/objects/pack/"
+        return is_missing(self._folder, name, self._workspace) and not any(
+            path == loose or path.startswith(packs) for path in returning
+        )
+
     def _obstacle(self, name: str, taken: set[str]) -> str | None:
         before, after = self._value(name, "before"), self._value(name, "after")
         if self._value_now(name) != after:
@@ -115,7 +124,9 @@ class SharedRepository:
             return "someone has checked it out since"
         if after and self._recorded(name, "after") is None:
             return "the session packed the refs, so someone else may have moved this one"
-        commit = f"{self._folder}/objects/{os.fsdecode((after or b'')[:2])}/{os.fsdecode((after or b'')[2:])}"
+        if before and self._is_lost(os.fsdecode(before)):
+            return "git has removed what it led to"
+        commit = loose_path(self._folder, os.fsdecode(after or b""))
         is_loose = after and after.isalnum() and commit not in self._known and os.path.lexists(commit)
         if before != after and is_loose and self._others.is_new(commit, self._folder):
             return "it leads to a commit that someone else made while the session ran"

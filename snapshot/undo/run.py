@@ -17,6 +17,7 @@ from fumehood.snapshot.store import Store
 from fumehood.snapshot.sweep import in_use
 from fumehood.snapshot.tree import Tree
 from fumehood.snapshot.undo.apply import Undoer
+from fumehood.snapshot.undo.objects import pruned_since
 from fumehood.snapshot.undo.plan import Planner
 from fumehood.snapshot.undo.step import Span, Step, UndoRequest
 from fumehood.snapshot.undo.workspace import Workspace
@@ -120,7 +121,8 @@ def redo(request: UndoRequest, store: Store, *, dry_run: bool) -> list[Outcome]:
         history = History.load(store, request.session)
         relocked = [] if dry_run else _tidy(request, history, workspace)
         covered = {*request.roots, *request.git_folders}
-        undone = () if history.is_redone else history.transitions.values()
+        undone = [] if history.is_redone else list(history.transitions.values())
+        undone += pruned_since(request.transitions, history.transitions, workspace) if undone else ()
         request = request._replace(
             span=Span(history.started_ns, history.ended_ns),
             transitions=[each for each in undone if not covered.isdisjoint(lineage(each.path))],

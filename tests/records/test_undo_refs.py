@@ -108,3 +108,35 @@ def test_a_worktree_inside_its_bare_repository_is_no_part_of_it(lab):
     person(lab, "cd ../app-old/two; git commit -q --allow-empty -m mine")
     assert lab.fumehood("undo", "here", cwd=root).status == 0
     assert ((root / "a").read_text(), history(lab, root)) == ("1\n", ["first"])
+
+
+def test_redo_brings_back_the_objects_that_git_has_pruned(lab, worktree):
+    session(lab, "echo 2 > a; git commit -qam agent")
+    person(lab, f"{MAIN} commit -q --allow-empty -m mine")
+    assert lab.fumehood("undo", "last").status == 0
+    person(lab, "git gc -q --prune=now")
+    assert (lab.fumehood("redo", "last").status, history(lab)) == (0, ["agent", "first"])
+    assert person(lab, "git status --short") == ""
+
+
+def test_no_ref_comes_back_without_its_commit(lab, worktree):
+    person(lab, "git branch -f old $(git commit-tree -m lost HEAD^{tree})")
+    session(lab, "git branch -qD old")
+    person(lab, "git reflog expire --expire=now --all; git gc -q --prune=now")
+    run = lab.fumehood("undo", "last")
+    assert (run.status, "old" in refs(lab)) == (1, False) and "git has removed what it led to" in run.stdout
+
+
+def test_two_sessions_are_undone_and_redone_in_turn(lab):
+    person(lab, "git init -qb main; echo 1 > a; git add .; git commit -qm first")
+    for name in ("second", "third"):
+        session(lab, f"echo {name} > a; git commit -qam {name}")
+    later, earlier = (each["session"] for each in lab.json("ls"))
+    steps = (("undo", later), ("undo", earlier), ("redo", earlier), ("redo", later))
+    assert [lab.fumehood(*each).status for each in steps] == [0] * 4
+    assert history(lab) == ["third", "second", "first"]
+
+
+def test_a_dropped_stash_is_named(lab):
+    person(lab, "git init -qb main; echo 1 > a; git add .; git commit -qm first; echo 2 > a; git stash -q")
+    assert "(git's stash)" in lab.run("git stash drop -q").stderr
