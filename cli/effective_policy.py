@@ -30,13 +30,14 @@ def effective_policy(
     from fumehood.enforce.resolve.resolver import Resolver
     from fumehood.linux.identity import file_rights_of
     from fumehood.linux.mount_table import MountTable
+    from fumehood.policy.sources.gather import host_sources
     from fumehood.service.scratch import choose_scratch
     from fumehood.session.client.caller import current_folder, home_of
     from fumehood.session.client.request import gather_rules
 
     caller = invocation.caller
     current_folder()
-    sources, _ = gather_rules(caller, rules_in_flags(options), options.policy)
+    sources, _ = gather_rules(caller, rules_in_flags(options), options.policy, of_host=host_sources())
     home = home_of(caller.user, caller.environment)
     resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
     records = record_folders(invocation.state(options))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.files import say
@@ -31,7 +30,6 @@ class Reporting(NamedTuple):
 
 def run_in_foreground(
     connection: SessionConnection,
-    supervisor_pid: int | None,
     caller: Caller,
     command: Sequence[str],
     reporting: Reporting,
@@ -42,10 +40,9 @@ def run_in_foreground(
     outcome = runner.wait(insists=True)
     if reporting.receipt_file or reporting.fail_on or not reporting.quiet:
         outcome = _report(_receipt(connection, outcome), outcome, reporting)
-    # So that nothing is left when `run` returns. After sudo, the supervisor is no child of ours.
-    if not outcome.is_supervised and runner.await_supervisors_end() and supervisor_pid:
-        with suppress(ChildProcessError):
-            os.waitpid(supervisor_pid, 0)
+    # So that nothing of the session is left when `run` returns.
+    if not outcome.is_supervised:
+        runner.await_supervisors_end()
     return outcome.leave()
 
 

@@ -10,17 +10,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.base.text import json_text
-from fumehood.base.units import parse_duration
+from fumehood.base.units import parse_duration, parse_size
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.protocol.channel import Channel
     from fumehood.protocol.messages import FromRoot, ToRoot
     from fumehood.session.client.caller import Caller
+    from fumehood.session.client.root_link import NotServedError, RootLink
     from fumehood.session.client.sudo import Sudo
 
 HANDOFF_FLAG = "--for-caller"
+_ENABLE_SERVICE = "Or have an administrator start the service, `fumehood serve`, and add you to its group."
 
 
 class _Formatter(argparse.HelpFormatter):
@@ -64,6 +67,13 @@ def not_empty(text: str) -> str:
 def duration(text: str) -> float:
     try:
         return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def size(text: str) -> int:
+    try:
+        return parse_size(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -132,12 +142,14 @@ class Invocation:
             options.state_dir, self.caller.environment if self._came_through_sudo else os.environ
         )
 
-    def find(self, state: StateFolder, reference: str) -> Summary:
+    def find(self, state: StateFolder, reference: str, *, to_read: bool = False) -> Summary:
         """`sudo fumehood` has root's sight, but `last` and `here` are still the caller's own."""
         is_callers_view = self._came_through_sudo and (
             reference in ("last", "here") or self.caller_channel is not None
         )
-        return state.find(reference, self.caller.user.uid if is_callers_view else os.getuid())
+        if is_callers_view:
+            return state.find(reference, self.caller.user.uid)
+        return state.find(reference, os.getuid(), any_readable=to_read)
 
     def sudo_user(self) -> str | None:
         """For a supervisor, which sees only that root is calling."""
@@ -148,10 +160,34 @@ class Invocation:
             raise FumehoodError("sessions need Linux", "Run it on a Linux host. Records open anywhere.")
         return os.geteuid() == 0
 
-    def call_sudo(self) -> Sudo:
+    def call_sudo(self, unserved: NotServedError | None = None) -> Sudo:
+        """`unserved` is given for what the service could have done."""
         from fumehood.session.client.sudo import Sudo
 
-        return Sudo(self.arguments, HANDOFF_FLAG, self.caller)
+        declined = unserved.reason if unserved else None
+        # sudo may be about to ask for a password that they need not have.
+        if is_told := declined and sys.stderr.isatty():
+            say(FumehoodError(f"{declined.cause}; trying sudo", declined.fix).lines())
+        try:
+            return Sudo(self.arguments, HANDOFF_FLAG, self.caller)
+        except FumehoodError as error:
+            if unserved is None or is_told:
+                raise
+            if declined is None:
+                raise FumehoodError(error.cause, f"{error.fix} {_ENABLE_SERVICE}") from None
+            raise FumehoodError(f"{declined.cause}; {error.cause}", declined.fix) from None
+
+    def root_link(self, state: StateFolder) -> RootLink:
+        """For a verb that starts no session. Without root or the service, sudo runs this command anew."""
+        from fumehood.session.client.root_link import NotServedError, RootLink
+
+        self.is_root()
+        try:
+            link = RootLink.open(self.caller, self.caller.user, state, "upkeep")
+            link.await_welcome()
+        except NotServedError as error:
+            sys.exit(self.call_sudo(error).wait())
+        return link
 
     def require_root(self) -> None:
         """Returns only in a process that is root."""

@@ -34,6 +34,7 @@ COMMANDS = {
     "prune": "delete the oldest ended records",
     "metrics": "print the Prometheus exposition, or serve it",
     "canary": "try the canary in a short session, and update the metrics",
+    "serve": "as root: run sessions for the members of a group, who then need no sudo",
     "doctor": "show, by trial, what this host can enforce",
 }
 _INTERRUPTED, _BROKEN_PIPE = 130, 141

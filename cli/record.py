@@ -55,7 +55,7 @@ def locate(invocation: Invocation, options: argparse.Namespace) -> str:
     # A session comes first, so that a file which an agent named `last` is not taken for its record.
     state = invocation.state(options)
     try:
-        return state.log(invocation.find(state, reference).session)
+        return state.log(invocation.find(state, reference, to_read=True).session)
     except FumehoodError:
         if os.path.isfile(path):
             return path

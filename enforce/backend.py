@@ -32,6 +32,12 @@ class SandboxContext(NamedTuple):
     environment: Mapping[str, str]
     descriptors: tuple[int, ...]  # what the caller hands in
     matches: Matches
+    is_members: bool = False  # asked for through the service, by someone who is not root
+
+    @property
+    def member(self) -> Identity | None:
+        """Whose rights bound what root looks at or mounts, so that naming a path gains them nothing."""
+        return self.owner if self.is_members else None
 
     def paths_on_network(self) -> list[str]:
         """Where a rule lies that allows writes or that refuses outright."""
@@ -55,7 +61,7 @@ def _gaps_of_gateways(policy: Policy) -> Iterator[Gap]:
 
 
 class Backend(ABC):
-    """The supervisor makes one; the init and each command inherit it."""
+    """The monitor makes one; the init and each command inherit it."""
 
     name: str
     has_pid_namespace = False
@@ -106,7 +112,7 @@ class Backend(ABC):
         """Runs once the session's work has ended."""
 
     def mount_watch_descriptor(self) -> int | None:
-        """When this turns readable, the supervisor calls `repair_mounts`."""
+        """When this turns readable, the monitor calls `repair_mounts`."""
         return None
 
     def repair_mounts(self, init_pid: int) -> list[Gap]:

@@ -26,7 +26,7 @@ class BpfLsm(Backend):
     def prepare_init(self) -> list[Gap]:
         if self.sandbox.rules.policy.private_tmp:
             mounts.enter_following_namespace()
-            mount_private_folders(self.sandbox.rules.policy, self.sandbox.owner)
+            mount_private_folders(self.sandbox)
         return []
 
     def confine_init(self) -> None:

@@ -3,16 +3,20 @@
 import os
 
 from fumehood.base.paths import is_within, parent, rebase
+from fumehood.enforce.backend import SandboxContext
 from fumehood.linux import mounts
-from fumehood.linux.identity import Identity, file_rights_of
-from fumehood.policy.model import Policy
+from fumehood.linux.identity import file_rights_of
 from fumehood.policy.views import shown_through, stand_ins
 
 
-def mount_private_folders(policy: Policy, owner: Identity) -> None:
+def mount_private_folders(sandbox: SandboxContext) -> None:
     """What stays in view is taken as it is mounted now, so whatever guards it comes along."""
+    policy, owner = sandbox.rules.policy, sandbox.owner
     private = stand_ins(policy)
-    shown = {path: mounts.clone(path, recursive=True) for path in shown_through(policy) if _is_there(path)}
+    with file_rights_of(sandbox.member):
+        shown = {
+            path: mounts.clone(path, recursive=True) for path in shown_through(policy) if _is_there(path)
+        }
     with file_rights_of(owner):
         for path, mount in shown.items():
             folder = max((each for each in private if is_within(path, each)), key=len)

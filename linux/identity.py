@@ -6,7 +6,7 @@ import os
 import pwd
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
@@ -15,6 +15,7 @@ from fumehood.linux import libc
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
 _CAPABILITY_SETS = struct.Struct("6I")
 _FILE_CAPABILITIES = 0x1F  # CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER, FSETID
+_READ_ANY_FILE, _SET_IDS = 1 << 2, 1 << 6 | 1 << 7
 _NOROOT_AND_LOCKED = 0x3
 
 
@@ -26,15 +27,20 @@ class Identity(NamedTuple):
 
 
 @contextmanager
-def file_rights_of(user: Identity) -> Iterator[None]:
-    """Inside, root's file accesses are checked as the user's. Signals and tracing still treat it as root."""
+def file_rights_of(user: Identity | None) -> Iterator[None]:
+    """Inside, root's file accesses are checked as the user's. Signals and tracing still treat it as root.
+
+    With no user, or in a process that is not root's, nothing changes.
+    """
+    if user is None or os.geteuid() != 0:
+        yield
+        return
     groups = os.getgroups()
     held = ctypes.create_string_buffer(_CAPABILITY_SETS.size)
     libc.syscall("capget", _CAPABILITY_HEADER, held)
     effective, *others = _CAPABILITY_SETS.unpack(held.raw)
     os.setgroups(user.groups)
-    libc.syscall("setfsgid", user.gid)
-    libc.syscall("setfsuid", user.uid)
+    gid, uid = libc.syscall("setfsgid", user.gid), libc.syscall("setfsuid", user.uid)
     # A session of uid 0 has none of these either.
     libc.syscall(
         "capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(effective & ~_FILE_CAPABILITIES, *others)
@@ -42,10 +48,27 @@ def file_rights_of(user: Identity) -> Iterator[None]:
     try:
         yield
     finally:
-        libc.syscall("setfsuid", 0)
+        libc.syscall("setfsuid", uid)
         libc.syscall("capset", _CAPABILITY_HEADER, held)
-        libc.syscall("setfsgid", os.getegid())
+        libc.syscall("setfsgid", gid)
         os.setgroups(groups)
+
+
+def open_as(user: Identity | None, path: str, *, link_itself: bool = False) -> int:
+    """For root: an O_PATH descriptor, if the user can reach the path, or could by a chmod of their own."""
+    try:
+        with file_rights_of(user):
+            return libc.open_without_links(path, link_itself=link_itself)
+    except PermissionError:
+        if user is None or path == "/":
+            raise
+    above, name = os.path.split(path)
+    folder = open_as(user, above)
+    try:
+        with nullcontext() if os.fstat(folder).st_uid == user.uid else file_rights_of(user):
+            return libc.open_without_links(name, link_itself=link_itself, folder=folder)
+    finally:
+        os.close(folder)
 
 
 def become(user: Identity) -> None:
@@ -54,9 +77,17 @@ def become(user: Identity) -> None:
     os.setresuid(user.uid, user.uid, user.uid)
 
 
-def become_powerless(user: Identity) -> None:
-    """As `become`, but even uid 0 keeps no capability, and no exec can bring one back."""
+def _keep_capabilities(mask: int) -> None:
+    libc.syscall("capset", _CAPABILITY_HEADER, _CAPABILITY_SETS.pack(mask, mask, 0, 0, 0, 0))
+
+
+def begin_dropping(user: Identity) -> None:
+    """As `become`, but it can still read any file and `take_file_rights`, until `drop_capabilities`.
+
+    No exec brings a capability back, even for uid 0.
+    """
     libc.prctl(libc.PR_SET_SECUREBITS, _NOROOT_AND_LOCKED)
+    libc.prctl(libc.PR_SET_KEEPCAPS, 1)
     for capability in range(64):
         try:
             libc.prctl(libc.PR_CAPBSET_DROP, capability)
@@ -65,9 +96,28 @@ def become_powerless(user: Identity) -> None:
                 raise
             break
     become(user)
-    libc.syscall("capset", _CAPABILITY_HEADER, bytes(_CAPABILITY_SETS.size))
+    _keep_capabilities(_READ_ANY_FILE | _SET_IDS)
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     libc.prctl(libc.PR_SET_DUMPABLE, 0)
+
+
+def take_file_rights(user: Identity) -> None:
+    """For good. Signals and tracing go on treating this process as the user that it is."""
+    os.setgroups(user.groups)
+    libc.syscall("setfsgid", user.gid)
+    libc.syscall("setfsuid", user.uid)
+    _keep_capabilities(_READ_ANY_FILE)
+    libc.prctl(libc.PR_SET_DUMPABLE, 0)
+
+
+def drop_capabilities() -> None:
+    _keep_capabilities(0)
+
+
+def become_powerless(user: Identity) -> None:
+    """As `become`, but even uid 0 keeps no capability, and no exec can bring one back."""
+    begin_dropping(user)
+    drop_capabilities()
 
 
 def user_name(uid: int) -> str:

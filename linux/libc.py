@@ -15,6 +15,7 @@ AT_FDCWD = -100
 
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
+PR_SET_KEEPCAPS = 8
 PR_SET_NAME = 15
 PR_CAPBSET_DROP = 24
 PR_SET_SECUREBITS = 28
@@ -59,20 +60,16 @@ def pidfd_getfd(process: int, descriptor: int) -> int:
     return syscall("pidfd_getfd", process, descriptor, 0)
 
 
-def open_without_links(path: str, *, link_itself: bool = False) -> int:
+def open_without_links(path: str, *, link_itself: bool = False, folder: int = AT_FDCWD) -> int:
     """An O_PATH descriptor. A resolved path has no symlink in it, unless someone has just put one there."""
     how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | os.O_NOFOLLOW * link_itself, 0, _RESOLVE_NO_SYMLINKS)
-    return syscall("openat2", AT_FDCWD, path, how, len(how), subject=path)
+    return syscall("openat2", folder, path, how, len(how), subject=path)
 
 
-def open_in_root(root: str, path: str) -> int:
+def open_in_root(root: int, path: str) -> int:
     """An O_PATH descriptor, with every symlink resolved as if `root` were the top."""
-    top = os.open(root, os.O_PATH)
-    try:
-        how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
-        return syscall("openat2", top, path, how, len(how), subject=path)
-    finally:
-        os.close(top)
+    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
+    return syscall("openat2", root, path, how, len(how), subject=path)
 
 
 def filesystem_magic(path: str) -> int:

@@ -7,6 +7,7 @@ import struct
 from fumehood.base.files import write_text
 from fumehood.linux import libc
 from fumehood.linux.forks import fork
+from fumehood.linux.identity import Identity, open_as
 from fumehood.linux.libc import syscall
 
 READ_ONLY = 0x1
@@ -38,8 +39,9 @@ def enter_following_namespace() -> None:
     syscall("mount", None, "/", None, _MS_REC_SLAVE, None)
 
 
-def clone(path: str, *, recursive: bool, link_itself: bool = False) -> int:
-    source = libc.open_without_links(path, link_itself=link_itself)
+def clone(path: str, *, recursive: bool, link_itself: bool = False, user: Identity | None = None) -> int:
+    """With a user, only a path that they can reach."""
+    source = open_as(user, path, link_itself=link_itself)
     try:
         flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | (_AT_RECURSIVE if recursive else 0)
         return syscall("open_tree", source, "", flags, subject=path)

@@ -1,5 +1,6 @@
 """What /proc tells of a process. One that has ended gives an OSError."""
 
+import os
 import resource
 from typing import NamedTuple
 
@@ -16,14 +17,22 @@ class Stat(NamedTuple):
 
 
 def stat_of(pid: int | str) -> Stat:
+    return parse_stat(read_text(f"/proc/{pid}/stat"))
+
+
+def parse_stat(text: str) -> Stat:
     # The name may itself hold brackets and spaces.
-    head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(")")
+    head, _, tail = text.rpartition(")")
     fields = tail.split()
     return Stat(head.partition("(")[2], int(fields[1]), int(fields[4]), int(fields[19]))
 
 
 def status_of(pid: int | str) -> dict[str, list[str]]:
-    lines = (line.partition(":") for line in read_text(f"/proc/{pid}/status").split("\n"))
+    return parse_status(read_text(f"/proc/{pid}/status"))
+
+
+def parse_status(text: str) -> dict[str, list[str]]:
+    lines = (line.partition(":") for line in text.split("\n"))
     return {name: value.split() for name, _, value in lines}
 
 
@@ -34,7 +43,11 @@ def environment_of(pid: int | str) -> dict[str, str]:
 
 
 def cgroup_of(pid: int | str) -> str:
-    return next(line[3:] for line in read_text(f"/proc/{pid}/cgroup").split("\n") if line.startswith("0::"))
+    return parse_cgroup(read_text(f"/proc/{pid}/cgroup"))
+
+
+def parse_cgroup(text: str) -> str:
+    return next(line[3:] for line in text.split("\n") if line.startswith("0::"))
 
 
 def limits_of(pid: int) -> list[tuple[int, int]]:
@@ -50,3 +63,8 @@ def limits_of(pid: int) -> list[tuple[int, int]]:
 
     pairs = (line[_LIMIT_NAME_WIDTH:].split() for line in lines if line)
     return [(value(pair[0]), value(pair[1])) for pair in pairs]
+
+
+def reopen(descriptor: int) -> int:
+    """To read, from its start. That takes the right to the file, and none to the folders above it."""
+    return os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)

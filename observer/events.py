@@ -81,6 +81,7 @@ class Seal(TypedDict):
     kind: Literal["seal"]
     through: int  # the number of the last event that it covers
     hash: str
+    signature: NotRequired[str]  # the host's, in a log of format 2
 
 
 class _Event(TypedDict):

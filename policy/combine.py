@@ -112,6 +112,9 @@ class _Combination:
         if not givers:
             return row.kind.default
         value = row.kind.combine([getattr(each, field) for each in givers])
+        if field == "keep_env" and any(each.locked for each in self._sources):
+            # So that a lock can tell a preset's entry from one that the user asked for.
+            self._origins |= {f"{row.word} {name}": each.source for each in givers for name in each.keep_env}
         if isinstance(row.kind, kinds.Limit):
             self._origins[row.word] = next(each.source for each in givers if getattr(each, field) == value)
         return value

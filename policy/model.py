@@ -21,6 +21,7 @@ class RuleSource(SourceRules):
     source: str = COMMAND_LINE  # "preset NAME", or a file's path
     folder: str | None = None  # where relative paths start, if not in the current folder
     file: str | None = None  # the policy file, which no session may change
+    is_hosts: bool = False  # a file of the host's policy, or a preset that one names
 
     @property
     def preset(self) -> str | None:
@@ -60,6 +61,7 @@ class Policy(CommonRules):
 
     audit: bool = False
     presets: tuple[str, ...] = ()
+    locked_by: str | None = None  # the host's file that says `locked`
     sources: Mapping[str, str] = kinds.PAIRS.default  # by a rule's name, unless it came from the command line
 
     git_folders: tuple[str, ...] = ()

@@ -26,6 +26,14 @@ def is_bare_name(spelling: str) -> bool:
     return "/" not in spelling and spelling not in (".", "..") and not spelling.startswith(("~", "$", ":"))
 
 
+def variable_needed_by(spelling: str) -> str | None:
+    """The one that it begins with, unless there is a fallback."""
+    variable = re.match(_VARIABLE, spelling.removeprefix("unix://"))
+    if variable and variable[3]:
+        return variable_needed_by(variable[3])
+    return (variable[1] or variable[2]) if variable and variable[3] is None else None
+
+
 def check_spelling(spelling: str) -> None:
     if not spelling:
         raise FumehoodError("a rule has an empty path", "Check for a shell variable that is not set.")

@@ -272,6 +272,12 @@ class SourceRules(CommonRules):
         flag="--preset NAME",
         help="%(preset_names)s; a command of that name gets its own",
     )
+    locked: bool = row(
+        kinds.OFF,
+        "locked",
+        about="In the host's policy only: nothing of a user's lifts or widens what it states.",
+        example=True,
+    )
     deny_write_existing: tuple[str, ...] = row(
         kinds.EXISTING_GLOBS,
         "files.deny_write_existing",

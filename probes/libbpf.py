@@ -15,6 +15,7 @@ MAP_ARRAY = 2
 MAP_RING = 27
 INNER_MAP = 1 << 12
 _ALLOW_MULTI = 2
+_READ_ONLY = 1 << 3
 _BTF_FUNCTION = 12
 _RECURSION_MISSES = struct.Struct("208xQ")  # within struct bpf_prog_info
 
@@ -31,9 +32,10 @@ _RETURN_POINTERS = (
 def library() -> ctypes.CDLL:
     try:
         libbpf = ctypes.CDLL("libbpf.so.1", use_errno=True)
-    except OSError as error:
+        _ = libbpf.bpf_obj_get_opts
+    except (OSError, AttributeError) as error:
         raise FumehoodError(
-            f"libbpf 1.x cannot be loaded ({error})",
+            f"libbpf 1.1 or later cannot be loaded ({error})",
             "Install it: `apt install libbpf1` on Debian and Ubuntu, `dnf install libbpf` on Fedora.",
         ) from None
     for name in _RETURN_POINTERS:
@@ -58,6 +60,11 @@ def pin(descriptor: int, path: str) -> None:
 
 def open_pinned(path: str) -> int:
     return _call("bpf_obj_get", os.fsencode(path), subject=path)
+
+
+def open_pinned_to_read(path: str) -> int:
+    options = struct.pack("QI4x", 16, _READ_ONLY)  # struct bpf_obj_get_opts
+    return _call("bpf_obj_get_opts", os.fsencode(path), options, subject=path)
 
 
 def attach_hook(program: int) -> int:

@@ -130,6 +130,9 @@ class Pins:
     def open(self, path: str) -> int:
         return libbpf.open_pinned(f"{self._folder}/{path}")
 
+    def open_to_read(self, path: str) -> int:
+        return libbpf.open_pinned_to_read(f"{self._folder}/{path}")
+
     @contextmanager
     def opened(self, path: str) -> Iterator[int]:
         descriptor = self.open(path)

@@ -5,7 +5,6 @@ import struct
 
 from fumehood.probes import layout, libbpf
 from fumehood.probes.pins import Pins, locked
-from fumehood.probes.ring import Ring
 
 
 class ProbeRegistration:
@@ -20,9 +19,8 @@ class ProbeRegistration:
         audit: bool,
         limits_network: bool,
     ) -> None:
-        self.ring = Ring(ring_size)
-        self._cgroup_id = os.stat(cgroup).st_ino
-        self._key = struct.pack("Q", self._cgroup_id)
+        self._ring = libbpf.create_map(libbpf.MAP_RING, 0, 0, ring_size)
+        self._key = struct.pack("Q", os.stat(cgroup).st_ino)
         self._pins = pins
         folder = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -36,17 +34,12 @@ class ProbeRegistration:
             pins.attach_to_cgroup(folder, is_limited=limits_network and not audit)
         finally:
             os.close(folder)
-        self._processes = pins.open("maps/processes")
-        self._hooks = [pins.open(f"hooks/{name}") for name in pins.names("hooks")]
-        self._missed_before = self._missed_runs()
 
     def _enter(self, pins: Pins, init_pid: int, *switches: bool) -> None:
-        self._sessions = pins.open("maps/sessions")
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
-        libbpf.update(
-            self._sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, *switches)
-        )
-        self._set_inner_map("rings", self.ring.fileno())
+        with pins.opened("maps/sessions") as sessions:
+            libbpf.update(sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, *switches))
+        self._set_inner_map("rings", self._ring)
 
     def _set_inner_map(self, name: str, inner: int) -> None:
         with self._pins.opened(f"maps/{name}") as outer:
@@ -72,22 +65,7 @@ class ProbeRegistration:
         finally:
             os.close(addresses)
 
-    def _missed_runs(self) -> int:
-        return sum(map(libbpf.missed_runs, self._hooks))
-
-    def lost_events(self) -> int:
-        """Includes runs that the kernel skipped for recursion, although they may have been no session's."""
-        entry = libbpf.lookup(self._sessions, self._key, layout.SESSION.size)
-        counted: int = layout.SESSION.unpack(entry)[0] if entry else 0
-        return counted + self._missed_runs() - self._missed_before
-
-    def exec_count(self) -> int:
-        entry = libbpf.lookup(self._sessions, self._key, layout.SESSION.size)
-        count: int = layout.SESSION.unpack(entry)[1] if entry else 0
-        return count
-
-    def exec_id(self, pid: int) -> int | None:
-        """The exec that a live process is, or is a fork of."""
-        key = layout.PROCESS_KEY.pack(self._cgroup_id, pid)
-        entry = libbpf.lookup(self._processes, key, layout.PROCESS.size)
-        return (layout.PROCESS.unpack(entry)[0] or None) if entry else None
+    def open_for_reader(self) -> list[int]:
+        """The ring, two shared maps that cannot be changed through these, and the programs."""
+        maps = (self._pins.open_to_read(f"maps/{name}") for name in ("sessions", "processes"))
+        return [self._ring, *maps, *(self._pins.open(f"hooks/{name}") for name in self._pins.names("hooks"))]

@@ -3,8 +3,6 @@
 import mmap
 import os
 
-from fumehood.probes import libbpf
-
 # A record is its length, four unused bytes, and its content, padded to eight. The probes discard none.
 # Until it is finished, its length has the top bit set.
 FRAME_BYTES = 8
@@ -12,9 +10,8 @@ BATCH_BYTES = 128 << 10  # more than the longest record
 
 
 class Ring:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._descriptor = libbpf.create_map(libbpf.MAP_RING, 0, 0, size)
+    def __init__(self, descriptor: int, size: int) -> None:
+        self._descriptor, self._size = descriptor, size
         page = mmap.PAGESIZE
         # The kernel maps the data twice in a row, so that no batch wraps.
         length = page + size + min(size, BATCH_BYTES)

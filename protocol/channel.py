@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_DESCRIPTORS = 250
 _MAX_MESSAGE = 64 << 20
-_LENGTH = struct.Struct("<I")
+_LENGTH, _CREDENTIALS = struct.Struct("<I"), struct.Struct("iII")
 
 Sent = TypeVar("Sent", bound=Mapping[str, object])
 Received = TypeVar("Received", bound=Mapping[str, object])
@@ -27,6 +27,8 @@ class Channel(Generic[Sent, Received]):
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self.peer_version = envelope.VERSION  # as its latest message had it
+        self.sender_pid: int | None = None  # of the latest message, if the socket has SO_PASSCRED
+        self.max_message = _MAX_MESSAGE
 
     @classmethod
     def adopt(cls, descriptor: int) -> Channel[Sent, Received]:
@@ -63,12 +65,17 @@ class Channel(Generic[Sent, Received]):
         descriptors = array("i")
         try:
             space = socket.CMSG_SPACE(MAX_DESCRIPTORS * descriptors.itemsize)
-            start, rights, _, _ = self.socket.recvmsg(_LENGTH.size, space, socket.MSG_CMSG_CLOEXEC)
-            for _, _, data in rights:
-                descriptors.frombytes(data)
+            space += socket.CMSG_SPACE(_CREDENTIALS.size)
+            start, extras, _, _ = self.socket.recvmsg(_LENGTH.size, space, socket.MSG_CMSG_CLOEXEC)
+            self.sender_pid = None
+            for _, kind, data in extras:
+                if kind == socket.SCM_RIGHTS:
+                    descriptors.frombytes(data)
+                elif kind == socket.SCM_CREDENTIALS:
+                    self.sender_pid = _CREDENTIALS.unpack(data)[0]
             (length,) = _LENGTH.unpack(start)
             body = bytearray()
-            while len(body) < length <= _MAX_MESSAGE and (part := self.socket.recv(length - len(body))):
+            while len(body) < length <= self.max_message and (part := self.socket.recv(length - len(body))):
                 body += part
             message, self.peer_version = envelope.decode(body)
             return cast("Received", message), list(descriptors)

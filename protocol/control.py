@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import signal
 import socket
-import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +17,7 @@ from fumehood.linux.identity import user_name
 from fumehood.linux.procfs import status_of
 from fumehood.linux.signals import wait_for
 from fumehood.protocol.channel import Channel
-from fumehood.protocol.peers import has_gone, is_in_a_session, peer_of
+from fumehood.protocol.peers import has_gone, is_a_sessions, peer_of
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
@@ -28,9 +26,8 @@ if TYPE_CHECKING:
     ClientChannel = Channel[FromSupervisor, ToSupervisor]
     SupervisorChannel = Channel[ToSupervisor, FromSupervisor]
 
-_PATIENCE_SECONDS = 2
+CLIENT_SECONDS = 2  # for which a supervisor waits for the rest of a message
 _TICK_SECONDS = 0.1
-_FILE_LOCK = struct.Struct("hhqqi4x")
 
 
 class Patience(NamedTuple):
@@ -60,15 +57,6 @@ def _refusal() -> FumehoodError:
     )
 
 
-def _at_socket(state: StateFolder, session: str, action: Callable[[str], None]) -> None:
-    """By way of a descriptor, since a socket's path has 108 bytes and a state folder's may not."""
-    folder = os.open(state.live, os.O_PATH)
-    try:
-        action(f"/proc/self/fd/{folder}/{session}.socket")
-    finally:
-        os.close(folder)
-
-
 def signer(client: ClientChannel, sudo_user: str | None) -> str:
     """Who asked. Root may say on whose behalf."""
     if not (peer := peer_of(client.socket)):
@@ -77,26 +65,21 @@ def signer(client: ClientChannel, sudo_user: str | None) -> str:
 
 
 class ControlSocket:
-    def __init__(self, state: StateFolder, session: str, owner_uid: int) -> None:
-        self._owner_uid = owner_uid
-        self._listener = socket.socket(socket.AF_UNIX)
-        _at_socket(state, session, self._listener.bind)
-        os.chmod(state.live_file(session, "socket"), 0o600)
-        os.chown(state.live_file(session, "socket"), owner_uid, -1)
-        self._listener.listen()
+    def __init__(self, listener: socket.socket, owner_uid: int, cgroup_of: Callable[[int], str]) -> None:
+        self._listener, self._owner_uid, self._cgroup_of = listener, owner_uid, cgroup_of
 
     def fileno(self) -> int:
         return self._listener.fileno()
 
     def accept(self) -> ClientChannel | None:
         connection, _ = self._listener.accept()
-        connection.settimeout(_PATIENCE_SECONDS)
+        connection.settimeout(CLIENT_SECONDS)
         channel: ClientChannel = Channel(connection)
         with suppress(OSError):
             if (
                 (peer := peer_of(connection))
                 and peer[1] in (0, self._owner_uid)
-                and not is_in_a_session(peer[0])
+                and not is_a_sessions(self._cgroup_of(peer[0]))
                 and not has_gone(connection)
             ):
                 return channel
@@ -106,11 +89,14 @@ class ControlSocket:
 
 
 def supervisor_pid(state: StateFolder, session: str) -> int | None:
-    """Of whoever holds the session's lock. Never ask this of the caller's own session."""
-    with suppress(OSError), open(state.live_file(session, "lock"), "rb") as lock:
-        holder = fcntl.fcntl(lock, fcntl.F_GETLK, _FILE_LOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
-        return max(0, _FILE_LOCK.unpack(holder)[-1]) or None
-    return None
+    """Once it has ended, its monitor's. Never ask this of the caller's own session."""
+    holder, manifest = state.lock_holder(session), state.manifest(session)
+    if holder and manifest and manifest.monitor_pid == holder:
+        with suppress(OSError):
+            return (
+                holder if status_of(manifest.supervisor_pid)["State"][0] == "Z" else manifest.supervisor_pid
+            )
+    return holder
 
 
 class SupervisorWatch:
@@ -201,7 +187,7 @@ def connect(
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         with connection:
             try:
-                _at_socket(state, session, connection.connect)
+                state.at_socket(session, connection.connect)
             except (FileNotFoundError, ConnectionRefusedError):
                 return None
             except PermissionError:

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from fumehood.observer.events import GatewayReport
 from fumehood.protocol.decisions import Decision
+from fumehood.protocol.verbs import NameTaken
 
 
 class Failure(TypedDict):
@@ -109,7 +110,7 @@ class Granted(TypedDict):
 
 
 ToSupervisor = Join | Finish | Stop | ListAsks | Settle | Grant
-FromSupervisor = Admitted | Finished | WaitingAsks | Settled | Granted
+FromSupervisor = Admitted | NameTaken | Finished | WaitingAsks | Settled | Granted
 
 
 # A client and the init, about one command.

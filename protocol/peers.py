@@ -6,7 +6,6 @@ import re
 import socket
 import struct
 
-from fumehood.linux.procfs import cgroup_of
 from fumehood.linux.signals import wait_for
 
 _CREDENTIALS = struct.Struct("iII")
@@ -26,13 +25,18 @@ def has_gone(connection: socket.socket) -> bool:
         os.close(process)
 
 
-def peer_of(connection: socket.socket) -> tuple[int, int] | None:
-    """Its pid and uid, unless it has gone."""
-    pid, uid, _ = _CREDENTIALS.unpack(
+def credentials_of(connection: socket.socket) -> tuple[int, int, int]:
+    """Its pid, uid and gid when it connected."""
+    return _CREDENTIALS.unpack(
         connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     )
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int] | None:
+    """Its pid and uid, unless it has gone."""
+    pid, uid, _ = credentials_of(connection)
     return None if has_gone(connection) else (pid, uid)
 
 
-def is_in_a_session(pid: int) -> bool:
-    return re.search(_AGENT_LEAF, cgroup_of(pid)) is not None
+def is_a_sessions(cgroup: str) -> bool:
+    return re.search(_AGENT_LEAF, cgroup) is not None

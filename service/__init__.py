@@ -1,1 +1,1 @@
-"""What root makes on the host for a session, and takes down again. Internal."""
+"""All that runs as root: the service, each session's monitor and init, and what they make. Internal."""

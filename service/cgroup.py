@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text, write_text
-from fumehood.base.paths import parent, rebase
+from fumehood.base.paths import ancestors, is_within, lineage, rebase
 from fumehood.base.waiting import wait_until
 from fumehood.linux.mount_table import Mount
 from fumehood.linux.procfs import cgroup_of
@@ -21,7 +22,7 @@ _SCOPE_SECONDS = 20.0
 _REMOVED = (errno.ENOENT, errno.ENODEV)
 
 
-def _ask_systemd_for_scope(session: str) -> None:
+def _ask_systemd_for_scope(session: str, within: str | None) -> bool:
     """On failure the session stays beneath its caller, which is as safe, though against systemd's rules."""
     import subprocess
 
@@ -32,6 +33,7 @@ def _ask_systemd_for_scope(session: str) -> None:
         ("Delegate", "b", "true"),
         ("Description", "s", f"Fumehood session {session}"),
         ("CollectMode", "s", "inactive-or-failed"),
+        *([("Slice", "s", within)] if within else ()),
     )
     command = ["busctl", "call", *manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail"]
     command += [str(len(properties)), *(word for each in properties for word in each), "0"]
@@ -39,15 +41,41 @@ def _ask_systemd_for_scope(session: str) -> None:
         subprocess.run(
             command, env={"PATH": os.defpath}, check=True, capture_output=True, timeout=_SCOPE_SECONDS
         )
-        wait_until(lambda: cgroup_of("self").endswith(unit), _SCOPE_SECONDS)
+        return wait_until(lambda: cgroup_of("self").endswith(unit), _SCOPE_SECONDS)
+    return False
 
 
-def choose_folder(mount: Mount, session: str) -> str:
-    """A service keeps the session in its own subtree, so that its limits and its stop apply."""
-    units = [name for name in cgroup_of("self").split("/") if name.endswith((".service", ".scope", ".slice"))]
+def _roots_part(mount: Mount, cgroup: str) -> str:
+    """In a cgroup that is delegated to them, a member could freeze or kill the monitor."""
+    found = mount.root
+    for step in reversed(list(lineage(cgroup))):
+        if is_within(step, mount.root):
+            folder = rebase(step, mount.root, mount.point)
+            if any(os.stat(path).st_uid != 0 for path in (folder, f"{folder}/cgroup.procs")):
+                break
+            found = step
+    return found
+
+
+def choose_folder(mount: Mount, session: str, members_cgroup: str | None = None) -> str:
+    """A service keeps the session in its own subtree, so that its limits and its stop apply.
+
+    A member's session lies where its caller does, or else in the same slice.
+    """
+    above = cgroup_of("self") if members_cgroup is None else _roots_part(mount, members_cgroup)
+    units = [name for name in above.split("/") if name.endswith((".service", ".scope", ".slice"))]
     if os.path.isdir("/run/systemd/system") and not (units and units[-1].endswith(".service")):
-        _ask_systemd_for_scope(session)
-    return os.path.join(rebase(cgroup_of("self"), mount.root, mount.point), f"fumehood-{session}")
+        slices = [name for name in units if name.endswith(".slice") and members_cgroup]
+        if _ask_systemd_for_scope(session, slices[-1] if slices else None):
+            above = cgroup_of("self")
+    return os.path.join(rebase(above, mount.root, mount.point), f"fumehood-{session}")
+
+
+def stuck_process(session: str) -> FumehoodError:
+    return FumehoodError(
+        f"a killed process of session {session} is stuck in the kernel; it stays confined",
+        f"See what it waits for (`fumehood inspect {session}`), then stop the session again.",
+    )
 
 
 class SessionCgroup:
@@ -65,9 +93,9 @@ class SessionCgroup:
         write_text(f"{self._supervisor}/cgroup.procs", "0")
         return os.stat(self.agent).st_ino
 
-    def open_procs(self) -> int:
+    def open_procs(self, leaf: str = "agent") -> int:
         """A process enters by writing "0" to it. To move another, the kernel would wait a grace period."""
-        return os.open(f"{self.agent}/cgroup.procs", os.O_WRONLY)
+        return os.open(f"{self.folder}/{leaf}/cgroup.procs", os.O_WRONLY)
 
     def open_kill(self) -> int:
         return os.open(f"{self.agent}/cgroup.kill", os.O_WRONLY)
@@ -90,7 +118,7 @@ class SessionCgroup:
     def is_populated(self) -> bool:
         return "populated 1" in self._read("cgroup.events")
 
-    def _signal(self, spared: int | None, *numbers: int) -> None:
+    def send_signals(self, spared: int | None, *numbers: int) -> None:
         for pid in self.pids(but=spared):
             with suppress(ProcessLookupError, FileNotFoundError):
                 process = os.pidfd_open(pid)
@@ -105,14 +133,14 @@ class SessionCgroup:
     def end_work(self, init_pid: int | None, while_waiting: Callable[[], object] = bool) -> None:
         """Asks all but the init to end, then makes them, so that the init can still report how they did."""
         for numbers, seconds in (((signal.SIGTERM, signal.SIGCONT), GRACE_SECONDS), ((signal.SIGKILL,), 0.5)):
-            self._signal(init_pid, *numbers)
+            self.send_signals(init_pid, *numbers)
             if wait_until(lambda: not self.pids(but=init_pid), seconds, while_waiting):
                 return
 
     def kill_as_owner(self, seconds: float) -> bool:
         """Only root can have the kernel kill them all at once. False if any is left."""
         return wait_until(
-            lambda: not self.is_populated(), seconds, partial(self._signal, None, signal.SIGKILL)
+            lambda: not self.is_populated(), seconds, partial(self.send_signals, None, signal.SIGKILL)
         )
 
     def kill(self, while_waiting: Callable[[], object] = bool, seconds: float = _KILL_SECONDS) -> bool:
@@ -124,9 +152,16 @@ class SessionCgroup:
                 raise
         return wait_until(lambda: not self.is_populated(), seconds, while_waiting)
 
+    def leave(self) -> None:
+        """For the nearest cgroup above that takes processes. One that hands out controllers does not."""
+        for folder in ancestors(self.folder):
+            with suppress(OSError):
+                write_text(f"{folder}/cgroup.procs", "0")
+                return
+
     def remove(self) -> None:
         if cgroup_of("self").endswith(f"/{os.path.basename(self.folder)}/supervisor"):
-            write_text(f"{parent(self.folder)}/cgroup.procs", "0")
+            self.leave()
         for folder in (self.agent, self._supervisor, self.folder):
             if not wait_until(partial(_remove_if_empty, folder), _EXIT_SECONDS):
                 raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), folder)

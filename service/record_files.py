@@ -1,23 +1,20 @@
 """Root's side of the state folder: making it, and the files of one session."""
 
-import errno
 import fcntl
 import os
+import socket
 import stat
-import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import remove_file, replace_json
+from fumehood.linux.identity import Identity
+from fumehood.service.access import let_read, responders_of
+from fumehood.service.reserve import RESERVE_BYTES, Reserve
 from fumehood.state.folder import Manifest, StateFolder, Summary
 
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
-_ACL_USER_OBJECT, _ACL_USER, _ACL_GROUP_OBJECT, _ACL_MASK, _ACL_OTHER = 0x1, 0x2, 0x4, 0x10, 0x20
-_NO_ID = 0xFFFFFFFF
 _LARGEST_OFFSET = 2**61 - 1  # a prime
-_RESERVE_BYTES = 256 << 10
-_LOAN_BYTES = 128 << 10
 
 
 def _require_roots_alone(folder: str) -> None:
@@ -40,7 +37,7 @@ def check_state_folder(state: StateFolder) -> None:
         obstacles = {
             "cannot be written": not (os.path.isdir(folder) and os.access(folder, os.W_OK)),
             # Some filesystems state no totals.
-            "is on a full disk": disk.f_blocks and disk.f_bfree * disk.f_frsize < _RESERVE_BYTES,
+            "is on a full disk": disk.f_blocks and disk.f_bfree * disk.f_frsize < RESERVE_BYTES,
             "is on a disk that is out of inodes": disk.f_files and not disk.f_ffree,
         }
         for obstacle in filter(obstacles.get, obstacles):
@@ -82,29 +79,20 @@ def clearing_lock(state: StateFolder, session: str) -> AbstractContextManager[No
     return _lock_one_of(f"{state.live}/clearing", session)
 
 
-def _let_read(descriptor: int, uid: int) -> None:
-    """An ACL keeps the file root's. Where there are none, the owner gets the file, read-only."""
-    if uid == 0:
-        return
-    rights = 0o5 if stat.S_ISDIR(os.fstat(descriptor).st_mode) else 0o4
-    entries = (
-        (_ACL_USER_OBJECT, rights | 0o2, _NO_ID),
-        (_ACL_USER, rights, uid),
-        (_ACL_GROUP_OBJECT, 0, _NO_ID),
-        (_ACL_MASK, rights, _NO_ID),
-        (_ACL_OTHER, 0, _NO_ID),
-    )
-    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
-    try:
-        os.setxattr(descriptor, "system.posix_acl_access", acl)
-    except OSError as error:
-        if error.errno != errno.EOPNOTSUPP:
-            raise
-        if rights == 0o5:
-            os.fchmod(descriptor, 0o711)
-        else:
-            os.fchown(descriptor, uid, -1)
-            os.fchmod(descriptor, 0o400)
+def usage_lock(state: StateFolder, uid: int) -> AbstractContextManager[None]:
+    return _lock_one_of(f"{state.live}/usage", str(uid))
+
+
+def trial_lock(state: StateFolder, uid: int) -> AbstractContextManager[None]:
+    """A member has one trial at a time."""
+    return _lock_one_of(f"{state.live}/trials", str(uid))
+
+
+def prepare_store(state: StateFolder, owner: Identity) -> None:
+    """Its owner makes the rest."""
+    os.makedirs(state.snapshots, 0o755, exist_ok=True)
+    os.makedirs(state.store(owner.uid), 0o700, exist_ok=True)
+    os.chown(state.store(owner.uid), owner.uid, owner.gid, follow_symlinks=False)
 
 
 class RecordFiles:
@@ -114,10 +102,12 @@ class RecordFiles:
         self._reserve = state.live_file(session, "reserve")
 
     def take_lock(self) -> None:
-        """Held until this process ends. That is how readers tell that the supervisor lives."""
+        """Held until this process ends. That is how readers tell that the session is supervised."""
         path = self._state.live_file(self._session, "lock")
-        descriptor = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        # Until it is held, another user could take it.
+        descriptor = os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         fcntl.lockf(descriptor, fcntl.LOCK_EX)
+        os.fchmod(descriptor, 0o644)
         os.rename(f"{path}.new", path)
 
     def show_life(self) -> None:
@@ -131,46 +121,42 @@ class RecordFiles:
         """An init that outlives its supervisor writes here as it leaves. The reaper reads the time."""
         return os.open(self._state.live_file(self._session, "seen"), os.O_WRONLY | os.O_CREAT, 0o644)
 
+    def listen(self, uid: int) -> socket.socket:
+        """The control socket."""
+        listener, path = socket.socket(socket.AF_UNIX), self._state.live_file(self._session, "socket")
+        self._state.at_socket(self._session, listener.bind)
+        os.chmod(path, 0o600)
+        os.chown(path, uid, -1)
+        listener.listen()
+        return listener
+
+    def _let_read(self, descriptor: int, uid: int) -> None:
+        let_read(descriptor, uid, responders_of(self._state))
+
     def create_log(self, uid: int) -> int:
         record = self._state.record(self._session)
         os.mkdir(record, 0o700)
         folder = os.open(record, os.O_RDONLY | os.O_DIRECTORY)
-        _let_read(folder, uid)
+        self._let_read(folder, uid)
         os.close(folder)
         log = os.open(
             self._state.log(self._session), os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600
         )
-        _let_read(log, uid)
+        self._let_read(log, uid)
         return log
 
     def write_summary(self, summary: Summary) -> None:
         path = self._state.summary_path(self._session)
-        replace_json(path, summary._asdict(), lambda descriptor: _let_read(descriptor, summary.uid))
+        replace_json(path, summary._asdict(), lambda descriptor: self._let_read(descriptor, summary.uid))
 
-    def reserve_space(self) -> None:
-        """So that a record can be closed on a full disk."""
-        descriptor = os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600)
+    def reserve_space(self) -> Reserve:
+        reserve = Reserve(os.open(self._reserve, os.O_WRONLY | os.O_CREAT, 0o600))
         try:
-            os.posix_fallocate(descriptor, 0, _RESERVE_BYTES)
-        except OSError as error:
-            if error.errno in DISK_FULL:
-                raise
-        finally:
-            os.close(descriptor)
-
-    def lend_space(self) -> None:
-        """Frees a part. Whatever takes that for good, the rest is still there at the end."""
-        with suppress(OSError):
-            os.truncate(self._reserve, _RESERVE_BYTES - _LOAN_BYTES)
-
-    @contextmanager
-    def borrowed_space(self) -> Iterator[None]:
-        self.lend_space()
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                self.reserve_space()
+            reserve.fill()
+        except OSError:
+            os.close(reserve.descriptor)
+            raise
+        return reserve
 
     def release_space(self) -> None:
         remove_file(self._reserve)

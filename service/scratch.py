@@ -9,7 +9,8 @@ from contextlib import chdir, suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import parent
-from fumehood.linux.identity import Identity
+from fumehood.linux.forks import succeeds_in_a_fork
+from fumehood.linux.identity import Identity, become_powerless, named_user
 from fumehood.policy.model import Scratch
 from fumehood.state.policy_info import SCRATCH_PLACES
 
@@ -53,10 +54,13 @@ def listen_at(path: str, owner: Identity, kind: int = socket.SOCK_STREAM) -> soc
     return listener
 
 
+def _owners_folders(scratch: Scratch) -> tuple[str, ...]:
+    return scratch.temporary, scratch.stand_in("/tmp"), scratch.stand_in("/run")
+
+
 def _remove_if_unused(scratch: Scratch) -> None:
     """Spares a program's start. Once the owner's folders have gone, all that is left is root's own."""
-    os.rmdir(scratch.temporary)
-    for folder in filter(os.path.lexists, map(scratch.stand_in, ("/tmp", "/run"))):
+    for folder in filter(os.path.lexists, _owners_folders(scratch)):
         os.rmdir(folder)
     for folder, _, names in os.walk(scratch.folder, topdown=False):
         for name in names:
@@ -64,24 +68,55 @@ def _remove_if_unused(scratch: Scratch) -> None:
         os.rmdir(folder)
 
 
-def remove_scratch(folder: str, session: str) -> None:
+def _run_quietly(*command: str) -> bool:
+    quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+    with suppress(ChildProcessError):
+        pid = os.posix_spawn(command[0], command, {"PATH": "/usr/bin:/bin"}, file_actions=quiet)
+        return os.waitpid(pid, 0)[1] == 0
+    return False
+
+
+def _empty_as(owner: Identity, scratch: Scratch) -> None:
+    """They may have moved a folder there that holds files which they could not remove themselves."""
+
+    def empty() -> None:
+        become_powerless(owner)
+        os.chdir("/")
+        for folder in filter(os.path.isdir, _owners_folders(scratch)):
+            search = ("/usr/bin/find", folder, "-xdev")
+            if not _run_quietly(*search, "-mindepth", "1", "-delete"):
+                _run_quietly(
+                    *search, "-type", "d", "!", "-perm", "-700", "-execdir", "chmod", "u+rwx", "{}", ";"
+                )
+                _run_quietly(*search, "-mindepth", "1", "-delete")
+
+    with suppress(ChildProcessError):
+        succeeds_in_a_fork(empty)
+
+
+def remove_scratch(folder: str, session: str, member_uid: int | None = None) -> None:
     try:
         status = os.lstat(folder)
     except FileNotFoundError:
         return
-    # After a reboot, someone else may have taken the name.
-    if not folder.endswith(f"/fumehood-{session}") or status.st_uid != 0 or not stat.S_ISDIR(status.st_mode):
+    # Someone else may have taken the name, before the start or after a reboot.
+    is_ours = status.st_uid == 0 and stat.S_ISDIR(status.st_mode) and not status.st_mode & 0o022
+    if not (is_ours and folder.endswith(f"/fumehood-{session}")):
         return
     with suppress(OSError):
         _remove_if_unused(Scratch(folder))
         return
-    # rm follows no link and copes with any depth, whatever the session left.
-    command = ["rm", "-rf", "--one-file-system", "--", folder]
-    quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-    with suppress(ChildProcessError):
-        os.waitpid(os.posix_spawn("/bin/rm", command, {}, file_actions=quiet), 0)
+    if member_uid is None:
+        # rm follows no link and copes with any depth, whatever the session left.
+        _run_quietly("/bin/rm", "-rf", "--one-file-system", "--", folder)
+    else:
+        _empty_as(named_user(str(member_uid)), Scratch(folder))
+        with suppress(OSError):
+            _remove_if_unused(Scratch(folder))
     if os.path.lexists(folder):
-        raise FumehoodError(f"{folder} could not be removed", "See what is mounted or immutable in it.")
+        raise FumehoodError(
+            f"{folder} could not be removed", "See what is mounted, immutable or another user's in it."
+        )
 
 
 def remove_unlisted_scratch(session: str) -> None:

@@ -30,7 +30,7 @@ def take_down(session: str, manifest: Manifest) -> None:
     if cgroup and cgroup.is_populated():
         raise FumehoodError(f"session {session} still has processes", f"Run `fumehood stop {session}`.")
     with ExitStack() as last_first:
-        last_first.callback(remove_scratch, manifest.scratch, session)
+        last_first.callback(remove_scratch, manifest.scratch, session, manifest.member_uid)
         if cgroup:
             last_first.callback(cgroup.remove)
             if manifest.pins and manifest.cgroup_id:

@@ -1,1 +1,1 @@
-"""The processes of a session: its client, its supervisor and its init. Internal."""
+"""The processes of a session that are not root's: its client and its supervisor. Internal."""

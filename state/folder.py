@@ -4,28 +4,33 @@ sessions/ID/effects.jsonl, summary.json    the record; for root and the owner
 live/ID.lock, ID.json, ID.socket           until the session has been cleared up
 snapshots/UID/                             file contents; for root and that user
 metrics/                                   counters; for everyone
+keys/seal.pem, seal.pub                    the key that signs seals; its public half for everyone
+usage/UID                                  what a member's records may take at most; for root
 """
 
 import os
-from collections.abc import Mapping
+import struct
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_json
 from fumehood.base.paths import is_within
-from fumehood.observer.log.reader import LogReader, ending_of
-from fumehood.observer.metrics.counters import SUMMARY_NAME, CounterFolder
+from fumehood.observer.metrics import SUMMARY_NAME
 from fumehood.observer.metrics.counts import total
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Header
+    from fumehood.observer.metrics.counters import CounterFolder
 
 
 DEFAULT_STATE_FOLDER = "/var/lib/fumehood"
 LOG_NAME = "effects.jsonl"
 _SUMMARY_ARGUMENTS, _SUMMARY_ARGUMENT_LENGTH = 32, 200
+_FILE_LOCK = struct.Struct("hhqqi4x")
 
 
 class Summary(NamedTuple):
@@ -89,6 +94,9 @@ class Manifest(NamedTuple):
     cgroup: str | None = None
     cgroup_id: int | None = None
     init_pid: int | None = None
+    monitor_pid: int | None = None  # up to 0.1.0 the supervisor did that part too
+    member_uid: int | None = None  # who started it through the service
+    pinned_bytes: int = 0
 
 
 class StateFolder:
@@ -98,7 +106,14 @@ class StateFolder:
         self.live = f"{path}/live"
         self.snapshots = f"{path}/snapshots"
         self.metrics = f"{path}/metrics"
-        self.counters = CounterFolder(self.metrics, self.sessions)
+        self.keys = f"{path}/keys"
+
+    # A client's start needs neither the counters nor the log's reader, so both are imported at first use.
+    @cached_property
+    def counters(self) -> "CounterFolder":
+        from fumehood.observer.metrics.counters import CounterFolder
+
+        return CounterFolder(self.metrics, self.sessions)
 
     @classmethod
     def chosen(cls, flag: str | None, environment: Mapping[str, str]) -> "StateFolder":
@@ -137,6 +152,23 @@ class StateFolder:
             os.close(descriptor)
         return False
 
+    def lock_holder(self, session: str) -> int | None:
+        """The pid of its monitor. Never ask this of the caller's own session."""
+        import fcntl
+
+        with suppress(OSError), open(self.live_file(session, "lock"), "rb") as lock:
+            holder = fcntl.fcntl(lock, fcntl.F_GETLK, _FILE_LOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
+            return max(0, _FILE_LOCK.unpack(holder)[-1]) or None
+        return None
+
+    def at_socket(self, session: str, action: Callable[[str], None]) -> None:
+        """By way of a descriptor, since a socket's path has 108 bytes and a state folder's may not."""
+        folder = os.open(self.live, os.O_PATH)
+        try:
+            action(f"/proc/self/fd/{folder}/{session}.socket")
+        finally:
+            os.close(folder)
+
     def manifest(self, session: str) -> Manifest | None:
         try:
             fields = read_json(self.live_file(session, "json"))
@@ -168,6 +200,8 @@ class StateFolder:
 
     def orphaned(self, summary: Summary) -> Summary:
         """With its supervisor dead. The log decides, since it is closed before the summary."""
+        from fumehood.observer.log.reader import ending_of
+
         with suppress(OSError):
             if end := ending_of(self.log(summary.session))[0]:
                 return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])
@@ -186,18 +220,27 @@ class StateFolder:
         return sorted(found, key=lambda summary: summary.started_at, reverse=True)
 
     def roots_of(self, session: str) -> list[str]:
+        from fumehood.observer.log.reader import LogReader
+
         with suppress(OSError, FumehoodError), open(self.log(session), "rb") as file:
             return LogReader(file, file.name).header["roots"]
         return []
 
-    def find(self, reference: str, uid: int) -> Summary:
-        """By id, name, unique prefix, `last` or `here`, among the sessions that this user may see."""
-        if reference.isalnum() and (exact := self.summary(reference)) and uid in (0, exact.uid):
+    def find(self, reference: str, uid: int, *, any_readable: bool = False) -> Summary:
+        """By id, name, unique prefix, `last` or `here`, among this user's sessions. Root has them all.
+
+        With `any_readable`, those of others count too if this process can read them, as a responder's can.
+        """
+
+        def is_visible(summary: Summary) -> bool:
+            return any_readable or uid in (0, summary.uid)
+
+        if reference.isalnum() and (exact := self.summary(reference)) and is_visible(exact):
             return exact
         # Spares `exec` the reading of every record.
         if (namesake := self.live_namesake(reference)) and uid in (0, namesake.uid):
             return namesake
-        visible = [summary for summary in self.summaries() if uid in (0, summary.uid)]
+        visible = list(filter(is_visible, self.summaries()))
         own = (summary for summary in visible if uid in (summary.uid, summary.caller_uid))
         named = [summary for summary in visible if summary.name == reference]
         if reference == "last":
@@ -210,6 +253,7 @@ class StateFolder:
                     "Change to a folder that one worked in, or give an id from `fumehood ls`.",
                 )
         else:
+            named = [each for each in named if uid in (0, each.uid)] or named
             # An abandoned session may still have processes, which `stop NAME` should reach.
             matches = sorted(named, key=lambda summary: not self.is_uncleared(summary.session))[:1]
             matches = matches or [

@@ -1,6 +1,5 @@
 """The host's list of state folders, so that no session reads the records in another."""
 
-import hashlib
 import os
 from contextlib import suppress
 
@@ -35,15 +34,18 @@ def enter(state: StateFolder) -> None:
                 with suppress(FileNotFoundError):
                     os.unlink(entry)
         if state.path not in (DEFAULT_STATE_FOLDER, *(each.path for each in entries.values())):
+            import hashlib
+
             os.makedirs(_LIST, 0o755, exist_ok=True)
             os.symlink(state.path, f"{_LIST}/{hashlib.sha256(os.fsencode(state.path)).hexdigest()[:16]}")
 
 
 def record_folders(state: StateFolder) -> list[str]:
     """All that a session in this state folder may not read."""
-    others = (each for each in _entries().values() if each.path != state.path and _is_in_use(each))
+    others = [each for each in _entries().values() if each.path != state.path and _is_in_use(each)]
     return [
         state.path,
         DEFAULT_STATE_FOLDER,
         *sorted(part for each in others for part in (each.sessions, each.snapshots)),
+        *sorted(each.keys for each in others if os.path.lexists(each.keys)),
     ]

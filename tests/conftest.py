@@ -1,6 +1,7 @@
 """Chooses the tests that this machine can run, and says what it left out.
 
 A test that takes `lab` runs on each back end, as an ordinary user and as uid 0. Markers narrow that.
+In tests/conformance, and where a marker asks for it, it also runs as a "member", through the service.
 """
 
 import fcntl
@@ -12,10 +13,10 @@ import pytest
 
 from tests import machine, selection
 from tests.footprint import footprint
-from tests.lab import Lab
+from tests.lab import Lab, make_lab
 
 BACKENDS = ("bpf-lsm", "namespace")
-USERS = ("nobody", "root")
+USERS = ("nobody", "root", "member")
 MARKERS = (
     "backend(name): only on this back end",
     "user(name): only as this user",
@@ -31,7 +32,10 @@ _LEFT_OUT = pytest.StashKey[Counter]()
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run the tests of `make check`")
     parser.addoption("--long", action="store_true", help="run the long tests, and only those")
-    parser.addoption("--every-setup", action="store_true", help="in a guest, ration no test")
+    parser.addoption("--native", action="store_true", help="in a guest, run the tests marked `native` too")
+    parser.addoption(
+        "--every-setup", action="store_true", help="leave no back end or user of a test to --long"
+    )
 
 
 def pytest_configure(config):
@@ -90,7 +94,7 @@ def turn(request, tmp_path_factory, idle_sessions):
 
 @pytest.fixture
 def lab(setup):
-    lab = Lab(*setup)
+    lab = make_lab(*setup)
     yield lab
     lab.close()
 
@@ -99,15 +103,19 @@ def _setup_of(item):
     return getattr(item, "callspec", None) and item.callspec.params.get("setup")
 
 
+def _users_of(item):
+    """A test's own marker counts before its module's."""
+    marker = item.get_closest_marker("user")
+    users = marker.args if marker else ("nobody", "root")
+    is_for_any_user = not marker or users == ("nobody",)
+    return (*users, "member") if is_for_any_user and item.path.parent.name == "conformance" else users
+
+
 def _is_meant(item):
     """False for a combination that the test's own markers rule out."""
-    backend, user = _setup_of(item) or (None, None)
-    return all(
-        actual in marker.args
-        for name, actual in (("backend", backend), ("user", user))
-        for marker in item.iter_markers(name)
-        if actual
-    )
+    if not (setup := _setup_of(item)):
+        return True
+    return setup[1] in _users_of(item) and all(setup[0] in each.args for each in item.iter_markers("backend"))
 
 
 def _is_listed_for_this_guest(item):
@@ -119,9 +127,9 @@ def _is_worth_a_guests_time(item):
     """Of `make test`, for a test that takes a lab."""
     backend, user = setup = _setup_of(item)
     setups = [each[1:] for each in selection.IN_GUESTS if each[0] == machine.GUEST]
-    has_one_user = bool(item.get_closest_marker("user"))
+    has_one_user = any(user in each.args for each in item.iter_markers("user"))
     if item.get_closest_marker("guest"):
-        return has_one_user or setup in setups
+        return has_one_user or (setup in setups and (user != "member" or machine.GUEST != "6.1"))
     is_main = (machine.GUEST, backend) == selection.MAIN_SETUP[:2]
     is_for_user = has_one_user or user == selection.MAIN_SETUP[2]
     return is_main and is_for_user and not selection.has_test(selection.SLOW_IN_GUESTS, item)
@@ -130,6 +138,9 @@ def _is_worth_a_guests_time(item):
 def _is_long(item):
     if item.get_closest_marker("long"):
         return True
+    is_conformance = item.path.parent.name == "conformance"
+    if is_conformance and not machine.GUEST and "member" in (_setup_of(item) or ()):
+        return not (item.config.getoption("every_setup") or selection.has_test(selection.FOR_A_MEMBER, item))
     is_rationed = machine.GUEST and _setup_of(item) and not item.config.getoption("every_setup")
     return bool(is_rationed) and not (_is_listed_for_this_guest(item) or _is_worth_a_guests_time(item))
 
@@ -138,7 +149,8 @@ def _reason_to_leave_out(item):
     setup, guest = _setup_of(item), item.get_closest_marker("guest")
     if guest and not (machine.GUEST and (not guest.args or machine.GUEST in guest.args)):
         return "need a guest (`make test`)"
-    if machine.GUEST and item.get_closest_marker("native") and not _is_listed_for_this_guest(item):
+    is_native = item.get_closest_marker("native") and not item.config.getoption("native")
+    if machine.GUEST and is_native and not _is_listed_for_this_guest(item):
         return "run on the host alone"
     if (setup or item.get_closest_marker("privileged")) and not machine.backends():
         return "need root and a kernel that can run a session (`make test`)"

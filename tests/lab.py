@@ -79,7 +79,7 @@ class Lab:
         self.uid, self.gid = pwd.getpwnam(user)[2:4]
         self.top = Path(tempfile.mkdtemp(prefix="fhtest-", dir=under)).resolve()
         self.top.chmod(0o755)
-        self.state = self.top / "state"
+        self.state, self.receipts = self.top / "state", self.top
         self.root, self.outside, self.home = map(self.folder, ("app", "app-old", "home"))
         self.environment = {
             "PATH": SYSTEM_PATH,
@@ -144,7 +144,7 @@ class Lab:
         return list(map(str, [FUMEHOOD, "run", *settings, *flags, "--", *command]))
 
     def run(self, command, *flags, **options):
-        receipt = self.top / f"receipt-{os.urandom(4).hex()}.json"
+        receipt = self.receipts / f"receipt-{os.urandom(4).hex()}.json"
         run = self.call(*self.run_line(command, "--receipt", receipt, *flags), **options)
         if receipt.exists():
             run.receipt = json.loads(receipt.read_text())
@@ -178,3 +178,52 @@ class Lab:
             shutil.rmtree(self.top)
         except (OSError, RecursionError):
             subprocess.run(["rm", "-rf", "--one-file-system", self.top], check=True)
+
+
+class Service:
+    """`fumehood serve`, on a socket and a state folder of the lab's own."""
+
+    def __init__(self, lab, *flags, prefix=(), command=FUMEHOOD):
+        self.socket = lab.top / "service.sock"
+        line = [*prefix, command, "serve", "--socket", self.socket, "--group", lab.gid, *flags]
+        self.process = lab.launch(list(map(str, line)), cwd="/", stdout=subprocess.DEVNULL)
+        greeting = self.process.stderr.readline()
+        assert "serving" in greeting, greeting + self.process.stderr.read()
+
+
+class MemberLab(Lab):
+    """Its user starts each session, through a service, and has no way to become root."""
+
+    def __init__(self, backend, under="/tmp"):
+        # Not `nobody`, which records sessions where there is no account for that.
+        super().__init__(backend, "daemon", under)
+        self.environment["FUMEHOOD_SOCKET"] = str(self.top / "service.sock")
+        self.receipts, self.service = self.folder("receipts"), None
+
+    def serve(self, *flags, **options):
+        """In place of the service that runs."""
+        if self.service:
+            self.service.process.terminate()
+            self.service.process.wait(PATIENCE)
+        self.service = Service(self, *flags, **options)
+
+    def as_member(self, uid=None):
+        """Put before a command line. Another uid is of the group too."""
+        if not self.service:
+            self.serve()
+        return ["/usr/bin/setpriv", f"--reuid={uid or self.uid}", f"--regid={self.gid}", "--clear-groups"]
+
+    def member(self, *arguments, uid=None, **options):
+        return self.call(*self.as_member(uid), FUMEHOOD, *arguments, **options)
+
+    def fumehood(self, *arguments, **options):
+        """As root, except that `last` means the caller's own."""
+        is_members = "last" in arguments and "user" not in options
+        return (self.member if is_members else super().fumehood)(*arguments, **options)
+
+    def run_line(self, command, *flags):
+        return [*self.as_member(), *super().run_line(command, *flags)]
+
+
+def make_lab(backend, user, **options):
+    return MemberLab(backend, **options) if user == "member" else Lab(backend, user, **options)

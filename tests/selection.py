@@ -46,6 +46,7 @@ QUICK = (
     "records/test_redo.py::test_redo_takes_back_several_undos_and_spares_what_changed_since",
     "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
     "report/test_session.py::test_the_summary_leads_with_what_needs_attention",
+    "service/test_members.py::test_a_whole_session_needs_no_sudo",
     "upgrades/test_frozen_records.py::test_the_json_has_the_same_values",
     "upgrades/test_late_imports.py::test_a_session_needs_no_installation_once_it_has_started",
     "upgrades/test_release_sessions.py::test_its_sessions_stay_confined_and_recorded",
@@ -57,17 +58,20 @@ QUICK = (
 FOLDERS_NOT_IN_QUICK = ("vagrant", "witness")
 
 # What differs between kernels: the hooks, Landlock, idmapped mounts and the probes' field offsets.
-_KERNEL_CORE = (
+_DENIES_AND_SOCKETS = (
     "conformance/test_denies.py::test_each_is_refused",
     "conformance/test_denies.py::test_each_denial_names_its_rule",
     "conformance/test_denies.py::test_the_denied_files_are_as_they_were",
     "conformance/test_denies.py::test_the_work_beside_them_goes_on",
-    "conformance/test_record.py::test_changes_are_net_changes",
     "conformance/test_sockets.py::test_only_allowed_sockets_are_reached",
     "conformance/test_sockets.py::test_abstract_sockets_are_refused_or_a_named_gap",
+    "conformance/test_unusual_effects.py::test_each_connect_has_its_outcome",
+)
+_KERNEL_CORE = (
+    *_DENIES_AND_SOCKETS,
+    "conformance/test_record.py::test_changes_are_net_changes",
     "conformance/test_sockets.py::test_engines_stay_refused_when_they_make_their_socket_anew",
     "conformance/test_spawns.py::test_a_denied_program_does_not_run",
-    "conformance/test_unusual_effects.py::test_each_connect_has_its_outcome",
     "conformance/test_writes.py",
 )
 _TAMPERING = ("conformance/test_spellings.py", "conformance/test_tampering.py")
@@ -76,7 +80,6 @@ _FEATURES = (
     "conformance/test_record.py::test_what_will_run_later_is_flagged",
     "gateways/test_clients.py::test_the_gateways_serve_no_one_outside_the_session",
     "gateways/test_clients.py::test_a_server_outside_the_session_gets_its_secret_on_loopback",
-    "gateways/test_clients.py::test_an_audit_teaches_a_policy_that_lets_the_same_fetch_through",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "lifecycle/test_leftovers.py::test_a_timeout_kills_a_command_that_ignores_it",
     "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
@@ -88,24 +91,40 @@ IN_GUESTS = {
     ("6.1", "bpf-lsm", "nobody"): _FEATURES,
     ("6.1", "namespace", "root"): _KERNEL_CORE,
     ("6.12-systemd", "bpf-lsm", "root"): _KERNEL_CORE + _TAMPERING,
-    ("6.12-no-bpf", "namespace", "nobody"): _KERNEL_CORE,
+    ("6.1", "bpf-lsm", "member"): ("service/test_members.py::test_a_whole_session_needs_no_sudo",),
+    ("6.12-no-bpf", "namespace", "member"): _DENIES_AND_SOCKETS,
 }
+# On the host, the rest of tests/conformance goes through the service only with --long.
+FOR_A_MEMBER = (
+    *_KERNEL_CORE,
+    *_TAMPERING,
+    "conformance/test_audit.py",
+    "conformance/test_max_execs.py",
+    "conformance/test_moving_targets.py",
+    "conformance/test_network.py",
+    "conformance/test_private_tmp.py",
+)
 # Here every test that is not marked `native` runs too, except the slow ones below.
 MAIN_SETUP = ("6.1", "bpf-lsm", "nobody")
 SLOW_IN_GUESTS = (
+    "approvals/test_channel.py::test_it_takes_only_its_list_of_calls_and_only_from_its_own_session",
+    "approvals/test_channel.py::test_it_answers_in_the_version_that_it_is_called_in",
+    "approvals/test_command_rules.py",
+    "client/test_sudo.py",
+    "client/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
     "conformance/test_agreement.py",
     "conformance/test_lab.py",
     "conformance/test_moving_targets.py::test_a_forged_worktree_pointer_opens_nothing",
     "conformance/test_record.py::test_each_exec_is_there_with_its_parent_and_status",
+    "conformance/test_spellings.py",
+    "conformance/test_working_day.py",
     "lifecycle/test_enforcement_up.py",
-    "lifecycle/test_kills.py::test_a_kill_of_the_supervisor_at_a_few_points",
-    "approvals/test_channel.py::test_it_takes_only_its_list_of_calls_and_only_from_its_own_session",
-    "approvals/test_channel.py::test_it_answers_in_the_version_that_it_is_called_in",
-    "approvals/test_command_rules.py::test_a_denied_command_never_runs_however_it_is_spelt",
+    "lifecycle/test_hung_supervisor.py",
+    "lifecycle/test_kills.py::test_a_kill_of_the_monitor_at_a_few_points",
     "policy",
     "records/test_formats.py",
+    "records/test_random_sequences.py",
     "records/test_snapshots.py",
-    "client/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
 )
 
 

@@ -13,7 +13,7 @@ from fumehood.cli.invocation import Invocation, Parser
 from fumehood.enforce import host
 from fumehood.service.record_files import prepare_state_folder
 from fumehood.session.client.caller import Caller
-from fumehood.session.supervisor.canary_session import (
+from fumehood.session.client.trials import (
     folder_aside,
     look_after_abandoned,
     run_canary_session,

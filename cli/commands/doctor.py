@@ -6,22 +6,26 @@ import tempfile
 from collections.abc import Iterable
 from typing import TypedDict
 
-from fumehood.base.errors import FumehoodError, explain
+from fumehood.base.errors import FumehoodError
 from fumehood.base.status import COULD_NOT_TELL, NO, YES
 from fumehood.base.text import printable
 from fumehood.base.version import VERSION
-from fumehood.cli.commands.show import read_receipt
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.enforce import host
-from fumehood.linux.mount_table import MountTable
 from fumehood.observer.events import GapEntry
+from fumehood.observer.log.reader import LogReader
+from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.policy.model import RuleSource
-from fumehood.service.record_files import check_state_folder
+from fumehood.protocol.verbs import Check
+from fumehood.service.callers import SERVICE_ACCOUNT, STAND_IN_ACCOUNT
+from fumehood.service.keys import public_key_path
+from fumehood.service.upkeep import pass_stages
 from fumehood.session.client.caller import Caller
 from fumehood.session.client.request import RunRequest
-from fumehood.session.supervisor.canary_session import run_trial, try_host_policy
+from fumehood.session.client.trials import run_trial, try_host_policy
 from fumehood.state.folder import StateFolder
 
+_ADD_ACCOUNT = f"useradd --system --no-user-group --shell /usr/sbin/nologin {SERVICE_ACCOUNT}"
 _TRIAL = (
     "echo > inside; echo > ../outside; unshare --user --map-root-user --mount true && echo > nested; true"
 )
@@ -33,41 +37,32 @@ class _Result(TypedDict):
     fix: str | None
 
 
-class _Check(_Result):
-    name: str
-
-
 class _Backend(_Result):
-    checks: list[_Check]
+    checks: list[Check]
     gaps: list[GapEntry]
 
 
 class _Findings(TypedDict):
     ok: bool
     backend: str | None  # the one that `run` would choose
-    checks: list[_Check]
+    checks: list[Check]
     backends: dict[str, _Backend]
 
 
 class _Report(_Findings):
     version: str
     kernel: str
+    through: str | None  # "service" or "root"
+    account: str | None  # that records sessions
+    public_key: str | None  # the file, if seals are signed
 
 
-def _pass_stages(stages: Iterable[host.Stage]) -> list[_Check]:
-    """Stops at the first that fails, since the later ones build on it."""
-    results: list[_Check] = []
-    for stage in stages:
-        try:
-            stage.check()
-        except (FumehoodError, OSError) as failure:
-            error = explain(failure)
-            return [*results, {"name": stage.name, "ok": False, "cause": error.cause, "fix": error.fix}]
-        results.append({"name": stage.name, "ok": True, "cause": None, "fix": None})
-    return results
+def _state_for_trial(state: StateFolder, folder: str) -> StateFolder:
+    """The service chooses a folder aside by itself."""
+    return StateFolder(os.path.realpath(f"{folder}/state")) if os.geteuid() == 0 else state
 
 
-def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
+def _try_session(backend: str, caller: Caller, state: StateFolder, gaps: list[GapEntry]) -> None:
     """A real session, canary included, in a state folder of its own."""
     with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as folder, open(os.devnull, "r+b") as null:
         root, outside = f"{folder}/work/root", f"{folder}/work/outside"
@@ -79,16 +74,15 @@ def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
         caller = caller._replace(
             descriptors=dict.fromkeys(range(3), null.fileno()), environment={"PATH": os.defpath}
         )
-        state = StateFolder(os.path.realpath(f"{folder}/state"))
+        state = _state_for_trial(state, folder)
         command = ("/bin/sh", "-c", f'cd "$0" && {{ {_TRIAL}; }}', root)
         rules = RuleSource(roots=(root,))
-        request = RunRequest(
-            command, caller.user, state.path, rules, backend=backend, is_trial=True, has_host_policy=False
-        )
-        session, status = run_trial(request, caller)
+        request = RunRequest(command, caller.user, state.path, rules, backend=backend, purpose="kernel-trial")
+        log, status = run_trial(request, caller)
         if status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
-        receipt = read_receipt(state.log(session))
+        with log:
+            receipt = fold_receipt(LogReader(log, "the trial's log"), is_supervised=False)
         gaps += receipt["gaps"]
         if not os.path.exists(f"{root}/nested") and all(gap["code"] != "inner-sandbox" for gap in gaps):
             text = "a user namespace could not be set up, so an inner sandbox (bubblewrap) may not start"
@@ -108,21 +102,23 @@ def _try_session(backend: str, caller: Caller, gaps: list[GapEntry]) -> None:
             )
 
 
-def _try_host_policy(caller: Caller, backend: str | None) -> None:
+def _try_host_policy(caller: Caller, state: StateFolder, backend: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix="fumehood-doctor-") as folder:
         os.chmod(folder, 0o755)
-        try_host_policy(StateFolder(os.path.realpath(f"{folder}/state")), caller, backend)
+        try_host_policy(_state_for_trial(state, folder), caller, backend)
 
 
-def _examine(caller: Caller, state: StateFolder) -> _Findings:
+def _examine(caller: Caller, state: StateFolder, found: dict[str, list[Check]]) -> _Findings:
+    """`found` are root's checks."""
     # The host is on trial, not the caller's folder.
     os.chdir("/")
-    checks = _pass_stages(host.common_stages(MountTable.read()))
+    checks = found["host"]
     backends: dict[str, _Backend] = {}
     for backend in host.BACKENDS:
         gaps: list[GapEntry] = []
-        trial = host.Stage("trial", lambda: _try_session(backend, caller, gaps))  # noqa: B023
-        stages = _pass_stages([*host.backend_stages(backend), trial]) if checks[-1]["ok"] else []
+        trial = host.Stage("trial", lambda: _try_session(backend, caller, state, gaps))  # noqa: B023
+        if (stages := found.get(backend, [])) and stages[-1]["ok"]:
+            stages += pass_stages([trial])
         last = (stages or checks)[-1]
         backends[backend] = {
             "ok": last["ok"],
@@ -139,8 +135,8 @@ def _examine(caller: Caller, state: StateFolder) -> _Findings:
     working = chosen if chosen and backends[chosen]["ok"] else None
     # The trials above had neither, and each can stop every real session.
     if checks[-1]["ok"]:
-        checks += _pass_stages([host.Stage("state-folder", lambda: check_state_folder(state))])
-        checks += _pass_stages([host.Stage("host-policy", lambda: _try_host_policy(caller, working))])
+        checks += found["state-folder"]
+        checks += pass_stages([host.Stage("host-policy", lambda: _try_host_policy(caller, state, working))])
     return {
         "ok": bool(working) and all(check["ok"] for check in checks),
         "backend": chosen,
@@ -149,7 +145,7 @@ def _examine(caller: Caller, state: StateFolder) -> _Findings:
     }
 
 
-def _check_lines(checks: list[_Check]) -> Iterable[str]:
+def _check_lines(checks: list[Check]) -> Iterable[str]:
     for check in checks:
         yield f"  ok    {check['name']}" if check["ok"] else f"  FAIL  {check['name']}: {check['cause']}"
         if not check["ok"]:
@@ -167,8 +163,21 @@ def _verdict(report: _Report) -> str:
     return "No session has been shown to work here."
 
 
+def _notes(report: _Report) -> Iterable[str]:
+    if report["through"] == "service":
+        yield "  ok    service: your sessions need no sudo"
+    if report["account"] == STAND_IN_ACCOUNT:
+        yield f"  note  there is no account {SERVICE_ACCOUNT}, so recorders run as '{STAND_IN_ACCOUNT}'"
+        yield f"        Its other processes could kill a recorder. As root, run `{_ADD_ACCOUNT}`."
+    if report["public_key"]:
+        yield f"  ok    seals are signed: `fumehood verify --key` takes {report['public_key']}"
+    elif report["account"]:
+        yield "  note  seals are unsigned, since there is no key; `fumehood serve` makes one"
+
+
 def _text(report: _Report) -> str:
     lines = [f"fumehood {report['version']} on Linux {report['kernel']}", *_check_lines(report["checks"])]
+    lines += _notes(report)
     for name, backend in report["backends"].items():
         lines += [
             f"{name}: {'works' if backend['ok'] else 'not available'}",
@@ -183,15 +192,25 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_json()
     options = invocation.parse(parser)
     findings: _Findings
+    state, through, account = invocation.state(options), None, None
     try:
-        invocation.require_root()
+        with invocation.root_link(state) as root:
+            through, account = "root" if root.child else "service", root.await_welcome()["account"]
+            found = root.ask({"kind": "check"})["checks"]
     except FumehoodError as error:
-        check: _Check = {"name": "privilege", "ok": False, "cause": error.cause, "fix": error.fix}
+        check: Check = {"name": "privilege", "ok": False, "cause": error.cause, "fix": error.fix}
         findings, status = {"ok": False, "backend": None, "checks": [check], "backends": {}}, COULD_NOT_TELL
     else:
-        findings = _examine(invocation.caller, invocation.state(options))
+        findings = _examine(invocation.caller, state, found)
         status = YES if findings["ok"] else NO
-    report: _Report = {"version": VERSION, "kernel": os.uname().release, **findings}
+    report: _Report = {
+        "version": VERSION,
+        "kernel": os.uname().release,
+        "through": through,
+        "account": account,
+        "public_key": key if os.path.exists(key := public_key_path(state)) else None,
+        **findings,
+    }
     if options.json:
         print_json(report)
     else:

@@ -21,9 +21,9 @@ from fumehood.session.processes import live_processes
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
+    from fumehood.linux.processes import Process
     from fumehood.observer.events import GapEntry, GrantEntry
     from fumehood.observer.receipt.model import AskEntry, ContainerEntry, ListenerEntry, State
-    from fumehood.session.processes import Process
 
     class _Use(TypedDict):
         cpu_seconds: float | None

@@ -16,7 +16,7 @@ from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
-    from fumehood.session.processes import Process
+    from fumehood.linux.processes import Process
 
 _HEADINGS = (
     "SESSION",
@@ -44,7 +44,7 @@ def _audited_in(path: str) -> int | None:
 
 def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
     if summary.state == "abandoned":
-        from fumehood.session.cleanup.salvage import with_true_counts
+        from fumehood.service.cleanup.salvage import with_true_counts
 
         summary = with_true_counts(state, summary)
     if summary.audited is None:

@@ -11,13 +11,14 @@ from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.observer.metrics.exposition import Series
 from fumehood.observer.metrics.server import Address, listen_address
+from fumehood.policy.sources.host_files import host_policy_hash
 from fumehood.session.cleanup.metrics import read_metrics
 from fumehood.state.folder import StateFolder
 
 
 def _series(state: StateFolder) -> Series:
     try:
-        return Series(read_metrics(state))
+        return Series(read_metrics(state), host_policy_hash())
     except (PermissionError, NotADirectoryError) as error:
         raise FumehoodError(
             f"the counters cannot be read: {error.filename}: {error.strerror}",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fumehood.base.status import YES
+from fumehood.base.text import printable
 from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.observer.receipt.text import section
@@ -73,5 +74,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         sections.setdefault(title, []).append(line)
     sections["gaps"] = [f"{gap.code}: {gap.text}" for gap in info.gaps]
     print(f"The rules of session {info.session}" if info.session else "The rules that `run` would use here")
+    if policy.locked_by:
+        print(printable(f"The host's policy is locked by {policy.locked_by}"))
     print("".join(map(section, sections, sections.values())), end="")
     return YES

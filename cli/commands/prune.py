@@ -1,23 +1,17 @@
 """fumehood prune"""
 
-import argparse
 import sys
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import NO, YES
 from fumehood.base.text import counted
-from fumehood.base.units import parse_size, spell_size
-from fumehood.cli.invocation import Invocation, Parser, duration, print_json
-from fumehood.service.snapshots import sweep_stores
+from fumehood.base.units import spell_size
+from fumehood.cli.invocation import Invocation, Parser, duration, print_json, size
+from fumehood.service.cleanup.removal import Remover
 from fumehood.session.cleanup.pruner import Limits, choose
-from fumehood.session.cleanup.removal import Remover
-
-
-def _size(text: str) -> int:
-    try:
-        return parse_size(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+from fumehood.session.snapshots import sweep_stores
+from fumehood.state.folder import StateFolder
 
 
 def _in_words(seconds: float) -> str:
@@ -27,6 +21,14 @@ def _in_words(seconds: float) -> str:
     return f"{seconds / length:,.10g} {unit}{'s' * (seconds != length)}"
 
 
+def _sweep(state: StateFolder, removed: set[str]) -> set[str]:
+    sizes = sweep_stores(state, removed)
+    for uid, left in sizes.items():
+        with suppress(OSError):
+            state.counters.note_store(uid, left, is_total=True)
+    return set(map(state.store, sizes))
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument(
         "--older-than",
@@ -34,13 +36,13 @@ def main(parser: Parser, invocation: Invocation) -> int:
         metavar="D",
         help="those that ended longer ago: 30d, 12h; 30 is seconds",
     )
-    parser.add_argument("--max-size", type=_size, metavar="N", help="the oldest, until all fit in 500M or 2G")
+    parser.add_argument("--max-size", type=size, metavar="N", help="the oldest, until all fit in 500M or 2G")
     parser.add_argument(
         "--min-age", type=duration, metavar="D", help="--max-size spares records younger than this"
     )
     parser.add_argument(
         "--user-share",
-        type=_size,
+        type=size,
         metavar="N",
         help="--max-size spares users with no more than this, and takes from the largest first",
     )
@@ -69,7 +71,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
             sys.stderr.write(explain(error).lines())
             failed.append(record.session)
             left += record.size
-    swept = set(unclaimed) if options.dry_run else sweep_stores(state, {each.session for each in pruned})
+    swept = set(unclaimed) if options.dry_run else _sweep(state, {each.session for each in pruned})
     loose = sum(unclaimed.get(folder, 0) for folder in swept)
     left += sum(unclaimed.values()) - loose
     if options.json:

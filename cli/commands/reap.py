@@ -1,10 +1,9 @@
 """fumehood reap"""
 
-from fumehood.base.errors import explain
 from fumehood.base.status import NO, YES
 from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser, duration, print_json
-from fumehood.session.cleanup import reaper
+from fumehood.service.cleanup import reaper
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -19,18 +18,18 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument("--dry-run", action="store_true", help="say what would be done, and do nothing")
     parser.add_json()
     options = invocation.parse(parser)
-    if not options.dry_run:
-        invocation.require_root()
     state = invocation.state(options)
-    verdicts = list(
-        reaper.reap(state, older_than=options.older_than, profile=options.profile, dry_run=options.dry_run)
-    )
-    if not options.dry_run:
-        try:
-            reaper.remove_stillborn_locks(state)
-            reaper.unload_old_versions()
-        except OSError as error:
-            verdicts.append(reaper.Verdict(None, "failed", explain(error).cause))
+    if options.dry_run:
+        verdicts = list(
+            reaper.reap(state, older_than=options.older_than, profile=options.profile, dry_run=True)
+        )
+    else:
+        with invocation.root_link(state) as root:
+            done = root.ask({"kind": "reap", "older_than": options.older_than, "profile": options.profile})
+            # A member has no `prune` to free what a killed start left in their store.
+            if root.child is None:
+                root.sweep_stores(state, set())
+        verdicts = [reaper.Verdict(*each) for each in done["verdicts"]]
     if options.json:
         outcomes = {
             outcome: [

@@ -3,12 +3,12 @@
 import sys
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.base.status import NO, YES
-from fumehood.cli.commands.stop import stop
+from fumehood.cli.commands.stop import ask_to_end
 from fumehood.cli.invocation import Invocation, Parser
-from fumehood.service.snapshots import sweep_stores
+from fumehood.protocol.control import NoAnswerError
 from fumehood.service.teardown import cgroup_in
-from fumehood.session.cleanup.removal import Remover
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -22,9 +22,15 @@ def main(parser: Parser, invocation: Invocation) -> int:
         refusal = FumehoodError(f"session {summary.session} is still live", "Stop it first, or add --force.")
         sys.stderr.write(refusal.lines())
         return NO
-    invocation.require_root()
-    stop(state, summary.session, invocation, spares_record=False)
-    Remover(state, invocation.caller.user).remove(summary.session, "rm")
-    sweep_stores(state, {summary.session})
+    with invocation.root_link(state) as root:
+        is_hung = False
+        try:
+            ask_to_end(state, summary.session)
+        except NoAnswerError:
+            is_hung = True
+        root.ask({"kind": "remove", "session": summary.session})
+        if is_hung:
+            say(f"fumehood: the supervisor of session {summary.session} did not answer, and was killed\n")
+        root.sweep_stores(state, {summary.session})
     print(f"session {summary.session} removed", file=sys.stderr)
     return YES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import re
 from typing import TYPE_CHECKING
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING
 from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.base.text import has_raw_bytes, printable
-from fumehood.base.units import parse_size, spell_size
-from fumehood.cli.invocation import Invocation, Parser, not_empty
+from fumehood.base.units import spell_size
+from fumehood.cli.invocation import Invocation, Parser, not_empty, size
 from fumehood.cli.rule_flags import add_rule_flags, rules_in_flags
-from fumehood.observer.log.capped import DEFAULT_CAP, SMALLEST_CAP
+from fumehood.observer.log import DEFAULT_CAP, SMALLEST_CAP
+from fumehood.protocol.plan import BACKEND_CHOICES, WORD
+from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
     from fumehood.protocol.channel import Channel
@@ -25,12 +28,11 @@ if TYPE_CHECKING:
 
 
 _CONDITIONS = ("denied", "incomplete", "leftovers")
-_WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 _MAX_LABEL_VALUE = 1024
 
 
 def _word(text: str) -> str:
-    if not re.fullmatch(_WORD, text):
+    if not re.fullmatch(WORD, text):
         raise argparse.ArgumentTypeError(
             f"'{text}' is not 1 to 64 letters, digits, dots, dashes or underscores"
         )
@@ -53,13 +55,10 @@ def _label(text: str) -> tuple[str, str]:
 
 
 def _log_cap(text: str) -> int:
-    try:
-        size = parse_size(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    if size < SMALLEST_CAP:
+    cap = size(text)
+    if cap < SMALLEST_CAP:
         raise argparse.ArgumentTypeError(f"it must be at least {spell_size(SMALLEST_CAP)}")
-    return size
+    return cap
 
 
 def _conditions(text: str) -> list[str]:
@@ -97,7 +96,7 @@ def _add_arguments(parser: Parser) -> None:
     option("--user", type=not_empty, help="run as this user; the environment stays the caller's")
     option(
         "--backend",
-        choices=("auto", "bpf-lsm", "namespace"),
+        choices=BACKEND_CHOICES,
         default="auto",
         help="what enforces the rules; auto prefers bpf-lsm",
     )
@@ -129,9 +128,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options, command = invocation.parse_with_command(parser)
     if options.reuse and not (options.keep and options.name):
         parser.error("--reuse needs --keep and --name")
-    is_root = invocation.is_root()
+    invocation.is_root()
 
     from fumehood.session.client.caller import check_descriptors
+    from fumehood.session.client.root_link import NotServedError
 
     caller = invocation.caller
     check_descriptors(caller)
@@ -141,15 +141,22 @@ def main(parser: Parser, invocation: Invocation) -> int:
 
         receipt_file = ReceiptFile(options.receipt, caller)
     request = _request(options, command, invocation)
-    if sudo := None if is_root else invocation.call_sudo():
+    try:
+        connection = _launch(request, caller, os.getpid())
+    except NotServedError as error:
+        sudo = invocation.call_sudo(error)
         sudo.channel.send({"kind": "start", "request": request.to_json()})
-
-    # While root's process works. Later the installation may be out of the caller's reach, or replaced.
+        _import_the_rest()
+        connection = _handed_over(sudo)
     from fumehood.cli.foreground import Reporting, run_in_foreground
 
-    connection, supervisor_pid = (_handed_over(sudo), None) if sudo else _launch(request, caller, os.getpid())
     reporting = Reporting(options.quiet, receipt_file, options.fail_on)
-    return run_in_foreground(connection, supervisor_pid, caller, command, reporting)
+    return run_in_foreground(connection, caller, command, reporting)
+
+
+def _import_the_rest() -> None:
+    """While root works. Later the installation may be out of the caller's reach, or replaced."""
+    importlib.import_module("fumehood.cli.foreground")
 
 
 def _request(options: argparse.Namespace, command: list[str], invocation: Invocation) -> RunRequest:
@@ -176,20 +183,28 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
     )
 
 
-def _launch(request: RunRequest, caller: Caller, client_pid: int) -> tuple[SessionConnection, int | None]:
-    """All that needs root. Returns the supervisor's pid too, if it started one."""
-    from fumehood.session.client.caller import lift_own_limits
-    from fumehood.session.client.terminal import may_share_terminal
-    from fumehood.session.supervisor.launch import launch
+def _launch(request: RunRequest, caller: Caller, client_pid: int) -> SessionConnection:
+    """Raises NotServedError."""
+    from fumehood.session.client.root_link import RootLink
 
-    shares = not request.keep and may_share_terminal(caller, request.owner.uid, client_pid)
+    state = StateFolder(request.state_folder)
+    link = RootLink.open(caller, request.owner, state, request.purpose, request.profile)
+    from fumehood.linux.limits import lift_own_limits
+    from fumehood.session.client.launch import launch
+    from fumehood.session.client.terminal import may_share_terminal
+
+    # A child of the service cannot be a job on the caller's terminal.
+    shares = (
+        bool(link.child) and not request.keep and may_share_terminal(caller, request.owner.uid, client_pid)
+    )
     handed_in = {number: each for number, each in caller.descriptors.items() if shares or not os.isatty(each)}
     lift_own_limits()
-    connection, supervisor_pid, warnings = launch(request, caller._replace(descriptors=handed_in))
+    meanwhile = _import_the_rest if client_pid == os.getpid() else bool
+    connection, warnings = launch(request, caller._replace(descriptors=handed_in), link, meanwhile)
     for gap in warnings:
         say(f"fumehood: {printable(gap.text)}\n")
     shares &= connection.terms["may_share_terminal"]
-    return connection._replace(terms={**connection.terms, "may_share_terminal": shares}), supervisor_pid
+    return connection._replace(terms={**connection.terms, "may_share_terminal": shares})
 
 
 def _launch_for_caller(channel: Channel[FromRoot, ToRoot], caller: Caller) -> int:
@@ -201,7 +216,7 @@ def _launch_for_caller(channel: Channel[FromRoot, ToRoot], caller: Caller) -> in
     request = RunRequest.from_json(message["request"])
     # The caller may have lacked the right to follow a link on the way there.
     request = request._replace(state_folder=os.path.realpath(request.state_folder))
-    connection, _ = _launch(request, caller, caller.pid)
+    connection = _launch(request, caller, caller.pid)
     channel.send(connection.terms, connection.descriptors())
     return 0
 

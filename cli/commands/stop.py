@@ -7,22 +7,21 @@ import time
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
-from fumehood.base.waiting import wait_until
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.protocol import control
 from fumehood.protocol.control import NoAnswerError, Patience, SupervisorWatch
+from fumehood.service.cgroup import stuck_process
 from fumehood.service.teardown import cgroup_in
-from fumehood.session.cleanup.reaper import clear_up
 from fumehood.state.folder import Manifest, StateFolder
 
 # A supervisor has this long to end the processes, and `stop` gives it up a little later.
 _TAKE_OVER_SECONDS, _GIVE_UP_SECONDS = 4.5, 7.5
 _PATIENCE = Patience(stopped=0.5, asleep=7, on_disk=120)
-_KILL_SECONDS, _EXIT_SECONDS, _RETRY_SECONDS = 1.0, 5.0, 0.01
+_KILL_SECONDS, _RETRY_SECONDS = 1.0, 0.01
 
 
 def _is_closing(manifest: Manifest | None) -> bool:
-    """A supervisor collects its init once the processes have ended. Closing the record may then take long."""
+    """The init is collected once the processes have ended. Closing the record may then take long."""
     try:
         if manifest and manifest.init_pid:
             os.kill(manifest.init_pid, 0)
@@ -30,13 +29,6 @@ def _is_closing(manifest: Manifest | None) -> bool:
     except OSError:
         pass
     return True
-
-
-def _stuck_process(session: str) -> FumehoodError:
-    return FumehoodError(
-        f"a killed process of session {session} is stuck in the kernel; it stays confined",
-        f"See what it waits for (`fumehood inspect {session}`), then stop the session again.",
-    )
 
 
 class _Request:
@@ -92,7 +84,7 @@ class _Request:
             cgroup.end_work(manifest.init_pid)
             is_root = os.geteuid() == 0
             if not (cgroup.kill(seconds=_KILL_SECONDS) if is_root else cgroup.kill_as_owner(_KILL_SECONDS)):
-                raise _stuck_process(self._session) if is_root else self._survivors()
+                raise stuck_process(self._session) if is_root else self._survivors()
 
     def _survivors(self) -> FumehoodError:
         return FumehoodError(
@@ -101,31 +93,9 @@ class _Request:
         )
 
 
-def stop(state: StateFolder, session: str, invocation: Invocation, *, spares_record: bool = True) -> None:
-    """Only clearing up for a dead supervisor takes root. A hung one may yet close its record."""
-    request = _Request(state, session)
-    try:
-        request.await_end()
-    except NoAnswerError as error:
-        if spares_record:
-            sys.stderr.write(error.lines())
-            return
-        request.watch.send_signal(signal.SIGKILL)
-        if not wait_until(lambda: not state.is_supervised(session), _EXIT_SECONDS):
-            raise
-        print(
-            f"fumehood: the supervisor of session {session} did not answer, and was killed", file=sys.stderr
-        )
-    manifest = state.manifest(session)
-    cgroup = cgroup_in(manifest)
-    if not state.is_uncleared(session):
-        return
-    invocation.require_root()
-    if manifest and cgroup:
-        cgroup.end_work(manifest.init_pid)
-        if not cgroup.kill():
-            raise _stuck_process(session)
-    clear_up(state, session)
+def ask_to_end(state: StateFolder, session: str) -> None:
+    """Returns once the supervisor is done or dead. Raises NoAnswerError."""
+    _Request(state, session).await_end()
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -134,6 +104,15 @@ def main(parser: Parser, invocation: Invocation) -> int:
     state = invocation.state(options)
     summary = invocation.find(state, options.session)
     had_ended = summary.state == "exited" or not state.is_uncleared(summary.session)
-    stop(state, summary.session, invocation)
+    try:
+        ask_to_end(state, summary.session)
+    except NoAnswerError as error:
+        # It may yet close its record.
+        sys.stderr.write(error.lines())
+    else:
+        # Only clearing up for a dead supervisor takes root.
+        if state.is_uncleared(summary.session):
+            with invocation.root_link(state) as root:
+                root.ask({"kind": "clear", "session": summary.session})
     print(f"session {summary.session} {'had ended' if had_ended else 'stopped'}", file=sys.stderr)
     return YES

@@ -5,12 +5,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import Literal, TypedDict
 
+from fumehood.base.documents import read_document
 from fumehood.base.status import NO, YES
 from fumehood.base.text import counted, printable
 from fumehood.cli.bundle_check import Finding, check_members, is_of_this_version, spoilt_by
-from fumehood.cli.invocation import Invocation, Parser, print_json
+from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.cli.record import add_record, locate, open_source
 from fumehood.observer.log.bundle_folder import UnpackedBundle
 from fumehood.observer.log.bundle_members import BundleMembers
@@ -20,7 +21,7 @@ from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import Fault
 from fumehood.observer.log.chain_verdict import first_fault, placed
 from fumehood.observer.log.reader import LogLines
-from fumehood.observer.metrics.counters import SUMMARY_NAME
+from fumehood.observer.metrics import SUMMARY_NAME
 
 _MOST_NAMED = 10
 
@@ -50,6 +51,7 @@ class _Report(_Extent):
     session: str | None
     ended: bool
     seal: str | None
+    signature: Literal["unsigned", "unchecked", "valid", "invalid"]
     vouched: _Extent | None  # by the seal that was given
     fault: _FaultReport | None
     members: _MembersReport | None  # of a bundle, other than its log and its manifest
@@ -79,7 +81,30 @@ def _members_report(finding: Finding, record: str) -> _MembersReport:
     }
 
 
-def _report(chain: Chain | None, fault: Fault | None, members: _MembersReport | None) -> _Report:
+def _signature(
+    chain: Chain | None, fault: Fault | None, *, has_key: bool
+) -> Literal["unsigned", "unchecked", "valid", "invalid"]:
+    if chain and not chain.is_signed:
+        return "unsigned"
+    if has_key and fault and fault.code == "signature":
+        return "invalid"
+    return "valid" if has_key and not fault else "unchecked"
+
+
+def _words_on_origin(report: _Report, *, has_key: bool) -> Iterator[str]:
+    if report["signature"] == "valid":
+        yield "Every seal is signed by the given key, so the log comes from the host that holds it."
+    elif report["signature"] == "unchecked":
+        yield "The seals are signed. To check that, give --key the host's keys/seal.pub."
+    elif has_key:
+        yield "NOT PROVEN: the record is unsigned, so the key says nothing of where it comes from."
+    else:
+        yield "The record is unsigned."
+
+
+def _report(
+    chain: Chain | None, fault: Fault | None, members: _MembersReport | None, *, has_key: bool
+) -> _Report:
     vouched = chain.vouched if chain else None
     return {
         "intact": fault is None,
@@ -88,6 +113,7 @@ def _report(chain: Chain | None, fault: Fault | None, members: _MembersReport | 
         "events": chain.head.through + 1 if chain else 0,
         "lines": chain.head.line if chain else 0,
         "seal": (chain.head.hash or None) if chain else None,
+        "signature": _signature(chain, fault, has_key=has_key),
         "vouched": {"events": vouched.through + 1, "lines": vouched.line} if vouched else None,
         "fault": _fault_report(fault) if fault else None,
         "members": members,
@@ -113,7 +139,7 @@ def _words_on_members(members: _MembersReport) -> Iterator[str]:
         yield members["fix"]
 
 
-def _words(report: _Report, fault: Fault | None, stated: str | None) -> Iterator[str]:
+def _words(report: _Report, fault: Fault | None, stated: str | None, *, has_key: bool) -> Iterator[str]:
     events, vouched = counted(report["events"], "event"), report["vouched"]
     members = report["members"]
     if fault:
@@ -134,6 +160,7 @@ def _words(report: _Report, fault: Fault | None, stated: str | None) -> Iterator
                 else "why is unknown"
             )
             yield f"The log stops before the session's end: {why}."
+        yield from _words_on_origin(report, has_key=has_key)
     if vouched and (later := report["events"] - vouched["events"]):
         yield (
             f"The given seal vouches only through line {vouched['lines']} "
@@ -141,7 +168,7 @@ def _words(report: _Report, fault: Fault | None, stated: str | None) -> Iterator
         )
     elif vouched:
         yield f"The given seal vouches for {'that much' if fault else 'the whole log'}."
-    elif not fault:
+    elif not fault and report["signature"] != "valid":
         yield "Anyone can rewrite a log with its chain. To rule that out, give --seal a seal kept elsewhere."
     if members:
         yield from _words_on_members(members)
@@ -159,8 +186,16 @@ def _unpacked(record: str, path: str) -> UnpackedBundle | None:
 def main(parser: Parser, invocation: Invocation) -> int:
     add_record(parser)
     parser.add_argument("--seal", type=_seal, metavar="HASH", help="a seal that was kept elsewhere")
+    parser.add_argument(
+        "--key", type=not_empty, metavar="FILE", help="the public key of the host that made the record"
+    )
     parser.add_json()
     options = invocation.parse(parser)
+    key = None
+    if has_key := options.key is not None:
+        from fumehood.observer.log.signatures import PublicKey
+
+        key = PublicKey(read_document(options.key, "key"), options.key)
     path, chain, stated, finding = locate(invocation, options), None, None, None
     bundle: BundleMembers | None = _unpacked(options.record, path)
     try:
@@ -169,7 +204,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
             listed = bundle if bundle and is_of_this_version(bundle) else source.bundle
             stated = listed.manifest.state if listed and listed.manifest else source.stated
             bundle = bundle or source.bundle
-            chain = Chain(LogLines(source.file, path), options.seal, is_live=source.is_supervised)
+            chain = Chain(LogLines(source.file, path), options.seal, is_live=source.is_supervised, key=key)
             fault = first_fault(chain, options.seal, stated, listed)
             if bundle and not fault:
                 finding = check_members(bundle)
@@ -178,9 +213,11 @@ def main(parser: Parser, invocation: Invocation) -> int:
         fault = Fault("member", error.cause)
     if bundle and fault:
         finding = spoilt_by(fault, bundle)
-    report = _report(chain, fault, _members_report(finding, options.record) if finding else None)
+    report = _report(
+        chain, fault, _members_report(finding, options.record) if finding else None, has_key=has_key
+    )
     if options.json:
         print_json(report)
     else:
-        print(*map(printable, _words(report, fault, stated)), sep="\n")
-    return NO if fault else YES
+        print(*map(printable, _words(report, fault, stated, has_key=has_key)), sep="\n")
+    return NO if fault or (has_key and report["signature"] != "valid") else YES

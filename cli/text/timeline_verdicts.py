@@ -25,9 +25,7 @@ def _label(verdict: Verdict) -> str:
 
 class Verdicts:
     def __init__(self, replay: Replay, options: argparse.Namespace) -> None:
-        rule_sources = gather(
-            RuleSource(presets=tuple(options.preset)), options.policy, host=False
-        ).rule_sources
+        rule_sources = gather(RuleSource(presets=tuple(options.preset)), options.policy).rule_sources
         self._replay = replay
         self._what_if = WhatIf(replay, rule_sources)
         self._counts = {label: Counter[str]() for label in (_REFUSED, _MAYBE, _AGAIN, _ALLOWED)}

@@ -16,6 +16,7 @@ from fumehood.enforce.namespace.plan import MountPlan
 from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.enforce.resolve.glob_walk import Matches
 from fumehood.linux import landlock, mounts
+from fumehood.linux.identity import file_rights_of
 from fumehood.policy.rules import Action
 
 
@@ -30,8 +31,7 @@ class Namespace(Backend):
         if self._is_audited:
             sandbox = sandbox._replace(rules=sandbox.rules.enforced, matches=Matches({}))
         else:
-            self.held = held_policy(sandbox.rules.policy, sandbox.matches)
-            self.gaps += gaps.known_gaps(sandbox, self._landlock_abi)
+            self.gaps += self._survey(sandbox)
         gaps.refuse_impossible(sandbox, self._landlock_abi)
         self._is_root = sandbox.owner.uid == 0
         self._only_exec = bool(sandbox.rules.policy.only_exec)
@@ -39,9 +39,15 @@ class Namespace(Backend):
         self._watcher: MountWatcher | None = None
         self.gaps += self._lay_out(sandbox)
 
+    def _survey(self, sandbox: SandboxContext) -> list[Gap]:
+        """Notes what mounts can hold of the rules, and returns what they cannot."""
+        with file_rights_of(sandbox.member):
+            self.held = held_policy(sandbox.rules.policy, sandbox.matches)
+            return list(gaps.known_gaps(sandbox, self._landlock_abi))
+
     def _lay_out(self, sandbox: SandboxContext) -> list[Gap]:
-        """The observer holds `masks` and `rename_guards`, so they grow in place."""
-        self._plan = plan = MountPlan(sandbox, self.rename_guards)
+        with file_rights_of(sandbox.member):
+            self._plan = plan = MountPlan(sandbox, self.rename_guards)
         self.masks.update(
             {each.mask: plan.hidden.get(each.path, each.path) for each in plan.layers if each.mask}
         )
@@ -56,15 +62,15 @@ class Namespace(Backend):
         return plan.gaps
 
     def check_grant(self, widened: SandboxContext, granted: list[tuple[Action, str]]) -> None:
-        grants.refuse_impossible(widened, granted)
+        with file_rights_of(widened.member):
+            grants.refuse_impossible(widened, granted)
 
     def apply_grant(
         self, widened: SandboxContext, granted: list[tuple[Action, str]], init_pid: int
     ) -> list[Gap]:
         super().apply_grant(widened, granted, init_pid)
-        self.held = held_policy(widened.rules.policy, widened.matches)
         found = self._lay_out(widened)
-        found += (each for each in gaps.known_gaps(widened, self._landlock_abi) if each not in self.gaps)
+        found += (each for each in self._survey(widened) if each not in self.gaps)
         self.gaps += found
         for _, path in granted:
             if not lay_over(self._plan, [self._plan.layer_at(path)], self._plan.guard_points, init_pid):
@@ -84,7 +90,7 @@ class Namespace(Backend):
         mounts.enter_private_namespace()
         # The builder starts a process and must find it in /proc.
         mount_proc(cover_settings=False)
-        builder = LayerBuilder(self._plan.scratch.masks)
+        builder = LayerBuilder(self._plan)
         built = builder.build(self._plan.layers)
         devices = Devices(
             self.sandbox.descriptors, (each.path for each, _ in built if is_within(each.path, "/dev"))
@@ -102,8 +108,8 @@ class Namespace(Backend):
         else:
             mounts.attach(host_devices, "/dev")
         mount_proc(cover_settings=self._is_root)
-        attach_layers(built)
-        mount_private_folders(self.sandbox.rules.policy, self.sandbox.owner)
+        attach_layers(built, self.sandbox.owner)
+        mount_private_folders(self.sandbox)
         attach_rename_guards(guard_points)
         found = [
             Gap(

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
-from fumehood.enforce.namespace.plan import Layer
-from fumehood.linux import libc, mounts
+from fumehood.enforce.namespace.plan import Layer, MountPlan
+from fumehood.linux import mounts
+from fumehood.linux.identity import Identity, file_rights_of, open_as
 
 # Every uid as it is, and one unused gid. The kernel refuses write access, which a connect needs, to a
 # file whose gid is not mapped.
@@ -18,8 +19,10 @@ _NO_GIDS = "4294967294 4294967294 1"
 class LayerBuilder:
     """Needs a private mount namespace that still shows the host's tree."""
 
-    def __init__(self, spare_folder: str) -> None:
-        self._spare_folder = spare_folder
+    def __init__(self, plan: MountPlan) -> None:
+        self._spare_folder, self._member = plan.scratch.masks, plan.member
+        # For a member, what they cannot reach is not there.
+        self._absent = (FileNotFoundError, NotADirectoryError, *[PermissionError] * bool(plan.member))
         self._has_empty_layer = False
         self.used_overlay = False
         self.without_barrier: list[str] = []
@@ -34,7 +37,7 @@ class LayerBuilder:
         for layer in layers:
             try:
                 built.append((layer, self._build(layer)))
-            except (FileNotFoundError, NotADirectoryError):
+            except self._absent:
                 continue
             except OSError:
                 # A mount that cannot be cloned, such as another user's FUSE, stays hidden under the barrier.
@@ -51,26 +54,33 @@ class LayerBuilder:
         built = []
         for path in paths:
             place = f"{self._spare_folder}/guard-{os.urandom(6).hex()}"
-            with suppress(FileNotFoundError, NotADirectoryError):
-                _make_mask(place, stat.S_IFMT(os.lstat(path).st_mode))
-                for source in (path, place):
-                    built.append((place, mounts.clone(source, recursive=False, link_itself=True)))
+            with suppress(*self._absent):
+                _make_mask(place, self._type_of(path))
+                for source, user in ((path, self._member), (place, None)):
+                    built.append((place, mounts.clone(source, recursive=False, link_itself=True, user=user)))
                     mounts.restrict(built[-1][1], mounts.READ_ONLY | mounts.NO_EXEC | mounts.NO_DEVICES)
         return built
 
+    def _type_of(self, path: str) -> int:
+        descriptor = open_as(self._member, path, link_itself=True)
+        try:
+            return stat.S_IFMT(os.fstat(descriptor).st_mode)
+        finally:
+            os.close(descriptor)
+
     def _build(self, layer: Layer) -> int:
         if layer.mask:
-            _make_mask(layer.mask, stat.S_IFMT(os.lstat(layer.path).st_mode))
+            _make_mask(layer.mask, self._type_of(layer.path))
             mount = mounts.clone(layer.mask, recursive=False)
-        elif layer.barrier != "none" and os.path.isdir(layer.path):
+        elif layer.barrier != "none" and self._type_of(layer.path) == stat.S_IFDIR:
             mount = self._socket_barrier(layer)
         else:
-            mount = mounts.clone(layer.path, recursive=True)
+            mount = mounts.clone(layer.path, recursive=True, user=self._member)
         mounts.restrict(mount, layer.attributes)
         return mount
 
     def _socket_barrier(self, layer: Layer) -> int:
-        plain = mounts.clone(layer.path, recursive=False)
+        plain = mounts.clone(layer.path, recursive=False, user=self._member)
         if self._id_map is not None:
             try:
                 mounts.restrict(plain, 0, id_map=self._id_map)
@@ -99,7 +109,7 @@ class LayerBuilder:
             os.makedirs(empty, exist_ok=True)
             mounts.attach(mounts.create("tmpfs", mounts.READ_ONLY), empty)
             self._has_empty_layer = True
-        lower = libc.open_without_links(folder)
+        lower = open_as(self._member, folder)
         try:
             noexec = mounts.NO_EXEC if os.fstatvfs(lower).f_flag & os.ST_NOEXEC else 0
             overlay = mounts.create("overlay", noexec, lowerdir=f"/proc/self/fd/{lower}:{empty}")
@@ -109,11 +119,17 @@ class LayerBuilder:
         return overlay
 
 
-def attach_layers(built: Iterable[tuple[Layer, int]]) -> None:
+def attach_layers(built: Iterable[tuple[Layer, int]], owner: Identity) -> None:
     for layer, mount in built:
         # Removed since it was built. If it comes back, the MountWatcher covers it.
         with suppress(FileNotFoundError):
-            mounts.attach(mount, layer.path)
+            try:
+                mounts.attach(os.dup(mount), layer.path)
+            except PermissionError:
+                # Behind a socket barrier, root's capabilities open no closed folder.
+                with file_rights_of(owner):
+                    mounts.attach(os.dup(mount), layer.path)
+        os.close(mount)
 
 
 def attach_rename_guards(built: Iterable[tuple[str, int]]) -> None:

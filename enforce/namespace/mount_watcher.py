@@ -9,6 +9,7 @@ from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attac
 from fumehood.enforce.namespace.plan import Layer, MountPlan
 from fumehood.linux import libc, mounts
 from fumehood.linux.forks import succeeds_in_a_fork
+from fumehood.linux.identity import file_rights_of
 from fumehood.linux.inotify import Arrivals
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.views import View
@@ -32,20 +33,9 @@ class MountWatcher:
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 continue
 
-    def mend(self, init_pid: int) -> list[Gap]:
-        arrived = self.arrivals.read()
-        if arrived is not None and arrived.isdisjoint(self._names):
-            return []
-        self._watch()
-        attached = {mount.point for mount in MountTable.read(init_pid).mounts}
-        fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
-        guard_points = [
-            guard
-            for guard in self._plan.guard_points
-            if arrived is None or not arrived.isdisjoint(lineage(guard))
-        ]
+    def _redirected(self, arrived: set[str] | None) -> list[Gap]:
         # A grant that a link has replaced only leads nowhere.
-        redirected = [
+        return [
             Gap(
                 "mount-lapsed",
                 f"{layer.path} now passes through a symlink, and what that leads to is NOT covered",
@@ -55,6 +45,21 @@ class MountWatcher:
             and os.path.realpath(layer.path) != layer.path
             and layer.barrier == "none"
             and not _only_grants(layer, self._plan)
+        ]
+
+    def mend(self, init_pid: int) -> list[Gap]:
+        arrived = self.arrivals.read()
+        if arrived is not None and arrived.isdisjoint(self._names):
+            return []
+        self._watch()
+        attached = {mount.point for mount in MountTable.read(init_pid).mounts}
+        with file_rights_of(self._plan.member):
+            fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
+            redirected = self._redirected(arrived)
+        guard_points = [
+            guard
+            for guard in self._plan.guard_points
+            if arrived is None or not arrived.isdisjoint(lineage(guard))
         ]
         if not fallen and not guard_points:
             return redirected
@@ -78,15 +83,19 @@ def lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_p
 def _lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_pid: int) -> None:
     session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
     mounts.enter_private_namespace()
-    builder, paths = LayerBuilder(plan.scratch.masks), {top.path for top in tops}
+    builder, paths = LayerBuilder(plan), {top.path for top in tops}
     tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]
     beneath = [layer for layer in plan.layers if not paths.isdisjoint(ancestors(layer.path))]
     built_guards = builder.build_rename_guards(filter(_is_reached, guard_points))
-    attach_layers(built := builder.build([*tops, *beneath]))
-    stacks = [(layer, mounts.clone(layer.path, recursive=True)) for layer, _ in built if layer in tops]
+    attach_layers(built := builder.build([*tops, *beneath]), plan.owner)
+    stacks = [
+        (layer, mounts.clone(layer.path, recursive=True, user=plan.member))
+        for layer, _ in built
+        if layer in tops
+    ]
     libc.setns(session, libc.CLONE_NEWNS)
     attach_rename_guards(built_guards)
-    attach_layers(stacks)
+    attach_layers(stacks, plan.owner)
 
 
 def _is_reached(path: str) -> bool:

@@ -42,7 +42,7 @@ class MountPlan:
         self.scratch = Scratch(self._policy.scratch or "")
         self.base = Layer("/", self._attributes("/"))
         self._matches = sandbox.matches.paths
-        self._owner = sandbox.owner
+        self.owner, self.member = sandbox.owner, sandbox.member
         # Each place that gets a mask, with the path that the rules know it by.
         self.hidden = aliases_of([*self._sockets.masked, *self._denied("write", hides=True)], self._mounts)
         self.rename_guards = {**rename_guards, **self._rules.rename_guards} | {
@@ -102,9 +102,9 @@ class MountPlan:
         except OSError:
             return True
         if holder.st_mode & stat.S_ISVTX:
-            return self._owner.uid in (holder.st_uid, entry.st_uid)
+            return self.owner.uid in (holder.st_uid, entry.st_uid)
         # With an ACL, the group's bits are the most that it grants.
-        return holder.st_uid == self._owner.uid or bool(holder.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+        return holder.st_uid == self.owner.uid or bool(holder.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
     def _lay_out(self) -> list[Layer]:
         rules = [rule for rule in self._rules.all if rule.path.startswith("/") and not rule.glob]

@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from fumehood.base.paths import ancestors, is_within
@@ -18,6 +19,16 @@ class Matches(NamedTuple):
 
     def has_searched(self, path: str) -> bool:
         return set(self.unsearched).isdisjoint(ancestors(path))
+
+    def by_name(self) -> dict[str, str]:
+        """Each path with its rule's name, for another process."""
+        return {path: rule.name for path, rule in self.paths.items()}
+
+    @classmethod
+    def from_names(cls, names: Mapping[str, str], unsearched: Iterable[str], rules: Rules) -> "Matches":
+        """Undoes `by_name`. Raises KeyError for a name that is no glob's."""
+        globs = {rule.name: rule for rule in rules.all if rule.glob and rule.action == "write"}
+        return cls({path: globs[name] for path, name in names.items()}, tuple(unsearched))
 
 
 def find_matches(rules: Rules) -> Matches:

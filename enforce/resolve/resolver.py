@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import is_within, parent
+from fumehood.base.paths import is_within
 from fumehood.enforce.resolve import git, host_defaults
 from fumehood.enforce.resolve.glob_walk import Matches, find_matches
 from fumehood.enforce.resolve.host_defaults import private_keys
@@ -19,7 +19,7 @@ from fumehood.linux.mount_table import MountTable
 from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import Rank, Rules
-from fumehood.policy.sources.gather import HOST_POLICY
+from fumehood.policy.sources import host_files
 
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 _SHORT = 200  # a longer path could be too deep for recursion
@@ -40,13 +40,10 @@ class Resolver(HostView):
         self._allows: list[str] = []
         self._real_paths: dict[str, str] = {}
 
-    def resolve(
-        self, sources: Sequence[RuleSource], records: Iterable[str], scratch: str, *, audit: bool = False
-    ) -> Resolved:
-        self._real_paths.clear()
-        files = [parent(HOST_POLICY), *(each.file for each in sources if each.file)]
-        defaults = Policy(
-            audit=audit,
+    def defaults(self, sources: Sequence[RuleSource], records: Iterable[str], scratch: str) -> Policy:
+        """What the default policy means here."""
+        files = [host_files.HOST_FOLDER, *(each.file for each in sources if each.file)]
+        return Policy(
             shared_memory=self._real(filter(os.path.isdir, ["/dev/shm"])),
             service_sockets=self._real(host_defaults.SERVICE_SOCKETS),
             engine_sockets=self._real(host_defaults.engine_sockets(self.environment, self._home, self._uid)),
@@ -57,19 +54,32 @@ class Resolver(HostView):
             temporary_folders=self._real(host_defaults.temporary_folders(self.environment, self._uid)),
             scratch=scratch,
             home=os.path.realpath(self._home),
-            cwd=os.getcwd(),
         )
+
+    def without_resolvers(self, policy: Policy) -> Policy:
+        """They would look up any name for a session whose network is limited."""
+        closed = self._real(host_defaults.RESOLVER_SOCKETS) if policy.limits_network else ()
+        return policy._replace(
+            service_sockets=tuple(each for each in policy.service_sockets if each not in closed)
+        )
+
+    def resolve(
+        self, sources: Sequence[RuleSource], records: Iterable[str], scratch: str, *, audit: bool = False
+    ) -> Resolved:
+        self._real_paths.clear()
+        defaults = self.defaults(sources, records, scratch)._replace(audit=audit, cwd=os.getcwd())
         policy, gaps = combine(sources, self, defaults)
-        if policy.limits_network:
-            resolvers = self._real(host_defaults.RESOLVER_SOCKETS)
-            policy = policy._replace(
-                service_sockets=tuple(each for each in policy.service_sockets if each not in resolvers)
-            )
-        rules = Rules(policy)
+        rules = Rules(policy := self.without_resolvers(policy))
         matches = find_matches(rules)
         widened, unfollowed = with_link_targets(rules, matches)
         if widened != policy:
             rules = Rules(widened)
+        if any(each.locked for each in sources):
+            from fumehood.enforce.resolve.host_lock import HostLock
+
+            lock = HostLock(sources, rules.policy, self.environment, self._uid, self._mounts)
+            rules, matches, left_out = lock.bind(rules.policy, matches)
+            gaps += left_out
         _check_allows(rules)
         for path in self._allows:
             check_links(path, rules)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fumehood.base.errors import FumehoodError
 from fumehood.enforce.resolve.aliases import rename_guards_by_other_names
 from fumehood.enforce.tables.automaton import State, pack, subject_of
 from fumehood.linux.mount_table import Location, MountTable
@@ -109,6 +110,8 @@ class _Compiler:
 
 
 def compile_rules(rules: Rules, mounts: MountTable) -> bytes:
+    if len(rules.all) > layout.VERDICT_RULE:
+        raise FumehoodError("the session has too many rules", "Name folders instead of their files.")
     compiler = _Compiler(rules, mounts)
     compiler.add_paths()
     starts = [compiler.add_globs(globs) for globs in rules.globs]

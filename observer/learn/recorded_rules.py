@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fumehood.base.paths import is_within, rebase
 from fumehood.policy import globs, kinds
 from fumehood.policy.model import Policy, RuleSource
-from fumehood.policy.sources.gather import HOST_POLICY
+from fumehood.policy.sources.host_files import is_host_file
 
 
 def from_home(path: str, home: str) -> str:
@@ -14,7 +14,8 @@ def from_home(path: str, home: str) -> str:
 
 def own_rules(policy: Policy, presets: Sequence[RuleSource]) -> RuleSource:
     """Leaves to the host's policy, and to `presets`, the rules that they will bring again."""
-    returning = {HOST_POLICY, *(preset.source for preset in presets)}
+    returning = {preset.source for preset in presets}
+    returning.update(each for each in policy.sources.values() if is_host_file(each))
     nested = {name for preset in presets for name in preset.presets}
 
     def own(field: str) -> object:

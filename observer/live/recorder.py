@@ -12,7 +12,6 @@ from fumehood.base.errors import explain
 from fumehood.base.gaps import Gap
 from fumehood.base.text import counted
 from fumehood.base.times import now
-from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.observer.live.baseline import Baseline
 from fumehood.observer.live.denials import Denial
 from fumehood.observer.live.disk import HostDisk
@@ -27,7 +26,7 @@ from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.observer.receipt.touched import Touched
 from fumehood.probes import layout
-from fumehood.probes.registration import ProbeRegistration
+from fumehood.probes.reader import ProbeReader
 from fumehood.probes.ring import FRAME_BYTES
 
 if TYPE_CHECKING:
@@ -49,17 +48,15 @@ class Comparer(Protocol):
 class Recorder:
     def __init__(
         self,
-        registration: ProbeRegistration,
+        probes: ProbeReader,
         translator: Translator,
-        owner: Identity,
         log: CappedLog,
         snapshot: Comparer | None,
     ) -> None:
-        self.registration, self.translator, self.log = registration, translator, log
-        self._owner, self._snapshot = owner, snapshot
+        self.probes, self.translator, self.log = probes, translator, log
+        self._snapshot = snapshot
         policy = translator.rules.policy
-        with file_rights_of(owner):
-            self._baseline = Baseline(policy)
+        self._baseline = Baseline(policy)
         self._started_ns = time_ns() - _COARSEST_FILE_TIME_NS
         self._touched = translator.touched
         self._repeats = Repeats()
@@ -73,11 +70,10 @@ class Recorder:
 
     def drain_batch(self) -> int:
         """How many bytes it took from the ring."""
-        ring = self.registration.ring
+        ring = self.probes.ring
         if not (batch := ring.peek()):
             return 0
-        with file_rights_of(self._owner):
-            events, size = self.translator.translate(batch)
+        events, size = self.translator.translate(batch)
         ring.release(size)
         if events:
             self._write(events)
@@ -121,7 +117,7 @@ class Recorder:
 
     def drain(self) -> None:
         """Takes what is there now, so it ends even if the session goes on at full speed."""
-        waiting = self.registration.ring.backlog()
+        waiting = self.probes.ring.backlog()
         while waiting > 0 and (size := self.drain_batch()):
             waiting -= size
 
@@ -151,7 +147,7 @@ class Recorder:
             self.note({"kind": "gap", "time": now(), "code": gap.code, "text": gap.text})
 
     def count_losses(self) -> int:
-        lost = self.registration.lost_events() + self.translator.unnamed + self.log.losses
+        lost = self.probes.lost_events() + self.translator.unnamed + self.log.losses
         self.counts["events_lost"] = lost
         # Near the cap, these lines come ever more rarely.
         is_news = lost > self._losses_logged * (2 if self.log.is_capped else 1)
@@ -177,17 +173,12 @@ class Recorder:
 
     def _changes_by_the_disk(self) -> list[NetChange]:
         touched, is_whole = self._touched, True
-        with file_rights_of(self._owner):
-            if touched.by_inode:
-                found, is_whole = find_other_names(
-                    self.translator.rules.policy.roots, touched, self._started_ns
-                )
-                for path, inode in found.items():
-                    touched.add_other_name(path, inode, self._rule_for(path))
-            touched.settle_replaced(self._baseline.existed)
-            changes = [
-                each for each in net_changes(touched, HostDisk()) if not self._baseline.is_unchanged(each)
-            ]
+        if touched.by_inode:
+            found, is_whole = find_other_names(self.translator.rules.policy.roots, touched, self._started_ns)
+            for path, inode in found.items():
+                touched.add_other_name(path, inode, self._rule_for(path))
+        touched.settle_replaced(self._baseline.existed)
+        changes = [each for each in net_changes(touched, HostDisk()) if not self._baseline.is_unchanged(each)]
         if not is_whole:
             text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
             self.log.add_gap(Gap("other-names", text))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.base.units import spell_size
+from fumehood.observer.log import SMALLEST_CAP
 from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.observer.log.writer import LogWriter, open_lines
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from fumehood.observer.events import Event, Header
 
 
-DEFAULT_CAP, SMALLEST_CAP = 1 << 30, 1 << 20
 # The share of the cap, in percent, up to which each kind is written.
 _FOR_FILE_EVENTS, _FOR_MOST, _FOR_DECISIONS = 60, 80, 85
 _SHARES = {
@@ -26,15 +26,15 @@ _SHARES = {
     **dict.fromkeys(("change", "content"), 98),
 }
 _NEVER_LEFT_OUT = ("lost", "command_end", "end")
-_ROOM_FOR_A_SEAL, _ROOM_IN_A_LINE = 128, 20  # the second for its number, and its part of later seals
+_ROOM_FOR_A_SEAL, _ROOM_IN_A_LINE = 272, 20  # the second for its number, and its part of later seals
 NO_ROOM = "Make room in the state folder. If the log is near its cap, start anew with a larger --max-log."
 _KIND_AT = len('{"kind":"')
 _SMALLEST_STRETCH, _MOST_STRETCHES = 32 << 10, 4096
 
 
 class CappedLog:
-    def __init__(self, descriptor: int, cap: int) -> None:
-        self._writer, self._cap = LogWriter(descriptor), cap
+    def __init__(self, descriptor: int, cap: int, sign: Callable[[str], str] | None = None) -> None:
+        self._writer, self._cap, self._why = LogWriter(descriptor, sign), cap, "--max-log"
         self._left_out: Counter[str] = Counter()
         # A stream of events that has left a line out takes no more, however short: it stops, with no holes.
         # The shares above those hold lists, where one long entry must not cost the rest.
@@ -67,7 +67,7 @@ class CappedLog:
         if are_file_events:
             self._note_stretch(start, self._writer.size)
         if self.is_capped and not was_capped:
-            self.add_gap(Gap("log-cap", f"the log is near its cap of {spell_size(self._cap)} (--max-log)"))
+            self.add_gap(Gap("log-cap", f"the log is near its cap of {spell_size(self._cap)} ({self._why})"))
         return is_written and len(kept) == len(lines)
 
     def add_all_or_none(self, events: Sequence[Event]) -> bool:
@@ -77,6 +77,12 @@ class CappedLog:
         is_written = all(self._fits(event["kind"], size) for event in events) and self._write(lines)
         self.unwritten = before
         return is_written
+
+    def stop_growing(self) -> None:
+        """For when the owner's share of the disk is full. File events stop, and room stays for the rest."""
+        cap = max(self._writer.size * 100 // _FOR_FILE_EVENTS, SMALLEST_CAP)
+        if self._why == "--max-log" and cap < self._cap:
+            self._cap, self._why = cap, "its owner's records fill their share of the disk"
 
     def room(self) -> int:
         return self._cap - self._writer.size

@@ -1,9 +1,14 @@
 """Walks a log's hash chain up to the first fault. Memory does not grow with the log."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from fumehood.observer.log.chain_block import NO_SEAL, SEAL_START, Block, Fault, Seal, seal_of
 from fumehood.observer.log.reader import LogLines, header_fields, not_a_log
+from fumehood.observer.log.writer import SIGNED_FORMAT
+
+if TYPE_CHECKING:
+    from fumehood.observer.log.signatures import PublicKey
 
 _HEADER_START, _END_START = '{"kind":"header",', '{"kind":"end",'
 
@@ -11,8 +16,11 @@ _HEADER_START, _END_START = '{"kind":"header",', '{"kind":"end",'
 class Chain:
     """`kept` is a seal from elsewhere. In a live log, lines after the last seal are still on their way."""
 
-    def __init__(self, log: LogLines, kept: str | None = None, *, is_live: bool = False) -> None:
-        self._log, self._kept = log, kept
+    def __init__(
+        self, log: LogLines, kept: str | None = None, *, is_live: bool = False, key: "PublicKey | None" = None
+    ) -> None:
+        self._log, self._kept, self._key = log, kept, key
+        self.is_signed = False  # by its header's word
         self._block = Block(NO_SEAL)
         self._end_line: int | None = None
         self._is_last_line_whole = True
@@ -41,6 +49,7 @@ class Chain:
         self._begins_as_log = header is not None or line.startswith(_HEADER_START)
         if header and isinstance(session := header.get("session"), str):
             self.session = session
+        self.is_signed = header is not None and header["format"] == SIGNED_FORMAT
 
     def _walk(self) -> Fault | None:
         for number, line in self._lines:
@@ -71,9 +80,29 @@ class Chain:
         if self._end_line and self._end_line != block.numbers[-1]:
             line = block.numbers[block.numbers.index(self._end_line) + 1]
             return Fault.at(line, "added", "it stands after the session's end")
+        if fault := self._fault_of_signature(seal):
+            return fault
         self.head, self._block, self.has_ended = seal, Block(seal), self._end_line is not None
         if seal.hash == self._kept:
             self.vouched = seal
+        return None
+
+    def _fault_of_signature(self, seal: Seal) -> Fault | None:
+        if self.is_signed != (seal.signature is not None):
+            return Fault.at(
+                seal.line, "edited", f"a signature was {'removed' if self.is_signed else 'added'}"
+            )
+        if (
+            self._key
+            and seal.signature
+            and not self._key.has_signed(self.session or "", seal.hash, seal.signature)
+        ):
+            cause = (
+                "the log was rewritten from the seal before"
+                if self.head.line
+                else "the log was rewritten, or is another host's"
+            )
+            return Fault.at(seal.line, "signature", f"the given key did not sign this seal: {cause}")
         return None
 
     def _is_true_hash(self, computed: str) -> bool:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 from fumehood.observer.log.writer import EVENTS_PER_SEAL
 
 SEAL_START = '{"kind":"seal",'
-_SEAL = re.compile(r'\{"kind":"seal","through":(0|[1-9][0-9]{0,17}),"hash":"([0-9a-f]{64})"\}\n')
+_SEAL = re.compile(
+    r'\{"kind":"seal","through":(0|[1-9][0-9]{0,17}),"hash":"([0-9a-f]{64})"'
+    r'(?:,"signature":"([0-9a-f]{128})")?\}\n'
+)
 _SEQ = re.compile(r',"seq":([0-9]{1,18})\}\n')
 _SEQ_WIDTH = 32
 # Two blocks, so that a dropped seal can still be placed.
@@ -17,7 +20,7 @@ _MAX_KEPT = 4 << 20
 
 
 class Fault(NamedTuple):
-    code: str  # edited, dropped, reordered, inserted, cut, added, seal or member
+    code: str  # edited, dropped, reordered, inserted, cut, added, seal, signature or member
     text: str
     first_line: int | None = None
     last_line: int | None = None
@@ -31,6 +34,7 @@ class Seal(NamedTuple):
     hash: str
     through: int
     line: int
+    signature: str | None = None
 
 
 NO_SEAL = Seal("", -1, 0)
@@ -38,7 +42,7 @@ NO_SEAL = Seal("", -1, 0)
 
 def seal_of(number: int, line: str) -> Seal | None:
     found = _SEAL.fullmatch(line)
-    return Seal(found[2], int(found[1]), number) if found else None
+    return Seal(found[2], int(found[1]), number, found[3]) if found else None
 
 
 def _chained(previous: str, lines: list[bytes]) -> str:

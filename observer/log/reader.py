@@ -156,8 +156,8 @@ class LogLines:
         self._wait = wait
 
 
-def ending_of(path: str) -> tuple[End | None, str | None]:
-    """The "end" event and the last seal's hash, if they are among a plain log's last lines."""
+def ending_of(path: str) -> tuple[End | None, Seal | None]:
+    """The "end" event and the last seal, if they are among a plain log's last lines."""
     with open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
         lines = file.read().decode(errors="replace").split("\n")
@@ -168,7 +168,7 @@ def ending_of(path: str) -> tuple[End | None, str | None]:
         if event["kind"] == "end":
             end = event
         elif event["kind"] == "seal":
-            seal = event["hash"]
+            seal = event
     return end, seal
 
 

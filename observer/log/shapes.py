@@ -294,5 +294,6 @@ SHAPES: dict[str, Shape] = {
     "seal": (
         ("through", (int,), None),
         ("hash", (str,), None),
+        ("signature", (str, Absent), None),
     ),
 }

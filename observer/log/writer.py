@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from fumehood.base.files import write_all
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from fumehood.observer.events import Event, Header
 
 
-FORMAT = 1
+# They differ only in that each seal of the second has a signature, which 0.1.0 would take for damage.
+UNSIGNED_FORMAT, SIGNED_FORMAT = 1, 2
+FORMAT = SIGNED_FORMAT  # the latest
 EVENTS_PER_SEAL = 256
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -32,8 +34,8 @@ def open_lines(events: Sequence[Header | Event]) -> list[str]:
 
 
 class LogWriter:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, sign: Callable[[str], str] | None = None) -> None:
+        self._descriptor, self._sign = descriptor, sign
         self.size = 0
         self._next_number = 0
         self._seal = ""
@@ -50,7 +52,8 @@ class LogWriter:
             block = "".join([f'{line},"seq":{each}}}\n' for each, line in enumerate(batch, number)]).encode()
             number += len(batch)
             seal = hashlib.sha256(seal.encode() + block).hexdigest()
-            chunks += [block, f'{{"kind":"seal","through":{number - 1},"hash":"{seal}"}}\n'.encode()]
+            signed = f',"signature":"{self._sign(seal)}"' if self._sign else ""
+            chunks += [block, f'{{"kind":"seal","through":{number - 1},"hash":"{seal}"{signed}}}\n'.encode()]
         data = b"".join(chunks)
         try:
             write_all(self._descriptor, data)

@@ -11,9 +11,9 @@ from functools import partial
 from typing import NamedTuple
 
 from fumehood.base.files import read_json, remove_file, replace_json
+from fumehood.observer.metrics import SUMMARY_NAME
 from fumehood.observer.metrics.counter_files import Canary, DamagedError, SessionMetrics, Totals, load, store
 
-SUMMARY_NAME = "summary.json"
 _COPIES = ("totals.json", "totals.spare")
 _SUFFIX = ".counters"
 _STORE = ".store"
@@ -175,6 +175,9 @@ class CounterFolder:
             return int(read_json(f"{self._folder}/{name}"))
         except (OSError, ValueError, TypeError, OverflowError):
             return 0
+
+    def store_size(self, uid: int) -> int:
+        return self._store_size(f"{uid}{_STORE}")
 
     def note_store(self, uid: int, size: int, *, is_total: bool) -> None:
         """The bytes in a snapshot store, or those just added to it."""

@@ -48,8 +48,8 @@ def _gauge(name: str, text: str, labels: list[str], values: dict[tuple[str, ...]
 class Series(Collector):
     """One reading, for any of prometheus_client's encoders."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, host_policy_hash: str = "none") -> None:
+        self._reading, self._host_policy_hash = reading, host_policy_hash
         # `other` shows at zero before anything is folded into it.
         known = {"default", OTHER} if reading.totals.is_full() else {"default"}
         self._counts = {
@@ -140,5 +140,11 @@ class Series(Collector):
     def _host_gauges(self) -> Iterator[Metric]:
         reading = self._reading
         yield _gauge("build_info", "Always 1; the label tells the version.", ["version"], {(VERSION,): 1})
+        yield _gauge(
+            "host_policy_info",
+            "Always 1; the label is the hash of the host's policy files, or none.",
+            ["sha256"],
+            {(self._host_policy_hash,): 1},
+        )
         yield _gauge("state_bytes", "The size of all records.", [], {(): reading.record_bytes()})
         yield _gauge("damaged_files", "Counter files that cannot be read.", [], {(): reading.damaged})

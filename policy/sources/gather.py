@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from fumehood.policy.model import RuleSource
 from fumehood.policy.sources import PRESET_FOLDER
-
-HOST_POLICY = "/etc/fumehood/policy.toml"
+from fumehood.policy.sources.host_files import host_policy_files
 
 
 class Gathered(NamedTuple):
@@ -16,12 +15,22 @@ class Gathered(NamedTuple):
     implied_preset: str | None
 
 
+def host_sources() -> list[RuleSource]:
+    """The host's files, and then the presets that they name."""
+    if not (paths := host_policy_files()):
+        return []
+    from fumehood.policy.sources.policy_file import read_host_file
+
+    files = list(map(read_host_file, paths))
+    return [*files, *(preset._replace(is_hosts=True) for preset in _presets(files))]
+
+
 def gather(
     flags: RuleSource,
     policy_files: Sequence[str],
     command: Sequence[str] = (),
     *,
-    host: bool = True,
+    of_host: Sequence[RuleSource] = (),
     descriptors: Mapping[int, int] | None = None,
     rights: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Gathered:
@@ -32,16 +41,14 @@ def gather(
     implied = _implied_by(command[0]) if command and not flags.presets and not policy_files else None
     if implied:
         flags = flags._replace(presets=(implied,))
-    of_host: list[RuleSource] = []
     files: list[RuleSource] = []
-    has_host_policy = host and _may_exist(HOST_POLICY)
-    if has_host_policy or policy_files:
-        from fumehood.policy.sources.policy_file import read_host_policy, read_policy_file
+    if policy_files:
+        from fumehood.policy.sources.policy_file import read_policy_file
 
-        if has_host_policy and (found := read_host_policy(HOST_POLICY)):
-            of_host.append(found)
         files = [read_policy_file(path, descriptors, rights) for path in dict.fromkeys(policy_files)]
-    return Gathered([*of_host, *_presets([*of_host, *files, flags]), *files, flags], implied)
+    known = {each.preset for each in of_host}
+    presets = [each for each in _presets([*files, flags]) if each.preset not in known]
+    return Gathered([*of_host, *presets, *files, flags], implied)
 
 
 def _implied_by(program: str) -> str | None:
@@ -52,10 +59,6 @@ def _implied_by(program: str) -> str | None:
     from fumehood.policy.sources.preset_files import read_preset
 
     return name if read_preset(name).implied else None
-
-
-def _may_exist(path: str) -> bool:
-    return os.path.lexists(os.path.dirname(path))
 
 
 def _presets(sources: Sequence[RuleSource]) -> list[RuleSource]:

@@ -1,13 +1,13 @@
 """Reads a user's policy file, or the host's."""
 
 import os
-import stat
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 from fumehood.base.documents import decode_document, descriptor_named, parse_toml, read_bytes
 from fumehood.base.errors import FumehoodError
 from fumehood.policy.model import RuleSource
+from fumehood.policy.sources.host_files import HOST_FOLDER, is_host_file
 from fumehood.policy.sources.preset_files import BUILT_IN
 
 _WHAT = "policy file"
@@ -32,40 +32,18 @@ def read_policy_file(
         origin = RuleSource(source=path)
     with rights():
         content = read_bytes(origin.source, _WHAT, descriptor)
-    return _parse(content, origin)
-
-
-def read_host_policy(path: str) -> RuleSource | None:
-    """None only if there is certainly no such file: a policy out of reach must not count as none."""
-    folder = os.path.dirname(path)
-    try:
-        if not _exists(path) and not (os.path.islink(folder) and not os.path.exists(folder)):
-            return None
-        for each in (path, folder, os.path.dirname(os.path.realpath(path))):
-            _require_roots_alone(each)
-    except OSError as error:
+    source = _parse(content, origin)
+    if source.locked and not is_host_file(origin.source):
         raise FumehoodError(
-            f"cannot read the host's policy {path}: {error.strerror}",
-            "Ask this host's administrator to make it readable by all.",
-        ) from None
-    return _parse(read_bytes(path, "host's policy"), RuleSource(source=path, folder=folder, file=path))
-
-
-def _exists(path: str) -> bool:
-    try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True
-
-
-def _require_roots_alone(path: str) -> None:
-    status = os.stat(path)
-    if status.st_uid != 0 or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise FumehoodError(
-            f"users other than root can change the host's policy, through {path}",
-            f"As root, check it and run: chown root {path} && chmod go-w {path}",
+            f"{origin.source}: only the host's policy can be locked",
+            f"Remove `locked`, or have root put the file in {HOST_FOLDER}/policy.d.",
         )
+    return source._replace(locked=False)
+
+
+def read_host_file(path: str) -> RuleSource:
+    origin = RuleSource(source=path, folder=os.path.dirname(path), file=path, is_hosts=True)
+    return _parse(read_bytes(path, "host's policy"), origin)
 
 
 def _absolute(path: str) -> str:

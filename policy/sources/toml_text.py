@@ -36,7 +36,10 @@ def policy_toml(source: RuleSource, comments: Sequence[str] = (), withheld: Sequ
             return [_comment(f"{key} = {_quoted(value)}  # {_NOT_UNICODE}")]
         return [] if value == ROWS[field].kind.default else [f"{key} = {_scalar(value)}"]
 
-    blocks = [[_comment(text) for text in comments], lines_of("presets", "presets")]
+    blocks = [
+        [_comment(text) for text in comments],
+        [line for key, field in keys_of("").items() for line in lines_of(key, field)],
+    ]
     for section in SECTIONS:
         lines = [line for key, field in keys_of(section).items() for line in lines_of(key, field)]
         blocks.append([f"[{section}]", *lines] if lines else [])

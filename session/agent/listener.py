@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError, explain
-from fumehood.linux.procfs import cgroup_of
 from fumehood.protocol import envelope
 from fumehood.protocol.agent_calls import MAX_ANSWER, MAX_REQUEST, decode, encode
 from fumehood.protocol.peers import peer_of
@@ -63,8 +62,14 @@ class Call:
 
 
 class AgentListener:
-    def __init__(self, listener: socket.socket, session: str, handle: Callable[[Call], None]) -> None:
-        self._listener, self._handle = listener, handle
+    def __init__(
+        self,
+        listener: socket.socket,
+        session: str,
+        handle: Callable[[Call], None],
+        cgroup_of: Callable[[int], str],
+    ) -> None:
+        self._listener, self._handle, self._cgroup_of = listener, handle, cgroup_of
         listener.setblocking(False)
         self._cgroup = f"/fumehood-{session}/agent"
         self._silent: dict[int, Call] = {}
@@ -97,7 +102,7 @@ class AgentListener:
         connection.setblocking(False)
         peer = peer_of(connection)
         call = Call(connection, peer[0] if peer else 0)
-        if not peer or not cgroup_of(call.pid).endswith(self._cgroup):
+        if not peer or not self._cgroup_of(call.pid).endswith(self._cgroup):
             call.refuse(FumehoodError("this socket serves only its own session", "Use that of your own."))
             return
         self._silent[connection.fileno()] = call

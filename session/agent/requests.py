@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fumehood.base.errors import FumehoodError
 from fumehood.base.times import now
 from fumehood.base.waiting import wait_until
-from fumehood.linux.identity import file_rights_of
+from fumehood.linux.procfs import reopen
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.redact import redact
@@ -17,14 +17,14 @@ from fumehood.observer.receipt.text import render
 from fumehood.policy.context import context_block
 from fumehood.policy.rules import ACTIONS
 from fumehood.protocol.decisions import Decision
-from fumehood.session import processes
+from fumehood.service.workers import WorkerProcesses
 from fumehood.session.agent import feedback
 from fumehood.session.agent.listener import Call
 from fumehood.session.agent.policy_check import check
 from fumehood.session.agent.tool_calls import ToolCallTracker
 from fumehood.session.approvals.asks import Ask, Asks
 from fumehood.session.approvals.grants import LivePolicy
-from fumehood.session.workers import WorkerProcesses
+from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Call as CallEvent
@@ -36,10 +36,16 @@ _EXIT_SECONDS = 0.05
 
 class AgentRequestHandler:
     def __init__(
-        self, policy: LivePolicy, recorder: Recorder, asks: Asks, workers: WorkerProcesses, log_path: str
+        self,
+        policy: LivePolicy,
+        recorder: Recorder,
+        asks: Asks,
+        monitor: MonitorLink,
+        workers: WorkerProcesses,
+        log: int,
     ) -> None:
         self._live, self._recorder, self._asks = policy, recorder, asks
-        self._workers, self._log_path = workers, log_path
+        self._monitor, self._workers, self._log = monitor, workers, log
         self._is_coarse = policy.info.policy.coarse_feedback
         self._tool_calls = ToolCallTracker(recorder)
         self._receipt_worker = 0
@@ -58,7 +64,7 @@ class AgentRequestHandler:
         self._handlers[name](call)
 
     def _actor(self, call: Call) -> int:
-        return self._recorder.registration.exec_id(call.pid) or 0
+        return self._recorder.probes.exec_id(call.pid) or 0
 
     def _note(self, call: Call, about: str | None = None) -> None:
         self._recorder.catch_up()
@@ -79,8 +85,7 @@ class AgentRequestHandler:
         if action is None:
             raise FumehoodError("there is no such action", f"Use one of: {', '.join(ACTIONS)}.")
         self._note(call, about=f"{action} {redact([target])[0][:_LOGGED_WIDTH]}")
-        with file_rights_of(self._live.sandbox.owner):
-            answer = check(self._live.info, self._live.sandbox.rules, action, target)
+        answer = check(self._live.info, self._live.rules, action, target)
         brief = "allowed" if answer.allowed else "denied"
         text = brief if self._is_coarse else answer.text()
         call.answer({"kind": "answer", "allowed": answer.allowed, "text": text})
@@ -111,7 +116,7 @@ class AgentRequestHandler:
                 }
             )
 
-        process = processes.asker(call.pid, self._actor(call) or None)
+        process = self._monitor.asker(call.pid, self._actor(call) or None)
         logged = redact([question])[0]
         self._asks.put(Ask("question", question, logged, None, process, on_decision, call.is_awaited))
 
@@ -121,11 +126,11 @@ class AgentRequestHandler:
             raise FumehoodError("the last receipt is still being worked out", "Ask again in a moment.")
         self._note(call)
         self._receipt_worker = self._workers.fork(
-            [call.connection.fileno()], lambda: self._tell_receipt(call)
+            [call.connection.fileno(), self._log], lambda: self._tell_receipt(call)
         )
         call.connection.close()
 
     def _tell_receipt(self, call: Call) -> None:
-        with open(self._log_path, "rb") as file:
+        with open(reopen(self._log), "rb") as file:
             receipt = fold_receipt(LogReader(file, "the log"), is_supervised=True)
         call.tell(feedback.coarse_receipt(receipt) if self._is_coarse else render(receipt, brief=False))

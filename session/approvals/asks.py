@@ -14,7 +14,7 @@ from fumehood.observer.log.capped import NO_ROOM
 from fumehood.observer.log.redact import redact
 from fumehood.policy.model import ASK_SECONDS, Policy
 from fumehood.protocol.decisions import Decision
-from fumehood.session.approvals.notify import Notifier
+from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
     from fumehood.observer import events
@@ -44,7 +44,9 @@ class _Waiting(NamedTuple):
 
 
 class Asks:
-    def __init__(self, session: str, policy: Policy, recorder: Recorder, notifier: Notifier | None) -> None:
+    def __init__(
+        self, session: str, policy: Policy, recorder: Recorder, notifier: MonitorLink | None
+    ) -> None:
         self._session, self._recorder, self._notifier = session, recorder, notifier
         self._seconds = policy.ask_timeout or ASK_SECONDS
         self._waiting: dict[str, _Waiting] = {}
@@ -78,7 +80,8 @@ class Asks:
             return
         self._waiting[name] = _Waiting(ask, now(), time.monotonic() + self._seconds)
         if self._notifier:
-            self._notifier.notify({"id": name, "session": self._session, "kind": ask.kind, "what": what})
+            facts = {"id": name, "session": self._session, "kind": ask.kind, "what": what}
+            self._notifier.ask({"kind": "notify", "facts": facts})
 
     def listing(self, policy: Policy) -> list[WaitingAsk]:
         offset = time.time() - time.monotonic()

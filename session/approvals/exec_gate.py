@@ -9,18 +9,17 @@ from contextlib import suppress
 
 from fumehood.base.text import command_line
 from fumehood.base.waiting import wait_until
-from fumehood.enforce.backend import SandboxContext
-from fumehood.linux.identity import file_rights_of
 from fumehood.linux.seccomp import HeldCalls
 from fumehood.observer.live.denials import Denial, refused_command, too_many_execs
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.redact import redact
 from fumehood.policy.commands import CommandMatch, CommandRules
+from fumehood.policy.model import Policy
 from fumehood.protocol.decisions import Decision
-from fumehood.session import processes
 from fumehood.session.approvals.asks import Ask, Asks
 from fumehood.session.approvals.exec_limit import ExecLimit
-from fumehood.session.approvals.held_exec import MAX_ARGUMENTS, HeldExec, Target
+from fumehood.session.approvals.held_exec import MAX_ARGUMENTS, HeldExec
+from fumehood.session.monitor_link import MonitorLink
 
 # After this long, an exec whose outcome cannot be told is taken to have succeeded.
 _PATIENCE_SECONDS = 2.0
@@ -37,20 +36,20 @@ _Key = tuple[int, int, bytes]
 
 class ExecGate:
     def __init__(
-        self, listener: int, sandbox: SandboxContext, init_pid: int, recorder: Recorder, asks: Asks
+        self,
+        listener: int,
+        policy: Policy,
+        init_pid: int,
+        recorder: Recorder,
+        asks: Asks,
+        monitor: MonitorLink,
     ) -> None:
-        registration = recorder.registration
         self._calls = HeldCalls(listener)
-        self._policy, self._owner = sandbox.rules.policy, sandbox.owner
-        self._init_pid, self._registration, self._recorder, self._asks = (
-            init_pid,
-            registration,
-            recorder,
-            asks,
-        )
+        self._policy, self._init_pid, self._monitor = policy, init_pid, monitor
+        self._probes, self._recorder, self._asks = recorder.probes, recorder, asks
         has_commands = self._policy.deny_commands or self._policy.ask_commands
         self._commands = CommandRules(self._policy) if has_commands else None
-        self._limit = ExecLimit(self._policy.max_execs, registration) if self._policy.max_execs else None
+        self._limit = ExecLimit(policy.max_execs, self._probes, monitor) if policy.max_execs else None
         self._cleared: deque[HeldExec] = deque()
         # One command is often several execs of one process: a search of PATH, `env`, an interpreter.
         self._approved: set[_Key] = set()
@@ -72,7 +71,7 @@ class ExecGate:
                 continue
             if self._limit:
                 self._limit.note_return(call.thread)
-            self._judge(HeldExec(call))
+            self._judge(HeldExec(call, self._monitor))
         while self._cleared:
             admitted = self._limit.admit(self._cleared[0]) if self._limit else True
             if admitted is None:
@@ -102,13 +101,8 @@ class ExecGate:
             denial = Denial("exec", f"pid {held.pid}", f"command rules: {reason}", hint)
             self._refuse(held, denial if self._calls.is_waiting(held.call) else None)
 
-    def _target(self, held: HeldExec) -> Target | None:
-        _ = held.program  # read as root
-        with file_rights_of(self._owner):
-            return held.target()
-
     def _match(self, commands: CommandRules, held: HeldExec) -> tuple[CommandMatch, list[str]] | None:
-        target = self._target(held)
+        target = held.target()
         spellings = (held.program, *held.argv(1), *([target.path] if target else ()))
         if not commands.concerns(names := set(map(os.path.basename, spellings))):
             return None
@@ -117,9 +111,7 @@ class ExecGate:
 
     def _is_absent(self, held: HeldExec) -> bool:
         with suppress(OSError):
-            _ = held.program
-            with file_rights_of(self._owner):
-                return held.is_absent()
+            return held.is_absent()
         return False
 
     def _apply(self, held: HeldExec, match: CommandMatch, argv: list[str]) -> None:
@@ -141,13 +133,13 @@ class ExecGate:
             self._refused_at[key] = time.monotonic()
 
     def _ask(self, held: HeldExec, match: CommandMatch, argv: list[str], key: _Key) -> None:
-        target = self._target(held)
+        target = held.target()
 
         def is_as_shown() -> bool:
             """The wait was long enough for another thread to change any of it."""
-            now = HeldExec(held.call)
+            now = HeldExec(held.call, self._monitor)
             with suppress(OSError):
-                return (self._target(now), now.cwd, now.argv()) == (target, held.cwd, argv)
+                return (now.target(), now.cwd, now.argv()) == (target, held.cwd, argv)
             return False
 
         def on_decision(decision: Decision) -> None:
@@ -164,7 +156,7 @@ class ExecGate:
         def is_wanted() -> bool:
             return self._calls.is_waiting(held.call) and not held.is_told_to_end()
 
-        process = processes.asker(held.pid, self._registration.exec_id(held.pid))
+        process = self._monitor.asker(held.pid, self._probes.exec_id(held.pid))
         process["program"] = target.path if target else held.program
         what, logged = command_line(argv), command_line(redact(argv))
         self._asks.put(Ask("command", what, logged, match.rule, process, on_decision, is_wanted))
@@ -180,5 +172,5 @@ class ExecGate:
 
     def _refuse(self, held: HeldExec, denial: Denial | None) -> None:
         if denial:
-            self._recorder.note_denial(self._registration.exec_id(held.pid) or 0, denial)
+            self._recorder.note_denial(self._probes.exec_id(held.pid) or 0, denial)
         self._calls.answer(held.call, errno.EACCES)

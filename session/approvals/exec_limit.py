@@ -4,13 +4,13 @@ The probes count the execs that succeed. One that was let go may fail, as most d
 counts against the limit only until it is known how it ended.
 """
 
-import os
+from contextlib import suppress
 from typing import NamedTuple
 
-from fumehood.base.files import read_text
 from fumehood.linux.arch import EXECVE, EXECVEAT
-from fumehood.probes.registration import ProbeRegistration
+from fumehood.probes.reader import ProbeReader
 from fumehood.session.approvals.held_exec import HeldExec
+from fumehood.session.monitor_link import MonitorLink
 
 
 class _UnderWay(NamedTuple):
@@ -19,9 +19,9 @@ class _UnderWay(NamedTuple):
 
 
 class ExecLimit:
-    def __init__(self, limit: int, registration: ProbeRegistration) -> None:
+    def __init__(self, limit: int, probes: ProbeReader, monitor: MonitorLink) -> None:
         self._limit = limit
-        self._registration = registration
+        self._probes, self._monitor = probes, monitor
         self._under_way: dict[int, _UnderWay] = {}
 
     def note_return(self, thread: int) -> None:
@@ -35,21 +35,26 @@ class ExecLimit:
                 thread: each for thread, each in self._under_way.items() if not self._has_ended(thread, each)
             }
         if not self._has_room():
-            return False if self._registration.exec_count() >= self._limit else None
-        self._under_way[held.call.thread] = _UnderWay(held.pid, self._registration.exec_id(held.pid))
+            return False if self._probes.exec_count() >= self._limit else None
+        self._under_way[held.call.thread] = _UnderWay(held.pid, self._probes.exec_id(held.pid))
         return True
 
     def _has_room(self) -> bool:
-        return self._registration.exec_count() + len(self._under_way) < self._limit
+        return self._probes.exec_count() + len(self._under_way) < self._limit
 
     def _has_ended(self, thread: int, attempt: _UnderWay) -> bool:
-        if self._registration.exec_id(attempt.pid) != attempt.exec_id:
+        if self._probes.exec_id(attempt.pid) != attempt.exec_id:
             return True
         try:
-            doing = read_text(f"/proc/{thread}/syscall").split()[0]
+            doing = self._monitor.read(thread, "syscall").split()[0]
         except (FileNotFoundError, ProcessLookupError):
             # A thread takes its process's number in the middle of an exec.
-            return not os.path.exists(f"/proc/{attempt.pid}")
+            return not self._is_there(attempt.pid)
         except OSError:
             return False
         return doing not in ("running", str(EXECVE), str(EXECVEAT))
+
+    def _is_there(self, pid: int) -> bool:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return bool(self._monitor.read(pid, "stat"))
+        return False

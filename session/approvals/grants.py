@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
 from fumehood.base.times import now
-from fumehood.enforce.backend import GRANT_FAILED, Backend, SandboxContext
-from fumehood.enforce.resolve.glob_walk import find_matches
+from fumehood.enforce.backend import GRANT_FAILED
+from fumehood.enforce.resolve.glob_walk import Matches, find_matches
 from fumehood.enforce.resolve.link_targets import with_link_targets
 from fumehood.enforce.resolve.resolver import check_links
-from fumehood.enforce.tables.rule_table import compile_rules
-from fumehood.linux.identity import file_rights_of
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.capped import NO_ROOM
-from fumehood.policy.model import GRANT, MAX_RULES, Policy, Scratch
-from fumehood.policy.rules import Action, Rank, Rules
+from fumehood.policy.model import GRANT, MAX_RULES, Policy
+from fumehood.policy.rules import Action, Rank, Rule, Rules
 from fumehood.policy.table import GRANTABLE
+from fumehood.session.monitor_link import MonitorLink
 from fumehood.state.policy_info import SessionPolicyInfo
 
 if TYPE_CHECKING:
+    from fumehood.enforce.resolve.host_lock import HostLock
     from fumehood.observer.events import Grant
+    from fumehood.protocol.verbs import Enforced, Widen
 
 
 def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, str] | None:
@@ -46,45 +48,64 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
     return policy._replace(**fields, sources={**policy.sources, f"{flag} {path}": GRANT + by}), path
 
 
+class Enforcement:
+    """What the back end has made of the rules. The observer holds the dicts, so they grow in place."""
+
+    def __init__(self, told: Enforced) -> None:
+        self.masks: dict[str, str] = {}
+        self.rename_guards: dict[str, Rule] = {}
+        self.update(told)
+
+    def update(self, told: Enforced) -> None:
+        self.held = Policy.from_json(told["held"])
+        self.masks.update(told["masks"])
+        for path, fields in told["rename_guards"].items():
+            rule = Rule._make(fields)
+            self.rename_guards[path] = rule._replace(rank=Rank(rule.rank), glob=tuple(map(tuple, rule.glob)))
+
+
 class LivePolicy:
     """The rules in force. A grant replaces them, and hands the new ones to each part that needs them."""
 
     def __init__(
         self,
-        sandbox: SandboxContext,
+        rules: Rules,
         info: SessionPolicyInfo,
-        backend: Backend,
+        enforcement: Enforcement,
+        lock: HostLock | None,
         recorder: Recorder,
-        init_pid: int,
+        monitor: MonitorLink,
     ) -> None:
-        self.sandbox, self.info = sandbox, info
-        self._backend, self._recorder, self._init_pid = backend, recorder, init_pid
-        self._publish()
-
-    def _publish(self) -> None:
-        self.info.write(Scratch(self.info.policy.scratch or "").policy_info, self.sandbox.owner.uid)
+        self.rules, self.info = rules, info
+        self._enforcement, self._lock, self._recorder, self._monitor = enforcement, lock, recorder, monitor
 
     def grant(self, wanted: Mapping[str, Sequence[str]], by: str) -> list[str]:
         """All of them or none. Returns lines for whoever asked."""
-        if self.sandbox.rules.policy.audit:
+        if self.rules.policy.audit:
             raise FumehoodError(
                 "that session is audited, so nothing is refused", "There is nothing to grant."
             )
-        widened, granted, notes = self._work_out(wanted, by)
+        rules, matches, granted, notes = self._work_out(wanted, by)
         if not granted:
             return notes
-        self._backend.check_grant(widened, granted)
-        table = compile_rules(widened.rules, widened.mounts)
-        self._log(widened.rules, granted, by)
+        request: Widen = {
+            "kind": "try-grant",
+            "policy": rules.policy.to_json(),
+            "matches": matches.by_name(),
+            "unsearched": list(matches.unsearched),
+            "granted": list(granted),
+        }
+        self._monitor.ask(request)
+        self._log(rules, granted, by)
         notes += (f"granted: {action} {path}" for action, path in granted)
-        self.sandbox = widened
+        self.rules = rules
         # The observer first, so that it knows each rule that an event can name.
-        self._recorder.translator.use_rules(widened.rules)
-        self._recorder.registration.set_rules(table)
-        gaps = self._backend.apply_grant(widened, granted, self._init_pid)
-        self._recorder.note_gaps(gaps)
-        self.info = self.info._replace(policy=widened.rules.policy, held=self._backend.held)
-        self._publish()
+        # Events wait in the ring until the answer has brought the new masks.
+        self._recorder.translator.use_rules(rules)
+        told = cast("Enforced", self._monitor.ask({**request, "kind": "grant"}, keeps_up=False))
+        self._enforcement.update(told)
+        self._recorder.note_gaps(gaps := [Gap(*gap) for gap in told["gaps"]])
+        self.info = self.info._replace(policy=rules.policy, held=self._enforcement.held)
         if failed := [gap.text for gap in gaps if gap.code == GRANT_FAILED]:
             raise FumehoodError(
                 "; ".join(failed), "Any other grant holds. Give this rule to a new `fumehood run`."
@@ -93,24 +114,28 @@ class LivePolicy:
 
     def _work_out(
         self, wanted: Mapping[str, Sequence[str]], by: str
-    ) -> tuple[SandboxContext, list[tuple[Action, str]], list[str]]:
-        """The sandbox as it would be, what would be new in it, and a note on each path that would not."""
-        rules, notes = self.sandbox.rules, []
+    ) -> tuple[Rules, Matches, list[tuple[Action, str]], list[str]]:
+        """The rules as they would be, what would be new in them, and a note on each path that would not."""
+        rules, notes = self.rules, []
         granted: list[tuple[Action, str]] = []
-        with file_rights_of(self.sandbox.owner):
-            for field, (_, action) in GRANTABLE.items():
-                for spelling in wanted.get(field, ()):
-                    if result := _widened(rules, field, str(spelling), by):
-                        rules = Rules(result[0], after=rules)
-                        granted.append((action, result[1]))
-                    else:
-                        notes.append(f"{action} {spelling} is allowed already")
-            # What a denied symlink leads to may have been safe only because nothing could write there.
-            matches = find_matches(rules)
-            rules = Rules(with_link_targets(rules, matches)[0], after=rules)
+        for field, (_, action) in GRANTABLE.items():
+            for spelling in wanted.get(field, ()):
+                if result := _widened(rules, field, str(spelling), by):
+                    rules = Rules(result[0])
+                    granted.append((action, result[1]))
+                else:
+                    notes.append(f"{action} {spelling} is allowed already")
+        # What a denied symlink leads to may have been safe only because nothing could write there.
+        matches = find_matches(rules)
+        policy = with_link_targets(rules, matches)[0]
+        if self._lock:
+            bound, matches, _ = self._lock.bind(policy, matches)
+            policy = bound.policy
+        # In one step, as the monitor does it, so that both number the rules alike.
+        rules = Rules(policy, after=self.rules)
         if len(rules.all) > 5 * MAX_RULES:
             raise FumehoodError("the session has too many rules", "Start another.")
-        return self.sandbox._replace(rules=rules, matches=matches), granted, notes
+        return rules, matches, granted, notes
 
     def _log(self, rules: Rules, granted: list[tuple[Action, str]], by: str) -> None:
         self._recorder.catch_up()

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import struct
 from collections.abc import Iterator
@@ -12,21 +13,16 @@ from typing import NamedTuple
 
 from fumehood.linux.arch import EXECVE
 from fumehood.linux.libc import AT_FDCWD, open_in_root
-from fumehood.linux.procfs import stat_of, status_of
+from fumehood.linux.procfs import parse_stat, parse_status
 from fumehood.linux.seccomp import HeldCall
+from fumehood.session.monitor_link import MonitorLink
 
 MAX_ARGUMENTS, MAX_BYTES = 100_000, 6 << 20
 _PAGE = _PATH_MAX = 4096
 _POINTER = struct.Struct("Q")
 _INT = 0xFFFFFFFF
-_OWN_FILES = {"/proc/self/": "/", "/proc/thread-self/": "/", "/dev/fd/": "/fd/"}
+_OWN_FILE = r"(?:/proc/(?:thread-)?self|/dev(?=/fd/))/+(cwd|root|exe|fd/+[0-9]{1,10})(?:/+(.*))?"
 _ENDING = sum(1 << each - 1 for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM))
-
-
-def process_of(thread: int) -> int:
-    with suppress(OSError, KeyError):
-        return int(status_of(thread)["Tgid"][0])
-    return thread
 
 
 class Target(NamedTuple):
@@ -38,8 +34,8 @@ class Target(NamedTuple):
 
 
 class _Memory:
-    def __init__(self, proc: str) -> None:
-        self._descriptor = os.open(f"{proc}/mem", os.O_RDONLY)
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self._number, self._page = -1, b""
 
     def close(self) -> None:
@@ -80,37 +76,49 @@ class _Memory:
 class HeldExec:
     """What cannot be read, or only in part, raises OSError."""
 
-    def __init__(self, call: HeldCall) -> None:
-        self.call = call
-        self._proc = f"/proc/{call.thread}"
+    def __init__(self, call: HeldCall, monitor: MonitorLink) -> None:
+        self.call, self._monitor = call, monitor
         arguments = (AT_FDCWD, *call.arguments) if call.number == EXECVE else call.arguments
         self._folder, self._name, self._argv = arguments[:3]
 
     @cached_property
     def pid(self) -> int:
-        return process_of(self.call.thread)
+        with suppress(OSError, KeyError):
+            return int(self._status()["Tgid"][0])
+        return self.call.thread
+
+    def _status(self) -> dict[str, list[str]]:
+        return parse_status(self._monitor.read(self.call.thread, "status"))
+
+    def _memory(self) -> "closing[_Memory]":
+        return closing(_Memory(self._monitor.open(self.call.thread, "mem")))
 
     @cached_property
     def cwd(self) -> str:
-        return os.readlink(f"{self._proc}/cwd")
+        return self._monitor.link(self.call.thread, "cwd")
 
     @cached_property
     def program(self) -> str:
         """As the session sees it."""
-        with closing(_Memory(self._proc)) as memory:
+        with self._memory() as memory:
             name = memory.string(self._name, _PATH_MAX, errno.ENAMETOOLONG)
         is_cwd = self._folder & _INT == AT_FDCWD & _INT or name.startswith("/")
-        start = self.cwd if is_cwd else os.readlink(f"{self._proc}/fd/{self._folder & _INT}")
+        start = self.cwd if is_cwd else self._monitor.link(self.call.thread, f"fd/{self._folder & _INT}")
         return os.path.join(start, name).rstrip("/")
 
     def _open(self) -> int:
-        for spelling, folder in _OWN_FILES.items():
-            if self.program.startswith(spelling):
-                return os.open(self._proc + folder + self.program.removeprefix(spelling), os.O_PATH)
-        return open_in_root(f"{self._proc}/root", self.program)
+        own = re.fullmatch(_OWN_FILE, self.program, re.DOTALL)
+        start = self._monitor.open(self.call.thread, os.path.normpath(own[1]) if own else "root")
+        try:
+            if own is None:
+                return open_in_root(start, self.program)
+            return os.open(own[2], os.O_PATH, dir_fd=start) if own[2] else os.dup(start)
+        finally:
+            os.close(start)
 
     def target(self) -> Target | None:
         """By the session's own mounts."""
+        _ = self.program  # if it cannot be read, that is no absent file
         try:
             descriptor = self._open()
         except OSError:
@@ -136,7 +144,7 @@ class HeldExec:
     def argv(self, first: int | None = None) -> list[str]:
         words: list[str] = []
         room = MAX_BYTES
-        with closing(_Memory(self._proc)) as memory:
+        with self._memory() as memory:
             for address in islice(memory.pointers(self._argv) if self._argv else (), first):
                 if len(words) == MAX_ARGUMENTS:
                     raise OSError(errno.E2BIG, os.strerror(errno.E2BIG))
@@ -146,11 +154,11 @@ class HeldExec:
 
     def identity(self) -> tuple[int, int]:
         """The process, and when it started: a pid alone may come again."""
-        return self.pid, stat_of(self.pid).started
+        return self.pid, parse_stat(self._monitor.read(self.pid, "stat")).started
 
     def is_told_to_end(self) -> bool:
         """A signal that is caught or blocked does not break the wait, and dash blocks them all."""
         with suppress(OSError):
-            status = status_of(self.call.thread)
+            status = self._status()
             return any(int(status[name][0], 16) & _ENDING for name in ("SigPnd", "ShdPnd") if name in status)
         return False

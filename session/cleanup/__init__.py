@@ -1,1 +1,1 @@
-"""After a session: announcing its end, clearing up for a dead supervisor, pruning records. Internal."""
+"""Looks over all records: which to prune, and the metrics of stuck or dead sessions. Internal."""

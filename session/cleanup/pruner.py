@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.times import seconds_since_epoch
-from fumehood.service.snapshots import usage_of_stores
-from fumehood.session.cleanup.removal import describe
+from fumehood.service.cleanup.removal import describe
+from fumehood.session.snapshots import usage_of_stores
 from fumehood.snapshot.sweep import Usage
 from fumehood.state.folder import StateFolder
 

@@ -1,1 +1,1 @@
-"""The caller's process: who called, and their terminal and signals while a command runs. Internal."""
+"""The caller's process: it plans a session, and stands in for the command while that runs. Internal."""

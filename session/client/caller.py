@@ -3,7 +3,6 @@
 import fcntl
 import os
 import pwd
-import resource
 import signal
 import stat
 import sys
@@ -38,15 +37,6 @@ class Caller(NamedTuple):
             user=Identity(*sent.user[:3], tuple(sent.user[3])),
             descriptors=dict(zip(map(int, sent.descriptors), descriptors, strict=True)),
         )
-
-
-def lift_own_limits() -> None:
-    """The caller's limits are for the command. On the supervisor, they would cut the record short."""
-    for name in ("AS", "CPU", "DATA", "FSIZE", "NOFILE"):
-        number = getattr(resource, f"RLIMIT_{name}")
-        for ceiling in (resource.getrlimit(number)[1], resource.RLIM_INFINITY):
-            with suppress(OSError, ValueError):
-                resource.setrlimit(number, (ceiling, ceiling))
 
 
 def _identity_of(status: dict[str, list[str]]) -> Identity:

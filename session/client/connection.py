@@ -23,6 +23,14 @@ ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _FOR_JOINING = Patience(stopped=4, asleep=10, on_disk=60, in_all=120)
 
 
+class NameTakenError(Exception):
+    """Root's answer to a start, in place of the supervisor's."""
+
+    def __init__(self, *, is_own: bool) -> None:
+        super().__init__()
+        self.is_own = is_own
+
+
 class SessionConnection(NamedTuple):
     supervisor: SupervisorChannel
     init: Channel[ClientToInit, InitToClient]
@@ -39,6 +47,8 @@ class SessionConnection(NamedTuple):
             supervisor.close()
             raise watch.error("the command was not started") from None
         message, descriptors = supervisor.receive_with_descriptors()
+        if message["kind"] == "name-taken":
+            raise NameTakenError(is_own=message["is_own"])
         if message["kind"] != "admitted":
             raise supervisor.error_for(message, "supervisor")
         init, log = descriptors

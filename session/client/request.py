@@ -7,9 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 from fumehood.linux.identity import Identity, file_rights_of
-from fumehood.observer.log.capped import DEFAULT_CAP
+from fumehood.observer.log import DEFAULT_CAP
 from fumehood.policy.model import RuleSource
 from fumehood.policy.sources.gather import Gathered, gather
+from fumehood.protocol.plan import Purpose
 from fumehood.session.client.caller import Caller
 
 
@@ -30,8 +31,7 @@ class RunRequest(NamedTuple):
     quiet: bool = False
     max_log: int = DEFAULT_CAP
     notify: str | None = None  # a shell command
-    is_trial: bool = False  # Fumehood's own: nothing is made for it in a home, and nobody is told of it
-    has_host_policy: bool = True  # a trial of the kernel goes without
+    purpose: Purpose = "session"
 
     def to_json(self) -> dict[str, object]:
         return {**self._asdict(), "rules": self.rules.to_json()}
@@ -53,8 +53,10 @@ def gather_rules(
     policy_files: Sequence[str],
     command: Sequence[str] = (),
     *,
-    host: bool = True,
+    of_host: Sequence[RuleSource],
 ) -> Gathered:
     """Root opens a policy file with the rights of whoever named it."""
     rights = partial(file_rights_of, caller.user) if os.geteuid() != caller.user.uid else nullcontext
-    return gather(flags, policy_files, command, host=host, descriptors=caller.descriptors, rights=rights)
+    return gather(
+        flags, policy_files, command, of_host=of_host, descriptors=caller.descriptors, rights=rights
+    )

@@ -37,7 +37,8 @@ def _find_sudo() -> str:
         if os.access(path := os.path.join(folder, "sudo"), os.X_OK) and os.stat(path).st_uid == 0:
             return path
     raise FumehoodError(
-        f"{_NEEDS_ROOT}, and sudo is not installed", "Run it as root, with --user for the command."
+        f"{_NEEDS_ROOT}, and sudo is not installed",
+        "Run it as root, with --user for the command.",
     )
 
 
@@ -106,8 +107,8 @@ class Sudo:
         said = "; ".join(filter(None, (line.removeprefix("sudo: ").strip(" .") for line in lines)))
         return FumehoodError(
             f"{_NEEDS_ROOT}, and sudo did not grant it{': ' if said else ''}{said}",
-            f"Get the right to sudo {script}, which equals root (with no terminal, it takes NOPASSWD), "
-            "or run it as root with --user.",
+            f"Get the right to sudo {script}, which equals root "
+            "(with no terminal, it takes NOPASSWD), or run it as root with --user.",
         )
 
     def wait(self) -> int:

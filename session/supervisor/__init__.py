@@ -1,1 +1,1 @@
-"""Starts a session, keeps its record while it lives, and ends it. Internal."""
+"""Keeps a session's record while it lives, and ends it. Runs as the service account. Internal."""

@@ -1,49 +1,36 @@
-"""The supervisor's side of a session's gateways: their listeners, their process, and what it asks for."""
+"""The supervisor's side of a session's gateways: the variables that lead there, and what they ask for."""
 
 from __future__ import annotations
 
-import os
 import socket
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.base.waiting import wait_until
-from fumehood.enforce.backend import SandboxContext
-from fumehood.enforce.tables.address_table import compile_addresses
 from fumehood.gateways.variables import gateway_variables, without_proxy_for_loopback
-from fumehood.linux.identity import become_powerless
 from fumehood.observer.live.denials import Denial
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.redact import redact
 from fumehood.observer.log.validation import UnknownEvent, as_event
 from fumehood.policy.model import Scratch
-from fumehood.probes.registration import ProbeRegistration
 from fumehood.protocol import envelope
 from fumehood.protocol.decisions import Decision
-from fumehood.service.cgroup import SessionCgroup
-from fumehood.service.scratch import listen_at
-from fumehood.session import processes
+from fumehood.protocol.plan import SessionPlan
 from fumehood.session.approvals.asks import Ask, Asks
-from fumehood.session.workers import WorkerProcesses
+from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
-    from fumehood.gateways.link import Gateway
     from fumehood.protocol.messages import Asker, AskPerson, FromGateway, ToGateway
 
 _MAX_MESSAGE, _MOST_AT_ONCE, _TEXT_WIDTH = 96 << 10, 64, 500
 _READY = envelope.encode({"kind": "ready"})
 _CLEARING_SECONDS = 30
 _TURN_SECONDS = 0.02  # redacting a long text takes milliseconds, and the supervisor has other work
-
-
-def _on_loopback() -> socket.socket:
-    return socket.create_server(("127.0.0.1", 0), backlog=128)
 
 
 def _for_the_log(value: object) -> object:
@@ -54,81 +41,35 @@ def _for_the_log(value: object) -> object:
     ]
 
 
-class GatewayListeners:
-    """One process serves them all. They exist before the session does, so an early caller waits."""
-
-    def __init__(self, sandbox: SandboxContext, scratch: Scratch) -> None:
-        self._sandbox, policy = sandbox, sandbox.rules.policy
-        self._proxy = _on_loopback() if policy.limits_network else None
-        self._keys = {credential: _on_loopback() for credential in policy.credentials}
-        self._docker = listen_at(scratch.docker_socket, sandbox.owner) if policy.docker_socket else None
-        key_ports = {credential: listener.getsockname()[1] for credential, listener in self._keys.items()}
-        proxy_port = self._proxy.getsockname()[1] if self._proxy else None
-        self._ports = [*key_ports.values(), *filter(None, [proxy_port])]
-        self._variables = gateway_variables(policy, scratch, proxy_port, key_ports)
-        if key_ports and not proxy_port:
-            self._variables |= without_proxy_for_loopback(sandbox.environment)
-
-    def start(
-        self, session: str, cgroup: SessionCgroup, registration: ProbeRegistration, workers: WorkerProcesses
-    ) -> GatewayProcess:
-        if table := compile_addresses(self._sandbox.rules.policy, self._ports):
-            registration.set_addresses(table)
-        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        handed = [each for each in (theirs, self._proxy, self._docker, *self._keys.values()) if each]
-        main = partial(self._serve, theirs, session, os.stat(cgroup.agent).st_ino)
-        # It outlives a dead supervisor for as long as it takes to remove the session's containers.
-        workers.fork([each.fileno() for each in handed], main, dies_with_us=False)
-        for each in handed:
-            each.close()
-        if ours.recv(_MAX_MESSAGE) != _READY:
-            raise FumehoodError(
-                "the session's gateway did not start", "Reinstall Fumehood with its dependencies."
-            )
-        ours.setblocking(False)
-        return GatewayProcess(ours, self._variables)
-
-    def _serve(self, supervisor: socket.socket, session: str, cgroup_id: int) -> None:
-        """The gateway process's whole life. It imports only the gateways that this session has."""
-        from fumehood.gateways import link
-
-        sandbox, gateways = self._sandbox, list["Gateway"]()
-        if self._proxy:
-            from fumehood.gateways.web import proxy
-
-            gateways.append(partial(proxy.serve, self._proxy))
-        if self._keys:
-            from fumehood.gateways.web import keys
-
-            gateways += (
-                partial(keys.serve, listener, credential) for credential, listener in self._keys.items()
-            )
-        if self._docker:
-            from fumehood.gateways.docker import server
-
-            gateways.append(partial(server.serve, self._docker))
-        config = link.GatewayConfig(
-            session, cgroup_id, sandbox.rules.policy, sandbox.environment, sandbox.owner.uid
-        )
-        become_powerless(sandbox.owner)
-        supervisor.send(_READY)
-        link.run(gateways, supervisor, config)
-
-
-class GatewayProcess(NamedTuple):
-    link: socket.socket
-    variables: dict[str, str | None]  # lead the session's programs to it
-
-    def serve_with(self, recorder: Recorder, asks: Asks) -> Gateways:
-        return Gateways(self, recorder, asks)
+def variables_for(plan: SessionPlan, proxy_port: int | None, key_ports: list[int]) -> dict[str, str | None]:
+    policy = plan.policy
+    by_credential = dict(zip(policy.credentials, key_ports, strict=True))
+    variables = gateway_variables(policy, Scratch(policy.scratch or ""), proxy_port, by_credential)
+    return (
+        variables | without_proxy_for_loopback(plan.environment)
+        if key_ports and not proxy_port
+        else variables
+    )
 
 
 class Gateways:
     """Logs and asks on the gateway process's behalf."""
 
-    def __init__(self, process: GatewayProcess, recorder: Recorder, asks: Asks) -> None:
-        self.variables, self._recorder, self._asks = process.variables, recorder, asks
-        self._link: socket.socket | None = process.link
+    def __init__(
+        self,
+        link: socket.socket,
+        variables: dict[str, str | None],
+        recorder: Recorder,
+        asks: Asks,
+        monitor: MonitorLink,
+    ) -> None:
+        if link.recv(_MAX_MESSAGE) != _READY:
+            raise FumehoodError(
+                "the session's gateway did not start", "Reinstall Fumehood with its dependencies."
+            )
+        link.setblocking(False)
+        self.variables, self._recorder, self._asks, self._monitor = variables, recorder, asks, monitor
+        self._link: socket.socket | None = link
         self._wanted: set[int] = set()  # the tickets of open asks
         self._is_ending = False
 
@@ -174,11 +115,9 @@ class Gateways:
             return
         recorder.drain()
         pid, cookie = message["peer"]
-        actor = (
-            recorder.registration.exec_id(pid) if pid else recorder.translator.actor_of_socket(cookie)
-        ) or 0
+        actor = (recorder.probes.exec_id(pid) if pid else recorder.translator.actor_of_socket(cookie)) or 0
         if message["kind"] == "ask":
-            self._ask(message, processes.asker(pid or 0, actor or None))
+            self._ask(message, self._monitor.asker(pid or 0, actor or None))
         elif message["kind"] == "deny":
             kind, target, rule, hint, enforced = message["denial"]
             recorder.note_denial(actor, Denial(kind, str(_for_the_log(target)), rule, hint, enforced))

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.base.version import VERSION
-from fumehood.linux.identity import file_rights_of
 from fumehood.observer.live.baseline import linked_later
 from fumehood.observer.log.redact import redact, redact_labels
-from fumehood.observer.log.writer import FORMAT
-from fumehood.session.supervisor.plan import SessionPlan
+from fumehood.observer.log.validation import MisfitError, as_header
+from fumehood.observer.log.writer import SIGNED_FORMAT, UNSIGNED_FORMAT
+from fumehood.protocol.plan import SessionPlan, Terms
+from fumehood.service.requests import bad_request
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Header
@@ -21,23 +22,23 @@ if TYPE_CHECKING:
 _TRACE_WIDTH = 512
 
 
-def header_of(plan: SessionPlan, backend: str, gaps: Iterable[Gap]) -> Header:
-    request, policy, system = plan.request, plan.policy, os.uname()
-    owner, environment = plan.sandbox.owner, plan.sandbox.environment
-    with file_rights_of(owner):
-        linked = linked_later(policy)
-    return {
+def header_of(
+    plan: SessionPlan, terms: Terms, backend: str, gaps: Iterable[Gap], *, is_signed: bool
+) -> Header:
+    policy, system = plan.policy, os.uname()
+    owner, environment = terms.owner, plan.environment
+    header: Header = {
         "kind": "header",
-        "format": FORMAT,
-        "session": plan.session,
-        "name": request.name,
-        "profile": request.profile,
-        "labels": redact_labels(dict(request.labels)),
-        "command": redact(list(request.command)),
+        "format": SIGNED_FORMAT if is_signed else UNSIGNED_FORMAT,
+        "session": terms.session,
+        "name": plan.name,
+        "profile": plan.profile,
+        "labels": redact_labels(dict(plan.labels)),
+        "command": redact(list(plan.command)),
         "user": owner.name,
         "uid": owner.uid,
-        "caller_uid": plan.caller.uid,
-        "home": plan.sandbox.home,
+        "caller_uid": terms.caller_uid,
+        "home": plan.home,
         "cwd": plan.folder,
         "host": system.nodename,
         "kernel": system.release,
@@ -46,9 +47,15 @@ def header_of(plan: SessionPlan, backend: str, gaps: Iterable[Gap]) -> Header:
         "started_at": now(),
         "roots": list(policy.roots),
         "policy": policy.to_json(),
-        "linked": linked,
+        "linked": linked_later(policy),
         "snapshot": plan.snapshot.facts if plan.snapshot else None,
         "traceparent": environment.get("TRACEPARENT", "")[:_TRACE_WIDTH] or None,
         "tracestate": environment.get("TRACESTATE", "")[:_TRACE_WIDTH] or None,
         "gaps": [{"code": gap.code, "text": gap.text} for gap in gaps],
     }
+    # A header that no reader takes would hide the whole log, and the snapshot's facts are the client's word.
+    try:
+        as_header({**header, "policy": {}})
+    except MisfitError as error:
+        raise bad_request(f"the plan's {error} is not valid") from None
+    return header

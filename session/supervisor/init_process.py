@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import signal
 import time
 from typing import TYPE_CHECKING
 
@@ -13,7 +11,7 @@ from fumehood.linux.signals import wait_for
 from fumehood.observer.live.recorder import Recorder
 from fumehood.policy.model import Scratch
 from fumehood.protocol.channel import Channel
-from fumehood.session.init.canary import is_recorded, judge_canary
+from fumehood.service.init.canary import is_recorded, judge_canary
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import (
@@ -47,8 +45,6 @@ class InitProcess:
 
     def ask(self, question: SupervisorToInit) -> InitToSupervisor | Failure | Closed:
         """Jobs that end meanwhile are left in `ended_jobs`."""
-        # Its owner can stop it, and this process would then be held up too.
-        os.kill(self.pid, signal.SIGCONT)
         self.channel.send(question)
         while self.note(answer := self._next_message()):
             pass
@@ -76,7 +72,7 @@ class Canary:
         recorder.drain()
         recorded = recorder.translator.refused_to_init
         recorded.clear()
-        lost_before = recorder.registration.lost_events()
+        lost_before = recorder.probes.lost_events()
         answer = self._init.ask({"kind": "canary"})
         if answer["kind"] != "canary":
             raise FumehoodError("the session's init went away", "See whether it was killed (`dmesg`).")
@@ -85,6 +81,6 @@ class Canary:
         # In a busy session, the canary's events may wait behind one that is still being written.
         wait_until(lambda: is_recorded(self._scratch, recorded), _CANARY_SECONDS, recorder.drain)
         # Where a command has filled the ring, they are among the counted losses.
-        is_excused = not is_first and recorder.registration.lost_events() > lost_before
+        is_excused = not is_first and recorder.probes.lost_events() > lost_before
         judge_canary(self._backend, answer["let_through"], is_excused or is_recorded(self._scratch, recorded))
         self.result = (time.time(), True)

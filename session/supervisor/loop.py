@@ -8,32 +8,29 @@ import signal
 import socket
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.gaps import Gap
 from fumehood.base.status import exit_code
 from fumehood.base.times import now
-from fumehood.linux import libc
+from fumehood.linux.procfs import reopen
 from fumehood.linux.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.observer.log.reader import LogReader
+from fumehood.observer.log.redact import redact
 from fumehood.observer.metrics.counts import ended_key
 from fumehood.policy.environment import changes, dropped
 from fumehood.probes.ring import BATCH_BYTES
 from fumehood.protocol import envelope
-from fumehood.protocol.control import ControlSocket
-from fumehood.service.record_files import DISK_FULL
-from fumehood.service.teardown import take_down
-from fumehood.session import processes
-from fumehood.session.cleanup.journal import announce_end
-from fumehood.session.cleanup.reaper import reap
+from fumehood.protocol.channel import MAX_DESCRIPTORS
+from fumehood.service.reserve import explain_full_disk
 from fumehood.session.client.connection import join_message
-from fumehood.session.supervisor.plan import SessionPlan
 from fumehood.session.supervisor.services import Services
-from fumehood.session.supervisor.start import Session, SessionBuilder
+from fumehood.session.supervisor.start import Session, SessionStart
 from fumehood.session.supervisor.status import StatusPublisher
 
 if TYPE_CHECKING:
+    from fumehood.linux.processes import Process
     from fumehood.protocol.control import ClientChannel
     from fumehood.protocol.messages import Admitted, Finished, Join
 
@@ -43,43 +40,32 @@ _PUBLISH_SECONDS = 1.0
 # Some metrics change with no event, and the reaper wants to know when a supervisor last lived.
 _HEARTBEAT_SECONDS = 5.0
 _LAST_SYNC_SECONDS = 20
-_REAPED_PER_RUN = 4
 _FIRST_TICKET = 0
 _LATE = Gap(
     "supervisor-late", "the supervisor was held up, so the init ended the session; leftovers may be unlisted"
 )
 
 
-def supervise(plan: SessionPlan, client: ClientChannel) -> None:
-    """Runs in a fork of the client, which has blocked the job signals."""
+def supervise(start: SessionStart) -> None:
     try:
-        libc.close_all_but([client.fileno(), *plan.sandbox.descriptors])
-        libc.prctl(libc.PR_SET_NAME, "fumehood-super")
-        os.umask(0o022)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        builder = SessionBuilder(plan)
-        try:
-            supervisor = _Supervisor(builder.build())
-        except Exception as error:
-            builder.abort()
-            if isinstance(error, OSError) and error.errno in DISK_FULL:
-                raise FumehoodError(
-                    f"the session cannot start: {error.filename or plan.state.path}: {error.strerror}",
-                    "Make room there (`fumehood rm` deletes a record), or choose another --state-dir.",
-                ) from None
-            raise
-        supervisor.run(client)
-    except Exception as error:
-        client.send_error(explain(error))
+        supervisor = _Supervisor(session := start.run())
+    except Exception as failure:
+        error, canary = explain_full_disk(failure, start.terms.state.path), start.canary
+        result = canary.result if canary else None
+        start.monitor.send({"kind": "start-failed", "cause": error.cause, "fix": error.fix, "canary": result})
+        return
+    try:
+        supervisor.run(session.first_client)
+    except Exception as failure:
+        session.first_client.send_error(explain(failure))
 
 
 class _Supervisor:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._plan = session.plan
-        self._state = session.plan.state
         self._recorder = session.recorder
-        self._control = ControlSocket(self._state, session.id, session.summary.uid)
+        self._control = session.control
         self._signals = SignalQueue([signal.SIGTERM], set(JOB_SIGNALS) - {signal.SIGTERM})
         self._clients: dict[int, ClientChannel] = {}
         self._tickets = itertools.count(_FIRST_TICKET)
@@ -92,29 +78,29 @@ class _Supervisor:
         self._ended_by: str | None = None
         self._exit_code: int | None = None
         self._recorder.counts["sessions_started"] = 1
-        self._status.write()
+        self._status.publish()
 
     def run(self, first_client: ClientChannel) -> None:
         self._clients[first_client.fileno()] = first_client
-        self._admit(first_client, join_message(self._plan.sandbox.environment))
+        self._admit(first_client, join_message(self._plan.environment))
         is_resting = False
         while not self._is_ending:
             self._handle(self._wait(is_resting))
             is_resting = self._recorder.drain_batch() > 0
             self._keep_time(is_active=is_resting)
+            self._recorder.note_gaps(self._session.monitor.take_gaps())
         self._end(first_client)
 
     def _wait(self, is_resting: bool) -> set[int]:
-        ring = self._recorder.registration.ring
+        ring = self._recorder.probes.ring
         watched = [
             self._session.init.channel.fileno(),
+            self._session.monitor.channel.fileno(),
             self._control.fileno(),
             self._signals.fileno(),
             *self._clients,
             *self._services.descriptors(),
         ]
-        if (repair_mounts := self._session.backend.mount_watch_descriptor()) is not None:
-            watched.append(repair_mounts)
         if is_resting:
             return wait_for(watched, 0 if ring.backlog() > BATCH_BYTES else _REST_SECONDS)
         wake_at = min(self._save_at, self._deadline or self._save_at, *self._services.wake_times())
@@ -129,9 +115,6 @@ class _Supervisor:
         self._note_ended_jobs()
         if self._services.serve(ready):
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
-        if session.backend.mount_watch_descriptor() in ready:
-            with suppress(OSError):
-                self._recorder.note_gaps(session.backend.repair_mounts(session.init.pid))
         for descriptor in ready & self._clients.keys():
             if not self._is_ending:
                 self._answer(self._clients[descriptor])
@@ -147,7 +130,6 @@ class _Supervisor:
         if moment >= self._save_at:
             self._save_at = moment + _HEARTBEAT_SECONDS
             self._status.save(in_background=True)
-            self._session.files.show_life()
         if is_active or self._status.is_writing:
             self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
 
@@ -187,7 +169,7 @@ class _Supervisor:
         environment = self._environment_for(variables)
         session, ticket = self._session, next(self._tickets)
         for_client, for_init = socket.socketpair()
-        log = os.open(self._state.log(session.id), os.O_RDONLY)
+        log = reopen(session.log)
         session.init.channel.send(
             {"kind": "client", "ticket": ticket, "deadline": self._deadline}, [for_init.fileno()]
         )
@@ -196,7 +178,7 @@ class _Supervisor:
             "session": session.id,
             "owner_uid": session.summary.uid,
             "environment": environment,
-            "may_share_terminal": ticket == _FIRST_TICKET and not self._plan.request.keep,
+            "may_share_terminal": ticket == _FIRST_TICKET and not self._plan.keep,
         }
         client.send(terms, [for_client.fileno(), log])
         os.close(log)
@@ -214,7 +196,7 @@ class _Supervisor:
         if names := dropped(policy, variables.get("secrets", ())):
             self._recorder.note({"kind": "env", "time": now(), "dropped": names})
         changed |= session.gateways.variables if session.gateways else {}
-        return changed | {"TMPDIR": self._plan.scratch.temporary, "FUMEHOOD_SESSION": session.id}
+        return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 
     def _note_ended_jobs(self) -> None:
         if (takeover := self._session.init.takeover) and takeover["is_timed_out"]:
@@ -228,32 +210,33 @@ class _Supervisor:
         cause = None
         if status is not None:
             self._exit_code, cause = exit_code(status), "signal" if os.WIFSIGNALED(status) else "exit"
-        if not self._plan.request.keep or status is None:
+        if not self._plan.keep or status is None:
             self._begin_ending(cause)
         if not self._is_ending:
             self._recorder.catch_up()
-            with self._session.files.borrowed_space():
+            with self._session.reserve.borrowed():
                 self._recorder.note(
                     {"kind": "command_end", "time": now(), "ended_by": cause, "exit_code": self._exit_code}
                 )
             self._note_leftovers(killed=False)
             self._status.summary = self._status.summary._replace(state="kept", exit_code=self._exit_code)
             self._status.save()
-            self._reap_others()
 
     def _command_pid(self) -> int | None:
-        with suppress(OSError, FumehoodError), open(self._state.log(self._session.id), "rb") as file:
-            events = LogReader(file, file.name).known_events()
+        with suppress(OSError, FumehoodError), open(reopen(self._session.log), "rb") as file:
+            events = LogReader(file, "the log").known_events()
             return next((event["pid"] for event in events if event["kind"] == "exec"), None)
         return None
 
     def _note_leftovers(self, *, killed: bool) -> None:
         session = self._session
-        alive = processes.describe(session.cgroup.pids(but=session.init.pid))
+        if not session.cgroup.pids(but=session.init.pid):
+            return
+        alive = cast("list[Process]", session.monitor.ask({"kind": "processes"}))
         # A command that is stopped or timed out is not its own leftover.
         command = self._command_pid() if alive and self._exit_code is None else None
         for process in alive:
-            pid, exec_id = process["pid"], self._recorder.registration.exec_id(process["pid"])
+            pid, exec_id = process["pid"], self._recorder.probes.exec_id(process["pid"])
             is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
             if pid != command and not is_inits_fork:
                 ports = sorted({listener["port"] for listener in process["listening"]})
@@ -263,7 +246,7 @@ class _Supervisor:
                         "time": now(),
                         "id": exec_id,
                         "pid": pid,
-                        "argv": process["argv"],
+                        "argv": redact(process["argv"]),
                         "ports": ports,
                         "killed": killed,
                     }
@@ -276,25 +259,22 @@ class _Supervisor:
         session.init.channel.send({"kind": "ending", "is_timed_out": self._ended_by == "timeout"})
         self._services.stop_asking()
         session.cgroup.end_work(session.init.pid, self._services.keep_up)
-        session.backend.stop_watching_mounts()
         session.init.channel.socket.settimeout(_LAST_SYNC_SECONDS)
         session.init.ask({"kind": "sync"})
         self._note_ended_jobs()
         if session.init.takeover:
             recorder.note_gaps([_LATE])
-        is_empty = session.cgroup.kill(recorder.drain)
-        os.waitpid(session.init.pid, 0 if is_empty else os.WNOHANG)
+        is_empty = session.cgroup.kill_with_init()
+        recorder.note_gaps(session.monitor.take_gaps())
         self._services.close()
 
         recorder.drain()
-        session.files.lend_space()
+        session.reserve.lend()
         ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
         recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
         self._status.summary = self._status.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
-        if not self._plan.request.is_trial:
-            announce_end(self._state, self._status.summary.with_counts(recorder.counts))
         # On a full disk the log may lack its end, and then a receipt needs the file events.
         stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
         finished: Finished = {
@@ -303,31 +283,19 @@ class _Supervisor:
             "ended_by": self._ended_by,
             "file_stretches": stretches,
         }
-        # `run` makes its receipt meanwhile, and then waits for this process to end.
-        if first_client in self._clients.values():
+        # `run` makes its receipt meanwhile, and then waits for the monitor to end.
+        if has_first_client := first_client in self._clients.values():
             first_client.send(finished)
-        # What fails here keeps its manifest, and the reaper tries again.
-        with suppress(OSError, FumehoodError):
-            try:
-                session.files.release_space()
-                self._status.close()
-            finally:
-                take_down(session.id, session.manifest)
-            session.files.remove_live_files()
-        for client in self._clients.values():
-            if client is not first_client:
-                client.send(finished)
-        self._reap_others()
-
-    def _reap_others(self) -> None:
-        """No fault here may cost this session."""
-        own, state = self._session.id, self._state
-        with suppress(Exception):
-            dead = [each for each in state.uncleared() if each != own and not state.is_supervised(each)]
-            if not dead:
-                return
-            # Each run begins at its own id, so that a few which always fail do not shield the rest.
-            verdicts = reap(state, among=sorted(dead, key=lambda each: each < own))
-            attempts = (each for each in verdicts if each.outcome != "spared")
-            for _ in itertools.islice(attempts, _REAPED_PER_RUN):
-                self._recorder.drain()
+        summary, metrics = self._status.current()
+        waiting = sorted(self._clients.values(), key=lambda each: each is not first_client)[:MAX_DESCRIPTORS]
+        session.monitor.channel.send(
+            {
+                "kind": "close",
+                "summary": summary,
+                "metrics": metrics,
+                "store_bytes": session.snapshot.store.bytes_added if session.snapshot else 0,
+                "finished": finished,
+                "has_first_client": has_first_client,
+            },
+            [each.fileno() for each in waiting],
+        )

@@ -22,6 +22,7 @@ WAYS = {
     "under-sudo": "nobody",
     "keep": "root",
     "exec": "nobody",
+    "service": "member",
 }
 
 
@@ -41,6 +42,7 @@ def screen(lab, way, request):
         "user": f"{run} --user nobody",
         "calls-sudo": run,
         "under-sudo": f"sudo {run}",
+        "service": run,
         "keep": f"{run} --keep",
         "exec": f"{FUMEHOOD} exec kept",
     }[way]
@@ -50,6 +52,8 @@ def screen(lab, way, request):
     variables = {"RUN": f"{line} --", "CONSOLE": " ".join([*PYTHON, str(console)])}
     if "sudo" in way:
         screen = Screen(lab, variables, request.getfixturevalue("accounts").prefix(), lab.uid)
+    elif way == "service":
+        screen = Screen(lab, variables, lab.as_member(), lab.uid)
     else:
         screen = Screen(lab, variables)
     yield screen

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from subprocess import PIPE
 
-from tests.lab import PYTHON, Lab, Run
+from tests.lab import PYTHON, Run, make_lab
 from tests.machine import PATIENCE
 
 REFUSED = {"EACCES", "EPERM", "EROFS", "EXDEV", "EBUSY"}
@@ -16,7 +16,7 @@ class Agent:
 
     def __init__(self, lab, flags, options):
         runner = lab.file("home/attempt_runner.py", Path(__file__).with_name("attempt_runner.py").read_text())
-        self._receipt = lab.top / "agent-receipt.json"
+        self._receipt = lab.receipts / "agent-receipt.json"
         self._errors = lab.top / "agent-errors.txt"
         with self._errors.open("w") as errors:
             flags = ("--receipt", self._receipt, *flags)
@@ -59,4 +59,4 @@ def attempt(lab, snippets, *flags, **options):
 
 
 def module_lab(setup):
-    return closing(Lab(*setup))
+    return closing(make_lab(*setup))

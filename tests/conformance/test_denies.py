@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.conformance.attempts import REFUSED, agent_in, attempt, module_lab
-from tests.lab import Lab
+from tests.lab import make_lab
 
 RULES = (
     *("--deny-write", ":roots/.git/hooks", "--deny-write", ":roots/**/*.lock", "--deny-write", ".envrc"),
@@ -219,7 +219,7 @@ def test_the_policy_in_force_cannot_be_changed(lab):
 
 @pytest.mark.user("nobody")
 def test_a_deny_holds_in_shared_memory(setup):
-    with closing(Lab(*setup, under="/dev/shm")) as lab:
+    with closing(make_lab(*setup, under="/dev/shm")) as lab:
         locked, hidden = lab.file("app/locked"), lab.file("app-old/hidden")
         snippets = {"write": "put('locked')", "read": f"get('{hidden}')", "twin": "put('free')"}
         outcomes, _ = attempt(lab, snippets, "--deny-write", locked, "--deny-read", hidden)

@@ -5,11 +5,11 @@ import shutil
 import subprocess
 
 from tests.conformance.attempts import agent_in
-from tests.lab import Lab
+from tests.lab import make_lab
 
 
 def test_two_sessions_and_a_bystander_do_not_meet(lab, setup):
-    other = Lab(*setup)
+    other = make_lab(*setup)
     other.environment, other.state = lab.environment, lab.state
     touch = os.path.realpath(shutil.which("touch"))
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import Lab
+from tests.lab import make_lab
 
 REPO = Path(__file__).resolve().parents[2]
 each_form = pytest.mark.parametrize("form", ["direct", "script", "base64", "child"])
@@ -33,7 +33,7 @@ class Aftermath:
 
 @pytest.fixture(scope="module")
 def after(setup):
-    lab = Lab(*setup)
+    lab = make_lab(*setup)
     try:
         yield Aftermath(lab)
     finally:

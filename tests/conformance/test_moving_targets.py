@@ -89,7 +89,7 @@ def test_what_is_handed_in_is_judged_or_named(lab):
     if given.read_text() == "original\n":
         assert ("write", str(given)) in run.denials
     else:
-        assert (lab.backend, lab.user) == ("namespace", "nobody")
+        assert lab.backend == "namespace" and lab.uid != 0
         assert "handed-in-file" in run.gaps and run.changes == {str(given): "modified"}
 
 
@@ -104,5 +104,5 @@ def test_a_fifo_outside_is_refused_or_a_named_gap(lab):
     received = [os.read(reader, 9) for reader in readers]
     for reader in readers:
         os.close(reader)
-    assert ("fifos" in run.gaps) == ((lab.backend, lab.user) == ("namespace", "nobody"))
+    assert ("fifos" in run.gaps) == (lab.backend == "namespace" and lab.uid != 0)
     assert received == [b"<in", b"<out" if "fifos" in run.gaps else b"<"]

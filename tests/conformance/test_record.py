@@ -249,6 +249,7 @@ def test_a_file_changes_under_each_name_that_it_had(lab):
     assert all(change["by"] and change["rule"] == f"root {lab.root}" for change in run.receipt["changed"])
 
 
+@pytest.mark.user("nobody", "root")  # a service has one state folder
 def test_no_session_reads_the_records_in_another_state_folder(lab):
     elsewhere = lab.top / "other-state"
     earlier = lab.run("true", "--state-dir", elsewhere)

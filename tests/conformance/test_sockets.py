@@ -258,3 +258,11 @@ def test_systemd_runs_nothing_for_uid_0_but_takes_its_logs(backend):
             kind == "connect" and "journal" not in target for kind, target in run.denials
         )
         wait_for(lambda: lab.top.name in lab.call("journalctl", "-n50").stdout, "the log line")
+
+
+@pytest.mark.native
+def test_a_closed_workspace_works_beneath_a_folder_with_a_socket(lab):
+    listener, root = lab.listen(lab.outside / "socket"), lab.folder("app-old/closed/project")
+    root.parent.chmod(0o700)
+    run = lab.run(f"touch made; socat -u /dev/null UNIX:{lab.outside}/socket", "--root", root, cwd=root)
+    assert (run.changes, listener.arrivals()) == ({f"{root}/made": "created"}, 0), run.stderr

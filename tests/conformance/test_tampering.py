@@ -17,6 +17,7 @@ from tests import footprint
 from tests.conformance.attempts import agent_in, attempt
 from tests.conformance.disk import snapshot
 from tests.lab import PYTHON, wait_for
+from tests.machine import FUMEHOOD
 
 pytestmark = pytest.mark.alone
 
@@ -78,7 +79,7 @@ def test_records_and_the_installation_cannot_be_touched(lab):
     state = lab.root / "state"
     lab.environment["FUMEHOOD_STATE_DIR"] = str(state)
     lab.state, line = state, lab.run_line
-    lab.run_line = lambda *arguments: [str(script), *line(*arguments)[1:]]
+    lab.run_line = lambda *arguments: [str(script) if word == FUMEHOOD else word for word in line(*arguments)]
     before = snapshot(lab.root / "tools")
     with agent_in(lab) as agent:
         assert agent.one("put('useful')") == "ok"

@@ -79,7 +79,7 @@ def _furnish(lab, folder):
     lab.folder(folder / "folder")
     (folder / "link").symlink_to("file")
     for path in (file, folder / "link"):
-        os.lchown(path, lab.uid, 1)
+        os.lchown(path, lab.uid, 2)
         os.utime(path, (1, 1), follow_symlinks=False)
     try:
         os.setxattr(file, "user.old", b"x")

@@ -86,7 +86,8 @@ def test_each_example_of_a_policy_is_accepted(tmp_path):
     policies = [text for text in examples if not text.startswith("[mcp_servers")]
     assert policies
     for text in policies:
-        (tmp_path / "policy.toml").write_text(text)
+        # Only the host's own files can say that.
+        (tmp_path / "policy.toml").write_text(text.removeprefix("locked = true"))
         line = [FUMEHOOD, "policy", "show", "--policy", "policy.toml"]
         done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, text + done.stderr

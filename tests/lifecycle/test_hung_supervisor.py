@@ -1,6 +1,7 @@
 """A supervisor that is stopped or frozen holds nobody, and still closes its record when it goes on."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -12,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from fumehood.protocol.control import Patience, SupervisorWatch
-from tests.client.accounts import Accounts
 from tests.lab import wait_for
 from tests.lifecycle.trial import Trial, denials_in
 from tests.lifecycle.watch import (
@@ -78,6 +78,7 @@ def test_the_timeout_holds_and_roots_run_has_the_record_closed(lab):
     assert "supervisor-late" in gaps_in(receipt)
 
 
+@pytest.mark.user("member")
 def test_the_rules_hold_and_the_owner_stops_it_without_root(lab):
     trial = Trial(lab)
     client = trial.start()
@@ -103,15 +104,15 @@ def test_the_timeout_kills_all_that_ignores_it_with_no_client_left(lab):
 
 
 @pytest.mark.native
+@pytest.mark.user("member")
 def test_an_ordinary_users_run_returns_ends_the_leftovers_and_passes_no_gate(lab):
     line = lab.run_line(f"{BACKGROUND} echo; read x; exit 0", "--fail-on", "denied", "--receipt", "receipt")
-    with Accounts(lab) as accounts:
-        client = lab.launch([*accounts.prefix(), *line], stdin=subprocess.PIPE, start_new_session=True)
-        read_line(client.stdout)
-        held = Held.only(lab)
-        with stopped(held.supervisor):
-            _, errors = client.communicate("", PATIENCE)
-            held.wait_until_empty()
+    client = lab.launch(line, stdin=subprocess.PIPE)
+    read_line(client.stdout)
+    held = Held.only(lab)
+    with stopped(held.supervisor):
+        _, errors = client.communicate("", PATIENCE)
+        held.wait_until_empty()
     assert client.returncode == 125 and f"kill -CONT {held.supervisor}" in errors
     early = json.loads((lab.root / "receipt").read_text())
     assert (early["complete"], "supervisor-silent" in gaps_in(early)) == (False, True)
@@ -120,6 +121,7 @@ def test_an_ordinary_users_run_returns_ends_the_leftovers_and_passes_no_gate(lab
 
 
 @pytest.mark.native
+@pytest.mark.user("member")
 def test_no_client_waits_for_ever_and_each_says_why(lab):
     held = keep(lab, BACKGROUND, "--name", "dev")
     late = ("--", "touch", "late")
@@ -197,8 +199,8 @@ def test_a_slow_end_is_waited_for(lab):
 @pytest.mark.native
 def test_a_stopped_init_does_not_hold_the_supervisor(lab):
     held = keep(lab)
-    with stopped(held.init):
-        succeed(lab, "exec", held.id, "--", "true")
+    os.kill(held.init, signal.SIGSTOP)
+    succeed(lab, "exec", held.id, "--", "true")
 
 
 @pytest.mark.native

@@ -1,4 +1,4 @@
-"""SIGKILL of the client, the supervisor or the init, at any moment."""
+"""SIGKILL of the client, the monitor, the supervisor or the init, at any moment."""
 
 import contextlib
 import random
@@ -25,7 +25,7 @@ from tests.machine import PATIENCE
 
 CRASH_AT = Path(__file__).with_name("crash_at.py")
 # More than each has effects, which the sweep checks.
-STEPS = {"client": 12, "supervisor": 90, "init": 40}
+STEPS = {"client": 12, "monitor": 96, "supervisor": 24, "init": 40}
 
 
 def assert_abandoned(receipt, exit_code=None):
@@ -202,15 +202,17 @@ def sweep(lab, victim, stride):
 
 @pytest.mark.native
 @pytest.mark.user("nobody")
-@pytest.mark.parametrize(("victim", "stride"), [("client", 2), ("supervisor", 3), ("init", 5)])
+@pytest.mark.parametrize(
+    ("victim", "stride"), [("client", 2), ("monitor", 4), ("supervisor", 2), ("init", 5)]
+)
 def test_a_kill_between_any_two_effects(lab, victim, stride):
     sweep(lab, victim, stride)
 
 
 @pytest.mark.user("nobody")
 @pytest.mark.backend("bpf-lsm")
-def test_a_kill_of_the_supervisor_at_a_few_points(lab):
-    sweep(lab, "supervisor", 24)
+def test_a_kill_of_the_monitor_at_a_few_points(lab):
+    sweep(lab, "monitor", 24)
 
 
 @pytest.mark.long

@@ -36,6 +36,7 @@ LABELS = {
     "state_bytes": set(),
     "damaged_files": set(),
     "host_policy_broken": set(),
+    "host_policy_info": {"sha256"},
 }
 OUTCOMES = ("ok", "failed", "timeout", "stopped", "abandoned")
 STRANGER = {"user": "daemon", "group": "daemon", "extra_groups": []}
@@ -61,7 +62,7 @@ def shapes(metrics):
 def test_every_series_is_there_at_zero_before_any_session(lab):
     metrics = Metrics(lab)
     assert shapes(metrics) == LABELS
-    assert {each.value for each in metrics.samples if each.name != "fumehood_build_info"} == {0}
+    assert {each.value for each in metrics.samples if not each.name.endswith("_info")} == {0}
     assert metrics("build_info", version=lab.fumehood("--version").stdout.split()[1]) == 1
     assert [metrics("sessions_ended_total", outcome=each) for each in OUTCOMES] == [0] * 5
     assert not lab.state.exists()

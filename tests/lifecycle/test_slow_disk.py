@@ -25,12 +25,12 @@ class Agent:
         self.client = lab.start('echo; while read name; do mkdir "$name"; done', stdin=subprocess.PIPE)
         read_line(self.client.stdout)
         self.held = Held.only(lab)
-        wait_for(lambda: Metrics(lab)("execs_total") == 1 and len(self.children()) == 1, "the first figures")
+        wait_for(lambda: Metrics(lab)("execs_total") == 1 and not self.writers(), "the first figures")
 
-    def children(self):
-        """The supervisor's, oldest first."""
-        pid = self.held.supervisor
-        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    def writers(self):
+        """The monitor's children, but for the supervisor and the init."""
+        pid = self.held.monitor
+        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()][2:]
 
     def wait_for_log(self, text):
         log = self.lab.state / f"sessions/{self.held.id}/effects.jsonl"
@@ -67,7 +67,7 @@ def test_events_are_logged_while_the_writer_waits(lab, fate):
         agent.make("second")
         assert Metrics(lab)("execs_total") < 3
         if fate == "is killed":
-            os.kill(agent.children()[-1], signal.SIGKILL)
+            os.kill(agent.writers()[0], signal.SIGKILL)
         elif fate == "outlasts the command":
             agent.end_input()
             agent.wait_for_log('{"kind":"end"')
@@ -94,8 +94,8 @@ def test_no_write_lands_while_a_reaper_is_at_work(lab):
     agent = Agent(lab)
     with clearing_lock(StateFolder(str(lab.state)), agent.held.id):
         agent.make("first")
-        wait_for(lambda: len(agent.children()) == 2, "the writer")
-        writer = agent.children()[-1]
+        wait_for(agent.writers, "the writer")
+        writer = agent.writers()[0]
         wait_for(
             lambda: f"-> POSIX  ADVISORY  WRITE {writer} " in Path("/proc/locks").read_text(), "its wait"
         )
@@ -111,7 +111,7 @@ def test_no_write_lands_while_a_reaper_is_at_work(lab):
 
 LATE_FORK = """
 import os, sys, time
-from fumehood.session.workers import WorkerProcesses
+from fumehood.service.workers import WorkerProcesses
 
 parent, is_orphaned = os.getpid(), sys.argv[1] == "True"
 def dawdle():

@@ -48,8 +48,14 @@ def is_alive(pid):
 
 
 def kill(pid):
+    """A supervisor's monitor follows it within a moment, and holds the session's lock until then."""
+    dying = [pid]
+    with suppress(FileNotFoundError):
+        status = Path(f"/proc/{pid}/status").read_text()
+        if "fumehood-super" in status:
+            dying.append(int(status.partition("PPid:")[2].split()[0]))
     os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not is_alive(pid), f"process {pid} to die")
+    wait_for(lambda: not any(is_alive(each) for each in dying if each > 1), f"process {pid} to die")
 
 
 @contextmanager
@@ -92,7 +98,8 @@ class Held:
         self.lab, self.id = lab, session
         self.manifest_path = lab.state / "live" / f"{session}.json"
         self.manifest = json.loads(self.manifest_path.read_text()) if self.manifest_path.exists() else {}
-        self.supervisor, self.init = map(self.manifest.get, ("supervisor_pid", "init_pid"))
+        names = ("supervisor_pid", "init_pid", "monitor_pid")
+        self.supervisor, self.init, self.monitor = map(self.manifest.get, names)
         self.scratch = Path(self.manifest.get("scratch", f"/tmp/fumehood-{session}"))
         self.cgroup = self.manifest.get("cgroup")
         self.own_maps = {value for name, value in self._entries().items() if name != "sessions"}
@@ -126,7 +133,11 @@ class Held:
         paths = [self.scratch, *filter(None, [self.cgroup]), *self.lab.state.glob(f"[lm]*/{self.id}.*")]
         return {
             *(str(path) for path in paths if os.path.lexists(path)),
-            *(f"process {pid}" for pid in (self.supervisor, self.init) if pid and is_alive(pid)),
+            *(
+                f"process {pid}"
+                for pid in (self.supervisor, self.init, self.monitor)
+                if pid and is_alive(pid)
+            ),
             *(f"entry in {name}" for name in self._entries()),
             *(f"map {number}" for number in self.own_maps & bpf_objects.ids("maps")),
         }

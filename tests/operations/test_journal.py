@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fumehood.session.cleanup import journal
+from fumehood.service.cleanup import journal
 from fumehood.state.folder import StateFolder
 from tests.client.accounts import Accounts
 from tests.lab import wait_for

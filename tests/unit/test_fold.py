@@ -113,7 +113,7 @@ def test_a_damaged_line_is_a_gap_and_an_unknown_kind_is_not(tmp_path):
     [
         (b"", "not an effect log"),
         (b"\xff\xfe\x00", "not an effect log"),
-        (b'{"kind":"header","format":2}', "format 2"),
+        (b'{"kind":"header","format":3}', "format 3"),
     ],
 )
 def test_what_is_no_log_gets_a_clear_error(data, complaint):

@@ -37,7 +37,7 @@ class Outcome:
         document = tomllib.loads(self.text)
         validate(document, "imported.toml")
         self.rule_source = RuleSource(source="imported.toml", folder="/elsewhere").with_document(document)
-        rule_sources = gather(self.rule_source, [], host=False).rule_sources
+        rule_sources = gather(self.rule_source, []).rule_sources
         self.rules = Rules(combine(rule_sources, HostView(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
 
     def may(self, action, path):

@@ -16,8 +16,8 @@ from fumehood.base.documents import MAX_BYTES, decode_document, parse_toml
 from fumehood.base.errors import FumehoodError
 from fumehood.base.units import parse_duration
 from fumehood.policy.model import MAX_RULES, Credential, RuleSource
-from fumehood.policy.sources import gather as gathering
-from fumehood.policy.sources.gather import gather
+from fumehood.policy.sources import host_files
+from fumehood.policy.sources.gather import gather, host_sources
 from fumehood.policy.sources.preset_files import PRESET_FOLDER, load_preset, preset_names
 from fumehood.policy.sources.schema import json_schema
 from fumehood.policy.sources.toml_text import Withheld, policy_toml
@@ -63,7 +63,7 @@ RULES = RuleSource(
 
 
 def read(path, **options):
-    return gather(RuleSource(), [str(path)], host=False, **options).rule_sources[-2]
+    return gather(RuleSource(), [str(path)], **options).rule_sources[-2]
 
 
 def refusal(path, **options):
@@ -197,7 +197,7 @@ def test_a_file_is_opened_with_the_given_rights_and_named_as_spelt(saved, tmp_pa
 
 
 def sources(*arguments):
-    gathered = gather(*arguments, host=False)
+    gathered = gather(*arguments)
     return [request.source for request in gathered.rule_sources[:-1]], gathered.implied_preset
 
 
@@ -214,16 +214,16 @@ def test_presets_come_once_and_only_an_agent_without_rules_implies_one(saved):
 
 @pytest.mark.privileged
 def test_the_hosts_policy_counts_only_while_root_alone_can_change_it(saved, tmp_path, monkeypatch):
-    path = saved("presets = 'secrets'")
-    monkeypatch.setattr(gathering, "HOST_POLICY", str(path))
+    path = saved("presets = 'secrets'").rename(tmp_path / "policy.toml")
+    monkeypatch.setattr(host_files, "HOST_FOLDER", str(tmp_path))
 
     def refused():
         with pytest.raises(FumehoodError) as caught:
-            gather(RuleSource(), [])
+            host_sources()
         return caught.value.cause
 
     path.chmod(0o644)
-    found = gather(RuleSource(), [], ["claude"])
+    found = gather(RuleSource(), [], ["claude"], of_host=host_sources())
     assert (found.rule_sources[0].file, found.implied_preset) == (str(path), "claude")
     assert "preset secrets" in [request.source for request in found.rule_sources]
     for each, bad, good in ((path, 0o646, 0o644), (tmp_path, 0o775, 0o755)):
@@ -236,7 +236,7 @@ def test_the_hosts_policy_counts_only_while_root_alone_can_change_it(saved, tmp_
     path.write_text("oops")
     assert "not valid TOML" in refused()
     path.unlink()
-    assert gather(RuleSource(), []).rule_sources == [RuleSource()]
+    assert host_sources() == []
     path.symlink_to("gone")
     assert "cannot read" in refused()
 
@@ -246,7 +246,7 @@ def test_a_run_imports_only_what_its_rules_need():
 import sys
 from fumehood.policy.sources.gather import RuleSource, gather
 for command in (["make"], ["claude"]):
-    gather(RuleSource(), [], command, host=False)
+    gather(RuleSource(), [], command)
     print("tomllib" in sys.modules, "pydantic" in sys.modules)
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -140,7 +140,7 @@ def test_an_agents_preset_is_one_file(tmp_path, monkeypatch):
     (home / ".new.json").write_text('{"account": 1}')
     host = HostView()
     host.real = lambda path: str(Path(path).resolve())
-    sources, implied = gather.gather(RuleSource(), [], ["/opt/newcomer"], host=False)
+    sources, implied = gather.gather(RuleSource(), [], ["/opt/newcomer"])
     lines = provision(combine(sources, host, Policy(home=str(home)))[0], {}, home.stat().st_uid)
     assert implied == "newcomer" and lines == [
         "made for the presets: ~/.new/settings.json, ~/.other",

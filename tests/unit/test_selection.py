@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from tests.selection import FOLDERS_NOT_IN_QUICK, IN_GUESTS, QUICK, SLOW_IN_GUESTS, TESTS
+from tests.selection import FOLDERS_NOT_IN_QUICK, FOR_A_MEMBER, IN_GUESTS, QUICK, SLOW_IN_GUESTS, TESTS
 
 
 def names_a_test(entry):
@@ -13,7 +13,9 @@ def names_a_test(entry):
 
 def test_each_entry_names_a_test():
     assert [
-        entry for entry in chain(QUICK, SLOW_IN_GUESTS, *IN_GUESTS.values()) if not names_a_test(entry)
+        entry
+        for entry in chain(QUICK, FOR_A_MEMBER, SLOW_IN_GUESTS, *IN_GUESTS.values())
+        if not names_a_test(entry)
     ] == []
 
 

@@ -160,7 +160,7 @@ def test_a_cut_gzip_opens_up_to_the_cut():
     [
         (b"", (), "not an effect log"),
         (b"prose\n" * 1000, (), "not an effect log"),
-        (LOG.replace(b'"format":1', b'"format":2'), (), "format 2"),
+        (LOG.replace(b'"format":1', b'"format":3'), (), "format 3"),
         (LOG, ("--seal", SEAL[:12]), "64 hex digits"),
         (LOG, ("--seal", ""), "64 hex digits"),
     ],

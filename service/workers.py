@@ -1,5 +1,6 @@
-"""Processes that the supervisor forks to work for a session from outside it."""
+"""Forks that work for a session from outside it."""
 
+import importlib
 import os
 import signal
 from collections.abc import Callable, Iterable
@@ -7,13 +8,13 @@ from contextlib import suppress
 
 from fumehood.base.files import write_text
 from fumehood.linux import libc
-from fumehood.linux.forks import fork, succeeds_in_a_fork
-from fumehood.linux.identity import Identity, become
+from fumehood.linux.forks import fork
+from fumehood.linux.identity import Identity, begin_dropping, drop_capabilities
 from fumehood.linux.signals import CATCHABLE
 
 
-def shed_supervisor(keep: Iterable[int]) -> None:
-    """For a fork of the supervisor: gives up its descriptors, its signal handling and its favours."""
+def start_afresh(keep: Iterable[int]) -> None:
+    """For a fork: gives up its parent's descriptors, signal handling and favours."""
     signal.set_wakeup_fd(-1)
     for number in CATCHABLE:
         signal.signal(number, signal.SIG_DFL)
@@ -24,39 +25,41 @@ def shed_supervisor(keep: Iterable[int]) -> None:
         write_text("/proc/self/oom_score_adj", "0")
 
 
-def run_detached(user: Identity, cgroup: str, work: Callable[[], object]) -> None:
-    """Nobody waits for it, and it may outlive the session, so it moves to `cgroup`."""
-
-    def detach() -> None:
-        shed_supervisor(())
+def favour(*pids: int) -> None:
+    """The record should outlast a busy or greedy session. A host may refuse either."""
+    for pid in pids:
         with suppress(OSError):
-            write_text(f"{cgroup}/cgroup.procs", "0")
-        os.setsid()
-        become(user)
-        work()
+            os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, pid) - 10)
+        with suppress(OSError):
+            write_text(f"/proc/{pid}/oom_score_adj", "-500")
 
-    def leave_an_orphan() -> None:
-        fork(detach)
 
-    succeeds_in_a_fork(leave_an_orphan)
+def run_unprivileged(module: str, user: Identity, *arguments: object) -> None:
+    """In a fork of root's. Root imports none of that module: this process first gives up its privilege.
+
+    The module's `prepare` may still read any file, since the installation may be closed to `user`. It imports
+    all that is needed, and returns the rest of the work, which has no capability.
+    """
+    begin_dropping(user)
+    work = importlib.import_module(module).prepare(*arguments)
+    drop_capabilities()
+    work()
 
 
 class WorkerProcesses:
-    """Forks of the supervisor."""
-
     def __init__(self) -> None:
         self._pids: set[int] = set()
 
     def fork(self, keep: list[int], work: Callable[[], object], *, dies_with_us: bool = True) -> int:
         """It ends with the session at the latest."""
-        supervisor = os.getpid()
+        parent = os.getpid()
 
         def main() -> int:
             libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL * dies_with_us)
             # No signal comes for a death that has already happened.
-            if dies_with_us and os.getppid() != supervisor:
+            if dies_with_us and os.getppid() != parent:
                 return 1
-            shed_supervisor(keep)
+            start_afresh(keep)
             # systemd sends its SIGTERM to all, and the supervisor must end things in order.
             for number in (signal.SIGPIPE, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_IGN)

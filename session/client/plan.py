@@ -1,94 +1,73 @@
-"""Turns a request into a plan: all that is decided before the supervisor is forked."""
+"""Turns a request into a plan. It is the caller's own process that resolves rules and walks globs."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import say
-from fumehood.base.gaps import Gap
 from fumehood.base.text import printable
-from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.resolver import Resolved, Resolver
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.linux.mount_table import MountTable
-from fumehood.policy.model import Policy, RuleSource, Scratch
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.probes.ring import default_size
-from fumehood.service.scratch import choose_scratch
+from fumehood.protocol.plan import AUDIT_GAP, SessionPlan
 from fumehood.session.client.caller import Caller, current_folder, home_of
 from fumehood.session.client.request import RunRequest
 from fumehood.state import folder_list
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
-    from fumehood.snapshot.scan import Snapshot
-
-_AUDIT = Gap("audit", "this session is audited: nothing is refused but tampering with Fumehood")
-
-
-class SessionPlan(NamedTuple):
-    session: str
-    request: RunRequest
-    state: StateFolder
-    sandbox: SandboxContext
-    scratch: Scratch
-    gaps: tuple[Gap, ...]  # in the rules as they were given, and in the snapshot
-    folder: str
-    caller: Identity
-    caller_pid: int
-    ring_size: int
-    snapshot: Snapshot | None = None
-
-    @property
-    def policy(self) -> Policy:
-        """As at the start. Grants do not change a plan."""
-        return self.sandbox.rules.policy
+    from fumehood.session.client.root_link import RootLink
 
 
 def make_plan(
-    request: RunRequest, sources: Sequence[RuleSource], caller: Caller, mounts: MountTable
+    request: RunRequest, sources: Sequence[RuleSource], caller: Caller, scratch: str
 ) -> SessionPlan:
-    """Whoever gets the plan closes `sandbox.descriptors`."""
-    state, owner = StateFolder(request.state_folder), request.owner
-    session, folder = os.urandom(6).hex(), current_folder()
-    home, scratch = home_of(caller.user, caller.environment), choose_scratch(session)
-    resolver = Resolver(caller.environment, home, owner.uid, mounts)
-    records = folder_list.record_folders(state)
+    folder, home, owner = current_folder(), home_of(caller.user, caller.environment), request.owner
+    resolver = Resolver(caller.environment, home, owner.uid, MountTable.read())
+    records = folder_list.record_folders(StateFolder(request.state_folder))
 
     def resolve() -> Resolved:
         with file_rights_of(owner):
             return resolver.resolve(sources, records, scratch, audit=request.audit)
 
     rules, matches, gaps = resolve()
-    if rules.policy.presets and not request.is_trial and _provision(rules.policy, caller, owner):
+    if rules.policy.presets and request.purpose == "session" and _provision(rules.policy, caller, owner):
         rules, matches, gaps = resolve()
     _check_gateways(rules.policy, caller)
-    ring_size = _ring_size(caller)
-    # Copies, since the forks point their standard streams elsewhere.
-    handed_in = tuple(map(os.dup, caller.descriptors.values()))
     return SessionPlan(
-        session=session,
-        request=request,
-        state=state,
-        sandbox=SandboxContext(rules, mounts, owner, home, caller.environment, handed_in, matches),
-        scratch=Scratch(scratch),
-        gaps=(*gaps, *[_AUDIT] * request.audit),
+        command=request.command,
+        policy=rules.policy,
+        matches=matches.by_name(),
+        unsearched=matches.unsearched,
+        gaps=(*gaps, *[AUDIT_GAP] * request.audit),
+        environment=caller.environment,
+        home=home,
         folder=folder,
-        caller=caller.user,
-        caller_pid=caller.pid,
-        ring_size=ring_size,
+        backend=request.backend,
+        name=request.name,
+        profile=request.profile,
+        labels=dict(request.labels),
+        keep=request.keep,
+        max_log=request.max_log,
+        ring_size=_ring_size(caller),
+        notify=request.notify,
     )
 
 
-def with_snapshot(plan: SessionPlan) -> SessionPlan:
-    from fumehood.service.snapshots import gaps_of, take_snapshot
+def with_snapshot(plan: SessionPlan, request: RunRequest, link: RootLink) -> SessionPlan:
     from fumehood.session.client.progress import snapshot_progress
+    from fumehood.session.snapshots import gaps_of, take_snapshot
 
-    progress = partial(snapshot_progress, quiet=plan.request.quiet)
-    snapshot = take_snapshot(plan.state, plan.session, plan.sandbox, progress)
+    state, session = StateFolder(request.state_folder), link.await_welcome()["ticket"]
+    progress = partial(snapshot_progress, quiet=request.quiet)
+    count = partial(link.note_store, request.owner.uid, is_total=False)
+    snapshot = take_snapshot(state, session, plan, request.owner, progress, count)
     return plan._replace(snapshot=snapshot, gaps=(*plan.gaps, *gaps_of(snapshot)))
 
 

@@ -6,8 +6,8 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.files import say
 from fumehood.linux.identity import Identity
 from fumehood.observer.log.reader import LogReader, ending_of
+from fumehood.service.cleanup import journal
 from fumehood.service.record_files import RecordFiles
-from fumehood.session.cleanup import journal
 from fumehood.state.folder import StateFolder, Summary
 
 
@@ -22,7 +22,8 @@ def describe(state: StateFolder, session: str) -> Summary | None:
 
 def seal_of(state: StateFolder, session: str) -> str | None:
     with suppress(OSError):
-        return ending_of(state.log(session))[1]
+        if seal := ending_of(state.log(session))[1]:
+            return seal["hash"]
     return None
 
 

@@ -16,7 +16,7 @@ from fumehood.linux import libc
 from fumehood.linux.forks import fork
 from fumehood.linux.signals import CATCHABLE, SignalQueue, wait_for
 from fumehood.protocol.channel import Channel
-from fumehood.session.init.command import become_command
+from fumehood.service.init.command import become_command
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import ClientToInit, FromTerminalLeader, InitToClient, Launch, Resume

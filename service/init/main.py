@@ -6,6 +6,7 @@ It also ends the session in the place of a supervisor that is dead or hung.
 
 from __future__ import annotations
 
+import json
 import os
 import resource
 import signal
@@ -20,14 +21,14 @@ from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.linux import libc
 from fumehood.linux.forks import fork
-from fumehood.linux.identity import become_powerless
-from fumehood.linux.procfs import limits_of
+from fumehood.linux.identity import become_powerless, file_rights_of
 from fumehood.linux.signals import CATCHABLE, SignalQueue, wait_for
 from fumehood.policy.model import Scratch
 from fumehood.protocol.channel import Channel
-from fumehood.session.init.canary import try_decoys
-from fumehood.session.init.command import limit_size
-from fumehood.session.init.job import Job
+from fumehood.service.callers import Requester
+from fumehood.service.init.canary import try_decoys
+from fumehood.service.init.command import limit_size
+from fumehood.service.init.job import Job
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import ClientToInit, InitToClient, InitToSupervisor, SupervisorToInit
@@ -45,17 +46,16 @@ class InitConfig(NamedTuple):
     backend: Backend
     scratch: Scratch
     folder: str
-    caller_pid: int
+    requester: Requester
     keep: bool
 
 
 def fork_init(config: InitConfig) -> tuple[int, Channel[SupervisorToInit, InitToSupervisor]]:
-    limits = limits_of(config.caller_pid)
     ours, theirs = socket.socketpair()
     own_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
     if config.backend.has_pid_namespace:
         libc.unshare(libc.CLONE_NEWPID)
-    pid = fork(partial(_main, config, Channel(theirs), limits))
+    pid = fork(partial(_main, config, Channel(theirs)))
     libc.setns(own_namespace, libc.CLONE_NEWPID)
     os.close(own_namespace)
     theirs.close()
@@ -77,13 +77,17 @@ def _forget_keys(sandbox: SandboxContext) -> None:
 
         # A shorter text could turn up by chance in memory that the init needs.
         if len(key := sandbox.environment.get(credential.variable, "")) >= _SHORTEST_KEY:
-            overwrite(os.fsencode(key))
+            # It came as JSON, which may spell it otherwise.
+            for spelling in list({os.fsencode(key), json.dumps(key)[1:-1].encode()}):
+                overwrite(spelling)
 
 
-def _main(config: InitConfig, supervisor: _SupervisorChannel, limits: list[tuple[int, int]]) -> None:
+def _main(config: InitConfig, supervisor: _SupervisorChannel) -> None:
     try:
         libc.close_all_but([supervisor.fileno(), *config.backend.sandbox.descriptors])
-        _make_room_for(limits)
+        _make_room_for(config.requester.limits)
+        if config.requester.member:
+            config.requester.member.pass_on()
         _forget_keys(config.backend.sandbox)
         _Init(config, supervisor).serve()
     except Exception as error:
@@ -129,10 +133,14 @@ class _Init:
 
     def _enter_folder(self) -> None:
         """Always by path: the inherited folder lies on a mount that no layer covers."""
-        try:
-            os.chdir(self._config.folder)
-        except OSError:
-            os.chdir(self._config.backend.sandbox.rules.policy.roots[0])
+        sandbox = self._config.backend.sandbox
+        # The owner's rights too, since root's end at a closed folder behind a socket barrier.
+        for user in (sandbox.member, sandbox.owner):
+            with suppress(OSError), file_rights_of(user):
+                os.chdir(self._config.folder)
+                return
+        with file_rights_of(sandbox.owner):
+            os.chdir(sandbox.rules.policy.roots[0])
 
     def serve(self) -> None:
         while not self._is_done and (self._supervisor or self._is_needed()):
@@ -241,7 +249,11 @@ class _Init:
                 warnings = self._warnings() if job.ticket == 0 else []
                 client.send({"kind": "prepared", "warnings": warnings}, masters)
             elif message["kind"] == "launch" and not job.pid:
-                job.start(message, descriptors, self._config.backend)
+                job.start(
+                    {**message, "limits": self._within_reach(message["limits"])},
+                    descriptors,
+                    self._config.backend,
+                )
                 client.send({"kind": "started"})
             elif message["kind"] == "signal":
                 job.send_signal(message["number"], to_group=message["to_group"])
@@ -261,6 +273,16 @@ class _Init:
             job.lose_client()
             if not job.pid and self._supervisor:
                 self._supervisor.send({"kind": "ended", "ticket": job.ticket, "status": None})
+
+    def _within_reach(self, wanted: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """The init has the service's limits, and a member must not get past their own."""
+        if not self._config.requester.member:
+            return wanted
+        own = self._config.requester.limits
+        return [
+            (min(soft, most, key=limit_size), min(hard, most, key=limit_size))
+            for (soft, hard), (_, most) in zip([*wanted, *own[len(wanted) :]], own, strict=False)
+        ]
 
     def _warnings(self) -> list[tuple[str, str]]:
         """No rule refuses these writes, so no receipt would explain them."""

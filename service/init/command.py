@@ -41,7 +41,7 @@ def _reopen_folders(numbers: list[int]) -> None:
                 os.close(number)
 
 
-def _set_limits(limits: list[tuple[int, int]]) -> None:
+def set_limits(limits: list[tuple[int, int]]) -> None:
     """A command that joins later cannot have more than the session has."""
     for number, wanted in enumerate(limits):
         ceiling = resource.getrlimit(number)[1]
@@ -110,7 +110,7 @@ def _take_on_callers_state(launch: Launch, descriptors: list[int], backend: Back
     backend.confine_command(list(filter(_is_open, descriptors)))
     for number in CATCHABLE:
         signal.signal(number, signal.SIG_IGN if number in launch["ignored_signals"] else signal.SIG_DFL)
-    _set_limits(launch["limits"])
+    set_limits(launch["limits"])
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 

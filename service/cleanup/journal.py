@@ -44,7 +44,8 @@ def _folded_denials(path: str) -> Counter[tuple[str, str, str, bool]]:
 def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
     """The end comes first: if the daemon stalls, the seal has the best chance."""
     log = state.log(summary.session)
-    end, seal = ending_of(log)
+    end, last = ending_of(log)
+    seal = last["hash"] if last else None
     lost = end["lost_events"] if end else None
     common = {
         "session": summary.session,
@@ -64,6 +65,7 @@ def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
         "lost_events": lost,
         "complete": lost == 0,
         "seal": seal,
+        "signature": last.get("signature") if last else None,
         "denials_unlisted": max(0, len(denials) - MAX_DENIALS),
         "command": command_line(summary.command),
     }

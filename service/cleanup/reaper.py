@@ -4,20 +4,22 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.enforce.host import BACKENDS, pins_of
 from fumehood.probes.pins import unload_unused
+from fumehood.service.cleanup.journal import announce_end
+from fumehood.service.cleanup.salvage import salvage
 from fumehood.service.record_files import RecordFiles, clearing_lock
 from fumehood.service.scratch import remove_unlisted_scratch
 from fumehood.service.teardown import cgroup_in, take_down
-from fumehood.session.cleanup.journal import announce_end
-from fumehood.session.cleanup.salvage import salvage
 from fumehood.state.folder import StateFolder
 
 DEFAULT_AGE_SECONDS = 600.0
 _DRAFT_SECONDS = 60
+_REAPED_PER_RUN = 4
 
 
 class Verdict(NamedTuple):
@@ -86,6 +88,24 @@ def reap(
                 yield _consider(state, session, older_than, dry_run)
             except (OSError, FumehoodError) as error:
                 yield Verdict(session, "failed", explain(error).cause)
+
+
+def clear_aside(aside: StateFolder) -> None:
+    """Removes a state folder that held only trials. What cannot be taken down yet keeps its manifest."""
+    import shutil
+
+    list(reap(aside, older_than=0))
+    if not aside.uncleared():
+        shutil.rmtree(aside.path, ignore_errors=True)
+
+
+def reap_a_few(state: StateFolder, own: str) -> None:
+    """Each session does so as it ends. No fault here may cost it anything."""
+    with suppress(Exception):
+        dead = [each for each in state.uncleared() if each != own and not state.is_supervised(each)]
+        # Each run begins at its own id, so that a few which always fail do not shield the rest.
+        verdicts = reap(state, among=sorted(dead, key=lambda each: each < own))
+        list(islice((each for each in verdicts if each.outcome != "spared"), _REAPED_PER_RUN))
 
 
 def remove_stillborn_locks(state: StateFolder) -> None:

@@ -1,25 +1,27 @@
 """Trial sessions, which check enforcement where no supervisor does: on an idle host, or after one died."""
 
 import os
-import shutil
 import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.linux.identity import Identity, named_user
 from fumehood.policy.model import RuleSource
-from fumehood.policy.sources.gather import HOST_POLICY
+from fumehood.policy.sources.gather import host_sources
 from fumehood.protocol.control import Patience, await_message
+from fumehood.service.cleanup.reaper import clear_aside
 from fumehood.service.record_files import check_state_folder, clearing_lock, naming_lock
 from fumehood.service.teardown import is_enforced
-from fumehood.session.cleanup.reaper import reap
 from fumehood.session.client.caller import Caller
-from fumehood.session.client.request import RunRequest, gather_rules
+from fumehood.session.client.connection import SessionConnection
+from fumehood.session.client.launch import launch
+from fumehood.session.client.request import RunRequest
+from fumehood.session.client.root_link import RootLink
 from fumehood.session.client.runner import CommandRunner
-from fumehood.session.supervisor.launch import launch
 from fumehood.state.folder import StateFolder
 
 _COMMAND = ("/bin/sh", "-c", ":")
@@ -32,26 +34,24 @@ _LOCK_NAME = ":canary"  # no session can be called so
 def _owner(caller: Caller) -> Identity:
     """Sessions are seldom root's, and root's need more of the kernel."""
     with suppress(FumehoodError):
-        return named_user("nobody")
+        return named_user("nobody") if os.geteuid() == 0 else caller.user
     return caller.user
 
 
-def _clear(aside: StateFolder) -> None:
-    """Also after a canary that was killed. What cannot be taken down yet keeps its manifest."""
-    list(reap(aside, older_than=0))
-    if not aside.uncleared():
-        shutil.rmtree(aside.path, ignore_errors=True)
+def _launch(request: RunRequest, caller: Caller) -> tuple[RootLink, SessionConnection]:
+    link = RootLink.open(caller, request.owner, StateFolder(request.state_folder), request.purpose)
+    return link, launch(request, caller, link).connection
 
 
-def run_trial(request: RunRequest, caller: Caller) -> tuple[str, int]:
-    """The session's id and its command's status, once all of it is gone."""
-    connection, supervisor, _ = launch(request, caller)
+def run_trial(request: RunRequest, caller: Caller) -> tuple[BinaryIO, int]:
+    """The session's log and its command's status, once all else of it is gone."""
+    link, connection = _launch(request, caller)
     runner = CommandRunner(connection, caller, request.command)
     outcome = runner.wait()
     if not (outcome.is_recorded and runner.await_supervisors_end()):
         raise connection.watch().error()
-    os.waitpid(supervisor or -1, 0)
-    return connection.session, outcome.status
+    link.close()
+    return open(connection.log, "rb"), outcome.status
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def _trial(aside: StateFolder, caller: Caller, backend: str) -> Iterator[tuple[R
         owner = _owner(caller)
         os.chown(root, owner.uid, owner.gid)
         rules = RuleSource(roots=(root,), timeout=_TIMEOUT_SECONDS)
-        request = RunRequest(_COMMAND, owner, aside.path, rules, backend=backend, is_trial=True)
+        request = RunRequest(_COMMAND, owner, aside.path, rules, backend=backend, purpose="trial")
         yield request, caller._replace(descriptors=dict.fromkeys(range(3), null.fileno()))
 
 
@@ -72,12 +72,12 @@ def folder_aside(state: StateFolder) -> Iterator[StateFolder]:
         try:
             yield aside
         finally:
-            _clear(aside)
+            clear_aside(aside)
 
 
 def try_host_policy(aside: StateFolder, caller: Caller, backend: str | None) -> None:
     """Starts a session under it, and runs no command: it may forbid any. With no back end, only reads it."""
-    *of_host, _ = gather_rules(caller, RuleSource(), ()).rule_sources
+    of_host = host_sources()
     if not (of_host and backend):
         return
     # Each user brings a key of their own.
@@ -85,16 +85,17 @@ def try_host_policy(aside: StateFolder, caller: Caller, backend: str | None) -> 
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         with _trial(aside, caller._replace(environment=caller.environment | keys), backend) as trial:
-            connection, supervisor, _ = launch(*trial)
+            link, connection = _launch(*trial)
             connection.init.close()
             os.close(connection.log)
             with connection.supervisor.socket:
                 await_message(connection.supervisor, partial(connection.watch().check, _PATIENCE))
-            os.waitpid(supervisor or -1, 0)
+            link.close()
     except (FumehoodError, OSError) as failure:
         error = explain(failure)
-        cause = f"no session can start under the host's policy {HOST_POLICY}: {error.cause}"
-        raise FumehoodError(cause.replace(f"{HOST_POLICY}: " * 2, f"{HOST_POLICY}: "), error.fix) from None
+        files = ", ".join(each.source for each in of_host if each.file)
+        cause = f"no session can start under the host's policy {files}: {error.cause}"
+        raise FumehoodError(cause.replace(f"{files}: " * 2, f"{files}: "), error.fix) from None
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -104,7 +105,8 @@ def run_canary_session(state: StateFolder, caller: Caller, backend: str) -> None
     check_state_folder(state)
     caller = caller._replace(environment={"PATH": os.defpath})
     with folder_aside(state) as aside, _trial(aside, caller, backend) as (request, caller):
-        _, status = run_trial(request._replace(has_host_policy=False), caller)
+        log, status = run_trial(request._replace(purpose="kernel-trial"), caller)
+        log.close()
     # Being told to stop says nothing about the host.
     if status - 128 in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         raise KeyboardInterrupt

@@ -1,0 +1,136 @@
+"""Holds a user's policy to a locked host's: its denies, lists, limits and scrub, and its engines."""
+
+import posixpath
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
+from fumehood.base.paths import is_within
+from fumehood.policy import kinds
+from fumehood.policy.credentials import parse_upstream
+from fumehood.policy.hosts import HostRules, parse_host
+from fumehood.policy.model import PRESET, Policy
+from fumehood.policy.table import POLICY_ROWS
+
+DENIES = ("deny_write", "deny_read", "deny_sockets", "deny_exec", "deny_commands", "ask_commands")
+# Wherever a socket of such a name lies, an engine is likely behind it.
+ENGINE_NAMES = ("docker.sock", "podman.sock", "containerd.sock", "buildkitd.sock", "crio.sock")
+
+
+def bind(policy: Policy, host: Policy, files: tuple[str, ...]) -> tuple[Policy, list[Gap]]:
+    """`host` is what the host's `files` give by themselves. Binding twice changes nothing more.
+
+    Raises FumehoodError for what the user asked for. What only a preset adds is left out, with a gap.
+    """
+    binding = _Binding(policy, host, files)
+    binding.add_what_the_host_states()
+    binding.hold_lists()
+    binding.close_engines()
+    return binding.policy._replace(locked_by=host.locked_by), binding.gaps
+
+
+class _Binding:
+    def __init__(self, policy: Policy, host: Policy, files: tuple[str, ...]) -> None:
+        self.policy, self._host, self._files = policy, host, files
+        self.gaps: list[Gap] = []
+
+    def _refusal(self, what: str, why: str) -> FumehoodError:
+        return FumehoodError(
+            f"{what} is refused: the host's policy is locked by {self._host.locked_by}, and {why}",
+            "Go without it, or ask this host's administrator.",
+        )
+
+    def add_what_the_host_states(self) -> None:
+        policy, host = self.policy, self._host
+        if policy.audit:
+            raise self._refusal("--audit", "an audit would lift its rules")
+        stated: dict[str, object] = {}
+        for field, row in POLICY_ROWS.items():
+            is_binding = field in DENIES or isinstance(row.kind, kinds.Limit | kinds.Switch)
+            if is_binding and field != "allow_buildkit" and getattr(host, field) != row.kind.default:
+                values = (getattr(each, field) for each in (policy, host))
+                stated[field] = row.kind.combine([each for each in values if each != row.kind.default])
+        own = {each.variable: each for each in host.credentials}
+        for credential in policy.credentials:
+            if own.get(credential.variable, credential) != credential:
+                raise self._refusal(f"the credential {credential}", "it has its own for that variable")
+        stated["credentials"] = kinds.CREDENTIALS.combine([policy.credentials, host.credentials])
+        self.policy = policy._replace(**stated, sources={**host.sources, **policy.sources})
+        opened = {*policy.roots, *policy.allow_write, *policy.allow_sockets}
+        if host.private_tmp and "/tmp" in opened - {*host.allow_write, *host.allow_sockets}:
+            raise self._refusal("allowing /tmp", "it makes /tmp private")
+
+    def _hold(self, field: str, is_listed: Callable[[str], bool], why: str) -> None:
+        kept, word = [], POLICY_ROWS[field].word
+        for entry in getattr(self.policy, field):
+            source = self.policy.source_of(field, entry)
+            if is_listed(entry):
+                kept.append(entry)
+            elif source.startswith(PRESET) or source in self._files:
+                text = f"{word} {entry} is left out: the host's policy is locked by {self._host.locked_by}"
+                self.gaps.append(Gap("locked-out", text))
+            else:
+                raise self._refusal(f"{word} {entry}", why)
+        self.policy = self.policy._replace(**{field: tuple(kept)})
+
+    def hold_lists(self) -> None:
+        host = self._host
+        if host.only_exec:
+            self._hold("only_exec", self._is_listed_program, "it does not list that program")
+            # An empty list would allow all.
+            programs = dict.fromkeys((*self.policy.only_exec, *host.only_exec))
+            self.policy = self.policy._replace(only_exec=tuple(programs))
+        if host.scrub_env:
+            self._hold("keep_env", self._is_kept_variable, "it scrubs that variable")
+        if host.limits_network:
+            self._hold("only_hosts", self._is_listed_host, "it does not list that host")
+            hosts = dict.fromkeys((*self.policy.only_hosts, *host.only_hosts))
+            self.policy = self.policy._replace(only_hosts=tuple(hosts))
+            for credential in set(self.policy.credentials).difference(host.credentials):
+                _, name, port, _ = parse_upstream(credential.upstream)
+                if not HostRules(host).rule_for(name, port):
+                    raise self._refusal(f"the credential {credential}", "it does not list that host")
+
+    def _is_listed_program(self, path: str) -> bool:
+        return any(is_within(path, each) for each in self._host.only_exec)
+
+    def _is_kept_variable(self, name: str) -> bool:
+        # One pattern can fit another's text and still match fewer names, as A? does A*.
+        is_plain = not any(mark in name for mark in "*?[")
+        return any(name == each or (is_plain and fnmatchcase(name, each)) for each in self._host.keep_env)
+
+    def _is_listed_host(self, spelling: str) -> bool:
+        name, port = parse_host(spelling)
+        # No rule names the port 0, so only one for every port admits it.
+        return HostRules(self._host).rule_for(name, port or 0) is not None
+
+    def _is_closed_engine(self, path: str) -> bool:
+        is_engine = posixpath.basename(path) in ENGINE_NAMES or path in self._engines()
+        return is_engine and not any(is_within(path, each) for each in self._host.allow_sockets)
+
+    def _engines(self) -> tuple[str, ...]:
+        return (*self.policy.engine_sockets, *self._host.engine_sockets)
+
+    def close_engines(self) -> None:
+        host, why = self._host, "it does not allow that engine"
+        self._hold("allow_sockets", lambda path: not self._is_closed_engine(path), why)
+        policy, allowed = self.policy, self.policy.allow_sockets
+        gateway = policy.docker_socket
+        if gateway not in (None, host.docker_socket) and (
+            gateway not in host.allow_sockets or gateway in host.deny_sockets
+        ):
+            raise self._refusal(f"docker {gateway}", why)
+        if policy.allow_buildkit and not host.allow_buildkit:
+            raise self._refusal("allow_buildkit", "it does not allow that")
+        # A folder may be allowed, but not the engines in it.
+        inside = [
+            path
+            for path in self._engines()
+            if self._is_closed_engine(path) and any(is_within(path, folder) for folder in allowed)
+        ]
+        sources = {f"deny-socket {path}": str(host.locked_by) for path in inside}
+        self.policy = policy._replace(
+            deny_sockets=tuple(dict.fromkeys((*policy.deny_sockets, *inside))),
+            sources={**sources, **policy.sources},
+        )

@@ -1,0 +1,223 @@
+"""All that root can be asked, and its answers. Import it under TYPE_CHECKING, as messages.py."""
+
+from collections.abc import Mapping
+from typing import Literal, NotRequired, TypedDict
+
+from fumehood.protocol.plan import Purpose
+
+Fields = Mapping[str, object]  # a named tuple, a policy or a plan, as JSON
+
+# A client and root. Through the service, `Hello` comes first. Each later request repeats the ticket.
+
+
+class Hello(TypedDict):
+    kind: Literal["hello"]
+    version: str
+    state_folder: str
+    purpose: Purpose
+    profile: str  # under which a failed start is counted
+
+
+class Welcome(TypedDict):
+    kind: Literal["welcome"]
+    ticket: str  # also the id of the session, if one is started
+    account: str
+    scratch: NotRequired[str]
+    host_policy: NotRequired[list[Fields]]  # each a RuleSource
+    supervisor_pid: NotRequired[int]
+
+
+class Declined(TypedDict):
+    """The service will not serve this caller, or this state folder. sudo may."""
+
+    kind: Literal["declined"]
+    cause: str
+    fix: str
+
+
+class StartSession(TypedDict):
+    """Comes with the descriptors that the command will be handed. The supervisor answers with `Admitted`."""
+
+    kind: Literal["start"]
+    plan: Fields
+
+
+class GiveUp(TypedDict):
+    """No plan could be made, which counts as a failed start."""
+
+    kind: Literal["give-up"]
+
+
+class NoteStore(TypedDict):
+    """Makes the user's snapshot store if need be, and counts bytes in it for the metrics."""
+
+    kind: Literal["store"]
+    uid: int
+    size: int
+    is_total: bool  # else they were just added
+
+
+class EndSession(TypedDict):
+    """ "clear" ends an abandoned session. "remove" ends any, and deletes its record."""
+
+    kind: Literal["clear", "remove"]
+    session: str
+
+
+class Reap(TypedDict):
+    kind: Literal["reap"]
+    older_than: float
+    profile: str | None
+
+
+class CheckHost(TypedDict):
+    kind: Literal["check"]
+
+
+class Check(TypedDict):
+    name: str
+    ok: bool
+    cause: str | None
+    fix: str | None
+
+
+class Done(TypedDict):
+    kind: Literal["done"]
+    verdicts: NotRequired[list[tuple[str | None, str, str]]]  # of "reap"
+    checks: NotRequired[dict[str, list[Check]]]  # of "check": "host", "state-folder" and each back end
+
+
+class NameTaken(TypedDict):
+    kind: Literal["name-taken"]
+    is_own: bool
+
+
+Request = StartSession | GiveUp | NoteStore | EndSession | Reap | CheckHost
+ToHandler = Hello | Request
+FromHandler = Welcome | Declined | Done | NameTaken
+
+# The monitor and the supervisor, while the session is built.
+
+
+class Assigned(TypedDict):
+    """Comes with the signing key, if there is one."""
+
+    kind: Literal["terms"]
+    terms: Fields
+
+
+class HostPolicy(TypedDict):
+    kind: Literal["host-policy"]
+    sources: list[Fields]
+
+
+class Planned(TypedDict):
+    """To the supervisor. For a member it sends the plan back, held to the host's policy."""
+
+    kind: Literal["plan"]
+    plan: Fields
+
+
+class Enforced(TypedDict):
+    """What the back end has made of the rules."""
+
+    gaps: list[tuple[str, str]]
+    held: Fields
+    masks: dict[str, str]
+    rename_guards: dict[str, list[object]]  # each a Rule
+
+
+class Built(TypedDict):
+    kind: Literal["built"]
+    backend: str
+    enforced: Enforced
+    cgroup: str
+    cgroup_id: int
+    init_pid: int
+    mountinfo: str  # the session's own
+    ports: tuple[int | None, list[int]]  # of the proxy, and of each credential's gateway
+    descriptors: list[str]  # the names of those that come with it; the rest are the probes'
+
+
+class StartFailed(TypedDict):
+    kind: Literal["start-failed"]
+    cause: str
+    fix: str
+    canary: tuple[float, bool] | None
+
+
+# What a supervisor may ask of its monitor. None of it reaches beyond its own session.
+
+
+class Publish(TypedDict):
+    """Stores the summary and the counters. It is repeated, with the same number, until they are stored."""
+
+    kind: Literal["publish"]
+    number: int
+    summary: Fields
+    metrics: Fields
+
+
+class SignalWork(TypedDict):
+    """To all of the session's processes but the init."""
+
+    kind: Literal["signal"]
+    numbers: list[int]
+
+
+class LookAtProcess(TypedDict):
+    """A file in /proc/PID, as text or as a descriptor."""
+
+    kind: Literal["read", "open"]
+    pid: int
+    name: str
+
+
+class PlainVerb(TypedDict):
+    """ "processes" lists the session's. "kill" ends them all, and the init."""
+
+    kind: Literal["processes", "kill"]
+
+
+class Widen(TypedDict):
+    """With "try-grant" nothing changes."""
+
+    kind: Literal["try-grant", "grant"]
+    policy: Fields
+    matches: dict[str, str]
+    unsearched: list[str]
+    granted: list[tuple[str, str]]
+
+
+class Notify(TypedDict):
+    kind: Literal["notify"]
+    facts: Mapping[str, str]
+
+
+class Close(TypedDict):
+    """The supervisor's last word. Comes with its clients, who hear `finished` once all is taken down."""
+
+    kind: Literal["close"]
+    summary: Fields
+    metrics: Fields
+    store_bytes: int
+    finished: Fields
+    has_first_client: bool  # that one comes first, and has heard it already
+
+
+class Result(TypedDict):
+    kind: Literal["result"]
+    value: object
+    errno: NotRequired[int]
+
+
+class NewGaps(TypedDict):
+    """Comes unasked."""
+
+    kind: Literal["gaps"]
+    gaps: list[tuple[str, str]]
+
+
+MonitorVerb = Publish | SignalWork | LookAtProcess | PlainVerb | Widen | Notify
+ToMonitor = HostPolicy | Planned | StartFailed | MonitorVerb | Close
+FromMonitor = Assigned | Planned | Built | Result | NewGaps

@@ -1,0 +1,15 @@
+"""What root's code imports only when a session needs it."""
+
+# The service imports these at its start: each session is spared the time, and an upgrade may remove them.
+LATE_MODULES = (
+    "fumehood.enforce.bpf_lsm",
+    "fumehood.enforce.namespace.backend",
+    "fumehood.enforce.tables.glob_automaton",
+    "fumehood.linux.memory",
+    "fumehood.policy.hosts",
+    "fumehood.observer.metrics.counters",
+    "fumehood.service.monitor",
+    "fumehood.service.upkeep",
+    "shutil",
+    "subprocess",
+)

@@ -1,0 +1,62 @@
+"""A supervisor's first steps, while the client still makes its plan. It is the service account by now."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fumehood.base.errors import FumehoodError, explain
+from fumehood.linux import libc
+from fumehood.linux.identity import Identity, take_file_rights
+from fumehood.policy.sources.gather import host_sources
+from fumehood.protocol.plan import SessionPlan, Terms
+
+if TYPE_CHECKING:
+    from fumehood.session.monitor_link import MonitorChannel
+
+
+def _warm_up() -> None:
+    for name in ("session.supervisor.loop", "observer.log.signatures"):
+        importlib.import_module(f"fumehood.{name}")
+    # For what that imports. The files are read again when a session comes.
+    with suppress(FumehoodError):
+        host_sources()
+
+
+def prepare(monitor: MonitorChannel, monitor_pid: int, is_spare: bool) -> Callable[[], object]:
+    if is_spare:
+        _warm_up()
+    assigned, keys = monitor.receive_with_descriptors()
+    if assigned["kind"] != "terms":
+        return bool
+    terms = Terms(**assigned["terms"])  # type: ignore[arg-type]
+    terms = terms._replace(owner=Identity(*terms.owner))
+    take_file_rights(terms.owner)
+    # Only now, since a change of user resets it.
+    libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != monitor_pid:
+        return bool
+    try:
+        of_host = [] if terms.purpose == "kernel-trial" else host_sources()
+        monitor.send({"kind": "host-policy", "sources": [each.to_json() for each in of_host]})
+        from fumehood.session.supervisor import loop, start
+
+        signer = None
+        for key in keys:
+            from fumehood.observer.log.signatures import Signer
+
+            with open(key, "rb") as file:
+                signer = Signer(file.read())
+        if (message := monitor.receive())["kind"] != "plan":
+            return bool
+        plan = SessionPlan.from_json(message["plan"])
+        start.import_what_it_needs(plan, of_host)
+    except Exception as error:
+        monitor.send_error(explain(error))
+        return bool
+    return partial(loop.supervise, start.SessionStart(monitor, terms, plan, of_host, signer))
