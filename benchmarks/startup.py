@@ -9,8 +9,11 @@ from benchmarks.arena import admit, arena
 from benchmarks.ratios import ratio_text
 from benchmarks.record_check import take_record
 from benchmarks.rounds import SECONDS, Result, interleaved
+from benchmarks.service import as_member
 from benchmarks.tools import CODEX, FUMEHOOD, FUMEHOOD_AS_USER, SANDBOX_RUNTIME, Tool
 from benchmarks.workbench import ORDINARY_USER, Workbench
+
+_MEMBER = "fumehood-member"  # through the service
 
 
 def _rival(bench: Workbench, tool: Tool) -> float:
@@ -24,22 +27,27 @@ def _session(bench: Workbench, *flags: str) -> float:
 
 
 def measure(bench: Workbench, tools: Sequence[Tool], rounds: int, place: str) -> Result:
-    with arena(bench, place) as bench:
+    with arena(bench, place) as bench, as_member(bench) as member:
         admitted, left_out = admit(bench, tools)
         trials = {tool.name: partial(_rival, bench, tool) for tool in admitted}
         if FUMEHOOD in admitted:
             trials[FUMEHOOD.name] = partial(_session, bench)
         if FUMEHOOD_AS_USER in admitted:
             trials[FUMEHOOD_AS_USER.name] = partial(_session, bench, "--user", ORDINARY_USER)
+        if FUMEHOOD in admitted:
+            trials[_MEMBER] = partial(_session, member)
         trials["Python alone"] = partial(bench.time, [sys.executable, "-c", ""])
         samples = interleaved(trials, rounds)
     targets = {}
     if SANDBOX_RUNTIME in admitted:
         targets[FUMEHOOD.name] = statistics.median(samples[SANDBOX_RUNTIME.name]) / 2
+    if CODEX in admitted and FUMEHOOD in admitted:
+        targets[_MEMBER] = statistics.median(samples[CODEX.name])
     ratios = [
-        f"{f'fumehood over {rival.name}':30}{ratio_text(samples[FUMEHOOD.name], samples[rival.name])}"
+        f"{f'{ours} over {rival.name}':38}{ratio_text(samples[ours], samples[rival.name])}"
+        for ours in (FUMEHOOD.name, _MEMBER)
         for rival in (SANDBOX_RUNTIME, CODEX)
         if rival in admitted and FUMEHOOD in admitted
     ]
-    title = f"startup: `true`, in a workspace on {place}; the target is half of sandbox-runtime's median"
+    title = f"startup: `true`, in a workspace on {place}; the targets are half of sandbox-runtime, and Codex"
     return Result(title, SECONDS, samples, targets, [*ratios, *left_out])

@@ -43,6 +43,7 @@ class Workbench:
     folder: Path  # on disk, as records usually are
     workspace: Path  # on tmpfs, so that no disk sets the pace
     environment: Mapping[str, str] | None = None  # None: this process's
+    user: pwd.struct_passwd | None = None  # who makes each `call`; None: root
 
     @property
     def state(self) -> Path:
@@ -61,6 +62,8 @@ class Workbench:
             command,
             cwd=self.workspace,
             env=self.environment,
+            user=self.user.pw_uid if self.user else None,
+            group=self.user.pw_gid if self.user else None,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

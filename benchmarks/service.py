@@ -1,0 +1,25 @@
+"""A service of the bench's own, and commands as its member."""
+
+import pwd
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from benchmarks.workbench import ORDINARY_USER, BenchmarkError, Workbench
+
+
+@contextmanager
+def as_member(bench: Workbench) -> Iterator[Workbench]:
+    """With a state folder of its own, since the service's key would sign root's sessions too."""
+    user, folder = pwd.getpwnam(ORDINARY_USER), bench.folder_named("service")
+    environment = {**(bench.environment or {}), "FUMEHOOD_SOCKET": str(folder / "socket")}
+    bench = replace(bench, folder=folder, environment=environment)
+    line = bench.fumehood("serve", "--socket", folder / "socket", "--group", str(user.pw_gid))
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as service:
+        try:
+            if "serving" not in (greeting := service.stderr.readline() if service.stderr else ""):
+                raise BenchmarkError(f"the service did not start: {greeting}")
+            yield replace(bench, user=user)
+        finally:
+            service.terminate()
