@@ -4,7 +4,7 @@ SESSION_PACKAGES := libbpf1 python3-venv rsync
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
 BENCH_PACKAGES := gcc git libc6-dev $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
-	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client procps prometheus \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client openssl procps prometheus \
 	socat sqlite3 sudo systemd tmux util-linux \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
@@ -30,17 +30,18 @@ PYTHON := "$(FUMEHOOD_DEV_DIR)/venv/bin/python"
 IN_COPY := cd "$(FUMEHOOD_DEV_DIR)/copy-of-checkout" &&
 RUN_TESTS := $(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.run_all
 
-.PHONY: help demo check test lint test-host test-guest test-long bench clean venv tools test-packages
+.PHONY: help deb demo check test lint test-host test-guest test-long bench clean venv tools test-packages
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo [BACKEND=bpf-lsm]      one forbidden write in four forms, ending on a receipt'
+	@echo 'make deb                         builds the package for this Debian or Ubuntu, in dist/'
 	@echo 'make check [ARGS=...]            the linters, the unit tests and a cut through every area, on this host'
 	@echo 'make test                        the linters, then the tests on this host and in three guests'
 	@echo 'make lint                        ruff, mypy and import-linter'
 	@echo 'make test-host [ARGS=...]        the tests on this host; ARGS go to pytest'
 	@echo 'make test-guest GUEST=6.1 [ARGS] the tests in one guest: 6.1, 6.12-systemd or 6.12-no-bpf'
-	@echo 'make test-long                   the long tests, on this host and in 6.1'
+	@echo 'make test-long                   the long tests, on this host and in two guests'
 	@echo 'make test-vagrant                builds the VM for reviewers, boots it under emulation and tries it'
 	@echo 'make vagrant-sample              records the sample incident anew'
 	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
@@ -54,6 +55,10 @@ demo: venv
 	else \
 		$(PYTHON) -m demo --backend "$(BACKEND)" $(ARGS); \
 	fi
+
+deb:
+	@$(APT_INSTALL) python3-venv rsync
+	@sh scripts/build-deb.sh dist
 
 check: test-packages
 	@$(RUN_TESTS) lint quick -- $(ARGS)
@@ -73,7 +78,8 @@ test-guest: test-packages
 test-long: test-packages
 	@$(APT_INSTALL) bpfcc-tools
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.guests.docker
-	@$(RUN_TESTS) 6.1 host -- --long $(ARGS)
+	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb"
+	@$(RUN_TESTS) 6.1 host 6.12-systemd -- --long $(ARGS)
 
 bench: tools
 	@$(APT_INSTALL) $(BENCH_PACKAGES) $(GUEST_PACKAGES) $(RIVAL_PACKAGES)
@@ -84,7 +90,7 @@ bench: tools
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
 	find . -name __pycache__ -prune -exec rm -rf {} +
-	$(AS_ROOT) rm -rf $(foreach part,venv agents rivals releases copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+	$(AS_ROOT) rm -rf $(foreach part,venv agents deb rivals releases copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
 
 venv:
 	@$(APT_INSTALL) $(SESSION_PACKAGES)
