@@ -13,6 +13,14 @@ def read_text(path: str) -> str:
         return os.fsdecode(file.read())
 
 
+def real_path(path: str) -> str | None:
+    """For paths that a session controls. None if a link is unreadable or just gone, or the chain too long."""
+    try:
+        return os.path.realpath(path)
+    except (OSError, RecursionError):
+        return None
+
+
 def write_text(path: str, text: str) -> None:
     """For the kernel's control files, which exist already and take one write."""
     descriptor = os.open(path, os.O_WRONLY)

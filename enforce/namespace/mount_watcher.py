@@ -3,6 +3,7 @@
 import os
 from functools import partial
 
+from fumehood.base.files import real_path
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
@@ -42,7 +43,7 @@ class MountWatcher:
             )
             for layer in self._layers
             if (arrived is None or not arrived.isdisjoint(lineage(layer.path)))
-            and os.path.realpath(layer.path) != layer.path
+            and real_path(layer.path) != layer.path
             and layer.barrier == "none"
             and not _only_grants(layer, self._plan)
         ]
@@ -103,7 +104,7 @@ def _is_reached(path: str) -> bool:
 
 
 def _is_there(path: str) -> bool:
-    return os.path.exists(path) and os.path.realpath(path) == path
+    return os.path.exists(path) and real_path(path) == path
 
 
 def _only_grants(layer: Layer, plan: MountPlan) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from fumehood.base.files import real_path
 from fumehood.observer.live.core_dumps import core_pattern
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.model import Policy
@@ -42,7 +43,7 @@ def _candidates(policy: Policy) -> Iterator[str]:
 def linked_later(policy: Policy) -> list[LinkedFile]:
     """Each target, with the name by which programs outside reach it."""
     return [
-        {"path": os.path.realpath(path), "link": path}
+        {"path": real_path(path) or path, "link": path}
         for path in dict.fromkeys(_candidates(policy))
         if os.path.islink(path) and runs_later(path)
     ]

@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 
-from fumehood.base.files import read_text
+from fumehood.base.files import read_text, real_path
 
 _RECENT_NS = 2 * 10**9
 
@@ -30,13 +30,13 @@ class CoreDumps:
             return None
         if "%" not in pattern:
             holder, name = os.path.split(os.path.join(folder, pattern))
-            return os.path.join(os.path.realpath(holder), name)
+            return os.path.join(real_path(holder) or holder, name)
         wildcard = "*".join(map(glob.escape, re.split("%.", pattern)))
         recent = set()
         for path in glob.iglob(os.path.join(glob.escape(folder), wildcard)):
             with suppress(OSError):
                 if abs((written := os.lstat(path).st_mtime_ns) - time_ns) < _RECENT_NS:
-                    recent.add((os.path.realpath(path), written))
+                    recent.add((real_path(path) or path, written))
         found = min(recent - self._told, key=lambda each: abs(each[1] - time_ns), default=None)
         self._told.update([found] if found else ())
         return found[0] if found else None

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from fumehood.base.files import real_path
 from fumehood.base.paths import ancestors, lineage, parent
 from fumehood.base.text import command_line
 from fumehood.observer.live.disk import HostDisk
@@ -212,4 +213,4 @@ def _interpreter(script: str) -> str:
     except OSError:
         return ""
     words = line[2:].split() if line.startswith(b"#!") else []
-    return os.path.realpath(os.fsdecode(words[0])) if words else ""
+    return (real_path(os.fsdecode(words[0])) or "") if words else ""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from fumehood.base.files import real_path
 from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
 from fumehood.base.times import timestamp
@@ -207,9 +208,10 @@ class Translator:
         if is_within(path, "/proc"):
             return None
         if flags & layout.FLAG_FOLLOW:
-            return os.path.realpath(path)
+            return real_path(path)
         path = path.rstrip("/")
-        return os.path.join(os.path.realpath(parent(path)), os.path.basename(path))
+        folder = real_path(parent(path))
+        return folder and os.path.join(folder, os.path.basename(path))
 
     def _file(self, record: RingEvent) -> None:
         flags = record.flags

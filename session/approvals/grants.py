@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import real_path
 from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.enforce.backend import GRANT_FAILED
@@ -34,7 +34,8 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
         path = spelling
     elif spelling.startswith("/") and "\0" not in spelling:
         check_links(spelling, rules)
-        path = os.path.realpath(spelling)
+        if not (path := real_path(spelling) or ""):
+            raise FumehoodError(f"a link in {spelling} cannot be followed", "Name where it leads.")
     else:
         raise FumehoodError(f"{spelling} is no absolute path", "Give one.")
     if rules.view.host_path(path) != path:

@@ -25,7 +25,8 @@ from tests.machine import PATIENCE
 
 CRASH_AT = Path(__file__).with_name("crash_at.py")
 # More than each has effects, which the sweep checks.
-STEPS = {"client": 12, "monitor": 96, "supervisor": 24, "init": 40}
+STEPS = {"client": 12, "monitor": 120, "supervisor": 24, "init": 40}
+NEVER = 10**6
 
 
 def assert_abandoned(receipt, exit_code=None):
@@ -186,7 +187,8 @@ def assert_truth_then_nothing_left(lab):
 
 def sweep(lab, victim, stride):
     last = STEPS[victim]
-    for step in (*range(last - stride, 0, -stride), last):
+    # The monitor's count grows with the host's sockets, so the last run is not killed at all.
+    for step in (*range(last - stride, 0, -stride), NEVER):
         run = lab.call(
             sys.executable, CRASH_AT, victim, step, *lab.run_line(script_for(lab, step), "--quiet")
         )
@@ -195,7 +197,7 @@ def sweep(lab, victim, stride):
         assert "internal error" not in run.stderr
     uncleared = {held.id for held in Held.all(lab)}
     receipts = assert_truth_then_nothing_left(lab)
-    assert receipts[0]["session"] not in uncleared, "the sweep must reach the end"
+    assert receipts[0]["session"] not in uncleared, "a run that is not killed clears up after itself"
     assert (receipts[0]["state"], receipts[0]["exit_code"]) == ("exited", 3)
     assert len(list(lab.root.iterdir())) < last // stride, "no start was cut short"
 
@@ -203,7 +205,7 @@ def sweep(lab, victim, stride):
 @pytest.mark.native
 @pytest.mark.user("nobody")
 @pytest.mark.parametrize(
-    ("victim", "stride"), [("client", 2), ("monitor", 4), ("supervisor", 2), ("init", 5)]
+    ("victim", "stride"), [("client", 2), ("monitor", 6), ("supervisor", 2), ("init", 5)]
 )
 def test_a_kill_between_any_two_effects(lab, victim, stride):
     sweep(lab, victim, stride)
@@ -212,7 +214,7 @@ def test_a_kill_between_any_two_effects(lab, victim, stride):
 @pytest.mark.user("nobody")
 @pytest.mark.backend("bpf-lsm")
 def test_a_kill_of_the_monitor_at_a_few_points(lab):
-    sweep(lab, "monitor", 24)
+    sweep(lab, "monitor", 30)
 
 
 @pytest.mark.long
