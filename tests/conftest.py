@@ -128,8 +128,10 @@ def _is_worth_a_guests_time(item):
     backend, user = setup = _setup_of(item)
     setups = [each[1:] for each in selection.IN_GUESTS if each[0] == machine.GUEST]
     has_one_user = any(user in each.args for each in item.iter_markers("user"))
-    if item.get_closest_marker("guest"):
-        return has_one_user or (setup in setups and (user != "member" or machine.GUEST != "6.1"))
+    if marker := item.get_closest_marker("guest"):
+        if has_one_user:
+            return bool(marker.args) or selection.MAIN_SETUP[0] == machine.GUEST
+        return setup in setups and user != "member"
     is_main = (machine.GUEST, backend) == selection.MAIN_SETUP[:2]
     is_for_user = has_one_user or user == selection.MAIN_SETUP[2]
     return is_main and is_for_user and not selection.has_test(selection.SLOW_IN_GUESTS, item)

@@ -24,7 +24,7 @@ from tests.lifecycle.watch import (
 from tests.machine import PATIENCE
 
 CRASH_AT = Path(__file__).with_name("crash_at.py")
-# More than each has effects, which the sweep checks.
+# About as many as each has effects.
 STEPS = {"client": 12, "monitor": 120, "supervisor": 24, "init": 40}
 NEVER = 10**6
 
