@@ -77,7 +77,8 @@ def mutated(data, valid):
         del holder[key]
     else:
         holder[key] = data.draw(values if change == "replace" else st.lists(values, min_size=1, max_size=2))
-    return copy
+    # As it travels: JSON joins two surrogates that make a pair.
+    return json.loads(json.dumps(copy))
 
 
 def check_plan(data):
