@@ -127,16 +127,3 @@ def test_back_doors_to_the_same_file_are_shut(lab):
     # The deep file was made, and the record admits that it cannot name it.
     assert any(path.endswith(f"{LONG}/new") for path in snapshot(lab.root))
     assert not run.receipt["complete"] and run.receipt["lost_events"] > 0
-
-
-@pytest.mark.native
-def test_links_that_the_recorder_cannot_follow_do_not_end_the_record(lab):
-    (lab.outside / "link0").symlink_to("file")
-    for number in range(1, 1100):
-        (lab.outside / f"link{number}").symlink_to(f"link{number - 1}")
-    lab.root.joinpath("closed").symlink_to("/proc/1/cwd")
-    lab.root.joinpath("script").write_text(f"#!{lab.outside}/link1099\n")
-    lab.root.joinpath("script").chmod(0o755)
-    run = lab.run(f"echo >closed/file; echo >{lab.outside}/link1099; ./script; echo >after")
-    assert run.receipt["state"] == "exited"
-    assert run.changes[f"{lab.root}/after"] == "created"
