@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 EXACT_SUFFIX = "_base64"
-_RAW_BYTE = re.compile("[\udc80-\udcff]")
+_RAW_BYTE = "[\udc80-\udcff]"
 
 
 def has_raw_bytes(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(isinstance(item, str) and has_raw_bytes(item) for item in value)
-    return isinstance(value, str) and not value.isascii() and _RAW_BYTE.search(value) is not None
+    return isinstance(value, str) and not value.isascii() and re.search(_RAW_BYTE, value) is not None
 
 
 def portable(value: Any) -> Any:
@@ -31,7 +31,7 @@ def portable(value: Any) -> Any:
         return copy
     if isinstance(value, list | tuple):
         return [portable(item) for item in value]
-    return _RAW_BYTE.sub("\ufffd", value) if has_raw_bytes(value) else value
+    return re.sub(_RAW_BYTE, "\ufffd", value) if has_raw_bytes(value) else value
 
 
 def json_text(value: Any, encode: Callable[[Any], str] = json.dumps) -> str:
@@ -69,7 +69,7 @@ def printable(text: str) -> str:
 def _spell(character: str) -> str:
     if character.isprintable():
         return character
-    if _RAW_BYTE.match(character):
+    if re.match(_RAW_BYTE, character):
         return f"\\x{ord(character) & 0xFF:02x}"
     return character.encode("unicode_escape").decode()
 

@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +15,7 @@ from benchmarks.tools import CODEX, FUMEHOOD, FUMEHOOD_AS_USER, SANDBOX_RUNTIME,
 from benchmarks.workbench import ORDINARY_USER, Workbench
 
 _MEMBER = "fumehood-member"  # through the service
+_SECONDS_FOR_A_SPARE = 0.1
 
 
 def _rival(bench: Workbench, tool: Tool) -> float:
@@ -26,6 +28,13 @@ def _session(bench: Workbench, *flags: str) -> float:
     return seconds
 
 
+def _members_session(bench: Workbench) -> float:
+    seconds = _session(bench)
+    # The service now gets its next spare ready, which must not slow the tool whose turn follows.
+    time.sleep(_SECONDS_FOR_A_SPARE)
+    return seconds
+
+
 def measure(bench: Workbench, tools: Sequence[Tool], rounds: int, place: str) -> Result:
     with arena(bench, place) as bench, as_member(bench) as member:
         admitted, left_out = admit(bench, tools)
@@ -35,7 +44,7 @@ def measure(bench: Workbench, tools: Sequence[Tool], rounds: int, place: str) ->
         if FUMEHOOD_AS_USER in admitted:
             trials[FUMEHOOD_AS_USER.name] = partial(_session, bench, "--user", ORDINARY_USER)
         if FUMEHOOD in admitted:
-            trials[_MEMBER] = partial(_session, member)
+            trials[_MEMBER] = partial(_members_session, member)
         trials["Python alone"] = partial(bench.time, [sys.executable, "-c", ""])
         samples = interleaved(trials, rounds)
     targets = {}

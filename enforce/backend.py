@@ -33,6 +33,12 @@ class SandboxContext(NamedTuple):
     descriptors: tuple[int, ...]  # what the caller hands in
     matches: Matches
     is_members: bool = False  # asked for through the service, by someone who is not root
+    id_map: int | None = None  # for socket barriers, if it was made ahead
+
+    @property
+    def for_the_init(self) -> list[int]:
+        """The descriptors that it needs until it has made its mounts."""
+        return [*self.descriptors, *filter(None, [self.id_map])]
 
     @property
     def member(self) -> Identity | None:

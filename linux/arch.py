@@ -40,6 +40,7 @@ CALLS = {
     "fsconfig": 431,
     "fsmount": 432,
     "clone3": 435,
+    "close_range": 436,
     "openat2": 437,
     "pidfd_getfd": 438,
     "mount_setattr": 442,

@@ -1,6 +1,5 @@
 """Users, and acting as one: for a moment, or for good."""
 
-import ctypes
 import errno
 import os
 import pwd
@@ -36,9 +35,9 @@ def file_rights_of(user: Identity | None) -> Iterator[None]:
         yield
         return
     groups = os.getgroups()
-    held = ctypes.create_string_buffer(_CAPABILITY_SETS.size)
+    held = bytearray(_CAPABILITY_SETS.size)
     libc.syscall("capget", _CAPABILITY_HEADER, held)
-    effective, *others = _CAPABILITY_SETS.unpack(held.raw)
+    effective, *others = _CAPABILITY_SETS.unpack(held)
     os.setgroups(user.groups)
     gid, uid = libc.syscall("setfsgid", user.gid), libc.syscall("setfsuid", user.uid)
     # A session of uid 0 has none of these either.

@@ -1,9 +1,9 @@
-"""System calls that Python does not wrap."""
+"""System calls that Python does not wrap. A member's client makes none, so ctypes is imported late."""
 
-import ctypes
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from fumehood.linux.arch import CALLS
 
@@ -24,24 +24,35 @@ PR_SET_NO_NEW_PRIVS = 38
 
 _RESOLVE_NO_SYMLINKS, _RESOLVE_IN_ROOT = 0x4, 0x10
 
-Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
+Argument = int | str | bytes | bytearray | None  # the kernel may write to a bytearray
 
-_syscall = ctypes.CDLL(None, use_errno=True).syscall
-_syscall.restype = ctypes.c_long
+
+@cache
+def _raw_syscall() -> Callable[[Iterable[Argument]], int]:
+    """As in the kernel, a failure is a negative errno."""
+    import ctypes
+
+    function = ctypes.CDLL(None, use_errno=True).syscall
+    function.restype = ctypes.c_long
+
+    def convert(argument: Argument) -> object:
+        if isinstance(argument, int):
+            return ctypes.c_long(argument)
+        if isinstance(argument, bytearray):
+            return ctypes.byref(ctypes.c_char.from_buffer(argument))
+        return os.fsencode(argument) if isinstance(argument, str) else argument
+
+    def call(arguments: Iterable[Argument]) -> int:
+        result: int = function(*map(convert, arguments))
+        return -ctypes.get_errno() if result == -1 else result
+
+    return call
 
 
 def syscall(name: str, *arguments: Argument, subject: str | None = None) -> int:
-    result: int = _syscall(ctypes.c_long(CALLS[name]), *map(_convert, arguments))
-    if result == -1:
-        number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number), f"{name} {subject}" if subject else name)
+    if (result := _raw_syscall()((CALLS[name], *arguments))) < 0:
+        raise OSError(-result, os.strerror(-result), f"{name} {subject}" if subject else name)
     return result
-
-
-def _convert(argument: Argument) -> object:
-    if isinstance(argument, int):
-        return ctypes.c_long(argument)
-    return os.fsencode(argument) if isinstance(argument, str) else argument
 
 
 def prctl(option: int, first: Argument = 0, second: Argument = 0) -> None:
@@ -73,9 +84,9 @@ def open_in_root(root: int, path: str) -> int:
 
 
 def filesystem_magic(path: str) -> int:
-    answer = ctypes.create_string_buffer(120)
+    answer = bytearray(120)
     syscall("statfs", path, answer, subject=path)
-    return int.from_bytes(answer.raw[:4], "little")
+    return int.from_bytes(answer[:4], "little")
 
 
 def close_all_but(keep: Iterable[int]) -> None:
@@ -85,5 +96,7 @@ def close_all_but(keep: Iterable[int]) -> None:
         os.dup2(null, stream)
     start = 3
     for descriptor in (*sorted(keep), 2**31 - 1):
-        os.closerange(start, descriptor)
-        start = descriptor + 1
+        # Some builds of Python have an os.closerange that tries each number in turn.
+        if start < descriptor:
+            syscall("close_range", start, descriptor - 1, 0)
+        start = max(start, descriptor + 1)

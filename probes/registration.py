@@ -7,6 +7,10 @@ from fumehood.probes import layout, libbpf
 from fumehood.probes.pins import Pins, locked
 
 
+def create_ring(size: int) -> int:
+    return libbpf.create_map(libbpf.MAP_RING, 0, 0, size)
+
+
 class ProbeRegistration:
     def __init__(
         self,
@@ -14,12 +18,12 @@ class ProbeRegistration:
         cgroup: str,
         init_pid: int,
         rule_table: bytes,
-        ring_size: int,
+        ring: int,
         *,
         audit: bool,
         limits_network: bool,
     ) -> None:
-        self._ring = libbpf.create_map(libbpf.MAP_RING, 0, 0, ring_size)
+        self._ring = ring
         self._key = struct.pack("Q", os.stat(cgroup).st_ino)
         self._pins = pins
         folder = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY)

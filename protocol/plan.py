@@ -1,13 +1,11 @@
 """A session's plan: all that a client decides and hands to root, and the parser that root reads it with."""
 
-from __future__ import annotations
-
 import math
 import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from fumehood.base.gaps import Gap
 from fumehood.linux.identity import Identity
@@ -15,9 +13,6 @@ from fumehood.observer.log import SMALLEST_CAP
 from fumehood.policy import kinds
 from fumehood.policy.model import Policy
 from fumehood.state.folder import StateFolder
-
-if TYPE_CHECKING:
-    from fumehood.observer.events import SnapshotFacts
 
 WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"  # a session's name, its profile, or a label's key
 BACKEND_CHOICES = ("auto", "bpf-lsm", "namespace")
@@ -51,7 +46,7 @@ class Terms(NamedTuple):
 class SnapshotPlan(NamedTuple):
     digests: dict[str, str]  # of each root's index
     closed: tuple[str, ...]
-    facts: SnapshotFacts
+    facts: Any  # for the log's header, where the supervisor checks them
 
 
 class SessionPlan(NamedTuple):
@@ -77,7 +72,7 @@ class SessionPlan(NamedTuple):
         return {**self._asdict(), "policy": self.policy.to_json()}
 
     @classmethod
-    def from_json(cls, stored: object) -> SessionPlan:
+    def from_json(cls, stored: object) -> "SessionPlan":
         """Raises ValueError, which names the field."""
         if not isinstance(stored, dict) or stored.keys() != _PARSERS.keys():
             raise ValueError("the plan lacks a field, or has an unknown one")
@@ -145,7 +140,6 @@ def _ring_size(value: object) -> int:
 
 
 def _snapshot(value: Any) -> SnapshotPlan:
-    """The supervisor checks the facts, as part of the log's header."""
     digests, closed, facts = value
     return SnapshotPlan(_pairs(digests, _path), _list(closed, _path), facts)
 

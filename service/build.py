@@ -19,7 +19,7 @@ from fumehood.observer.metrics.counter_files import Canary
 from fumehood.policy.model import Scratch
 from fumehood.policy.views import stand_ins
 from fumehood.probes.pins import Pins
-from fumehood.probes.registration import ProbeRegistration
+from fumehood.probes.registration import ProbeRegistration, create_ring
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.plan import SessionPlan, Terms
 from fumehood.service.callers import Requester
@@ -103,8 +103,8 @@ class SessionBuilder:
         self._init_pid: int | None = None
         self._handed: dict[str, int] = {}  # to the supervisor
 
-    def build(self, client: int) -> Parts:
-        """Ends by handing the session, and the client, to the supervisor."""
+    def build(self, client: int, ring: int | None) -> Parts:
+        """Ends by handing the session, and the client, to the supervisor. It makes a ring if given none."""
         terms, plan, sandbox, handed = self._terms, self._plan, self._sandbox, self._handed
         scratch, owner = Scratch(terms.scratch), sandbox.owner
         self._files.take_lock()
@@ -125,7 +125,7 @@ class SessionBuilder:
         self._init_pid = init_pid
         _detach(sandbox)
         cgroup, cgroup_id = self._create_cgroup(init_pid)
-        registration = self._register(pins, cgroup, init_pid)
+        registration = self._register(pins, cgroup, init_pid, ring)
         if plan.policy.has_gateways:
             if table := compile_addresses(plan.policy, [*ports[1], *filter(None, ports[:1])]):
                 registration.set_addresses(table)
@@ -207,7 +207,9 @@ class SessionBuilder:
         self._manifest = self._manifest._replace(cgroup_id=(cgroup_id := cgroup.create()))
         return cgroup, cgroup_id
 
-    def _register(self, pins: Pins, cgroup: SessionCgroup, init_pid: int) -> ProbeRegistration:
+    def _register(
+        self, pins: Pins, cgroup: SessionCgroup, init_pid: int, ring: int | None
+    ) -> ProbeRegistration:
         plan, policy = self._plan, self._plan.policy
         table = compile_rules(self._sandbox.rules, self._sandbox.mounts)
         self._write_manifest(self._manifest._replace(pinned_bytes=plan.ring_size + len(table)))
@@ -218,7 +220,7 @@ class SessionBuilder:
             cgroup.agent,
             init_pid,
             table,
-            plan.ring_size,
+            ring or create_ring(plan.ring_size),
             audit=policy.audit,
             limits_network=policy.limits_network,
         )

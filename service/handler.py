@@ -32,6 +32,7 @@ from fumehood.state.folder import StateFolder
 if TYPE_CHECKING:
     from fumehood.protocol.verbs import Fields, FromHandler, Request, StartSession, ToHandler, Welcome
     from fumehood.service.monitor import Monitor
+    from fumehood.service.spare import Spare
 
     ClientChannel = Channel[FromHandler, ToHandler]
 
@@ -40,20 +41,22 @@ _TRIAL_SECONDS = 60
 
 class Handler:
     def __init__(
-        self, client: ClientChannel, state: StateFolder, requester: Requester, caps: Caps, peer: Peer | None
+        self,
+        client: ClientChannel,
+        state: StateFolder,
+        requester: Requester,
+        caps: Caps,
+        peer: Peer | None = None,
+        spare: Spare | None = None,
     ) -> None:
         """`peer` is the far end of the service's socket. Root has none: it forks this process itself."""
-        self._client, self._state, self._requester, self._caps, self._peer = (
-            client,
-            state,
-            requester,
-            caps,
-            peer,
-        )
+        self._client, self._state, self._requester = client, state, requester
+        self._caps, self._peer, self._spare = caps, peer, spare
         self._ticket = os.urandom(6).hex()
 
-    def serve(self, purpose: Purpose, profile: str, supervisor: SupervisorProcess | None = None) -> None:
-        """Call it with the job signals blocked. It starts a supervisor if it needs one and is given none."""
+    def serve(self, purpose: Purpose, profile: str) -> None:
+        """Call it with the job signals blocked."""
+        supervisor = self._spare.supervisor if self._spare else None
         libc.prctl(libc.PR_SET_NAME, "fumehood-root")
         os.umask(0o022)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -228,6 +231,7 @@ class Handler:
             tuple(descriptors),
             matches,
             is_members,
+            self._spare.id_map if self._spare else None,
         )
 
     def _start(
@@ -237,8 +241,9 @@ class Handler:
 
         quota = Quota(terms.state, sandbox.owner.uid, self._caps) if self._peer else None
         builder, failure = SessionBuilder(terms, self._requester, plan, sandbox, supervisor, quota), None
+        ring = self._spare.take_ring(plan.ring_size) if self._spare else None
         try:
-            parts = builder.build(self._client.fileno())
+            parts = builder.build(self._client.fileno(), ring)
             # While the supervisor tries the canary.
             from fumehood.service.monitor import Monitor
 

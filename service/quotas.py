@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.files import read_json, replace_json
+from fumehood.base.files import read_json
 from fumehood.base.units import spell_size
 from fumehood.policy.model import Policy
 from fumehood.service.record_files import usage_lock
@@ -74,10 +74,16 @@ class Quota:
             used = self._stated()
             if used is None or (used := used + due) > room:
                 used = self._recount()
-            os.makedirs(os.path.dirname(self._ledger), 0o700, exist_ok=True)
-            replace_json(self._ledger, used + _CHARGE_STEP)
+            self._write_ledger(used + _CHARGE_STEP)
         self._charged += due + _CHARGE_STEP
         return used <= room
+
+    def _write_ledger(self, used: int) -> None:
+        """In place, since ext4 writes a file out that is renamed over another. A damaged one is recounted."""
+        os.makedirs(os.path.dirname(self._ledger), 0o700, exist_ok=True)
+        with open(os.open(self._ledger, os.O_WRONLY | os.O_CREAT, 0o644), "w") as ledger:
+            ledger.write(f"{used:<20}")
+            ledger.truncate()
 
     def _stated(self) -> int | None:
         with suppress(OSError, ValueError, TypeError):

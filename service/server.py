@@ -22,11 +22,11 @@ from fumehood.linux.forks import fork
 from fumehood.linux.signals import JOB_SIGNALS, SignalQueue, wait_for
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.peers import credentials_of
-from fumehood.service.callers import Peer, service_account
+from fumehood.service.callers import Peer
 from fumehood.service.handler import Handler
 from fumehood.service.quotas import Caps
 from fumehood.service.requests import MAX_HELLO, MAX_REQUEST, bad_request, parse_request
-from fumehood.service.supervisor_process import SupervisorProcess
+from fumehood.service.spare import Spare
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 _ACTIVATED = 3  # the descriptor under which systemd hands over a socket
 _HELLO_SECONDS, _RETRY_SECONDS = 60, 0.2
+# A new spare's imports would slow the start that used up the last one. So it waits this long, or for an end.
+_START_SECONDS = 0.15
 # Beyond one for each of a user's sessions.
 _SPARE_CONNECTIONS = 128
 _ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -86,18 +88,18 @@ def _await_client(server: socket.socket, settings: Settings) -> None:
         signal.signal(number, signal.SIG_DFL)
     libc.close_all_but([server.fileno()])
     os.setsid()
-    supervisor = SupervisorProcess(service_account(), is_spare=True)
+    spare = Spare()
     try:
         with server:
             descriptors = socket.recv_fds(server, 1, 1)[1]
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-            _handle(socket.socket(fileno=descriptor), settings, supervisor)
+            _handle(socket.socket(fileno=descriptor), settings, spare)
     finally:
-        supervisor.end()
+        spare.supervisor.end()
 
 
-def _handle(connection: socket.socket, settings: Settings, supervisor: SupervisorProcess) -> None:
+def _handle(connection: socket.socket, settings: Settings, spare: Spare) -> None:
     client: ClientChannel = Channel(connection)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
     try:
@@ -122,8 +124,8 @@ def _handle(connection: socket.socket, settings: Settings, supervisor: Superviso
     # A snapshot can take minutes.
     connection.settimeout(None)
     client.max_message = MAX_REQUEST
-    Handler(client, settings.state, peer.requester, settings.caps, peer).serve(
-        hello["purpose"], hello["profile"], supervisor
+    Handler(client, settings.state, peer.requester, settings.caps, peer, spare).serve(
+        hello["purpose"], hello["profile"]
     )
 
 
@@ -133,6 +135,7 @@ class Server:
         self._handlers: dict[int, int] = {}  # each one's uid, by its pid
         self._installation = _installation()
         self._spare: tuple[int, socket.socket] | None = None
+        self._spare_due = 0.0
 
     def _fork_handler(self) -> tuple[int, socket.socket]:
         """Its pid, and the socket on which it awaits its client."""
@@ -145,9 +148,10 @@ class Server:
         signals = SignalQueue([*_ENDING, signal.SIGCHLD])
         self._listener.setblocking(False)
         while True:
-            with suppress(OSError):
-                self._spare = self._spare or self._fork_handler()
-            ready = wait_for([self._listener.fileno(), signals.fileno()])
+            if (pause := self._spare_due - time.monotonic()) <= 0:
+                with suppress(OSError):
+                    self._spare = self._spare or self._fork_handler()
+            ready = wait_for([self._listener.fileno(), signals.fileno()], pause if pause > 0 else None)
             if not set(signals.take()).isdisjoint(_ENDING):
                 break
             self._collect()
@@ -161,6 +165,7 @@ class Server:
         with suppress(ChildProcessError):
             while pid := os.waitpid(-1, os.WNOHANG)[0]:
                 self._handlers.pop(pid, None)
+                self._spare_due = 0.0
                 if self._spare and self._spare[0] == pid:
                     self._spare[1].close()
                     self._spare = None
@@ -183,7 +188,7 @@ class Server:
             most = self._settings.caps.sessions + _SPARE_CONNECTIONS
             if Counter(self._handlers.values())[uid] < most:
                 (pid, handler), self._spare = self._spare or self._fork_handler(), None
-                self._handlers[pid] = uid
+                self._handlers[pid], self._spare_due = uid, time.monotonic() + _START_SECONDS
                 with handler:
                     socket.send_fds(handler, [b"."], [connection.fileno()])
                 return

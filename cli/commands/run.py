@@ -190,8 +190,8 @@ def _launch(request: RunRequest, caller: Caller, client_pid: int) -> SessionConn
     state = StateFolder(request.state_folder)
     link = RootLink.open(caller, request.owner, state, request.purpose, request.profile)
     from fumehood.linux.limits import lift_own_limits
+    from fumehood.session.client.caller import may_share_terminal
     from fumehood.session.client.launch import launch
-    from fumehood.session.client.terminal import may_share_terminal
 
     # A child of the service cannot be a job on the caller's terminal.
     shares = (

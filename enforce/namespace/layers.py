@@ -16,6 +16,13 @@ _ALL_UIDS = "0 0 4294967295"
 _NO_GIDS = "4294967294 4294967294 1"
 
 
+def barrier_id_map() -> int | None:
+    """None on a host without user namespaces, where overlays serve as barriers."""
+    with suppress(OSError):
+        return mounts.make_id_map(_ALL_UIDS, _NO_GIDS)
+    return None
+
+
 class LayerBuilder:
     """Needs a private mount namespace that still shows the host's tree."""
 
@@ -26,10 +33,7 @@ class LayerBuilder:
         self._has_empty_layer = False
         self.used_overlay = False
         self.without_barrier: list[str] = []
-        try:
-            self._id_map: int | None = mounts.make_id_map(_ALL_UIDS, _NO_GIDS)
-        except OSError:
-            self._id_map = None
+        self._id_map = plan.id_map or barrier_id_map()
 
     def build(self, layers: Iterable[Layer]) -> list[tuple[Layer, int]]:
         """Leaves out the paths that are not there."""

@@ -42,7 +42,7 @@ class MountPlan:
         self.scratch = Scratch(self._policy.scratch or "")
         self.base = Layer("/", self._attributes("/"))
         self._matches = sandbox.matches.paths
-        self.owner, self.member = sandbox.owner, sandbox.member
+        self.owner, self.member, self.id_map = sandbox.owner, sandbox.member, sandbox.id_map
         # Each place that gets a mask, with the path that the rules know it by.
         self.hidden = aliases_of([*self._sockets.masked, *self._denied("write", hides=True)], self._mounts)
         self.rename_guards = {**rename_guards, **self._rules.rename_guards} | {

@@ -84,7 +84,7 @@ def _forget_keys(sandbox: SandboxContext) -> None:
 
 def _main(config: InitConfig, supervisor: _SupervisorChannel) -> None:
     try:
-        libc.close_all_but([supervisor.fileno(), *config.backend.sandbox.descriptors])
+        libc.close_all_but([supervisor.fileno(), *config.backend.sandbox.for_the_init])
         _make_room_for(config.requester.limits)
         if config.requester.member:
             config.requester.member.pass_on()
@@ -110,7 +110,7 @@ class _Init:
         libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
         libc.unshare(libc.CLONE_NEWIPC)
         gaps = config.backend.prepare_init()
-        for descriptor in config.backend.sandbox.descriptors:
+        for descriptor in config.backend.sandbox.for_the_init:
             os.close(descriptor)
         self._enter_folder()
         supervisor.send({"kind": "mounted", "gaps": list(gaps)})

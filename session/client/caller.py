@@ -168,6 +168,14 @@ def check_descriptors(caller: Caller) -> None:
         )
 
 
+def may_share_terminal(caller: Caller, owner_uid: int, client_pid: int) -> bool:
+    """Whether a session that starts from this process can be a job on the client's terminal."""
+    terminals = filter(os.isatty, caller.descriptors.values())
+    # Only its owner can open a terminal again, as `>/dev/stderr` does.
+    owners = {caller.user.uid, *(os.fstat(each).st_uid for each in terminals)}
+    return owners == {owner_uid} and os.getsid(client_pid) == os.getsid(0)
+
+
 def share_pipes(descriptors: Iterable[int], owner_uid: int) -> None:
     """Opening /dev/stderr checks who owns the pipe behind it."""
     for descriptor in descriptors:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _FOR_JOINING = Patience(stopped=4, asleep=10, on_disk=60, in_all=120)
+# It may sleep for long while another loads the probes.
+_FOR_A_START = Patience(stopped=3, asleep=600, on_disk=600)
 
 
 class NameTakenError(Exception):
@@ -71,12 +73,24 @@ class SessionConnection(NamedTuple):
         return SupervisorWatch(self.session, self.terms.get("supervisor_pid"))
 
 
-def obey_signals(watch: SupervisorWatch) -> None:
+def _obey_signals(watch: SupervisorWatch) -> None:
     """They are blocked, to be passed to the command. While it cannot start, they are meant for the client."""
     for number in signal.sigpending().intersection(ENDING_SIGNALS):
         if signal.getsignal(number) != signal.SIG_IGN:
             say(watch.error(f"{signal.Signals(number).name} came before the command could start").lines())
             raise SystemExit(128 + number)
+
+
+def await_start(supervisor: SupervisorChannel, session: str, pid: int) -> SessionConnection:
+    """Raises NameTakenError."""
+    watch = SupervisorWatch(session, pid)
+
+    def while_waiting() -> None:
+        watch.check(_FOR_A_START, resumes=True)
+        if watch.quiet > _FOR_A_START.stopped:
+            _obey_signals(watch)
+
+    return SessionConnection.receive(supervisor, watch, while_waiting)
 
 
 def join_message(environment: Mapping[str, str]) -> Join:
@@ -90,7 +104,7 @@ def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -
     def while_waiting() -> None:
         watch.check(_FOR_JOINING)
         if watch.waited >= 1:
-            obey_signals(watch)
+            _obey_signals(watch)
 
     supervisor = control.connect(state, summary.session, while_waiting) if summary.is_live else None
     if supervisor is None:

@@ -100,7 +100,7 @@ def _serve_root(
     from fumehood.service.quotas import Caps
 
     requester = Requester(caller.user, owner, caller.pid, caller.limits or limits_of(caller.pid))
-    Handler(Channel(connection), state, requester, Caps(), None).serve(purpose, profile)
+    Handler(Channel(connection), state, requester, Caps()).serve(purpose, profile)
 
 
 class RootLink:

@@ -10,8 +10,6 @@ import termios
 from contextlib import suppress
 from typing import Any
 
-from fumehood.session.client.caller import Caller
-
 Modes = list[Any]
 
 
@@ -24,14 +22,6 @@ def open_controlling() -> int | None:
 
 def terminal_numbers(descriptors: dict[int, int]) -> list[int]:
     return sorted(number for number, each in descriptors.items() if os.isatty(each))
-
-
-def may_share_terminal(caller: Caller, owner_uid: int, client_pid: int) -> bool:
-    """Whether a session that starts from this process can be a job on the client's terminal."""
-    terminals = filter(os.isatty, caller.descriptors.values())
-    # Only its owner can open a terminal again, as `>/dev/stderr` does.
-    owners = {caller.user.uid, *(os.fstat(each).st_uid for each in terminals)}
-    return owners == {owner_uid} and os.getsid(client_pid) == os.getsid(0)
 
 
 def modes_of(descriptor: int) -> Modes | None:

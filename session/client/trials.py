@@ -40,7 +40,8 @@ def _owner(caller: Caller) -> Identity:
 
 def _launch(request: RunRequest, caller: Caller) -> tuple[RootLink, SessionConnection]:
     link = RootLink.open(caller, request.owner, StateFolder(request.state_folder), request.purpose)
-    return link, launch(request, caller, link).connection
+    connection, _ = launch(request, caller, link)
+    return link, connection
 
 
 def run_trial(request: RunRequest, caller: Caller) -> tuple[BinaryIO, int]:

@@ -22,7 +22,7 @@ LISTED = """
     observer.log.reader observer.log.shapes observer.log.validation observer.log.writer
     observer.metrics.counter_files observer.metrics.counters observer.metrics.counts
     policy.globs policy.hosts policy.kinds policy.model policy.row policy.rules policy.table policy.views
-    probes.attachment probes.layout probes.libbpf probes.pins probes.registration
+    probes.attachment probes.layout probes.libbpf probes.pins probes.registration probes.ring
     protocol.channel protocol.envelope protocol.membership protocol.peers protocol.plan
     state.folder state.folder_list state.policy_info
 """.split()  # noqa: SIM905
