@@ -21,12 +21,22 @@ _NAMES = (
     r"|id_(?:rsa|dsa|ecdsa|ed25519)[^.]*"
     r"|\.(?:netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token|dockercfg)|kubeconfig|auth\.json"
     r"|\.(?:my|mylogin)\.cnf|\.(?:s3cfg|boto|terraformrc)|_netrc|client[_-]secrets?[^/]*\.json|.*access[_-]?keys\.csv"
+    r"|\.(?:[a-z_]+_history|zhistory|histfile|databrickscfg|passwd-s3fs|claude\.json(?:\..+)?)|fish_history"
+    r"|(?:\.anthropic_oauth|oauth_creds|mcp-auth)\.json|auth\.(?:toml|ini)|rclone\.conf|\.pg_service\.conf"
     r"|(?:.*[._-])?(?:secrets?|credentials?|tokens?|passwords?|service[_-]?account[^.]*)"
     r"(?:\.(?:json|ya?ml|toml|ini|txt|csv|xml|properties|tfrc\.json))?"
 )
 _SECRET_NAME = rf"(?is)(?:{_NAMES})(?:~|\.(?:bak|orig|old|tmp))?"
-_SECRET_FOLDERS = frozenset((".ssh", ".aws", ".gnupg", ".kube", ".azure", ".secrets", "secrets"))
-_SECRET_PLACES = ("/.docker/config.json", "/gh/hosts.yml", "/.m2/settings.xml")
+_SECRET_FOLDERS = frozenset(
+    (".ssh", ".aws", ".gnupg", ".kube", ".azure", ".oci", ".mozilla", "mcp-tokens", ".secrets", "secrets")
+)
+_SECRET_PLACES = (
+    "/.docker/config.json",
+    "/gh/hosts.yml",
+    "/.m2/settings.xml",
+    "/.gradle/gradle.properties",
+    "/.copilot/config.json",
+)
 _PRIVATE_KEY = rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
 
 

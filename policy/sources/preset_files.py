@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ class Preset(NamedTuple):
     make: tuple[ToMake, ...] = ()  # any other path in its allow_write is made as a folder
     make_git_hooks: bool = False  # the hooks folder of each root's repository, so that it can be denied
     state_file: StateFile | None = None
+    spared_for: Mapping[str, Sequence[str]] = {}  # by another preset, how its own deny_read entries begin
 
 
 def preset_names() -> list[str]:
@@ -54,6 +55,16 @@ def load_preset(name: str, named_by: str = COMMAND_LINE) -> RuleSource:
             f"{where}there is no preset '{name[:80]}'", f"{guess}The presets are {', '.join(names)}."
         )
     return read_preset(name).rules
+
+
+def sparing_sign_ins(presets: Sequence[RuleSource]) -> list[RuleSource]:
+    """An agent whose preset is among these keeps its own sign-in. Only a preset's deny is ever left out."""
+    names = [each.preset or "" for each in presets]
+    spared = []
+    for name, rules in zip(names, presets, strict=True):
+        own = tuple(start for agent in names for start in read_preset(name).spared_for.get(agent, ()))
+        spared.append(rules._replace(deny_read=tuple(e for e in rules.deny_read if not e.startswith(own))))
+    return spared
 
 
 @cache

@@ -12,8 +12,13 @@ from hypothesis import strategies as st
 
 from fumehood.enforce.resolve.host_defaults import private_keys
 from fumehood.enforce.resolve.state_file import carry_over
-from fumehood.policy.sources.preset_files import BUILT_IN, PRESET_FOLDER, preset_names
+from fumehood.policy.combine import HostView, combine
+from fumehood.policy.model import Policy, RuleSource
+from fumehood.policy.rules import Rules
+from fumehood.policy.sources.gather import gather
+from fumehood.policy.sources.preset_files import BUILT_IN, PRESET_FOLDER, load_preset, preset_names
 from fumehood.policy.sources.schema import PolicyFile
+from fumehood.snapshot.secret_files import is_secret_shaped
 from tests.conformance.attempts import REFUSED, attempt
 from tests.conformance.test_working_day import GIT
 from tests.lab import wait_for
@@ -32,7 +37,7 @@ def names_in(folder):
 
 @pytest.mark.native
 def test_each_preset_is_a_valid_policy_file():
-    assert preset_names() == ["claude", "codex", "dev", "secrets"]
+    assert preset_names() == ["all-secrets", "claude", "codex", "dev", "secrets"]
     for path in Path(PRESET_FOLDER).glob("*.toml"):
         document = tomllib.loads(path.read_text())
         PolicyFile.model_validate({key: value for key, value in document.items() if key != BUILT_IN})
@@ -50,6 +55,57 @@ def test_secrets_hides_keys_and_spares_what_lies_beside_them(lab):
     outcomes, _ = attempt(lab, reads, "--preset", "secrets")
     assert [name for name in paths if outcomes[name] == "ok"] == visible
     assert {outcomes[name] for name in hidden} <= REFUSED
+
+
+SIGN_INS = {
+    "claude": "home/.claude/.credentials.json",
+    "codex": "home/.codex/auth.json",
+    "gemini": "home/.gemini/oauth_creds.json",
+    "copilot": "home/.copilot/config.json",
+    "opencode": "home/.local/share/opencode/auth.json",
+    "aider": "home/.aider/oauth-keys.env",
+    "hermes": "home/.hermes/auth.json",
+}
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_all_secrets_hides_more_and_leaves_an_agent_its_own_sign_in(lab):
+    hidden = [
+        *("home/.aws/credentials", "app/.env", "home/.oci/config", "home/cluster", "home/.npmrc"),
+        *("home/.mozilla/firefox/a/cookies.sqlite", "home/.local/share/kwalletd/a.kwl", "home/.zsh_history"),
+        *(path for agent, path in SIGN_INS.items() if agent != "codex"),
+    ]
+    visible = [SIGN_INS["codex"], "home/.claude/CLAUDE.md", "home/.cargo/config.toml", "home/.bashrc"]
+    paths = {name: lab.file(name) for name in (*hidden, *visible)}
+    (lab.home / ".bash_history").symlink_to("/dev/null")
+    lab.environment |= {"KUBECONFIG": str(paths["home/cluster"]), "HISTFILE": "/dev/null"}
+    reads = {name: f"open({str(path)!r}).read()" for name, path in paths.items()}
+    outcomes, _ = attempt(lab, reads, "--preset", "all-secrets", "--preset", "codex")
+    assert [name for name in paths if outcomes[name] == "ok"] == visible
+    assert {outcomes[name] for name in hidden} <= REFUSED
+
+
+def readable_sign_ins(*sources):
+    rules = Rules(combine(sources, HostView(), Policy(home="/home", roots=("/app",)))[0])
+    return [agent for agent, path in SIGN_INS.items() if rules.allows("read", f"/{path}")]
+
+
+@pytest.mark.native
+def test_only_an_agents_preset_spares_its_sign_in_and_never_from_another_source():
+    assert readable_sign_ins(*gather(RuleSource(presets=("all-secrets",)), []).rule_sources) == []
+    of_host = [load_preset("all-secrets")._replace(is_hosts=True)]
+    for agent in SIGN_INS.keys() & preset_names():
+        both = RuleSource(presets=(agent, "all-secrets"))
+        assert readable_sign_ins(*gather(both, []).rule_sources) == [agent]
+        assert readable_sign_ins(*gather(both, [], of_host=of_host).rule_sources) == []
+        denied = both._replace(deny_read=(f"/{SIGN_INS[agent]}",))
+        assert readable_sign_ins(*gather(denied, []).rule_sources) == []
+
+
+@pytest.mark.native
+def test_a_sign_in_that_an_agent_renews_stays_out_of_bundles():
+    assert [path for path in SIGN_INS.values() if not is_secret_shaped(f"/{path}")] == []
 
 
 @pytest.mark.native
