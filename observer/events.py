@@ -14,6 +14,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 Digits = Annotated[str, r"[0-9]{1,20}"]  # as text, since most JSON readers cannot hold 64 bits
 Digest = Annotated[str, r"[0-9a-f]{64}"]
 NormalPath = Annotated[str, r"(?![\s\S]*(?:\x00|/\.{0,2}(?![^/])))/[\s\S]*"]  # absolute; no "." or ".."
+ReadLevel = Annotated[str, r"none|secrets|roots|all"]
 StateType = Annotated[str, r"file|folder|symlink|fifo|other|unknown"]
 
 
@@ -71,6 +72,7 @@ class Header(SessionFacts):
     cwd: NotRequired[str]
     linked: NotRequired[list[LinkedFile]]
     snapshot: NotRequired[SnapshotFacts | None]
+    reads: NotRequired[ReadLevel]  # whose opens for reading are recorded; absent means none
     traceparent: NotRequired[object]  # the caller's; one that is not valid is passed over
     tracestate: NotRequired[object]
 
@@ -167,6 +169,23 @@ class Link(_File):
 class Delete(_File):
     kind: Literal["delete"]
     type: str
+
+
+class Read(_Effect):
+    """A program's first open for reading of a file, as that file is now."""
+
+    kind: Literal["read"]
+    path: str
+
+
+class SecretRead(_Effect):
+    """The same, of a secret."""
+
+    kind: Literal["secret_read"]
+    path: str
+    named_as: str  # the entry of a preset that makes it a secret, or "watch-read"
+    expected: bool  # it is the program that the secret is for
+    new_name: NotRequired[str]  # it was not opened, but linked or renamed to this name, which is no secret's
 
 
 class Deny(_Effect):
@@ -384,6 +403,8 @@ Event = (
     Exec
     | Exit
     | FileEvent
+    | Read
+    | SecretRead
     | Deny
     | Connect
     | ConnectResult

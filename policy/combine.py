@@ -95,6 +95,8 @@ class _Combination:
         lists["deny_write"] = tuple(dict.fromkeys((*lists["deny_write"], *links)))
         others = {field: self._combined(field) for field in POLICY_ROWS if field not in lists}
         policy = self._defaults._replace(**lists, **others)
+        if policy.watch_read and policy.reads == "none":
+            self.gaps.append(Gap("no-effect", "--watch-read has no effect, since no reads are recorded"))
         return policy._replace(
             docker_socket=self._docker_socket(),
             env_defaults={
@@ -209,7 +211,7 @@ class _Combination:
             cut = next((i for i, name in enumerate(names) if len(globs.segment_of(name)) != 1), len(names))
             _check_wildcards(spelling, names[cut:], depth=anchor.count("/") + len(names))
             spelt = posixpath.join(anchor, *(name.replace("[*]", "*") for name in names[:cut]))
-            for link in self._host.links_on(spelt):
+            for link in self._host.links_on(spelt) if flag.startswith("deny") else ():
                 self._links.setdefault(link, source.source)
             is_plain = cut == len(names) and self._host.exists(spelt)
             if not is_plain and (strange := re.search(_OTHER_TOOLS_WILDCARDS, rest)):

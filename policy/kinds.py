@@ -150,6 +150,26 @@ class Text(Kind[str | None]):
         raise TypeError
 
 
+class Level(Text):
+    """One of some words, of which each asks for more than the one before. The highest holds."""
+
+    def __init__(self, *words: str) -> None:
+        self.words = words
+
+    def combine(self, values: Sequence[str | None]) -> str | None:
+        return max(filter(None, values), key=self.words.index)
+
+    def from_flag(self, text: str) -> str:
+        if text not in self.words:
+            raise ValueError(f"'{text}' is none of {', '.join(self.words)}")
+        return text
+
+    def from_json(self, stored: object) -> str | None:
+        if stored not in (None, *self.words):
+            raise TypeError
+        return super().from_json(stored)
+
+
 class Pairs(Kind[Mapping[str, str]]):
     """Names with values. Of those that share a name, the last holds."""
 
@@ -209,5 +229,6 @@ ON = Switch(default=True)
 COUNT = Count()
 DURATION = Duration()
 TEXT = Text()
+READ_LEVEL = Level("none", "secrets", "roots", "all")
 PAIRS = Pairs()
 CREDENTIALS = Credentials()

@@ -13,7 +13,10 @@ from fumehood.policy.hosts import HostRules, parse_host
 from fumehood.policy.model import PRESET, Policy
 from fumehood.policy.table import POLICY_ROWS
 
-DENIES = ("deny_write", "deny_read", "deny_sockets", "deny_exec", "deny_commands", "ask_commands")
+DENIES = (
+    *("deny_write", "deny_read", "deny_sockets", "deny_exec"),
+    *("deny_commands", "ask_commands", "watch_read"),
+)
 # Wherever a socket of such a name lies, an engine is likely behind it.
 ENGINE_NAMES = ("docker.sock", "podman.sock", "containerd.sock", "buildkitd.sock", "crio.sock")
 
@@ -47,10 +50,12 @@ class _Binding:
             raise self._refusal("--audit", "an audit would lift its rules")
         stated: dict[str, object] = {}
         for field, row in POLICY_ROWS.items():
-            is_binding = field in DENIES or isinstance(row.kind, kinds.Limit | kinds.Switch)
+            is_binding = field in DENIES or isinstance(row.kind, kinds.Limit | kinds.Switch | kinds.Level)
             if is_binding and field != "allow_buildkit" and getattr(host, field) != row.kind.default:
                 values = (getattr(each, field) for each in (policy, host))
                 stated[field] = row.kind.combine([each for each in values if each != row.kind.default])
+        if host.watch_read and stated.get("record_reads", policy.record_reads) == "none":
+            raise self._refusal("--record-reads none", "it watches reads")
         own = {each.variable: each for each in host.credentials}
         for credential in policy.credentials:
             if own.get(credential.variable, credential) != credential:

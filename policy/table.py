@@ -21,6 +21,7 @@ SECTIONS = {
     "docker": "A container engine, by way of a gateway that judges each call.",
     "env": "The command's environment.",
     "limits": "Where several sources give a limit, the smallest holds.",
+    "record": "Which opens for reading are recorded.",
     "feedback": "What the agent is told of its denials.",
 }
 
@@ -242,6 +243,25 @@ class CommonRules(Frozen):
         shown=("limits", "ask-timeout {:.15g} s"),
     )
 
+    record_reads: str | None = row(
+        kinds.READ_LEVEL,
+        "record.reads",
+        about="Whose opens are recorded: none, secrets (the default), roots or all. The highest given holds.",
+        example="roots",
+        flag="--record-reads LEVEL",
+        help="record the opens of: none, secrets (the default), roots or all files",
+        shown=("record", lambda rules: f"reads: {rules.reads}"),
+    )
+    watch_read: tuple[str, ...] = row(
+        kinds.GLOBS,
+        "record.watch_read",
+        about="Paths or globs that count as secrets, beside those that the two presets of secrets name.",
+        example=[":roots/config/master.key"],
+        flag="--watch-read GLOB",
+        help="count these files as secrets, so that the receipt tells who opened them",
+        shown=("record", "watch-read {}"),
+    )
+
     coarse_feedback: bool = row(
         kinds.OFF,
         "feedback.coarse",
@@ -250,6 +270,10 @@ class CommonRules(Frozen):
         flag="--coarse-feedback",
         help="tell the agent that it was refused, without naming the path or rule",
     )
+
+    @property
+    def reads(self) -> str:
+        return self.record_reads or "secrets"
 
     @property
     def limits_network(self) -> bool:

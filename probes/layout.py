@@ -6,8 +6,8 @@ from struct import Struct
 EVENT = Struct("<QQIIIiIHHHHH2x")
 # owner, next, four verdicts, guarded, otherwise, outlook
 CELL = Struct("<II4IIII")
-# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network
-SESSION = Struct("<QIIIII4x")
+# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network, reads
+SESSION = Struct("<QIIIIII")
 # address, port
 ADDRESS_KEY = Struct("<16sI")
 # session, pid
@@ -34,6 +34,7 @@ KIND_DENIED = 15
 KIND_FAILED = 16
 KIND_CONNECT_RESULT = 17
 KIND_CORE_DUMP = 18
+KIND_READ = 19
 
 ACTION_WRITE = 0
 ACTION_READ = 1
@@ -84,3 +85,18 @@ REACH_REFUSED = 0
 REACH_DIRECT = 1
 REACH_GATEWAY = 2
 REACH_NOBODY = 3
+
+READS_NONE = 0
+READS_SECRETS = 1
+READS_ROOTS = 2
+READS_ALL = 3
+
+INTEREST_NONE = 0
+INTEREST_PLAIN = 1
+INTEREST_SECRET = 2
+
+FILTER_BITS = 16384
+FILTER_PROBES = 4
+FILTER_PREFIX = 1
+FILTER_SUFFIX = 2
+FILTER_ROOT = 3

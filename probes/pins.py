@@ -19,7 +19,8 @@ from fumehood.probes import libbpf
 BPF_FILESYSTEM = "/sys/fs/bpf"
 PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
 _BPF_MAGIC = 0xCAFE4A11
-_SHARED_MAPS = ("sessions", "processes", "rings", "rules", "addresses")
+_BY_SESSION = ("sessions", "rings", "rules", "addresses", "name_filters")
+_SHARED_MAPS = (*_BY_SESSION, "processes")
 _SESSION_KEY_SIZE = 8
 _NAMING_BYTES = 8  # of the object's hash, which build.py puts at its end
 # Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
@@ -175,7 +176,7 @@ class Pins:
         """Only for a cgroup with no process left. The last session to go detaches the programs."""
         with suppress(FileNotFoundError):
             # The programs may be an earlier version's, which has fewer maps.
-            for name in filter(self.names("maps").__contains__, ("sessions", "rings", "rules", "addresses")):
+            for name in filter(self.names("maps").__contains__, _BY_SESSION):
                 with self.opened(f"maps/{name}") as table:
                     libbpf.delete(table, cgroup_id.to_bytes(_SESSION_KEY_SIZE, "little"))
             if self.is_idle():

@@ -22,6 +22,7 @@ class ProbeRegistration:
         *,
         audit: bool,
         limits_network: bool,
+        reads: int,
     ) -> None:
         self._ring = ring
         self._key = struct.pack("Q", os.stat(cgroup).st_ino)
@@ -32,14 +33,14 @@ class ProbeRegistration:
                 # Until a session has entered, another version's `reap` takes the programs for unused.
                 if not pins.is_loaded():
                     pins.load()
-                self._enter(pins, init_pid, audit, limits_network)
+                self._enter(pins, init_pid, audit, limits_network, reads)
                 self.set_rules(rule_table)
                 pins.attach()
             pins.attach_to_cgroup(folder, is_limited=limits_network and not audit)
         finally:
             os.close(folder)
 
-    def _enter(self, pins: Pins, init_pid: int, *switches: bool) -> None:
+    def _enter(self, pins: Pins, init_pid: int, *switches: int) -> None:
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
         with pins.opened("maps/sessions") as sessions:
             libbpf.update(sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, *switches))
@@ -59,6 +60,11 @@ class ProbeRegistration:
             self._set_inner_map("rules", rules)
         finally:
             os.close(rules)
+
+    def set_name_filter(self, bits: bytes) -> None:
+        """Until then, each read is passed on."""
+        with self._pins.opened("maps/name_filters") as filters:
+            libbpf.update(filters, self._key, bits.ljust(layout.FILTER_BITS // 8, b"\0"))
 
     def set_addresses(self, table: dict[bytes, int]) -> None:
         addresses = libbpf.create_map(libbpf.MAP_HASH, layout.ADDRESS_KEY.size, 4, len(table))

@@ -67,6 +67,7 @@ class SessionPlan(NamedTuple):
     ring_size: int
     notify: str | None  # a shell command
     snapshot: SnapshotPlan | None = None
+    notify_secrets: bool = False
 
     def to_json(self) -> dict[str, object]:
         return {**self._asdict(), "policy": self.policy.to_json()}
@@ -179,5 +180,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "max_log": lambda value: _whole(value, SMALLEST_CAP, 1 << 110),
     "ring_size": _ring_size,
     "notify": _optional(_text),
+    "notify_secrets": _one_of(False, True),
     "snapshot": _optional(_snapshot),
 }

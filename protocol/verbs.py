@@ -118,6 +118,13 @@ class Planned(TypedDict):
     plan: Fields
 
 
+class NameFilter(TypedDict):
+    """Tells the probes which reads to pass on."""
+
+    kind: Literal["name-filter"]
+    bits: str  # in hexadecimal
+
+
 class Enforced(TypedDict):
     """What the back end has made of the rules."""
 
@@ -219,5 +226,5 @@ class NewGaps(TypedDict):
 
 
 MonitorVerb = Publish | SignalWork | LookAtProcess | PlainVerb | Widen | Notify
-ToMonitor = HostPolicy | Planned | StartFailed | MonitorVerb | Close
+ToMonitor = HostPolicy | Planned | NameFilter | StartFailed | MonitorVerb | Close
 FromMonitor = Assigned | Planned | Built | Result | NewGaps

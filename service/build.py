@@ -16,6 +16,7 @@ from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.enforce.tables.address_table import compile_addresses
 from fumehood.enforce.tables.rule_table import compile_rules
 from fumehood.observer.metrics.counter_files import Canary
+from fumehood.policy.kinds import READ_LEVEL
 from fumehood.policy.model import Scratch
 from fumehood.policy.views import stand_ins
 from fumehood.probes.pins import Pins
@@ -136,6 +137,7 @@ class SessionBuilder:
         probes = registration.open_for_reader()
 
         gaps = [*plan.gaps, *backend.gaps, *self._confine(to_init, cgroup)]
+        registration.set_name_filter(self._name_filter())
         info = SessionPolicyInfo(terms.session, backend.name, plan.policy, backend.held, gaps)
         info.write(scratch.policy_info, owner.uid)
         handed |= {
@@ -223,7 +225,16 @@ class SessionBuilder:
             ring or create_ring(plan.ring_size),
             audit=policy.audit,
             limits_network=policy.limits_network,
+            reads=READ_LEVEL.words.index(policy.reads),
         )
+
+    def _name_filter(self) -> bytes:
+        """The supervisor has worked it out meanwhile."""
+        if (message := (channel := self._supervisor.channel).receive())["kind"] == "start-failed":
+            raise FumehoodError(message["cause"], message["fix"])
+        if message["kind"] != "name-filter":
+            raise channel.error_for(message, "supervisor")
+        return bytes.fromhex(message["bits"])
 
     def _confine(self, init: _InitChannel, cgroup: SessionCgroup) -> list[Gap]:
         """Lets the init into the cgroup. Returns the gaps that it found."""

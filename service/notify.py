@@ -1,4 +1,4 @@
-"""Runs the caller's command for each new ask."""
+"""Runs the caller's command for each new ask and, if they want it, for each unexpected read of a secret."""
 
 import os
 from collections.abc import Mapping

@@ -37,7 +37,7 @@ def _audited_in(path: str) -> int | None:
     """Only an audit's log is read past its header."""
     with suppress(OSError, FumehoodError), open(path, "rb") as file:
         log = LogReader(file, path)
-        events = log.known_events(skip=FILE_KINDS) if log.header["policy"].get("audit") else ()
+        events = log.known_events(skip=(*FILE_KINDS, "read")) if log.header["policy"].get("audit") else ()
         return sum(each["count"] for each in events if each["kind"] == "deny" and not each["enforced"])
     return None
 

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from fumehood.session.client.sudo import Sudo
 
 
-_CONDITIONS = ("denied", "incomplete", "leftovers")
+_CONDITIONS = ("denied", "incomplete", "leftovers", "flagged", "secrets", "stale-tests")
+# What each needs of --record-reads. The higher one comes last.
+_READS_NEEDED = {"secrets": ("secrets", "roots", "all"), "stale-tests": ("roots", "all")}
 _MAX_LABEL_VALUE = 1024
 
 
@@ -83,6 +85,11 @@ def _add_arguments(parser: Parser) -> None:
         metavar="SCRIPT",
         help="run this shell command for each ask; default: $FUMEHOOD_NOTIFY",
     )
+    option(
+        "--notify-secrets",
+        action="store_true",
+        help="run that script for each unexpected read of a secret too",
+    )
     option("--name", type=_name, help="a name to use in place of the id")
     option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
     option(
@@ -121,6 +128,19 @@ def _add_arguments(parser: Parser) -> None:
     )
 
 
+def _settle_reads(parser: Parser, options: argparse.Namespace) -> None:
+    """A check that could never fail would only look like one."""
+    given = options.record_reads
+    needs = [("--notify-secrets", _READS_NEEDED["secrets"])] * options.notify_secrets
+    needs += (
+        (f"--fail-on {name}", levels) for name, levels in _READS_NEEDED.items() if name in options.fail_on
+    )
+    for asker, levels in needs:
+        if given and given not in levels:
+            parser.error(f"{asker} needs --record-reads {levels[0]} or more")
+        options.record_reads = given or levels[0]
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
     if invocation.caller_channel:
         return _launch_for_caller(invocation.caller_channel, invocation.caller)
@@ -128,7 +148,12 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options, command = invocation.parse_with_command(parser)
     if options.reuse and not (options.keep and options.name):
         parser.error("--reuse needs --keep and --name")
+    _settle_reads(parser, options)
     invocation.is_root()
+    if options.notify_secrets and not (
+        options.notify or invocation.caller.environment.get("FUMEHOOD_NOTIFY")
+    ):
+        parser.error("--notify-secrets needs --notify or $FUMEHOOD_NOTIFY")
 
     from fumehood.session.client.caller import check_descriptors
     from fumehood.session.client.root_link import NotServedError
@@ -180,6 +205,7 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
         quiet=options.quiet,
         max_log=options.max_log,
         notify=options.notify or invocation.caller.environment.get("FUMEHOOD_NOTIFY"),
+        notify_secrets=options.notify_secrets,
     )
 
 

@@ -17,8 +17,11 @@ _GROUPS = {
     **dict.fromkeys(("exec", "exit"), "commands"),
     **dict.fromkeys(("connect", "connect_result", "listen", "fetch"), "network"),
     "deny": "denials",
+    "read": "reads",
+    "secret_read": "secrets",
 }
-_PLENTIFUL = ("files", "commands")
+_PLENTIFUL = ("files", "commands", "reads")
+_MOST_READS = 10_000  # so that they leave room for the rest
 _KIND_WIDTH = 40
 
 
@@ -27,7 +30,7 @@ class Events(TimelineText):
         super().__init__(replay)
         self.rows: list[EventRow] = []
         self.exits: dict[int, float | None] = {}
-        characters = late = left_out = 0
+        characters = late = left_out = reads = 0
         for event in replay.events():
             if isinstance(event, UnknownEvent):
                 kind = event.kind
@@ -39,6 +42,8 @@ class Events(TimelineText):
             group, place = _GROUPS.get(kind, "session"), commands.place(actor_of(event))
             if kind == "exit" and place is not None:
                 self.exits[place] = clock.elapsed(event["time"])
+            if group == "reads" and (reads := reads + 1) > _MOST_READS:
+                continue
             if len(self.rows) >= limits.MOST_EVENTS or characters >= limits.MOST_TIMELINE_CHARACTERS:
                 if group in _PLENTIFUL or late >= limits.MOST_LATE_EVENTS:
                     left_out += 1
@@ -51,6 +56,8 @@ class Events(TimelineText):
             self.rows.append(
                 (clock.elapsed(event.get("time")), group, shown(kind[:_KIND_WIDTH]), place, detail)
             )
+        if reads > _MOST_READS:
+            omissions.append(f"The timeline has only the first {_MOST_READS:,} of {reads:,} plain reads.")
         self.note = None
         if left_out:
             self.note = (

@@ -12,6 +12,7 @@ from fumehood.observer.receipt.summary import OF_COMMANDS, Item, ReceiptSummary,
 
 # For each section: its heading, and what its tile counts, as one and as many.
 _WORDS = {
+    "secrets": ("Secrets that were opened unexpectedly", "secret opened", "secrets opened"),
     "denied": ("Denials", "denial", "denials"),
     "audited": ("Audited: let through, though a rule would refuse it", "audited", "audited"),
     "asks": ("Asks", "ask", "asks"),
@@ -21,6 +22,7 @@ _WORDS = {
     "docker": ("Docker", "Docker call", "Docker calls"),
     "tests": ("Tests, each suite as last run", "test suite", "test suites"),
     "changed": ("Changes", "change", "changes"),
+    "reads": ("Reads", "read", "reads"),
     "calls": ("Tool calls", "tool call", "tool calls"),
     "network": ("Network", "network address", "network addresses"),
     "gaps": ("Gaps: what was not enforced or not seen", "gap", "gaps"),
@@ -49,7 +51,8 @@ def _tile(name: str, part: Section, receipt: Receipt) -> Tile:
     tone = part.tone if part.tone in ("warn", "bad") and name != "changed" else "plain"
     if name == "tests":
         failed = sum(item.tone == "bad" for item in part.items)
-        figures = {"bad": f"{failed:,} failed", "warn": "Unknown", "good": "Passed", "plain": "None"}
+        doubt = "Stale" if any(item.note for item in part.items if item.tone == "warn") else "Unknown"
+        figures = {"bad": f"{failed:,} failed", "warn": doubt, "good": "Passed", "plain": "None"}
         label = f"{'of ' * bool(failed)}{figure} {label}" if count else "tests seen"
         figure, tone = figures[part.tone], part.tone
     return {
@@ -76,7 +79,7 @@ def _loss_tiles(summary: ReceiptSummary) -> Iterator[Tile]:
 
 def tiles(receipt: Receipt, summary: ReceiptSummary) -> Iterator[Tile]:
     for name in _WORDS:
-        if (part := summary.sections[name]).size or name in _ALWAYS_TILED:
+        if ((part := summary.sections[name]).size or name in _ALWAYS_TILED) and name != "reads":
             yield _tile(name, part, receipt)
         if name == "changed":
             yield from _loss_tiles(summary)

@@ -24,6 +24,8 @@ class Selection:
         self._kinds = {name.strip() for names in kinds for name in names.split(",")}
         if "file" in self._kinds:
             self._kinds = self._kinds - {"file"} | {*FILE_KINDS}
+        if "read" in self._kinds:
+            self._kinds.add("secret_read")
         self._paths = [self._absolute(path) for path in paths]
         self.strange_kinds = self._kinds - {*KINDS}  # until an event of that kind turns up
         self.is_narrowed = bool(kinds or paths)

@@ -64,6 +64,11 @@ class TimelineText:
             case "create" | "delete":
                 unusual = "" if event["type"] in ("file", "") else f" ({event['type']})"
                 return f"{event['path']}{unusual}  [{event['rule']}]"
+            case "read":
+                return event["path"]
+            case "secret_read":
+                renamed = f" got the name {event['new_name']}" if "new_name" in event else ""
+                return f"{event['path']}{renamed} ({'as expected' if event['expected'] else 'unexpected'})"
             case "exec":
                 return self._exec(event)
             case "exit":
@@ -120,6 +125,8 @@ class TimelineText:
         yield f"session {header['session']}{name}: {shlex.join(header['command'])}"
         yield f"as {header['user']} on {header['host']}, from {header['started_at']} [{header['backend']}]"
         yield f"in {self._replay.cwd}; roots: {', '.join(header['roots'])}"
+        level = header.get("reads", "none")
+        yield "reads were not recorded" if level == "none" else f"reads recorded: {level}"
         if codes := [gap["code"] for gap in header["gaps"]]:
             yield f"gaps: {', '.join(codes)} (see `fumehood show {header['session']}`)"
 
@@ -148,6 +155,8 @@ class TimelineText:
             kind, detail = event["kind"], self.detail(event)
             if event["kind"] == "deny":
                 kind = "DENIED" if event["enforced"] else "audit"
+            elif event["kind"] == "secret_read":
+                kind = "secret" if event["expected"] else "SECRET"
             elif kind == "connect_result":
                 kind = "result"
             elif kind == "lost":

@@ -1,4 +1,4 @@
-"""The drain's inner loop. Nearly all records are plain file events or repeats, and those end here.
+"""The drain's inner loop. Nearly all records are plain file events, reads or repeats, and end here.
 
 It spells a file event exactly as the translator and the log's writer would. A test holds it to that.
 """
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.text import has_raw_bytes
 from fumehood.base.times import whole_second
+from fumehood.observer.live.reads import Reads
 from fumehood.observer.live.ring_event import ATTRIBUTES, FILE_KINDS, TYPES
 from fumehood.observer.receipt.touched import Touched
 from fumehood.probes import layout
@@ -25,6 +26,7 @@ _SHAPE = struct.Struct("<IHHH")
 _THREAD = slice(FRAME_BYTES + 24, FRAME_BYTES + 28)
 _FROM_NUMBER = FRAME_BYTES + 28
 _SUCCESS = bytes(4) + _SHAPE.pack(0, layout.KIND_OUTCOME, 0, 0)
+_PLAIN_READ = _SHAPE.pack(0, layout.KIND_READ, layout.INTEREST_PLAIN, 0)
 _PLAIN_FLAGS = layout.FLAG_ENTRY | layout.FLAG_LINK | layout.FLAG_WAS_KNOWN | layout.FLAG_PENDING
 
 RepeatKey = tuple[int, bytes]
@@ -51,11 +53,12 @@ class FastPath:
         path_of: Callable[[bytes], str | None],
         rule_name: Callable[[int], str],
         touched: Touched,
+        reads: Reads,
         *,
         is_audited: bool,
     ) -> None:
         self._path_of, self._rule_name, self._touched = path_of, rule_name, touched
-        self._is_audited = is_audited
+        self._reads, self._is_audited = reads, is_audited
         self._forms: dict[bytes, _Form | None] = {}
         # Within one batch: the event that a connect or a denial gave, if any.
         self.repeats: dict[RepeatKey, Counted | None] = {}
@@ -84,12 +87,25 @@ class FastPath:
         """Adds a line, not yet closed, for each file event. Returns where the first other record begins."""
         unpack, forms, path_of, touched = _START.unpack_from, self._forms, self._path_of, self._touched
         repeats, watch, quoted, size = self.repeats, self.watch, encode_basestring_ascii, len(batch)
-        header_size, seconds, clock = _START.size, "", ""
+        header_size, seconds, clock, read_path = _START.size, "", "", self._reads.plain_path
         while offset + header_size <= size:
             length, time, was, actor, shape, first_length, second_length = unpack(batch, offset)
             following = offset + (length + FRAME_BYTES + 7 & -8)
             if following > size:
                 break
+            digits = f"{boot_time + time}"
+            if digits[:-9] != seconds:
+                clock = whole_second(seconds := digits[:-9])
+            if shape == _PLAIN_READ:
+                read = read_path(batch[offset + header_size : offset + header_size + first_length])
+                if not read.isascii() and has_raw_bytes(read):
+                    break
+                if read:
+                    add(
+                        f'{{"kind":"read","time":"{clock}.{digits[-9:-3]}Z","by":{actor},"path":{quoted(read)}'
+                    )
+                offset = following
+                continue
             if shape not in forms:
                 forms[shape] = self._form_of(shape)
             if (form := forms[shape]) is None:
@@ -107,6 +123,8 @@ class FastPath:
             if path is None or old_path is None:
                 break
             if not (path.isascii() and old_path.isascii()) and has_raw_bytes(path + old_path):
+                break
+            if old_path and self._reads.sheds_secrecy(old_path, path):
                 break
             if is_pending:
                 if not _has_succeeded(batch, offset, following):
@@ -134,9 +152,6 @@ class FastPath:
                 fields += ',"replaced":true' if was else ',"replaced":false'
             elif has_was:
                 fields = f'{fields},"was":"{was}"'
-            digits = f"{boot_time + time}"
-            if digits[:-9] != seconds:
-                clock = whole_second(seconds := digits[:-9])
             add(
                 f'{{"kind":"{kind}","time":"{clock}.{digits[-9:-3]}Z","by":{actor},"path":{quoted(path)},{fields}'
             )

@@ -61,15 +61,19 @@ class PathResolver:
         rule = self.rules.decide("write", path)
         return rule.is_explicit_deny, rule.allows
 
-    def _find(self, subject: bytes) -> str | None:
+    def names(self, subject: bytes) -> list[str]:
+        """Each path that shows the object, the most direct first."""
         location = location_of(subject)
         paths = next(filter(None, (table.paths_to(location) for table in self._tables)), None)
-        if not paths:
-            if location.device in self._devices_sought:
-                return None
-            self._devices_sought.add(location.device)
-            self._tables.append(MountTable.read())
-            return self._find(subject)
+        if paths or location.device in self._devices_sought:
+            return paths or []
+        self._devices_sought.add(location.device)
+        self._tables.append(MountTable.read())
+        return self.names(subject)
+
+    def _find(self, subject: bytes) -> str | None:
+        if not (paths := self.names(subject)):
+            return None
         path = max(paths, key=self._weight) if paths[1:] else paths[0]
         for mask in lineage(path):
             if mask in self._masks:

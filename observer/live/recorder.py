@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 _CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
-_RECENT_DENIALS = 200
+_RECENT_DENIALS, _SECRETS_TOLD = 200, 1000
 _COARSEST_FILE_TIME_NS = 10**9
 
 
@@ -66,6 +66,8 @@ class Recorder:
         self.counts: Counter[str] = Counter()
         self._recent_denials: deque[Deny] = deque(maxlen=_RECENT_DENIALS)
         self.denials_seen = 0
+        # Each unexpected read of a secret, once, with its program. The first ones, since a flood comes later.
+        self.secrets_opened: dict[str, str] = {}
         self._has_used_docker = False
 
     def drain_batch(self) -> int:
@@ -105,6 +107,12 @@ class Recorder:
         if event["kind"] == "deny":
             self._recent_denials.append(event)
             self.denials_seen += 1
+        elif (
+            event["kind"] == "secret_read"
+            and not event["expected"]
+            and len(self.secrets_opened) < _SECRETS_TOLD
+        ):
+            self.secrets_opened.setdefault(event["path"], self.translator.reads.program_of(event["by"]))
 
     def denials_since(self, seen: int) -> list[Deny]:
         """The latest of those that came after `denials_seen` had that value."""

@@ -16,6 +16,7 @@ from fumehood.observer.live.core_dumps import CoreDumps
 from fumehood.observer.live.denials import Denial, Denials
 from fumehood.observer.live.fast_path import FastPath, repeat_key
 from fumehood.observer.live.path_resolver import PathResolver
+from fumehood.observer.live.reads import Reads
 from fumehood.observer.live.ring_event import (
     FILE_KINDS,
     RingEvent,
@@ -31,6 +32,7 @@ from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
 from fumehood.policy.model import Scratch
 from fumehood.policy.rules import ACTIONS, Rank, Rule, Rules
+from fumehood.policy.secrets import Secrets
 from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
 
@@ -53,7 +55,9 @@ _NO_RULE = "none: changed through a descriptor that was handed in"
 class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule]) -> None:
+    def __init__(
+        self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule], secrets: Secrets
+    ) -> None:
         self._paths, self._rename_guards = paths, rename_guards
         self.use_rules(rules)
         self._commands = None
@@ -70,11 +74,15 @@ class Translator:
         self._pending: dict[int, FileEvent] = {}
         self._events: list[Event | str] = []
         self.touched = Touched()
-        self.fast_path = FastPath(paths.path, self._rule_name, self.touched, is_audited=rules.policy.audit)
+        self.reads = Reads(rules.policy, secrets, paths, self.touched)
+        self.fast_path = FastPath(
+            paths.path, self._rule_name, self.touched, self.reads, is_audited=rules.policy.audit
+        )
         self.last_exec = 0
         self._boot_time = 0
         self._handlers: dict[int, Callable[[RingEvent], Counted | None]] = {
             **dict.fromkeys(FILE_KINDS, self._file),
+            layout.KIND_READ: self._read,
             layout.KIND_EXEC: self._exec,
             layout.KIND_EXIT: self._exit,
             layout.KIND_OUTCOME: self._outcome,
@@ -158,6 +166,8 @@ class Translator:
         return event
 
     def _add_file_event(self, event: FileEvent) -> None:
+        if event["kind"] == "rename" or event["kind"] == "link":
+            self._events += filter(None, [self.reads.of_new_name(event)])
         self.touched.add(event)
         self._events += open_lines([event])
         if self.fast_path.watch:
@@ -177,6 +187,7 @@ class Translator:
             "cwd": self._paths.label(record.second),
         }
         self._events.append(event)
+        self.reads.note_exec(record.actor, record.number, event["exe"], argv, event["cwd"])
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
         if self.rules.policy.audit:
@@ -236,6 +247,15 @@ class Translator:
             self._pending[record.thread] = event
         else:
             self._add_file_event(event)
+
+    def _read(self, record: RingEvent) -> None:
+        time, actor = self._time(record), record.actor
+        if secret := self.reads.of_secret(time, actor, record.first):
+            self._events.append(secret)
+        elif record.flags & layout.FLAG_PATH_CUT:
+            self.unnamed += 1
+        elif path := self.reads.plain_path(record.first):
+            self._events += open_lines([{"kind": "read", "time": time, "by": actor, "path": path}])
 
     def _core_dump(self, record: RingEvent) -> None:
         folder = self._paths.label(record.first)

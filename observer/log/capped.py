@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 
 # The share of the cap, in percent, up to which each kind is written.
-_FOR_FILE_EVENTS, _FOR_MOST, _FOR_DECISIONS = 60, 80, 85
+_FOR_READS, _FOR_FILE_EVENTS, _FOR_SECRETS, _FOR_MOST, _FOR_DECISIONS = 40, 60, 70, 80, 85
 _SHARES = {
+    "read": _FOR_READS,
+    "secret_read": _FOR_SECRETS,
     **dict.fromkeys(FILE_KINDS, _FOR_FILE_EVENTS),
     **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), _FOR_DECISIONS),
     "leftover": 90,
@@ -40,7 +42,7 @@ class CappedLog:
         # The shares above those hold lists, where one long entry must not cost the rest.
         self._spent_shares: set[int] = set()
         self.unwritten = 0
-        # Byte ranges that hold nothing but file events, which the receipt of an ended session does not need.
+        # Byte ranges that hold nothing but file events and plain reads, which a short receipt can do without.
         self.file_stretches: list[list[int]] = []
 
     @property
@@ -61,7 +63,7 @@ class CappedLog:
 
     def add_lines(self, lines: list[str], *, are_file_events: bool = False) -> bool:
         start, was_capped, kept = self._writer.size, self.is_capped, lines
-        if was_capped or 100 * self._size_with(lines) > _FOR_FILE_EVENTS * self._cap:
+        if was_capped or 100 * self._size_with(lines) > _FOR_READS * self._cap:
             kept = self._fitting(lines)
         is_written = self._write(kept)
         if are_file_events:

@@ -66,6 +66,7 @@ HEADER: Shape = (
     ("cwd", (str, Absent), None),
     ("linked", (list, Absent), _LINKED_FILE),
     ("snapshot", (dict, NoneType, Absent), _SNAPSHOT_FACTS),
+    ("reads", (str, Absent), r"none|secrets|roots|all"),
 )
 
 SHAPES: dict[str, Shape] = {
@@ -146,6 +147,19 @@ SHAPES: dict[str, Shape] = {
         ("path", (str,), None),
         ("rule", (str,), None),
         ("type", (str,), None),
+    ),
+    "read": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("path", (str,), None),
+    ),
+    "secret_read": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("path", (str,), None),
+        ("named_as", (str,), None),
+        ("expected", (bool,), None),
+        ("new_name", (str, Absent), None),
     ),
     "deny": (
         ("time", (str,), None),

@@ -34,6 +34,8 @@ def count_event(counts: Counter[str], event: Event, engine_sockets: Collection[s
     elif event["kind"] == "connect":
         protocol = event["protocol"] if event["protocol"] in PROTOCOLS else "other"
         counts[series_key("connects", protocol)] += event["count"]
+    elif event["kind"] == "secret_read":
+        counts[series_key("secret_reads", event["expected"])] += 1
     elif event["kind"] == "deny":
         counts[series_key("denials", event["denied"], event["enforced"])] += event["count"]
         if event["denied"] == "connect" and _is_engine(event["target"], engine_sockets):

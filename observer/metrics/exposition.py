@@ -17,6 +17,7 @@ _LABEL_VALUES = {
     "outcome": ("ok", "failed", "timeout", "stopped", "abandoned"),
     "kind": ("write", "read", "connect", "exec", "docker", "tamper"),
     "enforced": ("true", "false"),
+    "expected": ("true", "false"),
     "change": ("created", "modified", "deleted", "renamed", "metadata"),
     "protocol": PROTOCOLS,
 }
@@ -29,6 +30,7 @@ _COUNTERS = (
     ("denials", "Operations that a rule refused.", ("kind", "enforced")),
     ("file_changes", "Net changes to files, added when a session settles.", ("change",)),
     ("connects", "Connects that were let through.", ("protocol",)),
+    ("secret_reads", "Secrets that were opened, once for each program and file.", ("expected",)),
     ("engine_attempts", "Refused or audited connects to a container engine.", ()),
 )
 _SUMMED_GAUGES = (

@@ -26,6 +26,7 @@ _SESSION_FIELDS: Final = (
     "complete",
     "settled",
     "lost_events",
+    "reads_recorded",
     "seal",
 )
 _CHANGE_FIELDS: Final = ("change", "type", "old_path", "rule", "flagged")
@@ -107,6 +108,12 @@ def _events_by_exec(receipt: Receipt, times: Times) -> dict[int | None, list[Eve
             # A file that moved with its folder has no event of its own.
             time = times.touches.get((actor, change["path"])) or times.exits.get(actor, times.last)
             events[known.get(actor)].append(Event("fumehood.change", time, attributes))
+    for secret in (each for each in receipt["read"] or () if each["secret"]):
+        for actor in secret["by"] or [0]:
+            is_expected = actor not in secret.get("unexpected_by", ())
+            attributes = fit({"file.path": secret["path"], "fumehood.expected": is_expected})
+            time = times.secret_reads.get((actor, secret["path"]), times.last)
+            events[known.get(actor)].append(Event("fumehood.secret_read", time, attributes))
     denials = {(d["kind"], d["target"], d["rule"], d["enforced"]): d for d in receipt["denied"]}
     for key, (time, count) in times.denials.items():
         if denial := denials.get(key[1:]):
@@ -131,8 +138,8 @@ def _portions(events: list[Event]) -> list[list[Event]]:
 
 def _with_events(span: Span, events: list[Event]) -> Iterator[Span]:
     """A span cannot be split between requests, so the events that do not fit go to children of it."""
-    # Denials first: they stay on the span itself, however much it changed.
-    events.sort(key=lambda event: (event.name != "fumehood.denial", event.time))
+    # Denials and secrets first: they stay on the span itself, however much it changed.
+    events.sort(key=lambda event: (event.name == "fumehood.change", event.time))
     first, *rest = _portions(events)
     for number, portion in enumerate(rest, 1):
         moments = [event.time for event in portion]

@@ -25,6 +25,7 @@ class Times:
     def __init__(self, log: LogReader, receipt: Receipt) -> None:
         self.exits: dict[int, int] = {}
         self.touches: dict[tuple[int, str], int] = {}  # the last, by exec and changed path
+        self.secret_reads: dict[tuple[int, str], int] = {}  # the first, by exec and path
         # By exec, kind, target, rule and `enforced`: the first attempt's time, and the count.
         self.denials: dict[tuple[int, str, str, str, bool], tuple[int, int]] = {}
         self._runs: dict[int | None, RunEntry] = {run["id"]: run for run in receipt["ran"]}
@@ -41,6 +42,8 @@ class Times:
             case "create" | "open" | "write" | "map" | "attr" | "rename" | "link" | "delete":
                 if event["path"] in self._changed:
                     self.touches[event["by"], event["path"]] = time
+            case "secret_read":
+                self.secret_reads.setdefault((event["by"], event["path"]), time)
             case "exit":
                 self._exit(self._runs.get(event["id"]), time)
             case "deny":

@@ -24,6 +24,18 @@ _CACHES = frozenset(
     {"node_modules", "__pycache__", ".venv", "site-packages", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
     | {".nox", ".tox", ".hypothesis", ".next", ".gradle", "target/debug", "target/release"}
 )
+_SCRATCH = frozenset(
+    {
+        ".git",
+        "__pycache__",
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".hypothesis",
+        ".cache",
+        ".coverage",
+    }
+)
 _CACHES_PRESET = "dev"
 _LONG_LIST, _CROWD, _FEW = 100, 25, 5
 
@@ -36,6 +48,11 @@ def typed(run: RunEntry) -> list[str]:
             break
         argv = [posixpath.basename(argv[1]), *argv[2:]]
     return argv
+
+
+def is_housekeeping(path: str) -> bool:
+    """Whether it lies in a repository's own folder or a tool's cache. Installed packages are no cache."""
+    return not _SCRATCH.isdisjoint(path.split("/"))
 
 
 def kind_of(change: ChangeEntry) -> str:

@@ -12,9 +12,11 @@ from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.observer.log.validation import UnknownEvent
 from fumehood.observer.receipt.file_states import Transition
-from fumehood.observer.receipt.gateway_uses import GatewayUses
+from fumehood.observer.receipt.gateway_uses import GatewayUses, endpoint
 from fumehood.observer.receipt.net_changes import net_changes
+from fumehood.observer.receipt.reads import ReadFiles
 from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.observer.receipt.stale_tests import StaleTests
 from fumehood.observer.receipt.tally import Tally
 from fumehood.observer.receipt.test_runs import runs_of_tests
 from fumehood.observer.receipt.tool_calls import ToolCalls
@@ -37,6 +39,10 @@ def _snapshot_facts(stored: events.SnapshotFacts) -> events.SnapshotFacts:
     }
 
 
+def knows_reads_of_roots(header: events.Header) -> bool:
+    return header.get("reads") in ("roots", "all")
+
+
 def _change_entry(change: events.NetChange) -> model.ChangeEntry:
     entry: model.ChangeEntry = {
         "path": change["path"],
@@ -56,8 +62,10 @@ def _change_entry(change: events.NetChange) -> model.ChangeEntry:
 class _Fold:
     """Fields are copied by name, so that none that a later version added reaches the receipt unchecked."""
 
-    def __init__(self, header: events.Header, transitions: list[Transition]) -> None:
-        self._header, self._transitions = header, transitions
+    def __init__(self, header: events.Header, transitions: list[Transition], *, is_settled: bool) -> None:
+        self._header, self._transitions, self._is_settled = header, transitions, is_settled
+        self._reads, self._level = ReadFiles(), header.get("reads", "none")
+        self._stale = StaleTests(header["roots"]) if knows_reads_of_roots(header) else None
         self._links = {each["path"]: each["link"] for each in header.get("linked", ())}
         self._ran: dict[int, model.RunEntry] = {}
         self._touched = Touched()
@@ -88,7 +96,12 @@ class _Fold:
             case "exit":
                 self._exit(event)
             case "create" | "open" | "write" | "map" | "attr" | "rename" | "link" | "delete":
-                self._touched.add(event)
+                if not self._is_settled:
+                    self._touched.add(event)
+                if self._stale:
+                    self._stale.change(event)
+            case "read" | "secret_read":
+                self._read(event)
             case "change":
                 self._changed.append(_change_entry(event))
             case "content":
@@ -119,6 +132,9 @@ class _Fold:
                 pass
             case "fetch":
                 self._gateways.fetch(event)
+                if event["outcome"] == "opened":
+                    target = endpoint(event["host"], event["port"])
+                    self._reads.connect(event["time"], event["by"], target, self._ran)
             case "docker":
                 self._gateways.docker(event)
             case "container":
@@ -155,6 +171,20 @@ class _Fold:
             run["argv_cut"] = True
         self._ran[run["id"]] = run
         self._tool_calls.exec(run)
+        if self._stale:
+            self._stale.exec(run)
+
+    def _read(self, event: events.Read | events.SecretRead) -> None:
+        if event["kind"] == "read":
+            self._reads.plain(event)
+        else:
+            self._reads.secret(event)
+        if self._stale:
+            self._stale.read(event["by"], event["path"])
+
+    def _test_run(self, test: int) -> model.TestRunEntry:
+        run, stale = self._ran[test], self._stale.of(test) if self._stale else None
+        return {"id": test, "cwd": run["cwd"], "exit_code": run["exit_code"], "stale": stale}
 
     def _exit(self, event: events.Exit) -> None:
         """A program that replaced itself with another shares that one's status: they are one process."""
@@ -195,6 +225,8 @@ class _Fold:
             "count": 0,
         }
         self._connected.add(key, event["by"], first)["count"] += event["count"]
+        if protocol != "unix":
+            self._reads.connect(event["time"], event["by"], target, self._ran)
 
     def _connections(self) -> list[model.ConnectionEntry]:
         """A Unix connect is logged once the kernel has found its listener. A datagram gets no receipt."""
@@ -282,6 +314,10 @@ class _Fold:
         lost = self._lost if is_whole and state != "abandoned" else None
         header, outcome, changed = self._header, self._outcome, self._changes()
         ran = sorted(self._ran.values(), key=lambda run: run["id"])
+        tests, connected = runs_of_tests(ran), self._connections()
+        if unlisted := self._reads.unlisted:
+            text = f"{counted(unlisted, 'read')} did not fit on the receipt; `fumehood replay` has all"
+            self.add_gap("reads-unlisted", text)
         return {
             "format": header["format"],
             "session": header["session"],
@@ -307,10 +343,13 @@ class _Fold:
             "gaps": [{"code": code, "text": text} for code, text in self._gaps],
             "seal": seal,
             "ran": ran,
-            "tests": runs_of_tests(ran),
+            "tests": tests,
+            "test_runs": list(map(self._test_run, tests)),
             "changed": changed,
+            "reads_recorded": self._level,
+            "read": None if self._level == "none" else self._reads.listed(connected),
             "denied": self._denied.listed(),
-            "connected": self._connections(),
+            "connected": connected,
             "listening": self._listening.listed(),
             "leftovers": list(self._leftovers.values()),
             "asks": list(self._asks.values()),
@@ -332,9 +371,10 @@ def fold_receipt(
 
     What a snapshot knows of each changed path is added to `transitions`.
     """
-    fold = _Fold(log.header, [] if transitions is None else transitions)
-    # The "change" events of a settled log supersede its file events.
-    skipped = (*(FILE_KINDS if log.has_ended else ()), *(["content"] if transitions is None else ()))
+    fold = _Fold(log.header, [] if transitions is None else transitions, is_settled=log.has_ended)
+    # The "change" events of a settled log supersede its file events, but do not tell when a test went stale.
+    is_superseded = log.has_ended and not knows_reads_of_roots(log.header)
+    skipped = (*(FILE_KINDS if is_superseded else ()), *(["content"] if transitions is None else ()))
     seal, missing, seals = None, 0, 0
     for line, event in log.events(skip=skipped):
         if isinstance(event, UnknownEvent):

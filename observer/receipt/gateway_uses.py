@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from fumehood.observer.receipt.model import ConnectionEntry, ContainerEntry, DockerEntry, FetchEntry
 
 
+def endpoint(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class GatewayUses:
     def __init__(self) -> None:
         self.fetches: Tally[FetchEntry] = Tally()
@@ -61,9 +65,7 @@ class GatewayUses:
     def connected(self) -> list[ConnectionEntry]:
         return [
             {
-                "target": f"[{each['host']}]:{each['port']}"
-                if ":" in each["host"]
-                else f"{each['host']}:{each['port']}",
+                "target": endpoint(each["host"], each["port"]),
                 "protocol": "proxy",
                 "host": each["host"],
                 "outcome": self._outcome(each),

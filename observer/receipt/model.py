@@ -35,6 +35,25 @@ class ChangeEntry(NetChange):
     flagged: NotRequired[str]  # the kind of a file that acts outside the session later
 
 
+class ReadEntry(Attributed):
+    """A file that was opened for reading. Only secrets have the optional fields."""
+
+    path: str
+    secret: bool
+    named_as: NotRequired[str]  # the entry of a preset that makes it a secret, or "watch-read"
+    expected: NotRequired[bool]  # only the programs that it is for opened it
+    unexpected_by: NotRequired[list[int]]
+    then_reached: NotRequired[list[str]]  # where those programs or their descendants connected afterwards
+    new_name: NotRequired[str]  # it was linked or renamed to this, and opens by that name are not seen
+
+
+class TestRunEntry(TypedDict):
+    id: int
+    cwd: str
+    exit_code: int | None
+    stale: list[str] | None  # opened by it and changed since; null if reads of the roots were not recorded
+
+
 class DenialEntry(Attributed):
     kind: str  # write, read, connect, exec, docker or tamper
     target: str
@@ -117,7 +136,10 @@ class Receipt(SessionFacts, Outcome):
     seal: str | None  # the head of the hash chain
     ran: list[RunEntry]
     tests: list[int]  # the ids of the outermost execs that ran tests
+    test_runs: list[TestRunEntry]
     changed: list[ChangeEntry]
+    reads_recorded: str  # none, secrets, roots or all
+    read: list[ReadEntry] | None  # null if reads were not recorded
     denied: list[DenialEntry]
     connected: list[ConnectionEntry]
     listening: list[ListenerEntry]

@@ -29,7 +29,7 @@ OF_COMMANDS = ("asks", "leftovers", "tests", "calls")
 _TONES = ("plain", "info", "good", "warn", "bad")
 _CHANGE_TONES = {"created": "good", "modified": "info", "deleted": "warn", "overwritten": "warn"}
 _MOST_CHANGE_ITEMS = 100
-_PATHS_NAMED = 3
+_PATHS_NAMED, _HOSTS_NAMED = 3, 5
 # True of every such session on the host. If a socket or a denied path is reached through one, the record
 # has a gap of its own for that.
 _STANDING_GAPS = frozenset(
@@ -91,6 +91,10 @@ def _tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in counts.items())
 
 
+def _named(names: Sequence[str], most: int = _PATHS_NAMED) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def times(count: int) -> str:
     return f" x{count:,}" if count > 1 else ""
 
@@ -149,6 +153,49 @@ def _denials(receipt: Receipt, *, enforced: bool) -> Section:
     attempts = sum(item.count for _, item in ranked)
     total = f"{attempts:,} attempts on {counted(len(ranked), 'target')}" if attempts > len(ranked) else ""
     return Section((item for _, item in sorted(ranked, key=lambda pair: pair[0])), total)
+
+
+def _secrets(receipt: Receipt) -> Iterator[Item]:
+    """Those that were followed by a connect come first."""
+    unexpected = (each for each in receipt["read"] or () if not each.get("expected", True))
+    for each in sorted(unexpected, key=lambda each: not each.get("then_reached")):
+        hosts = each.get("then_reached", [])
+        entry = each.get("named_as", "")
+        remarks = {
+            # A symlink or a variable has led elsewhere.
+            f"as {entry}": entry[:1] in "~$" and f"/{entry.rpartition('/')[2]}" not in each["path"],
+            f"or given the name {each.get('new_name')}": "new_name" in each,
+        }
+        yield Item(
+            "opened",
+            " ",
+            each["path"],
+            tone="bad",
+            detail="; ".join(remark for remark, is_so in remarks.items() if is_so),
+            note=f"it, or what it started, then reached {_named(hosts, _HOSTS_NAMED)}" * bool(hosts),
+            by=each.get("unexpected_by", ()),
+        )
+
+
+def _reads(receipt: Receipt) -> Section:
+    """All else that is known of reads."""
+    if (read := receipt["read"]) is None:
+        return Section([Item("reads were not recorded", "", "")])
+    secrets = [each for each in read if each["secret"]]
+    items = [
+        Item("as expected", ": ", each["path"], by=each["by"]) for each in secrets if each.get("expected")
+    ]
+    if not secrets:
+        words = (
+            "no secret was opened" if receipt["complete"] else "no open of a secret is in what was recorded"
+        )
+        items.append(Item(words, "", "", level=FULL))
+    if receipt["reads_recorded"] != "secrets":
+        where = " in the roots" * (receipt["reads_recorded"] == "roots")
+        others = counted(len(read) - len(secrets), "other file" if secrets else "file")
+        listing = f"`fumehood replay {receipt['session']} --kind read` lists them"
+        items.insert(0, Item(f"{others}{where} opened", "; ", listing, level=FULL))
+    return Section(items)
 
 
 def _asks(receipt: Receipt) -> Section:
@@ -213,12 +260,17 @@ def _tests(receipt: Receipt) -> Section:
     folders = {runs[-1]["cwd"] for runs in suites}
     is_folder_plain = len(folders) == 1 and folders.issuperset(receipt["roots"])
     namesakes = Counter((runs[-1]["cwd"], *typed(runs[-1])) for runs in suites)
+    stale = {run["id"]: run["stale"] for run in receipt["test_runs"]}
     items, verdicts = [], Counter[str]()
     for *earlier, last in suites:
         code = last["exit_code"]
         verdict, tone = {None: ("no status", "warn"), 0: ("passed", "good")}.get(code, ("failed", "bad"))
-        verdicts[verdict] += 1
         details = [] if is_folder_plain else [f"in {last['cwd']}"]
+        if (changed := stale[last["id"]]) and code == 0:
+            verdict, tone = "passed, but STALE", "warn"
+        elif changed == [] and code == 0 and receipt["complete"]:
+            details.append("no file that it opened has changed since")
+        verdicts[verdict] += 1
         if earlier:
             failed = sum(bool(run["exit_code"]) for run in earlier)
             details.append(f"after {counted(len(earlier), 'earlier run')}, {failed:,} failed")
@@ -228,6 +280,7 @@ def _tests(receipt: Receipt) -> Section:
             shlex.join(last["argv"] if namesakes[last["cwd"], *typed(last)] > 1 else typed(last)),
             tone=tone,
             detail="; ".join(details),
+            note=f"changed since it opened them: {_named(changed)}" if changed else "",
             by=[run["id"] for run in (*earlier, last)],
         )
         items.append(item)
@@ -349,12 +402,7 @@ def _tool_calls(receipt: Receipt) -> Section:
             "denied": [target for target in call["denied"] if target in refused],
             "audited": [target for target in call["denied"] if target not in refused],
         }
-        note = "; ".join(
-            f"{verb} {', '.join(paths[:_PATHS_NAMED])}"
-            + f" and {len(paths) - _PATHS_NAMED:,} more" * (len(paths) > _PATHS_NAMED)
-            for verb, paths in effects.items()
-            if paths
-        )
+        note = "; ".join(f"{verb} {_named(paths)}" for verb, paths in effects.items() if paths)
         level = FULL if note else REPORT
         items.append(Item(call["tool"], ": ", call["summary"], note=note, by=call["ran"][:1], level=level))
     return Section(items, f"{counted(len(items), 'tool call')}, by the agent's own word" if items else "")
@@ -378,6 +426,7 @@ class ReceiptSummary:
         # What needs attention comes first.
         self.sections = {
             "record": Section(_record(receipt)),
+            "secrets": Section(_secrets(receipt)),
             "denied": _denials(receipt, enforced=True),
             "audited": _denials(receipt, enforced=False),
             "asks": _asks(receipt),
@@ -387,6 +436,7 @@ class ReceiptSummary:
             "docker": _docker(receipt),
             "tests": _tests(receipt),
             "changed": _changes(receipt, self.changes, self.kinds),
+            "reads": _reads(receipt),
             "calls": _tool_calls(receipt),
             "network": _network(receipt),
             "gaps": Section(_gaps(receipt)),

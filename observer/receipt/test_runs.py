@@ -24,7 +24,7 @@ _ONLY_ASKS = frozenset(("--version", "--help", "-h", "--collect-only"))
 _LOOKED_AT = 12
 
 
-def _is_test(argv: list[str]) -> bool:
+def is_test(argv: list[str]) -> bool:
     words = argv[:_LOOKED_AT]
     # The kernel puts a script's interpreter in front of it.
     while words and re.fullmatch(_LAUNCHERS, launcher := posixpath.basename(words[0])):
@@ -64,7 +64,7 @@ def runs_of_tests(ran: Iterable[RunEntry]) -> list[int]:
     for run in ran:
         if run["parent"] in within:
             within.add(run["id"])
-        elif _is_test(run["argv"]):
+        elif is_test(run["argv"]):
             within.add(run["id"])
             found.append(run["id"])
     return found

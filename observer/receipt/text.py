@@ -129,12 +129,14 @@ def _run_line(run: RunEntry, hidden: int) -> str:
 
 def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = None) -> str:
     text = _Text(receipt, summary or ReceiptSummary(receipt), brief)
-    leading = ("record", "denied", "audited", "asks", "granted", "flagged", "leftovers", "docker", "tests")
+    leading = ("record", "secrets", "denied", "audited", "asks", "granted", "flagged", "leftovers", "docker")
     sections: dict[str, Iterable[str]] = {
         "command": text.setting(),
         **{name: text.part(name) for name in leading},
+        "tests": text.part("tests"),
         "changed": [*text.part("changed")] or ["nothing"],
         "ran": text.ran(),
+        "reads": text.part("reads"),
         "calls": text.part("calls"),
         "network": text.part("network"),
         "snapshot": text.snapshot(),

@@ -114,6 +114,26 @@ class Touched:
             entry = folder.children[name] = Entry(None if origin in self.departed else origin)
         return entry
 
+    def _find(self, path: str) -> tuple[Entry, bool]:
+        """The entry of a path, or else of the nearest folder above it that has one. Nothing is added."""
+        entry = self.top
+        for name in path.split("/")[1:]:
+            if (following := (entry.children or {}).get(name)) is None:
+                return entry, False
+            entry = following
+        return entry, True
+
+    def is_new(self, path: str) -> bool:
+        entry, is_exact = self._find(path)
+        return is_exact and not entry.is_old
+
+    def is_unchanged(self, path: str) -> bool:
+        """Whether it still holds what it did at the start."""
+        entry, is_exact = self._find(path)
+        if not is_exact:
+            return entry.origin is not None and path.startswith(f"{entry.origin}/")
+        return entry.origin == path and not entry.written and "content" not in (entry.before or ())
+
     def _place(self, path: str) -> tuple[Entry, dict[str, Entry], str]:
         """The folder that holds a path, that folder's entries, and the last name."""
         folder_path, _, name = path.rpartition("/")

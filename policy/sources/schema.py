@@ -1,7 +1,7 @@
 """The shape of a policy file, made from the table of rules. Importing it costs pydantic's start-up."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -132,6 +132,7 @@ _TYPES: dict[object, object] = {
     kinds.COUNT: Annotated[int, Field(gt=0, le=kinds.MAX_COUNT)],
     kinds.DURATION: Duration,
     kinds.TEXT: Entry,
+    kinds.READ_LEVEL: Literal[kinds.READ_LEVEL.words],
     kinds.PAIRS: dict[Variable, Annotated[str, AfterValidator(_text)]],
     kinds.CREDENTIALS: Credentials,
 }

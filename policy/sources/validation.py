@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import closest
+from fumehood.policy.kinds import READ_LEVEL
 from fumehood.policy.model import MAX_RULES, Credential
 from fumehood.policy.sources.schema import PolicyFile
 from fumehood.policy.table import ROWS, SECTIONS, keys_of
@@ -22,6 +23,7 @@ _COMPLAINTS = {
     "int_type": "must be a whole number, without quotes",
     "float_type": "is not a duration",
     "finite_number": "is not a duration",
+    "literal_error": f"must be one of {', '.join(READ_LEVEL.words)}",
     "dict_type": "must be a table",
     "greater_than": "must be more than 0",
     "less_than_equal": "is too large",

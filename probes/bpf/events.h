@@ -22,6 +22,7 @@ enum kind {
 	KIND_FAILED, // it failed as it would if a mount had refused it; the observer asks the policy
 	KIND_CONNECT_RESULT, // of a TCP connect; the detail says whether it succeeded
 	KIND_CORE_DUMP, // the subject is the process's current folder
+	KIND_READ, // an open for reading; the detail is an enum interest
 };
 
 // The first four index a cell's verdicts.
@@ -114,7 +115,19 @@ struct session {
 	u32 pid_namespace; // the supervisor's: pids are reported as it sees them
 	u32 is_audited;
 	u32 limits_network;
-	u32 unused;
+	u32 reads; // enum reads
+};
+
+enum reads { READS_NONE, READS_SECRETS, READS_ROOTS, READS_ALL };
+
+// What a file that is opened may be, to judge by the names in its path.
+enum interest { INTEREST_NONE, INTEREST_PLAIN, INTEREST_SECRET };
+
+// The last three are mixed into a hash, to tell what it is of.
+enum filter { FILTER_BITS = 16384, FILTER_PROBES = 4, FILTER_PREFIX = 1, FILTER_SUFFIX, FILTER_ROOT };
+
+struct name_filter {
+	u8 bytes[FILTER_BITS / 8];
 };
 
 // An IPv6 address, or a mapped IPv4 one. Its value in a session's table is an enum reach.

@@ -23,7 +23,9 @@
 #define O_TRUNC 01000
 #define O_NOFOLLOW 0400000
 #define O_PATH 010000000
+#define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
+#define FMODE_EXEC 0x20 // in f_flags
 #define FMODE_CREATED 0x100000
 #define RENAME_NOREPLACE 1
 #define RENAME_EXCHANGE 2
@@ -138,6 +140,7 @@ struct cred {
 
 struct file {
 	u32 f_mode;
+	u32 f_flags;
 	struct path f_path;
 	struct inode *f_inode;
 	struct cred *f_cred;

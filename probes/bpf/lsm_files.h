@@ -3,6 +3,7 @@
 // a denial here is Fumehood's alone; and they also see what an overlay does to its upper layer.
 #pragma once
 #include "lsm_exempt.h"
+#include "reads.h"
 
 #define MAY_WRITE 2
 #define ATTR_MODE 0x1
@@ -235,7 +236,12 @@ int file_open(u64 *context)
 	FILE_MEMBERS_ONLY(member, READ(file, f_path.dentry));
 	if (is_harmless_device(READ(file, f_inode)))
 		return 0;
-	return DECIDE(member, open_file(w, file));
+
+	int error = DECIDE(member, open_file(w, file));
+	// The kernel's own open of a program is told as an exec.
+	if (!error && !(READ(file, f_flags) & FMODE_EXEC))
+		record_read(&member, file);
+	return refusal(error);
 }
 
 // Only records: the right to write was judged at the open.

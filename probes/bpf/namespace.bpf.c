@@ -3,6 +3,7 @@
 #define TRACES_SYSTEM_CALLS
 #include "limited.h"
 #include "processes.h"
+#include "reads.h"
 #include "trace_sockets.h"
 
 INLINE void take_arguments(struct work *w, struct pt_regs *registers)
@@ -105,9 +106,14 @@ INLINE bool handle_common_call(struct member *member, const struct call *call, s
 
 	switch (call->operation) {
 	case OP_OPEN:
-		if (!failed)
-			remember_child(READ(file_at(result), f_path.dentry));
-		return !failed && !member->session->is_audited &&
+	case OP_OPENAT2:
+		if (!failed) {
+			struct file *file = file_at(result);
+
+			remember_child(READ(file, f_path.dentry));
+			record_read(member, file);
+		}
+		return !failed && !member->session->is_audited && call->operation == OP_OPEN &&
 		       !((call->descriptor ? third : second) & (O_ACCMODE | O_CREAT | O_TRUNC));
 	case OP_WRITE:
 		if (result > 0)

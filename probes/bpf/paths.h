@@ -164,7 +164,7 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 	__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
 	w->guarded = w->waypoint = false;
 	w->outlook = 0;
-	if (loop.table) {
+	if (loop.table && !w->needs_no_verdict) {
 		struct cell *cell = walk_from(&loop, STATE_START);
 
 		if (cell) {

@@ -57,7 +57,7 @@ struct work {
 	struct dentry *dentry, *climbing; // the object to name, and how far up the naming is
 	struct super_block *filesystem;
 	u32 length, total, skip, state;
-	bool at_top, off_rules, guarded, waypoint, held;
+	bool at_top, off_rules, guarded, waypoint, held, needs_no_verdict;
 	u32 verdicts[4];
 	u64 outlook;
 
@@ -112,6 +112,9 @@ struct {
 	enum table table;
 	enum port port;
 	enum reach reach;
+	enum reads reads;
+	enum interest interest;
+	enum filter filter;
 	struct cell cell;
 	struct address_key address_key;
 } const shared_types;
@@ -195,17 +198,22 @@ INLINE u64 mix(u64 hash, u64 value)
 	return hash ^ hash >> 29;
 }
 
-// True once for each program run and subject. A forgotten pair costs one repeated event.
-INLINE bool first_time(u64 session, u32 actor, u64 subject)
+INLINE bool is_new(void *table, u32 index, u64 fingerprint)
 {
-	u64 fingerprint = mix(mix(subject, session), actor);
-	u32 index = fingerprint % FINGERPRINTS;
-	u64 *seen = bpf_map_lookup_elem(&fingerprints, &index);
+	u64 *seen = bpf_map_lookup_elem(table, &index);
 
 	if (!seen || *seen == fingerprint)
 		return !seen;
 	*seen = fingerprint;
 	return true;
+}
+
+// True once for each program run and subject. A forgotten pair costs one repeated event.
+INLINE bool first_time(u64 session, u32 actor, u64 subject)
+{
+	u64 fingerprint = mix(mix(subject, session), actor);
+
+	return is_new(&fingerprints, fingerprint % FINGERPRINTS, fingerprint);
 }
 
 static long claim_workspace(u32 attempt, u32 *index)
@@ -241,6 +249,7 @@ INLINE struct work *begin(struct member *member)
 	w->session = member->id;
 	w->cursor = EVENT_TOP;
 	w->argv_length = w->length = 0;
+	w->needs_no_verdict = false;
 	w->event.pid = pid_of(member->session, task);
 	w->event.thread = READ(task, pid);
 	if (w->event.pid == member->session->init_pid)
@@ -277,15 +286,23 @@ INLINE void close_subject(struct work *w)
 }
 
 // The ring's last quarter takes no repeat of a denial or a connect, so that a loop cannot crowd out other events.
+INLINE bool is_filled_to(void *ring, u32 quarters)
+{
+	return 4 * bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= quarters * bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
+}
+
 INLINE bool is_nearly_full(void *ring)
 {
-	return 4 * bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= 3 * bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
+	return is_filled_to(ring, 3);
 }
 
 INLINE bool is_crowding(struct work *w, void *ring)
 {
 	struct event *event = &w->event;
 
+	// Nor does it take a read, and plain reads leave half of the ring to the rest.
+	if (event->kind == KIND_READ)
+		return is_filled_to(ring, event->detail == INTEREST_SECRET ? 3 : 2);
 	if (event->kind < KIND_CONNECT_UNIX || event->flags & FLAG_FROM_INIT)
 		return false;
 	if (!is_nearly_full(ring))

@@ -19,7 +19,7 @@ MAX_DENIALS = 50
 _PATIENCE_SECONDS = 1.0
 _VALUE_WIDTH = 500
 _DAEMON_FACILITY, _WARNING, _NOTICE, _INFO = 3, 4, 5, 6
-_UNREAD = (*FILE_KINDS, "exec", "exit", "change", "connect")
+_UNREAD = (*FILE_KINDS, "read", "secret_read", "exec", "exit", "change", "connect")
 
 
 class Line(NamedTuple):

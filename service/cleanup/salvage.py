@@ -18,7 +18,7 @@ def _recount(log: LogReader) -> Counter[str]:
     counts: Counter[str] = Counter()
     sockets = log.header["policy"].get("engine_sockets")
     engine_sockets = frozenset(map(str, sockets) if isinstance(sockets, list) else ())
-    for event in log.known_events(skip=FILE_KINDS):
+    for event in log.known_events(skip=(*FILE_KINDS, "read")):
         count_event(counts, event, engine_sockets)
         if event["kind"] == "change" and log.has_ended:
             counts[series_key("file_changes", event["change"])] += 1

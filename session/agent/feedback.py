@@ -31,6 +31,18 @@ def of_denials(events: list[Deny], *, coarse: bool) -> str:
     return "\n".join([headline, *(() if coarse else lines), _ADVICE])
 
 
+def of_secrets(opened: list[tuple[str, str]], *, coarse: bool) -> str:
+    """Each is a path, and the program that opened it."""
+    if not opened:
+        return ""
+    headline = f"Fumehood recorded that {counted(len(opened), 'secret was', 'secrets were')} opened."
+    lines = [
+        printable(f"- {path[:_WIDTH]}, by {program[:_WIDTH]}") for path, program in opened[:_MOST_DENIALS]
+    ]
+    advice = "The user will see this. Do not repeat or send the content; if you did not mean to, say so."
+    return "\n".join([headline, *(() if coarse else lines), advice])
+
+
 def coarse_receipt(receipt: Receipt) -> str:
     denied = [each for each in receipt["denied"] if each["enforced"]]
     parts = ((receipt["ran"], "program"), (receipt["changed"], "change"), (denied, "denial"))

@@ -28,6 +28,7 @@ from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Call as CallEvent
+    from fumehood.observer.events import Deny
 
 MAX_QUESTION = 2_000
 _LOGGED_WIDTH = 300
@@ -48,7 +49,7 @@ class AgentRequestHandler:
         self._monitor, self._workers, self._log = monitor, workers, log
         self._is_coarse = policy.info.policy.coarse_feedback
         self._tool_calls = ToolCallTracker(recorder)
-        self._receipt_worker = 0
+        self._receipt_worker = self._secrets_told = 0
         self._handlers: dict[str, Callable[[Call], None]] = {
             "policy": self._policy,
             "check": self._check,
@@ -92,7 +93,9 @@ class AgentRequestHandler:
 
     def _denials(self, call: Call) -> None:
         self._note(call)
-        call.tell(feedback.of_denials(self._recorder.denials_since(0), coarse=self._is_coarse))
+        call.tell(
+            self._feedback(self._recorder.denials_since(0), list(self._recorder.secrets_opened.items()))
+        )
 
     def _mark(self, call: Call) -> None:
         if (phase := call.text("phase")) not in ("start", "end"):
@@ -100,7 +103,14 @@ class AgentRequestHandler:
         denials = self._tool_calls.mark(
             phase, call.text("id"), call.text("tool"), call.text("summary"), self._actor(call)
         )
-        call.tell(feedback.of_denials(denials, coarse=self._is_coarse))
+        opened = list(self._recorder.secrets_opened.items())[self._secrets_told :] if phase == "end" else []
+        self._secrets_told += len(opened)
+        call.tell(self._feedback(denials, opened))
+
+    def _feedback(self, denials: list[Deny], opened: list[tuple[str, str]]) -> str:
+        coarse = self._is_coarse
+        parts = feedback.of_denials(denials, coarse=coarse), feedback.of_secrets(opened, coarse=coarse)
+        return "\n".join(filter(None, parts))
 
     def _ask(self, call: Call) -> None:
         if not 0 < len(question := call.text("question").strip()) <= MAX_QUESTION:

@@ -57,6 +57,7 @@ def make_plan(
         max_log=request.max_log,
         ring_size=_ring_size(caller),
         notify=request.notify,
+        notify_secrets=request.notify_secrets,
     )
 
 

@@ -31,6 +31,7 @@ class RunRequest(NamedTuple):
     quiet: bool = False
     max_log: int = DEFAULT_CAP
     notify: str | None = None  # a shell command
+    notify_secrets: bool = False
     purpose: Purpose = "session"
 
     def to_json(self) -> dict[str, object]:

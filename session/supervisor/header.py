@@ -49,6 +49,7 @@ def header_of(
         "policy": policy.to_json(),
         "linked": linked_later(policy),
         "snapshot": plan.snapshot.facts if plan.snapshot else None,
+        "reads": policy.reads,
         "traceparent": environment.get("TRACEPARENT", "")[:_TRACE_WIDTH] or None,
         "tracestate": environment.get("TRACESTATE", "")[:_TRACE_WIDTH] or None,
         "gaps": [{"code": gap.code, "text": gap.text} for gap in gaps],

@@ -87,6 +87,7 @@ class _Supervisor:
         while not self._is_ending:
             self._handle(self._wait(is_resting))
             is_resting = self._recorder.drain_batch() > 0
+            self._services.notify_of_secrets()
             self._keep_time(is_active=is_resting)
             self._recorder.note_gaps(self._session.monitor.take_gaps())
         self._end(first_client)
@@ -269,6 +270,7 @@ class _Supervisor:
         self._services.close()
 
         recorder.drain()
+        self._services.notify_of_secrets()
         session.reserve.lend()
         ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
         recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
@@ -276,7 +278,12 @@ class _Supervisor:
             state="exited", ended_at=ended_at, exit_code=self._exit_code
         )
         # On a full disk the log may lack its end, and then a receipt needs the file events.
-        stretches = [] if recorder.log.unwritten else recorder.log.file_stretches
+        # It needs them for stale tests too.
+        stretches = (
+            []
+            if recorder.log.unwritten or recorder.translator.reads.has_tests
+            else recorder.log.file_stretches
+        )
         finished: Finished = {
             "kind": "finished",
             "has_ended": True,

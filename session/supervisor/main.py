@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 def _warm_up() -> None:
     for name in ("session.supervisor.loop", "observer.log.signatures"):
         importlib.import_module(f"fumehood.{name}")
+    from fumehood.enforce.resolve.secrets import secret_spellings
+
+    secret_spellings()
     # For what that imports. The files are read again when a session comes.
     with suppress(FumehoodError):
         host_sources()
@@ -44,8 +47,11 @@ def prepare(monitor: MonitorChannel, monitor_pid: int, is_spare: bool) -> Callab
     try:
         of_host = [] if terms.purpose == "kernel-trial" else host_sources()
         monitor.send({"kind": "host-policy", "sources": [each.to_json() for each in of_host]})
+        from fumehood.enforce.resolve.secrets import secret_spellings
         from fumehood.session.supervisor import loop, start
 
+        # While the installation can still be read.
+        secret_spellings()
         signer = None
         for key in keys:
             from fumehood.observer.log.signatures import Signer

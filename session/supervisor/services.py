@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from fumehood.protocol.control import ClientChannel
     from fumehood.protocol.messages import FromSupervisor, Grant, ListAsks, Settle
 
+_MOST_NOTICES = 20
+
 
 class Services:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._notices = 0
 
     def descriptors(self) -> list[int]:
         gate, gateways = self._session.gate, self._session.gateways
@@ -42,6 +45,15 @@ class Services:
             session.gateways.serve()
         session.asks.keep_time()
         return (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
+
+    def notify_of_secrets(self) -> None:
+        session = self._session
+        opened = session.recorder.secrets_opened
+        while session.plan.notify_secrets and self._notices < min(len(opened), _MOST_NOTICES):
+            path, program = list(opened.items())[self._notices]
+            self._notices += 1
+            facts = {"id": "", "session": session.id, "kind": "secret", "what": f"{program} opened {path}"}
+            session.monitor.ask({"kind": "notify", "facts": facts})
 
     def keep_up(self) -> None:
         """For while the supervisor waits for the session's processes to end."""

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.gaps import Gap
+from fumehood.enforce.resolve.resolver import Resolver
+from fumehood.enforce.resolve.secrets import find_secrets
+from fumehood.enforce.tables.name_filter import compile_name_filter
 from fumehood.linux.mount_table import MountTable, parse_mountinfo
 from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.recorder import Recorder
@@ -16,6 +19,7 @@ from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.capped import CappedLog
 from fumehood.policy.model import RuleSource, Scratch
 from fumehood.policy.rules import Rules
+from fumehood.policy.secrets import Secrets
 from fumehood.probes.reader import ProbeReader
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.control import CLIENT_SECONDS, ControlSocket
@@ -109,6 +113,7 @@ class SessionStart:
             self._plan = checked_plan(self._plan, self.terms, self._of_host)
             self.monitor.send({"kind": "plan", "plan": self._plan.to_json()})
         rules, mounts, lock = Rules(self._plan.policy), MountTable.read(), self._lock()
+        secrets = self._watch_secrets(mounts)
         built, descriptors = self.monitor.receive_with_descriptors()
         if built["kind"] != "built":
             raise self.monitor.error_for(built, "monitor")
@@ -117,10 +122,19 @@ class SessionStart:
         os.write(handed["cgroup"], b"0")
         os.close(handed["cgroup"])
         probes = ProbeReader(built["cgroup_id"], self._plan.ring_size, descriptors[len(handed) :])
-        session = self._assemble(built, handed, rules, mounts, probes, lock)
+        session = self._assemble(built, handed, rules, mounts, probes, lock, secrets)
         self.canary = session.canary
         session.canary.check()
         return session
+
+    def _watch_secrets(self, mounts: MountTable) -> Secrets:
+        """Here and not in the client, whose start it would slow, and who could leave some out."""
+        plan, uid = self._plan, self.terms.owner.uid
+        policy, resolver = plan.policy, Resolver(plan.environment, plan.home, uid, mounts)
+        secrets = Secrets({}) if policy.reads == "none" else find_secrets(policy, resolver, uid)
+        bits = compile_name_filter(secrets, policy.roots if policy.reads == "roots" else (), mounts)
+        self.monitor.send({"kind": "name-filter", "bits": bits.hex()})
+        return secrets
 
     def _lock(self) -> HostLock | None:
         """For grants."""
@@ -139,6 +153,7 @@ class SessionStart:
         mounts: MountTable,
         probes: ProbeReader,
         lock: HostLock | None,
+        secrets: Secrets,
     ) -> Session:
         plan, terms, scratch = self._plan, self.terms, Scratch(self.terms.scratch)
         enforcement, gaps = Enforcement(built["enforced"]), [Gap(*gap) for gap in built["enforced"]["gaps"]]
@@ -152,7 +167,9 @@ class SessionStart:
             rules, mounts, MountTable(parse_mountinfo(built["mountinfo"])), enforcement.masks
         )
         snapshot = self._comparer()
-        recorder = Recorder(probes, Translator(rules, paths, enforcement.rename_guards), log, snapshot)
+        recorder = Recorder(
+            probes, Translator(rules, paths, enforcement.rename_guards, secrets), log, snapshot
+        )
         monitor, workers = MonitorLink(self.monitor, recorder.drain), WorkerProcesses()
         asks = Asks(terms.session, plan.policy, recorder, monitor if plan.notify else None)
         gate = _exec_gate(plan, handed.get("execs"), built["init_pid"], recorder, asks, monitor)

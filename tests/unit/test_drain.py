@@ -23,6 +23,7 @@ from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.policy.model import Policy
 from fumehood.policy.rules import Rules
+from fumehood.policy.secrets import Secrets
 from fumehood.probes import layout
 from tests.formats import assert_fits
 from tests.unit.records import EVENTS, verify
@@ -50,7 +51,7 @@ def translator(**policy):
     rules = Rules(Policy(roots=("/app",), **policy))
     number = rules.all.index(rules.decide("write", "/app")) + 1
     verdict = number | layout.VERDICT_ALLOW | layout.VERDICT_RECORD
-    return Translator(rules, PathResolver(rules, MOUNTS, MOUNTS, {}), {}), verdict
+    return Translator(rules, PathResolver(rules, MOUNTS, MOUNTS, {}), {}, Secrets({})), verdict
 
 
 @st.composite

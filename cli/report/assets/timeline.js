@@ -1,7 +1,7 @@
 // The events in order, beneath a chart of when they happened.
 
 const CHART_BARS = 96;
-const GROUPS = ["commands", "files", "denials", "audited", "network", "session"];
+const GROUPS = ["commands", "files", "reads", "secrets", "denials", "audited", "network", "session"];
 
 // A slider: a click or an arrow key moves the list to the events of one bar.
 function chart(listed, pages) {
