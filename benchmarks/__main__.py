@@ -18,6 +18,7 @@ from benchmarks import (
     outside,
     overhead,
     programs,
+    reads,
     replay,
     report,
     rules,
@@ -41,6 +42,7 @@ def _job(name: str) -> _Benchmark:
 _BENCHMARKS: dict[str, _Benchmark] = {
     "startup": lambda bench, o: startup.measure(bench, o.tools, o.rounds or 31, o.workspace),
     **{name: _job(name) for name in JOBS},
+    "reads": lambda bench, o: reads.measure(bench, o.rounds or 11, o.scale, o.workspace),
     "events": lambda bench, o: events.measure(bench, o.rounds or 3, o.scale),
     "denials": lambda bench, o: denials.measure(bench, o.rounds or 3, o.scale),
     "supervisor": lambda bench, o: supervisor.measure(bench, o.scale),

@@ -20,7 +20,7 @@ class Timing(NamedTuple):
     alone: float  # the job, from its first line of output to its last
 
 
-def _time(bench: Workbench, tool: Tool, job: Job) -> Timing:
+def time_job(bench: Workbench, tool: Tool, job: Job) -> Timing:
     command = tool.wrap(bench, ["sh", "-ec", f'cd "$0"; echo; {job.script}', job.folder])
     with tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
@@ -41,7 +41,7 @@ def run(bench: Workbench, tool: Tool, job: Job) -> Timing:
     # Else this run would pay for the last one's writes.
     bench.call(["sync", "--file-system", bench.workspace])
     with tool.around(bench):
-        timing = _time(bench, tool, job)
+        timing = time_job(bench, tool, job)
     if tool in OURS:
         bench.wait_for_supervisors()
         take_record(bench, job.events, job.changed)
