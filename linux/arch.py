@@ -17,6 +17,7 @@ CALLS = {
     "statfs": 137,
     "prctl": 157,
     "mount": 165,
+    "umount2": 166,
     "io_setup": 206,
     "add_key": 248,
     "request_key": 249,

@@ -2,8 +2,10 @@
 
 import os
 import struct
+from collections.abc import Iterable
 from contextlib import suppress
 
+from fumehood.base.paths import ancestors
 from fumehood.linux.libc import syscall
 
 _MOVED_TO, _CREATE, _OVERFLOW, _ONLY_FOLDER = 0x80, 0x100, 0x4000, 0x01000000
@@ -22,6 +24,12 @@ class Arrivals:
         mask = _MOVED_TO | _CREATE | _ONLY_FOLDER
         watch = syscall("inotify_add_watch", self._descriptor, folder, mask, subject=folder)
         self._folders.setdefault(watch, set()).add(folder)
+
+    def watch_for(self, paths: Iterable[str]) -> None:
+        """Watches the folders above each that are there. Call it again when one of the others arrives."""
+        for folder in {folder for path in paths for folder in ancestors(path)}:
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                self.watch(folder)
 
     def stop(self) -> None:
         """The kernel frees the watches in its own time. A close with watches would wait for that."""

@@ -25,6 +25,7 @@ _FSCONFIG_CREATE = 6
 _CLOEXEC = 1
 _MS_REC_PRIVATE = 0x4000 | 0x40000
 _MS_REC_SLAVE = 0x4000 | 0x80000
+_DETACH_NO_FOLLOW = 0x2 | 0x8
 
 
 def enter_private_namespace() -> None:
@@ -76,6 +77,17 @@ def attach(mount: int, path: str, *, link_itself: bool = False) -> None:
             os.close(target)
     finally:
         os.close(mount)
+
+
+def detach(path: str) -> None:
+    """Takes the topmost mount off a path. It changes the current folder, so call it in a fork."""
+    above, name = os.path.split(path)
+    folder = libc.open_without_links(above)
+    try:
+        os.fchdir(folder)
+        syscall("umount2", name, _DETACH_NO_FOLLOW, subject=path)
+    finally:
+        os.close(folder)
 
 
 def make_id_map(uids: str, gids: str) -> int:

@@ -13,11 +13,16 @@ from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
 from fumehood.enforce.namespace.mount_watcher import MountWatcher, lay_over
 from fumehood.enforce.namespace.plan import MountPlan
-from fumehood.enforce.private_folders import mount_private_folders
+from fumehood.enforce.private_folders import copy_socket_links, mount_private_folders
 from fumehood.enforce.resolve.glob_walk import Matches
 from fumehood.linux import landlock, mounts
 from fumehood.linux.identity import file_rights_of
 from fumehood.policy.rules import Action
+
+_OUTSIDE_PIDS = Gap(
+    "outside-pids",
+    "processes outside the session are not in view, so a lock file that names a live one looks stale",
+)
 
 
 class Namespace(Backend):
@@ -37,7 +42,7 @@ class Namespace(Backend):
         self._only_exec = bool(sandbox.rules.policy.only_exec)
         self._has_file_rules = self._is_root or self._only_exec
         self._watcher: MountWatcher | None = None
-        self.gaps += self._lay_out(sandbox)
+        self.gaps += [*self._lay_out(sandbox), _OUTSIDE_PIDS]
 
     def _survey(self, sandbox: SandboxContext) -> list[Gap]:
         """Notes what mounts can hold of the rules, and returns what they cannot."""
@@ -72,6 +77,7 @@ class Namespace(Backend):
         found = self._lay_out(widened)
         found += (each for each in self._survey(widened) if each not in self.gaps)
         self.gaps += found
+        copy_socket_links(widened)
         for _, path in granted:
             if not lay_over(self._plan, [self._plan.layer_at(path)], self._plan.guard_points, init_pid):
                 found.append(Gap(GRANT_FAILED, f"{path} could not be mounted, so it is still refused"))

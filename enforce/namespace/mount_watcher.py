@@ -1,6 +1,12 @@
-"""A mount falls off when what it covers is replaced from outside. This puts it back."""
+"""A mount falls off when what it covers is replaced from outside. This puts it back.
+
+In a private folder, or behind a barrier that is an overlay, an allowed socket's mount stays instead, and
+leads to the old socket. That one is replaced.
+"""
 
 import os
+import stat
+from contextlib import suppress
 from functools import partial
 
 from fumehood.base.files import real_path
@@ -8,6 +14,7 @@ from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
 from fumehood.enforce.namespace.plan import Layer, MountPlan
+from fumehood.enforce.private_folders import make_mount_point, shown_sockets
 from fumehood.linux import libc, mounts
 from fumehood.linux.forks import succeeds_in_a_fork
 from fumehood.linux.identity import file_rights_of
@@ -22,17 +29,11 @@ class MountWatcher:
         self._layers = [
             layer for layer in plan.layers if not is_within(view.host_path(layer.path), plan.scratch.folder)
         ]
-        self._paths = {*(layer.path for layer in self._layers), *plan.guard_points}
+        self._sockets = [plan.layer_at(path) for path in _mounted_sockets(plan)]
+        self._paths = {*(layer.path for layer in (*self._layers, *self._sockets)), *plan.guard_points}
         self._names = {name for path in self._paths for name in lineage(path)}
         self.arrivals = Arrivals()
-        self._watch()
-
-    def _watch(self) -> None:
-        for folder in {folder for path in self._paths for folder in ancestors(path)}:
-            try:
-                self.arrivals.watch(folder)
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
-                continue
+        self.arrivals.watch_for(self._paths)
 
     def _redirected(self, arrived: set[str] | None) -> list[Gap]:
         # A grant that a link has replaced only leads nowhere.
@@ -52,28 +53,42 @@ class MountWatcher:
         arrived = self.arrivals.read()
         if arrived is not None and arrived.isdisjoint(self._names):
             return []
-        self._watch()
+        self.arrivals.watch_for(self._paths)
         attached = {mount.point for mount in MountTable.read(init_pid).mounts}
         with file_rights_of(self._plan.member):
             fallen = [layer for layer in self._layers if layer.path not in attached and _is_there(layer.path)]
             redirected = self._redirected(arrived)
+            renewed = [
+                layer
+                for layer in self._sockets
+                if arrived is None or not arrived.isdisjoint(lineage(layer.path))
+                if layer not in fallen and _is_there(layer.path)
+            ]
         guard_points = [
             guard
             for guard in self._plan.guard_points
             if arrived is None or not arrived.isdisjoint(lineage(guard))
         ]
-        if not fallen and not guard_points:
-            return redirected
-        outcome = (
-            "was put back"
-            if lay_over(self._plan, fallen, guard_points, init_pid)
-            else "could NOT be put back"
-        )
+        # Each by itself: the session can make one fail, and that must not cost a mask.
+        private = shown_sockets(self._plan.sandbox)
+        renewed += (layer for layer in fallen if layer.path in private)
+        fallen = [layer for layer in fallen if layer.path not in private]
+        is_mended = not (fallen or guard_points) or lay_over(self._plan, fallen, guard_points, init_pid)
+        for layer in renewed:
+            lay_over(self._plan, [layer], [], init_pid)
+        outcome = "was put back" if is_mended else "could NOT be put back"
         return redirected + [
             Gap("mount-lapsed", f"{layer.path} was made anew; the mount that holds its rule {outcome}")
             for layer in fallen
             if not _only_grants(layer, self._plan)
         ]
+
+
+def _mounted_sockets(plan: MountPlan) -> set[str]:
+    rules = plan.sandbox.rules
+    laid = {layer.path for layer in plan.layers if not layer.mask and rules.allows("connect", layer.path)}
+    named = laid.intersection(rules.policy.allow_sockets)
+    return shown_sockets(plan.sandbox) | {path for path in named if not os.path.isdir(path)}
 
 
 def lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_pid: int) -> bool:
@@ -94,8 +109,17 @@ def _lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_
         for layer, _ in built
         if layer in tops
     ]
+    private, allowed = shown_sockets(plan.sandbox), _mounted_sockets(plan)
+    for layer, mount in stacks:
+        if layer.path in private:
+            make_mount_point(plan.sandbox, layer.path, mount)
     libc.setns(session, libc.CLONE_NEWNS)
     attach_rename_guards(built_guards)
+    for layer, mount in stacks:
+        # Nothing can be mounted on a socket that has been removed.
+        if layer.path in allowed - private and stat.S_ISSOCK(os.fstat(mount).st_mode):
+            with suppress(OSError), file_rights_of(plan.owner):
+                mounts.detach(layer.path)
     attach_layers(stacks, plan.owner)
 
 

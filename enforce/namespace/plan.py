@@ -33,6 +33,7 @@ class Layer(NamedTuple):
 
 class MountPlan:
     def __init__(self, sandbox: SandboxContext, rename_guards: Mapping[str, Rule]) -> None:
+        self.sandbox = sandbox
         self._rules = sandbox.rules
         self._policy = sandbox.rules.policy
         self._mounts = sandbox.mounts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -11,8 +12,9 @@ from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.enforce.backend import GRANT_FAILED
 from fumehood.enforce.resolve.glob_walk import Matches, find_matches
-from fumehood.enforce.resolve.link_targets import with_link_targets
+from fumehood.enforce.resolve.link_targets import links_on, with_link_targets
 from fumehood.enforce.resolve.resolver import check_links
+from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.capped import NO_ROOM
 from fumehood.policy.model import GRANT, MAX_RULES, Policy
@@ -38,14 +40,20 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
             raise FumehoodError(f"a link in {spelling} cannot be followed", "Name where it leads.")
     else:
         raise FumehoodError(f"{spelling} is no absolute path", "Give one.")
-    if rules.view.host_path(path) != path:
-        raise FumehoodError(f"the session cannot see {path}: its /tmp is its own", "Use another place.")
+    is_socket = action == "connect" and path.startswith("/") and stat.S_ISSOCK(HostDisk().mode(path))
+    if rules.view.host_path(path) != path and not is_socket:
+        raise FumehoodError(
+            f"the session cannot see {path}: its /tmp is its own",
+            "Name a socket that is there now." if action == "connect" else "Use another place.",
+        )
     rule, policy = rules.decide(action, path), rules.policy
     if rule.rank in (Rank.DENY, Rank.OWN):
         raise FumehoodError(f"no grant lifts {rule.name}, which covers {path}", f"Hint: {rule.hint(path)}.")
     if rule.allows:
         return None
     fields = {field: (*getattr(policy, field), path)}
+    if is_socket and policy.private_tmp:
+        fields["socket_links"] = tuple(dict.fromkeys((*policy.socket_links, *links_on(spelling))))
     return policy._replace(**fields, sources={**policy.sources, f"{flag} {path}": GRANT + by}), path
 
 
