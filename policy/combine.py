@@ -77,6 +77,9 @@ class _Combination:
             kinds.COMMANDS: self._command,
             kinds.HOSTS: self._host_name,
         }
+        self._hides_home = any(each.hide_home for each in sources)
+        self._homes = defaults.homes or (defaults.home,)
+        self._links_to_allows: list[str] = []
         self.gaps: list[Gap] = []
 
     def policy(self) -> Policy:
@@ -93,8 +96,17 @@ class _Combination:
             raise FumehoodError("--only-exec names no program that exists", "Give each a path, or mend PATH.")
         links = self._writable_links((*roots, *git_folders, *lists["allow_write"]))
         lists["deny_write"] = tuple(dict.fromkeys((*lists["deny_write"], *links)))
+        # A hidden folder hides its symlinks too.
+        hidden = (link for link in self._links_to_allows for home in self._homes if is_within(link, home))
+        lists["allow_read"] = tuple(dict.fromkeys((*lists["allow_read"], *hidden)))
         others = {field: self._combined(field) for field in POLICY_ROWS if field not in lists}
-        policy = self._defaults._replace(**lists, **others)
+        policy = self._defaults._replace(**lists, **others, homes=self._homes if self._hides_home else ())
+        if self._hides_home and "/" in self._homes:
+            raise FumehoodError("--hide-home would hide /, which is the home folder", "Set HOME to another.")
+        if not self._hides_home and any(
+            each.allow_read for each in self._sources if each.source == COMMAND_LINE
+        ):
+            self.gaps.append(Gap("no-effect", "--allow-read has no effect without --hide-home"))
         if policy.watch_read and policy.reads == "none":
             self.gaps.append(Gap("no-effect", "--watch-read has no effect, since no reads are recorded"))
         return policy._replace(
@@ -117,7 +129,7 @@ class _Combination:
         if field == "keep_env" and any(each.locked for each in self._sources):
             # So that a lock can tell a preset's entry from one that the user asked for.
             self._origins |= {f"{row.word} {name}": each.source for each in givers for name in each.keep_env}
-        if isinstance(row.kind, kinds.Limit):
+        if isinstance(row.kind, kinds.Limit) or field == "hide_home":
             self._origins[row.word] = next(each.source for each in givers if getattr(each, field) == value)
         return value
 
@@ -125,6 +137,8 @@ class _Combination:
         # By itself, also_hosts limits nothing.
         if field == "only_hosts" and not any(each.only_hosts for each in self._sources):
             return self._defaults.only_hosts
+        if field == "allow_read" and not self._hides_home:
+            return ()
         found: dict[str, None] = {}
         for part in with_additions(field):
             for source in self._sources:
@@ -179,6 +193,11 @@ class _Combination:
                     f"--{flag} takes no glob, and nothing is named {spelling}",
                     "Name each path, or a folder above them. Only --deny-write and --deny-read take globs.",
                 )
+            # A preset names the toolchains that this user lacks too.
+            if flag == "allow-read" and source.preset and not self._host.exists(path):
+                continue
+            if self._hides_home and not flag.startswith("deny"):
+                self._links_to_allows += self._host.links_on(path)
             if not flag.startswith("deny") and flag != "only-exec":
                 self._host.note_allow(path)
             yield path

@@ -43,6 +43,9 @@ def _lines(policy: Policy) -> Iterator[str]:
         "Also writable", ["$TMPDIR", *stand_ins(policy), *policy.git_folders, *policy.allow_write]
     )
     yield "All else is read-only" + ("." if stand_ins(policy) else ", /tmp included.")
+    if policy.hide_home:
+        yield "The home folder cannot be read, but for what is writable and what follows."
+        yield from line("Readable there", policy.allow_read)
     yield from line("Unix sockets", ["the session's own", *policy.allow_sockets])
     yield "Other sockets, Docker's among them, are off limits."
     if policy.docker_socket:
@@ -63,6 +66,8 @@ def _lines(policy: Policy) -> Iterator[str]:
     for field, row in sorted(policy.rows.items(), key=lambda each: each[1].key):
         if row.told and (value := getattr(policy, field)) != row.kind.default:
             yield row.told(value)
+    if policy.reads != "none":
+        yield "Each open of a key, a token or a .env file is recorded, and the user sees it."
     yield "`fumehood policy check write|read|exec|connect TARGET` answers for one target."
     yield "If the work needs more, tell the user which path, and why."
 

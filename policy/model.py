@@ -73,6 +73,7 @@ class Policy(CommonRules):
     policy_files: tuple[str, ...] = ()
     records: tuple[str, ...] = ()
     temporary_folders: tuple[str, ...] = ()  # /tmp and the runtime folder, which private_tmp replaces
+    homes: tuple[str, ...] = ()  # which hide_home hides: that of $HOME, and the account's own
     scratch: str | None = None
     home: str = "/"
     cwd: str = "/"

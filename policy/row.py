@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NoReturn, Self, TypeVar, cast, datacl
 from fumehood.policy.kinds import Kind
 
 T = TypeVar("T")
-GrantedAction = Literal["write", "exec", "connect"]
+GrantedAction = Literal["write", "read", "exec", "connect"]
 # The title of a section, and a line: a template for each entry, or a function of the whole policy.
 Shown = tuple[str, str | Callable[[Any], str | None]]
 

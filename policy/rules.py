@@ -1,11 +1,13 @@
 """What a policy means: its rules, and which of them decides an action on a path."""
 
+import itertools
 import shlex
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
+from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage
 from fumehood.policy import globs
 from fumehood.policy.globs import GlobSet, Segment
@@ -15,6 +17,13 @@ from fumehood.policy.views import View, stand_ins
 Action = Literal["write", "read", "exec", "connect"]
 ACTIONS: tuple[Action, ...] = ("write", "read", "exec", "connect")
 NO_ENGINE = "default: no container engine"
+HIDE_HOME = "hide-home"
+_ALLOWING_FLAGS = {
+    "write": "--allow-write",
+    "read": "--allow-read",
+    "connect": "--allow-socket",
+    "exec": "--only-exec",
+}
 
 
 class Rank(IntEnum):
@@ -63,8 +72,7 @@ class Rule(NamedTuple):
             return "no rule can allow this"
         if self.rank == Rank.DENY:
             return lifting_hint(self.name, self.source)
-        flag = {"write": "--allow-write", "connect": "--allow-socket", "exec": "--only-exec"}[self.action]
-        return f"allow it with {flag} {shlex.quote(path)}"
+        return f"allow it with {_ALLOWING_FLAGS[self.action]} {shlex.quote(path)}"
 
 
 def lifting_hint(rule_name: str, source: str) -> str:
@@ -81,6 +89,31 @@ def _denied_files(policy: Policy) -> Iterator[Rule]:
             source = policy.sources.get(name, COMMAND_LINE)
             for action in ACTIONS if hides else ACTIONS[:1]:
                 yield Rule(action, path, False, Rank.DENY, name, source, glob, hides)
+
+
+def _kept_readable(policy: Policy) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Under hide_home: some paths, and the name of their rule."""
+    named = {
+        "root {}": policy.roots,
+        "allow-write {}": policy.allow_write,
+        "allow-read {}": policy.allow_read,
+        "default: git folder {}": policy.git_folders,
+    }
+    for name, paths in named.items():
+        for path, home in itertools.product(paths, policy.homes):
+            if is_within(home, path):
+                raise FumehoodError(
+                    f"--hide-home cannot hide {home}, since {name.replace('{}', path)} holds all of it",
+                    "Name folders within it, or drop --hide-home.",
+                )
+    needed = {
+        "allow-socket {}": tuple(each for each in policy.allow_sockets if each.startswith("/")),
+        "only-exec {}": policy.only_exec,
+        "default: Fumehood's installation": policy.installation,
+        "default: the session's own files": tuple(filter(None, [policy.scratch])),
+    }
+    for name, paths in (named | needed).items():
+        yield tuple(path for path in paths if not any(is_within(home, path) for home in policy.homes)), name
 
 
 def _rules_of(policy: Policy) -> Iterator[Rule]:
@@ -108,6 +141,10 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
     yield from _denied_files(policy)
 
     yield Rule("read", "", True, Rank.FALLBACK, "default: read what the user may read")
+    if policy.hide_home:
+        yield from each("read", policy.homes, False, Rank.DEFAULT, HIDE_HOME)
+        for paths, name in _kept_readable(policy):
+            yield from each("read", paths, True, Rank.ALLOW, name)
     for action in ("write", "read", "connect"):
         for path in policy.records:
             yield Rule(action, path, False, Rank.OWN, "Fumehood's records", hides=True)
@@ -219,12 +256,24 @@ class Rules:
         return rename_guards
 
     @cached_property
+    def kept_readable(self) -> set[str]:
+        """The paths that hide_home spares, unless a deny covers them."""
+        named = (rule.path for rule in self.all if rule.action == "read" and rule.rank == Rank.ALLOW)
+        return {path for path in named if self.allows("read", path)}
+
+    @cached_property
+    def listable(self) -> set[str]:
+        """The hidden folders on the way to those. Some tools list each folder above their own."""
+        above = {*self.policy.homes, *(each for path in self.kept_readable for each in ancestors(path))}
+        return {path for path in above if self.decide("read", path).name == HIDE_HOME}
+
+    @cached_property
     def enforced(self) -> "Rules":
         """Under --audit, the rules that protect Fumehood and no others."""
         if not self.policy.audit:
             return self
         lifted = self.policy._replace(
-            deny_write=(), deny_read=(), deny_sockets=(), deny_exec=(), only_exec=()
+            deny_write=(), deny_read=(), deny_sockets=(), deny_exec=(), only_exec=(), hide_home=False
         )
         return Rules(
             lifted._replace(

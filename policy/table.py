@@ -76,6 +76,23 @@ class CommonRules(Frozen):
         flag="--deny-read GLOB",
         help="hide these files: refuse both reads and writes",
     )
+    hide_home: bool = row(
+        kinds.OFF,
+        "files.hide_home",
+        about="Makes the home folder unreadable, but for the roots and what is allowed.",
+        example=True,
+        flag="--hide-home",
+        help="make the home folder unreadable, but for the roots and what is allowed",
+    )
+    allow_read: tuple[str, ...] = row(
+        kinds.PATHS,
+        "files.allow_read",
+        about="Stays readable under hide_home. It lifts no deny_read.",
+        example=["~/.gitconfig"],
+        flag="--allow-read PATH",
+        help="keep this readable under --hide-home",
+        grants="read",
+    )
     private_tmp: bool = row(
         kinds.OFF,
         "files.private_tmp",

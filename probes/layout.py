@@ -4,7 +4,7 @@ from struct import Struct
 
 # time, was, actor, pid, thread, number, verdict, kind, detail, flags, first_length, second_length
 EVENT = Struct("<QQIIIiIHHHHH2x")
-# owner, next, four verdicts, guarded, otherwise, outlook
+# owner, next, four verdicts, marks, otherwise, outlook
 CELL = Struct("<II4IIII")
 # lost, last_exec, init_pid, pid_namespace, is_audited, limits_network, reads
 SESSION = Struct("<QIIIIII")
@@ -66,6 +66,10 @@ FLAG_UNTIMED = 1 << 11
 FLAG_LINK = 1 << 12
 FLAG_SHARED = 1 << 13
 FLAG_UNLINKED = 1 << 14
+FLAG_LOOK = 1 << 15
+
+MARK_GUARDED = 1 << 0
+MARK_LISTABLE = 1 << 1
 
 VERDICT_RULE = 0xFFFF
 VERDICT_ALLOW = 1 << 16

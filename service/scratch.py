@@ -62,10 +62,14 @@ def _remove_if_unused(scratch: Scratch) -> None:
     """Spares a program's start. Once the owner's folders have gone, all that is left is root's own."""
     for folder in filter(os.path.lexists, _owners_folders(scratch)):
         os.rmdir(folder)
-    for folder, _, names in os.walk(scratch.folder, topdown=False):
-        for name in names:
-            os.unlink(f"{folder}/{name}")
-        os.rmdir(folder)
+    _remove_tree(scratch.folder)
+
+
+def _remove_tree(folder: str) -> None:
+    with os.scandir(folder) as entries:
+        for entry in list(entries):
+            (_remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+    os.rmdir(folder)
 
 
 def _run_quietly(*command: str) -> bool:

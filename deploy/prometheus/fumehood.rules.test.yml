@@ -82,6 +82,23 @@ tests:
       - {alertname: FumehoodDockerSocketAttempt, eval_time: 29m, exp_alerts: *attempt}
       - {alertname: FumehoodDockerSocketAttempt, eval_time: 30m, exp_alerts: []}
 
+  - name: an unexpected read of a secret fires, and expected ones never do
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fumehood", instance="a"}', values: 1x40}
+      - {series: 'fumehood_secret_reads_total{job="fumehood", instance="a", profile="ci", expected="true"}', values: 0+9x40}
+      - {series: 'fumehood_secret_reads_total{job="fumehood", instance="a", profile="ci", expected="false"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: FumehoodSecretOpened, eval_time: 19m, exp_alerts: []}
+      - alertname: FumehoodSecretOpened
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: fumehood, instance: a, profile: ci, severity: warning}
+            exp_annotations:
+              summary: A session of ci on a opened a secret unexpectedly.
+              runbook: docs/operations.md#fumehoodsecretopened
+      - {alertname: FumehoodSecretOpened, eval_time: 30m, exp_alerts: []}
+
   - name: a new profile's first sample counts in full, even on a new host
     interval: 1m
     input_series:

@@ -36,6 +36,16 @@ groups:
           or fumehood_denials_total{enforced="true"}
             - min_over_time(fumehood_denials_total{enforced="true"}[10m])
 
+      - record: fumehood:secret_reads:rise10m
+        expr: |
+          fumehood_secret_reads_total{expected="false"}
+            - last_over_time(fumehood_secret_reads_total{expected="false"}[1h] offset 10m) >= 0
+          or fumehood_secret_reads_total{expected="false"}
+            and count_over_time(fumehood_secret_reads_total{expected="false"}[10m])
+              < on (job, instance) group_left sum_over_time(up{job="fumehood"}[10m])
+          or fumehood_secret_reads_total{expected="false"}
+            - min_over_time(fumehood_secret_reads_total{expected="false"}[10m])
+
       - record: fumehood:abandoned:rise10m
         expr: |
           fumehood_sessions_ended_total{outcome="abandoned"}
@@ -107,6 +117,13 @@ groups:
         annotations:
           summary: "A session of {{ $labels.profile }} on {{ $labels.instance }} tried a container engine's socket."
           runbook: docs/operations.md#fumehooddockersocketattempt
+
+      - alert: FumehoodSecretOpened
+        expr: sum without (expected) (fumehood:secret_reads:rise10m) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A session of {{ $labels.profile }} on {{ $labels.instance }} opened a secret unexpectedly."
+          runbook: docs/operations.md#fumehoodsecretopened
 
       # The counter tells of a session that was reaped before the gauge was scraped.
       - alert: FumehoodAbandonedSessions

@@ -54,7 +54,11 @@ class Namespace(Backend):
         with file_rights_of(sandbox.member):
             self._plan = plan = MountPlan(sandbox, self.rename_guards)
         self.masks.update(
-            {each.mask: plan.hidden.get(each.path, each.path) for each in plan.layers if each.mask}
+            {
+                each.mask: (plan.homes | plan.hidden).get(each.path, each.path)
+                for each in plan.layers
+                if each.mask
+            }
         )
         self.rename_guards.update(plan.rename_guards)
         try:

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import ancestors
 from fumehood.enforce.namespace.plan import Layer, MountPlan
+from fumehood.enforce.namespace.skeleton import build_skeleton
 from fumehood.linux import mounts
 from fumehood.linux.identity import Identity, file_rights_of, open_as
 
@@ -27,6 +29,7 @@ class LayerBuilder:
     """Needs a private mount namespace that still shows the host's tree."""
 
     def __init__(self, plan: MountPlan) -> None:
+        self._plan = plan
         self._spare_folder, self._member = plan.scratch.masks, plan.member
         # For a member, what they cannot reach is not there.
         self._absent = (FileNotFoundError, NotADirectoryError, *[PermissionError] * bool(plan.member))
@@ -74,6 +77,8 @@ class LayerBuilder:
 
     def _build(self, layer: Layer) -> int:
         if layer.mask:
+            if layer.is_skeleton:
+                _build_skeleton(self._plan, layer)
             _make_mask(layer.mask, self._type_of(layer.path))
             mount = mounts.clone(layer.mask, recursive=False)
         elif layer.barrier != "none" and self._type_of(layer.path) == stat.S_IFDIR:
@@ -121,6 +126,19 @@ class LayerBuilder:
             os.close(lower)
         self.used_overlay = True
         return overlay
+
+
+def _build_skeleton(plan: MountPlan, layer: Layer) -> None:
+    rules = plan.sandbox.rules
+    build_skeleton(layer.path, str(layer.mask), rules.kept_readable, rules, plan.owner)
+
+
+def extend_skeletons(plan: MountPlan, paths: Iterable[str]) -> None:
+    """So that each of these has a place to be mounted on."""
+    above = {folder for path in paths for folder in ancestors(path)}
+    for layer in plan.layers:
+        if layer.is_skeleton and layer.path in above:
+            _build_skeleton(plan, layer)
 
 
 def attach_layers(built: Iterable[tuple[Layer, int]], owner: Identity) -> None:

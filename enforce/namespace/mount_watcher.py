@@ -12,7 +12,12 @@ from functools import partial
 from fumehood.base.files import real_path
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors, is_within, lineage, parent
-from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
+from fumehood.enforce.namespace.layers import (
+    LayerBuilder,
+    attach_layers,
+    attach_rename_guards,
+    extend_skeletons,
+)
 from fumehood.enforce.namespace.plan import Layer, MountPlan
 from fumehood.enforce.private_folders import make_mount_point, shown_sockets
 from fumehood.linux import libc, mounts
@@ -98,6 +103,7 @@ def lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_p
 
 def _lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_pid: int) -> None:
     session = os.open(f"/proc/{init_pid}/ns/mnt", os.O_RDONLY)
+    extend_skeletons(plan, (top.path for top in tops))
     mounts.enter_private_namespace()
     builder, paths = LayerBuilder(plan), {top.path for top in tops}
     tops = [top for top in tops if paths.isdisjoint(ancestors(top.path))]

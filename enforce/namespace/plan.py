@@ -29,6 +29,7 @@ class Layer(NamedTuple):
     # No socket or FIFO beneath a socket barrier works, whenever it was made.
     barrier: SocketBarrier = "none"
     mask: str | None = None  # shown in place of what is there
+    is_skeleton: bool = False  # the mask is a hidden home's, and other layers may lie in it
 
 
 class MountPlan:
@@ -46,6 +47,12 @@ class MountPlan:
         self.owner, self.member, self.id_map = sandbox.owner, sandbox.member, sandbox.id_map
         # Each place that gets a mask, with the path that the rules know it by.
         self.hidden = aliases_of([*self._sockets.masked, *self._denied("write", hides=True)], self._mounts)
+        # The same, for those that get a skeleton.
+        self.homes = {
+            place: path
+            for place, path in aliases_of(self._policy.homes * self._policy.hide_home, self._mounts).items()
+            if not self._is_kept_readable(place) and not self._rules.allows("read", path)
+        }
         self.rename_guards = {**rename_guards, **self._rules.rename_guards} | {
             folder: rule
             for path, rule in self._matches.items()
@@ -60,6 +67,15 @@ class MountPlan:
     def layer_at(self, path: str) -> Layer:
         """Even where the plan needs none, since it would look as the one beneath it does."""
         return next((each for each in self.layers if each.path == path), Layer(path, self._attributes(path)))
+
+    def _is_kept_readable(self, path: str) -> bool:
+        return not self._rules.kept_readable.isdisjoint(lineage(path)) and self._rules.allows("read", path)
+
+    def _skeleton(self, path: str) -> Layer:
+        """Under the same name in each plan, so that a grant finds it."""
+        mask = f"{self.scratch.masks}/home-{sorted(self.homes).index(path)}"
+        attributes = mounts.READ_ONLY | mounts.NO_DEVICES | mounts.NO_EXEC
+        return Layer(path, attributes, mask=mask, is_skeleton=True)
 
     def _library_folders(self) -> set[str]:
         """Under only-exec, code may still be mapped from these."""
@@ -117,20 +133,23 @@ class MountPlan:
             set(self._denied("write")).difference(self._policy.kernel_folders), self._mounts
         )
         places = {rule.path for rule in rules if rule.action != "connect" or rule.allows}
-        places |= {*self._sockets.barriers, *self._libraries, *masked, *denied, *protected}
+        places |= {*self._sockets.barriers, *self._libraries, *masked, *denied, *protected, *self.homes}
         places |= {mount.point for folder in self._sockets.barriers for mount in self._mounts.beneath(folder)}
         # A clone takes on restrictions all the way down, so each lifting of one needs its own layer.
         laid = {"/": self.base}
         for path in sorted(places - {"/"}, key=lambda path: (path.count("/"), path)):
             under = next(laid[folder] for folder in ancestors(path) if folder in laid)
-            if under.mask or _is_replaced(path, self._attributes(path), under) or os.path.islink(path):
+            is_covered = under.mask and not (under.is_skeleton and self._is_kept_readable(path))
+            if is_covered or _is_replaced(path, self._attributes(path), under) or os.path.islink(path):
                 continue
             attributes = self._attributes(path)
             attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
             layer = Layer(path, attributes, self._socket_barrier(path, under))
-            if path in masked:
+            if path in self.homes and path not in masked and os.path.isdir(path):
+                laid[path] = self._skeleton(path)
+            elif path in masked or path in self.homes:
                 laid[path] = Layer(path, mounts.READ_ONLY, mask=f"{self.scratch.masks}/{os.urandom(6).hex()}")
-            elif self._differs(layer, under) or is_within(path, "/dev"):
+            elif under.is_skeleton or self._differs(layer, under) or is_within(path, "/dev"):
                 laid[path] = layer
         return list(laid.values())[1:]
 
@@ -139,6 +158,8 @@ class MountPlan:
             return "none"
         if path in self._sockets.barriers:
             return "required" if self._sockets.barriers[path] else "wanted"
+        if under.is_skeleton and not self._sockets.barriers.keys().isdisjoint(ancestors(path)):
+            return "wanted"
         if under.barrier == "none":
             return "none"
         return under.barrier if self._mounts.containing(path).kind == "tmpfs" else "wanted"

@@ -1,8 +1,10 @@
 """The places that the default policy and the presets name."""
 
 import os
+import pwd
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 
 from fumehood.base.paths import is_within, parent
@@ -68,6 +70,14 @@ def temporary_folders(environment: Mapping[str, str], uid: int) -> Iterator[str]
     runtime = environment.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}"
     if os.path.isdir(runtime) and os.stat(runtime).st_uid == uid and runtime.count("/") > 1:
         yield runtime
+
+
+def homes(home: str, uid: int) -> Iterator[str]:
+    """The account's own too, unless it is a folder of the system's, as a service account's often is."""
+    yield home
+    with suppress(KeyError, OSError):
+        if (own := pwd.getpwuid(uid).pw_dir).strip("/") and os.stat(own).st_uid == uid:
+            yield own
 
 
 def kernel_folders(mounts: MountTable) -> tuple[str, ...]:

@@ -52,6 +52,7 @@ class Resolver(HostView):
             policy_files=(*self._real(files), *(link for file in files for link in self.links_on(file))),
             records=self._real(records),
             temporary_folders=self._real(host_defaults.temporary_folders(self.environment, self._uid)),
+            homes=self._real(host_defaults.homes(self._home, self._uid)),
             scratch=scratch,
             home=os.path.realpath(self._home),
         )

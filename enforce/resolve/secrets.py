@@ -1,14 +1,13 @@
 """Finds where the presets' secrets lie on this host. Call it with the file rights of the session's owner."""
 
 import os
-import pwd
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import islice
 
 from fumehood.base.files import real_path
-from fumehood.enforce.resolve.host_defaults import private_keys
+from fumehood.enforce.resolve.host_defaults import homes, private_keys
 from fumehood.enforce.resolve.resolver import Resolver
 from fumehood.policy import globs
 from fumehood.policy.model import Policy
@@ -28,11 +27,10 @@ def secret_spellings() -> tuple[str, ...]:
 def _views(policy: Policy, environment: Mapping[str, str], uid: int) -> Iterator[Anchors]:
     """A variable that moves a secret leaves another in the usual place, and so does another HOME."""
     yield Anchors(policy.home, policy.cwd, environment, policy.roots)
-    homes = [policy.home] * any(name.endswith("_HOME") for name in environment)
-    with suppress(KeyError):
-        if (own := real_path(pwd.getpwuid(uid).pw_dir)) and own != policy.home and os.path.isdir(own):
-            homes.append(own)
-    yield from (Anchors(home, policy.cwd, {}, ()) for home in homes)
+    is_moved = any(name.endswith("_HOME") for name in environment)
+    for home in homes(policy.home, uid):
+        if is_moved or home != policy.home:
+            yield Anchors(home, policy.cwd, {}, ())
 
 
 def _places(spelling: str, anchors: Anchors) -> Iterator[tuple[str, str]]:

@@ -14,13 +14,13 @@ _MOVE, _ANSWERS = struct.Struct("<II"), struct.Struct("<4IIII")
 
 
 class State:
-    __slots__ = ("is_guarded", "moves", "number", "otherwise", "outlook", "verdicts")
+    __slots__ = ("is_guarded", "is_listable", "moves", "number", "otherwise", "outlook", "verdicts")
 
     def __init__(self) -> None:
         self.moves: dict[int, State | None] = {}  # None ends the walk
         self.otherwise: State | None = None
         self.verdicts: tuple[int, ...] = NO_VERDICTS
-        self.is_guarded = False
+        self.is_guarded = self.is_listable = False
         self.outlook = 0
         self.number = 0
 
@@ -48,9 +48,8 @@ def pack(states: Sequence[State], glob_starts: Sequence[State | None]) -> bytes:
     struct.pack_into(f"<{len(starts)}I", table, _MOVE.size, *starts)
     for state in states:
         number, otherwise = state.number, state.otherwise.number if state.otherwise else 0
-        put_answers(
-            table, number * size + _MOVE.size, *state.verdicts, state.is_guarded, otherwise, state.outlook
-        )
+        marks = layout.MARK_GUARDED * state.is_guarded | layout.MARK_LISTABLE * state.is_listable
+        put_answers(table, number * size + _MOVE.size, *state.verdicts, marks, otherwise, state.outlook)
         for byte, following in state.moves.items():
             put_move(table, (number + byte) * size, number, following.number if following else 0)
     return bytes(table)

@@ -70,6 +70,8 @@ class _Compiler:
         enforced = self._rules.enforced
         for path in enforced.rename_guards | rename_guards_by_other_names(enforced, self._mounts):
             self._descend(self._mounts.locate(path)).is_guarded = True
+        for path in self._rules.listable:
+            self._descend(self._mounts.locate(path)).is_listable = True
         pending: list[tuple[State, dict[str, Rule], tuple[int, ...]]] = [(self.states[0], {}, ())]
         while pending:
             state, deciding, verdicts = pending.pop()

@@ -250,7 +250,8 @@ class Translator:
 
     def _read(self, record: RingEvent) -> None:
         time, actor = self._time(record), record.actor
-        if secret := self.reads.of_secret(time, actor, record.first):
+        may_be_secret = record.detail == layout.INTEREST_SECRET
+        if may_be_secret and (secret := self.reads.of_secret(time, actor, record.first)):
             self._events.append(secret)
         elif record.flags & layout.FLAG_PATH_CUT:
             self.unnamed += 1

@@ -17,7 +17,7 @@ _SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
 _MERGED = re.compile(r"/(?:s?bin|lib(?:64)?)(?:/|$)")
 _VERSION = "0123456789."
 _MAX_LESSONS = 256
-_PRESET_RULES = ("allow_write", "allow_sockets", "deny_write", "deny_read")
+_PRESET_RULES = ("allow_write", "allow_read", "allow_sockets", "deny_write", "deny_read")
 
 
 def recorded_policy(replay: Replay) -> Policy:
@@ -87,7 +87,7 @@ class RecordedHost(HostView):
     def exists(self, path: str) -> bool:
         """A star in an allow is a mistake, unless the session had that very path."""
         recorded = self._defaults
-        return "*" not in path or path in (*recorded.roots, *recorded.allow_write)
+        return "*" not in path or path in (*recorded.roots, *recorded.allow_write, *recorded.allow_read)
 
     def _with_meanings(self, spellings: tuple[str, ...]) -> Iterator[str]:
         for spelling in spellings:

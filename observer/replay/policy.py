@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from fumehood.base.text import counted
 from fumehood.base.times import seconds_since_epoch, timestamp
 from fumehood.observer.events import (
     Connect,
@@ -27,6 +26,7 @@ from fumehood.observer.replay.events import Recent, Replay, ReplayEvent
 from fumehood.observer.replay.host import RecordedHost, recorded_policy
 from fumehood.observer.replay.judge import PathTooLongError, QuickJudge, Verdict, check_length
 from fumehood.observer.replay.network import NetworkJudge
+from fumehood.observer.replay.reads import unjudged_reads
 from fumehood.policy.commands import MAX_LENGTH, CommandRules
 from fumehood.policy.model import COMMAND_LINE, RuleSource
 from fumehood.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
@@ -69,6 +69,7 @@ class WhatIf:
         self._execs = 0  # that it would have let run
         self._is_past_limit = False
         self._last_gap = ""
+        self._reads = replay.header.get("reads", "none")
 
     def _learn(self, exe: str, called: str = "") -> None:
         check_length(exe)
@@ -100,6 +101,8 @@ class WhatIf:
                     verdict = self._change(event)
                 case "rename" | "link":
                     verdict = self._move(event)
+                case "read" | "secret_read":
+                    verdict = self._read(event["path"])
                 case "exec":
                     verdict = self._exec(event)
                 case "exit" | "command_end":
@@ -131,6 +134,9 @@ class WhatIf:
 
     def _timeout_rule(self) -> str:
         return f"timeout {self._policy.timeout:g}s" if self._policy.timeout else "no timeout"
+
+    def _read(self, path: str) -> Verdict | None:
+        return None if (rule := self._rule("read", path)).allows else _refusal(rule, path)
 
     def _change(self, event: FileEvent) -> Verdict | None:
         rule = self._rule("write", event["path"])
@@ -186,7 +192,7 @@ class WhatIf:
 
     def _program(self, exe: str, called: str = "") -> Verdict | None:
         self._learn(exe, called)
-        return None if (rule := self._rule("exec", exe)).allows else _refusal(rule, exe)
+        return self._read(exe) if (rule := self._rule("exec", exe)).allows else _refusal(rule, exe)
 
     def _limit(self) -> Verdict | None:
         if (limit := self._policy.max_execs) is None or self._execs < limit:
@@ -309,9 +315,7 @@ class WhatIf:
     def blind_spots(self) -> Iterator[str]:
         """Rules that could have refused something of which the record has no trace."""
         policy, recorded = self._policy, self._recorded
-        if unseen := [each for each in policy.deny_read if each not in recorded.deny_read]:
-            more = f" and {counted(len(unseen) - 1, 'other')}" if unseen[1:] else ""
-            yield f"successful reads are not recorded, so deny-read {unseen[0]}{more} cannot be judged"
+        yield from unjudged_reads(self.host.rules, self._recorded_rules, self._reads)
         if recorded.private_tmp and not policy.private_tmp:
             yield "the session had a private /tmp, where writes are not recorded, and this policy gives none"
         if recorded.docker_socket and not policy.docker_socket:

@@ -23,6 +23,7 @@ enum operation {
 	OP_CHOWN,
 	OP_UTIMES,
 	OP_XATTR,
+	OP_LOOK,
 	OP_EXEC,
 	OP_BIND,
 	OP_CONNECT,
@@ -98,6 +99,15 @@ static const struct call CALLS[KNOWN_CALLS] = {
 	[198] = { OP_XATTR, 0, 1, .nofollow = true }, // lremovexattr
 	[199] = { OP_XATTR, 1 }, // fremovexattr
 	[466] = { OP_XATTR, 1, 2, 3 }, // removexattrat
+
+	[4] = { OP_LOOK, 0, 1 }, // stat
+	[6] = { OP_LOOK, 0, 1, .nofollow = true }, // lstat
+	[262] = { OP_LOOK, 1, 2, 4 }, // newfstatat
+	[332] = { OP_LOOK, 1, 2, 3 }, // statx
+	[21] = { OP_LOOK, 0, 1 }, // access
+	[269] = { OP_LOOK, 1, 2 }, // faccessat
+	[439] = { OP_LOOK, 1, 2, 4 }, // faccessat2
+	[80] = { OP_LOOK, 0, 1 }, // chdir
 
 	[59] = { OP_EXEC, 0, 1 }, // execve
 	[322] = { OP_EXEC, 1, 2, 5 }, // execveat

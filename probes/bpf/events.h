@@ -56,6 +56,7 @@ enum flag {
 	FLAG_LINK = 1 << 12, // the refused call is a link
 	FLAG_SHARED = 1 << 13, // the file has other names, and "number" is the low half of its inode's
 	FLAG_UNLINKED = 1 << 14, // the file no longer has this name, or never had one; of a link, its source
+	FLAG_LOOK = 1 << 15, // the call only asks about the file, as stat and access do
 };
 
 // A header, then two subjects, then an exec's arguments. A subject is a filesystem's device number
@@ -94,9 +95,14 @@ struct cell {
 	u32 owner;
 	u32 next;
 	u32 verdicts[4];
-	u32 guarded; // of a glob's state: it names this folder on its way, so no symlink may stand here
+	u32 marks; // enum mark. Of a glob's state: it names this folder on its way, so no symlink may stand here
 	u32 otherwise;
 	u32 outlook; // equal for two folders if the globs match the same names beneath both
+};
+
+enum mark {
+	MARK_GUARDED = 1 << 0,
+	MARK_LISTABLE = 1 << 1, // this folder may be opened, though nothing beneath it may
 };
 
 enum state { STATE_START = 1 };

@@ -211,8 +211,13 @@ INLINE int open_file(struct work *w, struct file *file)
 		return deny(w, ACTION_WRITE);
 	}
 	// O_TRUNC on a read-only open comes back as inode_setattr.
-	if (!(mode & FMODE_WRITE) && !(mode & FMODE_CREATED))
-		return require(w, dentry, ACTION_READ);
+	if (!(mode & FMODE_WRITE) && !(mode & FMODE_CREATED)) {
+		u32 verdict = judge(w, dentry, ACTION_READ);
+
+		if (type == S_IFDIR && w->listable && verdict && !(verdict & VERDICT_EXPLICIT))
+			return 0;
+		return obey_verdict(w, ACTION_READ);
+	}
 	if (is_against_policy(judge(w, dentry, ACTION_WRITE))) {
 		if (is_own_proc_file(w, inode) || is_held_for_writing(w))
 			return 0;

@@ -79,8 +79,8 @@ GLOBAL int trace_file_call(struct work *w, u64 number)
 	u64 flags = argument(w, call->flags);
 	if (operation <= OP_OPENAT2)
 		trace_open(w, call, open_flags(w, call));
-	else if (operation == OP_MMAP || operation == OP_EXEC)
-		trace_refused_program(w, call);
+	else if (operation == OP_MMAP || operation == OP_EXEC || operation == OP_LOOK)
+		trace_refused_use(w, call);
 	else if (operation == OP_RENAME || operation == OP_LINK)
 		trace_pair(w, call, operation == OP_RENAME ? KIND_RENAME : KIND_LINK);
 	else if (operation == OP_UNLINK || operation == OP_RMDIR)
@@ -128,6 +128,8 @@ INLINE bool handle_common_call(struct member *member, const struct call *call, s
 		if (!failed && (command == FICLONE || command == FICLONERANGE))
 			record_content(member, file_at(first), KIND_WRITE);
 		return command != FS_IOC_SETFLAGS && command != FS_IOC_FSSETXATTR;
+	case OP_LOOK:
+		return result != -EACCES;
 	case OP_EXEC:
 		return !failed;
 	case OP_SENDTO:

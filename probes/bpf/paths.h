@@ -146,7 +146,7 @@ GLOBAL int apply_globs(struct work *w, u32 set)
 	// The glob might have matched in the part that was cut off.
 	if (w->event.flags & FLAG_PATH_CUT)
 		__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
-	w->waypoint |= cell->guarded != 0;
+	w->waypoint |= cell->marks != 0;
 	w->outlook |= (u64)cell->outlook << (set ? 32 : 0);
 	return 0;
 }
@@ -162,14 +162,15 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 
 	*(u32 *)prepend(w, sizeof(device)) = device;
 	__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
-	w->guarded = w->waypoint = false;
+	w->guarded = w->listable = w->waypoint = false;
 	w->outlook = 0;
 	if (loop.table && !w->needs_no_verdict) {
 		struct cell *cell = walk_from(&loop, STATE_START);
 
 		if (cell) {
 			__builtin_memcpy(w->verdicts, cell->verdicts, sizeof(w->verdicts));
-			w->guarded = cell->guarded && !w->off_rules;
+			w->guarded = cell->marks & MARK_GUARDED && !w->off_rules;
+			w->listable = cell->marks & MARK_LISTABLE && !w->off_rules;
 		}
 		cell = one_cell(loop.table, 0);
 		if (cell && cell->verdicts[0])

@@ -57,7 +57,7 @@ struct work {
 	struct dentry *dentry, *climbing; // the object to name, and how far up the naming is
 	struct super_block *filesystem;
 	u32 length, total, skip, state;
-	bool at_top, off_rules, guarded, waypoint, held, needs_no_verdict;
+	bool at_top, off_rules, guarded, listable, waypoint, held, needs_no_verdict;
 	u32 verdicts[4];
 	u64 outlook;
 
@@ -108,6 +108,7 @@ struct {
 	enum attribute attribute;
 	enum flag flag;
 	enum verdict verdict;
+	enum mark mark;
 	enum state state;
 	enum table table;
 	enum port port;

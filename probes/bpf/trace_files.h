@@ -298,9 +298,12 @@ INLINE void audit_program(struct work *w, const struct call *call)
 	emit(w, KIND_FAILED, ACTION_EXEC);
 }
 
-INLINE void trace_refused_program(struct work *w, const struct call *call)
+// Of a program. Or a look at a file in a hidden home, after which a tool may give up with no open.
+INLINE void trace_refused_use(struct work *w, const struct call *call)
 {
+	if (call->operation == OP_LOOK)
+		w->event.flags |= FLAG_LOOK;
 	look_up_argument(w, call->descriptor, call->path, leaf_mode(w, call));
 	if (add_lookup(w))
-		report_failure(w, ACTION_EXEC);
+		report_failure(w, call->operation == OP_LOOK ? ACTION_READ : ACTION_EXEC);
 }

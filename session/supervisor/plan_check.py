@@ -13,7 +13,7 @@ from fumehood.state.folder_list import record_folders
 
 # These allow or mount something, so they are the host's word. To the others a client may add.
 _REPLACED = ("shared_memory", "service_sockets", "temporary_folders", "scratch", "locked_by")
-_ADDED_TO = ("engine_sockets", "kernel_folders", "installation", "policy_files", "records")
+_ADDED_TO = ("engine_sockets", "kernel_folders", "installation", "policy_files", "records", "homes")
 
 
 def _with_defaults(policy: Policy, defaults: Policy) -> Policy:

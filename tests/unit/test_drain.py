@@ -48,10 +48,12 @@ def framed(kind, first=b"", second=b"", *, time=0, was=0, actor=1, thread=7, num
 
 
 def translator(**policy):
-    rules = Rules(Policy(roots=("/app",), **policy))
+    rules = Rules(Policy(roots=("/app",), record_reads="roots", **policy))
     number = rules.all.index(rules.decide("write", "/app")) + 1
     verdict = number | layout.VERDICT_ALLOW | layout.VERDICT_RECORD
-    return Translator(rules, PathResolver(rules, MOUNTS, MOUNTS, {}), {}, Secrets({})), verdict
+    return Translator(
+        rules, PathResolver(rules, MOUNTS, MOUNTS, {}), {}, Secrets({"/app/**/b": "watch-read"})
+    ), verdict
 
 
 @st.composite
@@ -79,6 +81,13 @@ def file_records(draw):
     return record
 
 
+read_records = st.builds(
+    lambda subject, interest: framed(layout.KIND_READ, subject, detail=interest),
+    subjects,
+    st.sampled_from([layout.INTEREST_PLAIN, layout.INTEREST_SECRET]),
+)
+
+
 def drained(batch, cut, *, has_shortcuts):
     subject, _ = translator()
     if not has_shortcuts:
@@ -90,14 +99,15 @@ def drained(batch, cut, *, has_shortcuts):
     return lines + more, net_changes(subject.touched), [*subject.touched.maybe_replaced]
 
 
-@given(st.lists(file_records(), max_size=12).map(b"".join), st.integers(0, 600))
+@given(st.lists(file_records() | read_records, max_size=12).map(b"".join), st.integers(0, 600))
 def test_the_shortcuts_change_no_line_wherever_a_batch_is_cut(batch, cut):
     assert drained(batch, cut, has_shortcuts=True) == drained(batch, len(batch), has_shortcuts=False)
 
 
-@given(st.lists(file_records(), max_size=4).map(b"".join))
+@given(st.lists(file_records() | read_records, max_size=4).map(b"".join))
 def test_the_fast_paths_lines_fit_the_schema(batch):
-    assert_fits(json.loads(line + "}") for line in drained(batch, len(batch), has_shortcuts=True)[0])
+    lines = drained(batch, len(batch), has_shortcuts=True)[0]
+    assert_fits(json.loads(line + "}") for line in lines if isinstance(line, str))
 
 
 def test_an_unfinished_record_holds_back_itself_and_all_after_it():

@@ -30,6 +30,8 @@ MORE = {
     "write": FILE | {"inode": 7},
     "map": FILE | {"was": str(2**64 - 1)},
     "link": FILE | {"old_path": "/srv/app/d"},
+    "read": {"by": 1, "path": "/srv/app/a"},
+    "secret_read": {"by": 1, "path": "/srv/app/.env", "named_as": ":roots/**/.env", "expected": False},
     "connect_result": {"by": 1, "target": "127.0.0.1:9", "outcome": "failed", "count": 1},
     "env": {"dropped": ["KEY"]},
     "gap": {"code": "c", "text": "t"},
