@@ -38,12 +38,18 @@ class Parser(argparse.ArgumentParser):
         super().__init__(
             f"fumehood {name}", description=description, formatter_class=_Formatter, allow_abbrev=False
         )
+        self.command = name
         self.add_argument(
             "--state-dir",
             type=not_empty,
             metavar="DIR",
             help="default: $FUMEHOOD_STATE_DIR, or /var/lib/fumehood",
         )
+
+    def format_help(self) -> str:
+        from fumehood.cli.help import examples
+
+        return super().format_help() + examples(self.command)
 
     def error(self, message: str) -> NoReturn:
         raise FumehoodError(message, f"See `{self.prog} --help`.")

@@ -36,17 +36,9 @@ COMMANDS = {
     "canary": "try the canary in a short session, and update the metrics",
     "serve": "as root: run sessions for the members of a group, who then need no sudo",
     "doctor": "show, by trial, what this host can enforce",
+    "completion": "print the script that completes these commands in a shell",
 }
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
-
-
-def _overview() -> str:
-    lines = "".join(f"  {name:9}{text}\n" for name, text in COMMANDS.items())
-    return (
-        "usage: fumehood COMMAND [OPTIONS]\n\n"
-        "Runs a coding agent in a session that the kernel confines and records.\n\n"
-        f"{lines}\nEach takes --state-dir DIR and --help.\n"
-    )
 
 
 def _command_first(arguments: list[str]) -> list[str]:
@@ -62,7 +54,9 @@ def _dispatch(arguments: list[str]) -> int:
         print(f"fumehood {VERSION}")
         return 0
     if name in ("", "--help", "-h", "help"):
-        print(_overview(), end="", file=sys.stdout if name else sys.stderr)
+        from fumehood.cli.help import overview
+
+        print(overview("", COMMANDS), end="", file=sys.stdout if name else sys.stderr)
         return 0 if name else COULD_NOT_TELL
     if name not in COMMANDS:
         raise FumehoodError(f"there is no command '{name}'", f"Use one of: {', '.join(COMMANDS)}.")
@@ -98,7 +92,7 @@ def main() -> int:
     sys.dont_write_bytecode |= "SUDO_UID" in os.environ
     arguments = _command_first(sys.argv[1:])
     # In a session, that would be tampering.
-    sys.dont_write_bytecode |= arguments[:1] in (["context"], ["policy"], ["hook"], ["mcp"])
+    sys.dont_write_bytecode |= arguments[:1] in (["context"], ["policy"], ["hook"], ["mcp"], ["completion"])
     try:
         status = _dispatch(arguments)
         if arguments[:1] == ["run"]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+import select
 import stat
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from fumehood.observer.receipt.model import Receipt
 
 
-_STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
+_STREAMS = {"-": "/dev/fd/1", "/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
 _FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -33,6 +34,7 @@ class ReceiptFile:
         is_acting = os.geteuid() != caller.user.uid
         try:
             if numbered:
+                # A copy, since the client lets go of its own once the command has started.
                 self._stream = os.dup(caller.descriptors.get(int(numbered[1]), -1))
                 return
             with file_rights_of(caller.user) if is_acting else nullcontext():
@@ -67,8 +69,9 @@ class ReceiptFile:
         os.set_blocking(self._stream, True)
 
     def _failure(self, error: OSError) -> FumehoodError:
+        place = "the standard output" if self._path == "-" else self._path
         return FumehoodError(
-            f"the receipt cannot be written to {self._path}: {error.strerror}",
+            f"the receipt cannot be written to {place}: {error.strerror}",
             "Give --receipt a file in a folder that you can write, or use `fumehood show last --json`.",
         )
 
@@ -76,7 +79,8 @@ class ReceiptFile:
         data = json_text(receipt).encode() + b"\n"
         try:
             if self._stream is not None:
-                write_all(self._stream, data)
+                # The command's output may end within a line.
+                _write_stream(self._stream, b"\n" + data if self._path == "-" else data)
                 return
             os.umask(self._umask)
             folder = self._restore_folder()
@@ -124,3 +128,14 @@ class ReceiptFile:
             raise
         finally:
             os.close(descriptor)
+
+
+def _write_stream(stream: int, data: bytes) -> None:
+    """The command shared it, and may have left it non-blocking."""
+    rest, room = memoryview(data), select.poll()
+    room.register(stream, select.POLLOUT)
+    while rest:
+        try:
+            rest = rest[os.write(stream, rest) :]
+        except BlockingIOError:
+            room.poll()

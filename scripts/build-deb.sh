@@ -40,6 +40,13 @@ for unit in "$checkout"/deploy/systemd/fumehood*; do
 done
 cp "$checkout/LICENSE" "$top/usr/share/doc/fumehood/copyright"
 cp -r "$checkout/README.md" "$checkout/docs" "$checkout/deploy" "$top/usr/share/doc/fumehood/"
+
+"$top$venv/bin/python" -IB "$checkout/scripts/generate_man_pages.py" "$top/usr/share/man"
+gzip -9n "$top"/usr/share/man/man*/*
+for script in bash-completion/completions/fumehood zsh/vendor-completions/_fumehood fish/vendor_completions.d/fumehood.fish; do
+    mkdir -p "$top/usr/share/${script%/*}"
+    "$top$venv/bin/python" -IB "$top$venv/bin/fumehood" completion "${script%%[-/]*}" >"$top/usr/share/$script"
+done
 chmod -R a+rX,go-w "$top"
 
 version=$("$top$venv/bin/python" -IB -c 'from fumehood.base.version import VERSION; print(VERSION)')

@@ -23,7 +23,7 @@ class ListedAsk(WaitingAsk):
     user: str
 
 
-def _waiting(state: StateFolder) -> tuple[list[ListedAsk], list[FumehoodError]]:
+def waiting_asks(state: StateFolder) -> tuple[list[ListedAsk], list[FumehoodError]]:
     """The asks, oldest first, and what hid any. A session that ends meanwhile has none."""
     asks: list[ListedAsk] = []
     silent: list[FumehoodError] = []
@@ -53,10 +53,12 @@ def _rules_in_force(ask: ListedAsk) -> list[str]:
 def _text(ask: ListedAsk) -> str:
     process, name = ask["process"], f" ({ask['name']})" if ask["name"] else ""
     verb = "answer {} TEXT" if ask["kind"] == "question" else "approve {}"
+    # Only the session's own command has run nothing yet when it is held.
+    asker = command_line(process["argv"], 300) or ("unknown" if process["id"] else "the session's command")
     sections = {
         "asks" if ask["kind"] == "question" else "wants": [ask["what"]],
         "program": [process["program"]] if "program" in process else [],
-        "process": [f"pid {process['pid']}, in {process['cwd']}: {command_line(process['argv'], 300)}"],
+        "process": [f"pid {process['pid']}, in {process['cwd']}: {asker}"],
         "because": [ask["rule"]] if ask["rule"] else [],
         "rules": _rules_in_force(ask),
         "settle": [
@@ -86,15 +88,17 @@ def _with_text_set_apart(words: list[str]) -> list[str]:
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
-    parser.usage = "fumehood asks list [--json] | approve ID | refuse ID [REASON] | answer ID TEXT"
-    parser.add_argument("verb", choices=("list", *_DECISIONS))
-    parser.add_argument("id", nargs="?", type=not_empty, metavar="ID")
+    parser.usage = "fumehood asks [list] [--json] | approve ID | refuse ID [REASON] | answer ID TEXT"
+    parser.add_argument(
+        "verb", nargs="?", choices=("list", *_DECISIONS), default="list", help="default: list"
+    )
+    parser.add_argument("id", nargs="?", type=not_empty, metavar="ID", help="an ask's whole id")
     parser.add_argument("text", nargs="*", metavar="TEXT", help="the agent is told it")
     parser.add_json()
     options = parser.parse_intermixed_args(_with_text_set_apart(invocation.arguments[1:]))
     _check_words(parser, options)
     state = invocation.state(options)
-    waiting, silent = _waiting(state)
+    waiting, silent = waiting_asks(state)
     sys.stderr.write("".join(error.lines() for error in silent))
     if options.verb == "list":
         if options.json:

@@ -6,6 +6,8 @@ import os
 import pytest
 
 from tests.host.refusal import assert_refused
+from tests.lab import PYTHON
+from tests.machine import FUMEHOOD
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native]
 FORGE = "echo '{\"forged\": 1}' >out/receipt.json"
@@ -58,6 +60,28 @@ def test_to_a_stream(lab):
     run = run_with(lab, "/dev/stdout", "echo first")
     first, receipt = run.stdout.splitlines()
     assert (first, json.loads(receipt)["exit_code"]) == ("first", 0)
+
+
+def test_a_dash_is_stdout_and_the_receipt_its_last_line(lab):
+    # The command closes its stdout within a line, and the session outlives the client.
+    script = "printf unfinished; exec >&- 2>&-; sleep 600 & exit 3"
+    run = lab.call(*lab.run_line(script, "--quiet", "--keep", "--receipt", "-"))
+    output, receipt = run.stdout.splitlines()
+    assert (run.status, output, json.loads(receipt)["command"][-1]) == (3, "unfinished", script)
+    assert os.listdir(lab.root) == []
+    assert run_with(lab, "./-", "true").stdout == ""
+    assert json.loads((lab.root / "-").read_text())["exit_code"] == 0
+    closed = lab.call("sh", "-c", '"$@" >&-', "sh", *lab.run_line("touch ran", "--receipt", "-"))
+    assert_refused(closed, "the standard output", "--receipt")
+    assert not (lab.root / "ran").exists()
+
+
+def test_a_large_one_through_sudo_into_a_pipe_that_was_left_non_blocking(lab, accounts):
+    source = "import os; os.set_blocking(1, False); [open(f'{n:0200}', 'w').close() for n in range(1500)]"
+    line = (FUMEHOOD, "run", "--backend", lab.backend, "--receipt", "-", "--", *PYTHON, "-c", source)
+    # It reads a byte at a time, so the pipe fills.
+    run = accounts.call("bash", "-o", "pipefail", "-c", '"$@" | dd bs=1 status=none', "bash", *line)
+    assert (run.status, len(json.loads(run.stdout)["changed"])) == (0, 1500)
 
 
 @pytest.mark.parametrize("path", ["missing/receipt.json", ".", "/dev/fd/9", "/etc/passwd/x"])

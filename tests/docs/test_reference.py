@@ -28,7 +28,7 @@ def help_of(command):
 
 
 def commands_under(command):
-    return [f"{command} {name}".strip() for name in re.findall(r"^  (\w+) ", help_of(command), re.MULTILINE)]
+    return [f"{command} {name}".strip() for name in re.findall(r"^  (\w+)  ", help_of(command), re.MULTILINE)]
 
 
 @pytest.fixture(scope="module")

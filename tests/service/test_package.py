@@ -16,6 +16,13 @@ from tests.machine import PATIENCE
 pytestmark = [pytest.mark.privileged, pytest.mark.guest("6.12-systemd"), pytest.mark.long]
 
 USER, STATE = "fhtest-member", Path("/var/lib/fumehood")
+FOR_SHELL_AND_MAN = (
+    "bash-completion/completions/fumehood",
+    "zsh/vendor-completions/_fumehood",
+    "fish/vendor_completions.d/fumehood.fish",
+    "man/man1/fumehood.1.gz",
+    "man/man5/fumehood-policy.5.gz",
+)
 
 
 @pytest.fixture
@@ -45,6 +52,8 @@ def as_user(lab, *argv):
 def test_install_run_upgrade_and_remove(lab):
     package = max((dev_dir() / "deb").glob("*.deb"), key=os.path.getmtime)
     as_root(lab, "dpkg", "--force-unsafe-io", "--install", package)
+    files = as_root(lab, "dpkg", "--listfiles", "fumehood").split()
+    assert {f"/usr/share/{each}" for each in FOR_SHELL_AND_MAN} <= set(files)
     assert_explained(as_user(lab, "run", "--", "true"), 125, f"usermod -aG fumehood {USER}")
     as_root(lab, "usermod", "-aG", "fumehood", USER)
 

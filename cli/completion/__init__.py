@@ -1,0 +1,1 @@
+"""Tab completion. The scripts know no command or flag: at each Tab they ask `line.py`. Internal."""
