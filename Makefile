@@ -6,6 +6,7 @@ BENCH_PACKAGES := gcc git libc6-dev $(if $(shell command -v chromium || command 
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client openssl procps prometheus \
 	socat sqlite3 sudo systemd tmux util-linux \
+	bash-completion fish groff-base mandoc zsh \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
 PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter

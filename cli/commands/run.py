@@ -110,7 +110,7 @@ def _add_arguments(parser: Parser) -> None:
         help="the largest size of the log; default: 1G",
     )
     option("--quiet", action="store_true", help="print no receipt")
-    option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON")
+    option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON; `-` is stdout")
     option(
         "--fail-on",
         type=_conditions,
