@@ -1,9 +1,7 @@
 """The policy that `policy` and `context` speak of: the caller's own session's, or what `run` would use."""
 
 import argparse
-import os
 import sys
-from contextlib import nullcontext
 
 from fumehood.base.errors import FumehoodError
 from fumehood.cli.invocation import Invocation, Parser
@@ -28,16 +26,22 @@ def effective_policy(
         raise FumehoodError("rules are worked out on Linux", "To try one on a record, use `replay --policy`.")
     from fumehood.enforce.namespace.held import held_policy
     from fumehood.enforce.resolve.resolver import Resolver
-    from fumehood.linux.identity import file_rights_of
     from fumehood.linux.mount_table import MountTable
     from fumehood.policy.sources.gather import host_sources
     from fumehood.service.scratch import choose_scratch
-    from fumehood.session.client.caller import current_folder, home_of
+    from fumehood.session.client.caller import current_folder, home_of, rights_of
+    from fumehood.session.client.plan import resolve_given
     from fumehood.session.client.request import gather_rules
 
     caller = invocation.caller
     current_folder()
-    sources, _ = gather_rules(caller, rules_in_flags(options), options.policy, of_host=host_sources())
+    given = gather_rules(
+        caller,
+        rules_in_flags(options),
+        options.policy,
+        of_host=host_sources(),
+        with_saved=not options.no_saved,
+    )
     home = home_of(caller.user, caller.environment)
     resolver = Resolver(caller.environment, home, caller.user.uid, MountTable.read())
     records = record_folders(invocation.state(options))
@@ -45,8 +49,8 @@ def effective_policy(
         scratch = choose_scratch("ID")
     except FumehoodError:
         scratch = "/tmp/fumehood-ID"
-    with file_rights_of(caller.user) if os.geteuid() != caller.user.uid else nullcontext():
-        rules, matches, gaps = resolver.resolve(sources, records, scratch)
+    with rights_of(caller):
+        rules, matches, gaps = resolve_given(resolver, given, records, scratch)
         held = held_policy(rules.policy, matches)
     return SessionPolicyInfo(
         None, None if options.backend == "auto" else options.backend, rules.policy, held, gaps

@@ -37,6 +37,7 @@ def _parsed(row: Row, text: str) -> object:
 def add_rule_flags(parser: Parser) -> None:
     add = parser.add_argument_group("rules (each may repeat)").add_argument
     add("--policy", type=not_empty, metavar="FILE", action="append", default=[], help="a policy in TOML")
+    add("--no-saved", action="store_true", help="load neither your saved policy nor a trusted .fumehood.toml")
     for field, row in sorted(ROWS.items(), key=lambda each: _place_in_help(each[1])):
         if not row.flag:
             continue
@@ -61,4 +62,4 @@ def rules_in_flags(options: argparse.Namespace) -> RuleSource:
 
 
 def has_rule_flags(options: argparse.Namespace) -> bool:
-    return bool(options.policy) or rules_in_flags(options) != RuleSource()
+    return bool(options.policy or options.no_saved) or rules_in_flags(options) != RuleSource()

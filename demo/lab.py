@@ -94,7 +94,7 @@ class Lab:
         roots = [workspace, config] if place == "inside" else [workspace]
         receipt = self._top / f"{folder.name}.json"
         run = self._fumehood(
-            *("run", "--quiet", "--backend", self._backend, "--user", self._user.pw_name),
+            *("run", "--quiet", "--no-saved", "--backend", self._backend, "--user", self._user.pw_name),
             *(f"--root={root}" for root in roots),
             *("--receipt", receipt, "--", "/bin/sh", "-c", form.command),
             cwd=workspace,

@@ -1,7 +1,10 @@
 """fumehood context"""
 
+import sys
+
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
+from fumehood.base.text import printable
 from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.rule_flags import has_rule_flags
@@ -29,8 +32,11 @@ def main(parser: Parser, invocation: Invocation) -> int:
         policy = _recorded_policy(state.log(invocation.find(state, options.session).session))
     else:
         info = effective_policy(invocation, options, may_be_coarse=True)
+        for gap in () if info.session else info.gaps:
+            if gap.code == "untrusted-settings":
+                print(f"fumehood: {printable(gap.text)}", file=sys.stderr)
         # A block that describes rules which are not there would mislead whoever reads it.
-        if not info.session and not has_rule_flags(options):
+        if not (info.session or has_rule_flags(options) or info.policy.saved):
             raise FumehoodError(
                 "this is no session", "Run it inside one, name one, or give rules as for `run`."
             )

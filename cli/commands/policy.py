@@ -9,6 +9,7 @@ from fumehood.cli.invocation import Invocation, Parser
 _COMMANDS = {
     "show": "print the rules in force",
     "check": "say whether an action would be allowed, and by which rule",
+    "trust": "show what this project's .fumehood.toml allows, and let it load by itself",
     "learn": "print a policy that would have let a recorded run through",
     "import": "print a policy made from an agent's own settings",
     "schema": "print the JSON Schema of policy files",

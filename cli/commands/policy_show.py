@@ -76,5 +76,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     print(f"The rules of session {info.session}" if info.session else "The rules that `run` would use here")
     if policy.locked_by:
         print(printable(f"The host's policy is locked by {policy.locked_by}"))
+    for file in policy.saved:
+        print(printable(f"With the saved settings in {file}"))
     print("".join(map(section, sections, sections.values())), end="")
     return YES

@@ -169,6 +169,7 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
         state_folder=invocation.state(options).path,
         rules=rules_in_flags(options),
         policy_files=tuple(options.policy),
+        with_saved=not options.no_saved,
         backend=options.backend,
         name=options.name,
         profile=options.profile,

@@ -1,8 +1,10 @@
 """The places that the default policy and the presets name."""
 
 import os
+import pwd
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 
 from fumehood.base.paths import is_within, parent
@@ -68,6 +70,15 @@ def temporary_folders(environment: Mapping[str, str], uid: int) -> Iterator[str]
     runtime = environment.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}"
     if os.path.isdir(runtime) and os.stat(runtime).st_uid == uid and runtime.count("/") > 1:
         yield runtime
+
+
+def account_settings(uids: Iterable[int]) -> list[str]:
+    """Where these users' saved settings are, whatever HOME says now."""
+    folders = []
+    for uid in sorted(uids):
+        with suppress(KeyError):
+            folders.append(os.path.normpath(f"/{pwd.getpwuid(uid).pw_dir.lstrip('/')}/.config/fumehood"))
+    return folders
 
 
 def kernel_folders(mounts: MountTable) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Collects the rules of every source: the host, presets, policy files and flags."""
+"""Collects the rules of every source: the host, presets, saved settings, policy files and flags."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ def host_sources() -> list[RuleSource]:
     from fumehood.policy.sources.policy_file import read_host_file
 
     files = list(map(read_host_file, paths))
-    return [*files, *(preset._replace(is_hosts=True) for preset in _presets(files))]
+    return [*files, *(preset._replace(is_hosts=True) for preset in presets_of(files))]
 
 
 def gather(
@@ -31,12 +31,13 @@ def gather(
     command: Sequence[str] = (),
     *,
     of_host: Sequence[RuleSource] = (),
+    saved: Sequence[RuleSource] = (),
     descriptors: Mapping[int, int] | None = None,
     rights: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Gathered:
     """Users' files are opened within `rights()`. `descriptors` maps the caller's numbers to ours.
 
-    An implied preset is added to the `presets` of the flags, which come last.
+    An implied preset is added to the `presets` of the flags, which come last. Saved settings do not drop it.
     """
     implied = _implied_by(command[0]) if command and not flags.presets and not policy_files else None
     if implied:
@@ -46,9 +47,16 @@ def gather(
         from fumehood.policy.sources.policy_file import read_policy_file
 
         files = [read_policy_file(path, descriptors, rights) for path in dict.fromkeys(policy_files)]
+    files = [*saved, *files]
     known = {each.preset for each in of_host}
-    presets = [each for each in _presets([*files, flags]) if each.preset not in known]
+    presets = [each for each in presets_of([*files, flags]) if each.preset not in known]
     return Gathered([*of_host, *presets, *files, flags], implied)
+
+
+def dropped_preset(command: Sequence[str], sources: Sequence[RuleSource]) -> str | None:
+    """The one that the command's name implies, unless one of the gathered `sources` is that preset."""
+    name = _implied_by(command[0])
+    return None if any(each.preset == name for each in sources) else name
 
 
 def _implied_by(program: str) -> str | None:
@@ -61,7 +69,7 @@ def _implied_by(program: str) -> str | None:
     return name if read_preset(name).implied else None
 
 
-def _presets(sources: Sequence[RuleSource]) -> list[RuleSource]:
+def presets_of(sources: Sequence[RuleSource]) -> list[RuleSource]:
     """Those that `sources` name, and those that they name in turn, each once."""
     loaded: dict[str, RuleSource] = {}
     pending = list(sources)

@@ -32,6 +32,10 @@ def read_policy_file(
         origin = RuleSource(source=path)
     with rights():
         content = read_bytes(origin.source, _WHAT, descriptor)
+    return parse_users_file(content, origin)
+
+
+def parse_users_file(content: bytes, origin: RuleSource) -> RuleSource:
     source = _parse(content, origin)
     if source.locked and not is_host_file(origin.source):
         raise FumehoodError(

@@ -7,13 +7,13 @@ import signal
 import stat
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.linux import libc
-from fumehood.linux.identity import Identity, named_user, user_name
+from fumehood.linux.identity import Identity, file_rights_of, named_user, user_name
 from fumehood.linux.procfs import environment_of, limits_of, stat_of, status_of
 from fumehood.protocol.channel import MAX_DESCRIPTORS
 
@@ -49,6 +49,11 @@ def home_of(user: Identity, environment: dict[str, str]) -> str:
         return environment.get("HOME") or pwd.getpwuid(user.uid).pw_dir
     except KeyError:
         return "/"
+
+
+def rights_of(caller: Caller) -> AbstractContextManager[None]:
+    """Root opens a caller's files with their rights. Import nothing meanwhile: they may lack that right."""
+    return file_rights_of(caller.user if os.geteuid() != caller.user.uid else None)
 
 
 def _inherited_descriptors() -> dict[int, int]:

@@ -12,10 +12,11 @@ from fumehood.base.files import say
 from fumehood.base.gaps import Gap
 from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.policy.model import RuleSource
+from fumehood.policy.sources.gather import dropped_preset
 from fumehood.protocol.plan import SessionPlan
 from fumehood.session.client.caller import Caller, share_pipes
 from fumehood.session.client.plan import make_plan, with_snapshot
-from fumehood.session.client.request import RunRequest, gather_rules
+from fumehood.session.client.request import GivenRules, RunRequest, gather_rules
 from fumehood.session.client.root_link import NotServedError, RootLink
 from fumehood.state.folder import StateFolder
 
@@ -38,13 +39,18 @@ def launch(
     welcome, state = link.await_welcome(), StateFolder(request.state_folder)
     try:
         of_host = list(map(RuleSource.from_json, welcome["host_policy"]))
-        sources, implied = gather_rules(
-            caller, request.rules, request.policy_files, request.command, of_host=of_host
+        given = gather_rules(
+            caller,
+            request.rules,
+            request.policy_files,
+            request.command,
+            of_host=of_host,
+            with_saved=request.with_saved,
+            owner=request.owner if request.purpose == "session" else None,
         )
-        if implied:
-            say(f"fumehood: using the preset {implied}; any --preset or --policy takes its place\n")
+        _say_which_preset(request, given)
         os.umask(0o022)
-        return _Start(request, caller, link, meanwhile).run(sources)
+        return _Start(request, caller, link, meanwhile).run(given)
     except (FumehoodError, OSError) as error:
         from fumehood.protocol.control import NoAnswerError
 
@@ -60,16 +66,25 @@ def launch(
         raise
 
 
+def _say_which_preset(request: RunRequest, given: GivenRules) -> None:
+    flag = "--preset" if request.rules.presets else "--policy" if request.policy_files else None
+    if given.implied_preset:
+        say(f"fumehood: using the preset {given.implied_preset}; any --preset or --policy takes its place\n")
+    elif flag and (name := dropped_preset(request.command, given.sources)):
+        fix = f"add --preset {name} to have both"
+        say(f"fumehood: not using the preset {name}, since {flag} takes its place; {fix}\n")
+
+
 class _Start:
     def __init__(
         self, request: RunRequest, caller: Caller, link: RootLink, meanwhile: Callable[[], object]
     ) -> None:
         self.request, self.caller, self.link, self.meanwhile = request, caller, link, meanwhile
 
-    def run(self, sources: list[RuleSource]) -> Launched:
+    def run(self, given: GivenRules) -> Launched:
         request, caller, link = self.request, self.caller, self.link
         try:
-            plan = make_plan(request, sources, caller, link.await_welcome()["scratch"])
+            plan = make_plan(request, given, caller, link.await_welcome()["scratch"])
             if os.geteuid() == 0:
                 share_pipes(caller.descriptors.values(), request.owner.uid)
             return self._start_or_join(plan) if request.name else self._start(self._with_snapshot(plan))

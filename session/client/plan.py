@@ -13,11 +13,11 @@ from fumehood.base.text import printable
 from fumehood.enforce.resolve.resolver import Resolved, Resolver
 from fumehood.linux.identity import Identity, file_rights_of
 from fumehood.linux.mount_table import MountTable
-from fumehood.policy.model import Policy, RuleSource
+from fumehood.policy.model import Policy
 from fumehood.probes.ring import default_size
 from fumehood.protocol.plan import AUDIT_GAP, SessionPlan
 from fumehood.session.client.caller import Caller, current_folder, home_of
-from fumehood.session.client.request import RunRequest
+from fumehood.session.client.request import GivenRules, RunRequest, blaming
 from fumehood.state import folder_list
 from fumehood.state.folder import StateFolder
 
@@ -25,21 +25,31 @@ if TYPE_CHECKING:
     from fumehood.session.client.root_link import RootLink
 
 
-def make_plan(
-    request: RunRequest, sources: Sequence[RuleSource], caller: Caller, scratch: str
-) -> SessionPlan:
+def resolve_given(
+    resolver: Resolver, given: GivenRules, records: Sequence[str], scratch: str, *, audit: bool = False
+) -> Resolved:
+    """Call it with the file rights of the session's owner."""
+    with blaming(given.saved):
+        rules, matches, gaps = resolver.resolve(
+            given.sources, records, scratch, audit=audit, saved=given.saved, saved_places=given.saved_places
+        )
+    return Resolved(rules, matches, [*given.gaps, *gaps])
+
+
+def make_plan(request: RunRequest, given: GivenRules, caller: Caller, scratch: str) -> SessionPlan:
     folder, home, owner = current_folder(), home_of(caller.user, caller.environment), request.owner
     resolver = Resolver(caller.environment, home, owner.uid, MountTable.read())
     records = folder_list.record_folders(StateFolder(request.state_folder))
 
     def resolve() -> Resolved:
         with file_rights_of(owner):
-            return resolver.resolve(sources, records, scratch, audit=request.audit)
+            return resolve_given(resolver, given, records, scratch, audit=request.audit)
 
     rules, matches, gaps = resolve()
     if rules.policy.presets and request.purpose == "session" and _provision(rules.policy, caller, owner):
         rules, matches, gaps = resolve()
-    _check_gateways(rules.policy, caller)
+    with blaming(given.saved):
+        _check_gateways(rules.policy, caller)
     return SessionPlan(
         command=request.command,
         policy=rules.policy,

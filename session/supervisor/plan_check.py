@@ -1,8 +1,11 @@
 """Holds a member's plan to the host. Their client has done the same, but it is theirs to change."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 
 from fumehood.enforce.resolve.glob_walk import Matches
+from fumehood.enforce.resolve.host_defaults import account_settings
+from fumehood.enforce.resolve.link_targets import links_on
 from fumehood.enforce.resolve.resolver import Resolver
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.model import GRANT, Policy, RuleSource
@@ -13,7 +16,7 @@ from fumehood.state.folder_list import record_folders
 
 # These allow or mount something, so they are the host's word. To the others a client may add.
 _REPLACED = ("shared_memory", "service_sockets", "temporary_folders", "scratch", "locked_by")
-_ADDED_TO = ("engine_sockets", "kernel_folders", "installation", "policy_files", "records")
+_ADDED_TO = ("engine_sockets", "kernel_folders", "installation", "policy_files", "records", "saved_places")
 
 
 def _with_defaults(policy: Policy, defaults: Policy) -> Policy:
@@ -25,10 +28,22 @@ def _with_defaults(policy: Policy, defaults: Policy) -> Policy:
     return policy._replace(**fields, sources=sources)
 
 
+def _saved_places(uid: int) -> Iterator[str]:
+    """The account's own. In a home that is closed to the supervisor, only the client can follow the links."""
+    for folder in account_settings([uid]):
+        try:
+            os.stat(folder)
+        except OSError as error:
+            if not isinstance(error, FileNotFoundError):
+                continue
+        yield from (os.path.realpath(folder), *links_on(folder))
+
+
 def checked_plan(plan: SessionPlan, terms: Terms, of_host: Sequence[RuleSource]) -> SessionPlan:
     uid, mounts = terms.owner.uid, MountTable.read()
     resolver = Resolver(plan.environment, plan.home, uid, mounts)
     defaults = resolver.defaults(of_host, record_folders(terms.state), terms.scratch)
+    defaults = defaults._replace(saved_places=tuple(_saved_places(uid)))
     policy = resolver.without_resolvers(_with_defaults(plan.policy, defaults))
     if any(each.locked for each in of_host):
         from fumehood.enforce.resolve.host_lock import HostLock

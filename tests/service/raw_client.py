@@ -13,7 +13,7 @@ from fumehood.protocol.control import SupervisorWatch
 from fumehood.session.client.caller import this_process
 from fumehood.session.client.connection import SessionConnection
 from fumehood.session.client.plan import make_plan
-from fumehood.session.client.request import RunRequest
+from fumehood.session.client.request import GivenRules, RunRequest
 from fumehood.session.client.root_link import RootLink
 from fumehood.session.client.runner import CommandRunner
 from fumehood.state.folder import StateFolder
@@ -23,7 +23,7 @@ def start(link, caller, state, order):
     """With a plan that knows nothing of the host's policy, and then has the order's changes."""
     command = ("sh", "-c", order["script"])
     request = RunRequest(command, caller.user, state.path, RuleSource(), backend=order["backend"])
-    plan = make_plan(request, [RuleSource()], caller, link.await_welcome()["scratch"])
+    plan = make_plan(request, GivenRules([RuleSource()]), caller, link.await_welcome()["scratch"])
     policy = Policy(**vars(plan.policy) | order.get("policy", {}))
     link.send({"kind": "start", "plan": plan._replace(policy=policy).to_json() | order.get("plan", {})})
     connection = SessionConnection.receive(link.channel, SupervisorWatch("", None), bool)
