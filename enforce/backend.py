@@ -47,7 +47,8 @@ class SandboxContext(NamedTuple):
 
     def paths_on_network(self) -> list[str]:
         """Where a rule lies that allows writes or that refuses outright."""
-        own = {*self.rules.policy.installation, *self.rules.policy.policy_files}
+        policy = self.rules.policy
+        own = {*policy.installation, *policy.policy_files, *policy.saved_places}
         paths = (
             rule.path
             for rule in self.rules.all

@@ -13,6 +13,7 @@ ASK_SECONDS = 300.0
 GRANT = "granted by "  # begins the source of a rule that was added to a live session
 PRESET = "preset "  # begins the source of a preset's rules
 COMMAND_LINE = "the command line"
+_GENERAL = ("audit", "presets", "saved")  # stored beside the sections, and not under "defaults"
 
 
 class RuleSource(SourceRules):
@@ -61,6 +62,7 @@ class Policy(CommonRules):
 
     audit: bool = False
     presets: tuple[str, ...] = ()
+    saved: tuple[str, ...] = ()  # the files of saved settings that applied
     locked_by: str | None = None  # the host's file that says `locked`
     sources: Mapping[str, str] = kinds.PAIRS.default  # by a rule's name, unless it came from the command line
 
@@ -71,6 +73,7 @@ class Policy(CommonRules):
     kernel_folders: tuple[str, ...] = ()
     installation: tuple[str, ...] = ()
     policy_files: tuple[str, ...] = ()
+    saved_places: tuple[str, ...] = ()  # where a later run looks for the user's saved policy and trust
     records: tuple[str, ...] = ()
     temporary_folders: tuple[str, ...] = ()  # /tmp and the runtime folder, which private_tmp replaces
     scratch: str | None = None
@@ -106,7 +109,7 @@ class Policy(CommonRules):
             sections.setdefault(row.section, {})[row.name] = row.kind.to_json(fields.pop(field))
         # As pairs, since a name may hold bytes that a JSON key cannot.
         sources = [{"rule": rule, "source": source} for rule, source in fields.pop("sources").items()]
-        general = {"audit": fields.pop("audit"), "presets": fields.pop("presets"), "sources": sources}
+        general = {**{key: fields.pop(key) for key in _GENERAL}, "sources": sources}
         return {**sections, **general, "defaults": fields}
 
     @classmethod
@@ -120,7 +123,7 @@ class Policy(CommonRules):
 
     @classmethod
     def _stored_fields(cls, stored: Any) -> dict[str, object]:
-        fields = {**stored["defaults"], **{key: stored[key] for key in stored.keys() & {"audit", "presets"}}}
+        fields = {**stored["defaults"], **{key: stored[key] for key in stored.keys() & _GENERAL}}
         fields["sources"] = {each["rule"]: each["source"] for each in stored.get("sources", ())}
         for field, row in cls.rows.items():
             if row.name in (given := stored.get(row.section, {})):

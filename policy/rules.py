@@ -105,6 +105,7 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
     yield from each("write", policy.kernel_folders, False, Rank.OWN, "the kernel's settings")
     yield from each("write", policy.installation, False, Rank.OWN, "Fumehood's installation")
     yield from each("write", policy.policy_files, False, Rank.OWN, "the policy in force")
+    yield from each("write", policy.saved_places, False, Rank.OWN, "the user's saved settings")
     yield from _denied_files(policy)
 
     yield Rule("read", "", True, Rank.FALLBACK, "default: read what the user may read")

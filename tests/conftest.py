@@ -56,6 +56,14 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("setup", setups, ids="-".join, indirect=True, scope="module")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_saved_settings(tmp_path_factory):
+    """A lab has a home of its own. Any other command would load the settings of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def idle_sessions():
     """Labs that each hold a kept session. Under emulation, attaching the probes takes half of a start."""

@@ -119,7 +119,10 @@ def sections(
 
 
 def particulars(receipt: Receipt) -> list[tuple[str, str]]:
-    presets = receipt["policy"].get("presets")
+    def listed(key: str) -> str:
+        names = receipt["policy"].get(key)
+        return ", ".join(each for each in names if isinstance(each, str)) if isinstance(names, list) else ""
+
     facts = {
         "Session": receipt["session"],
         "Started": receipt["started_at"],
@@ -127,9 +130,8 @@ def particulars(receipt: Receipt) -> list[tuple[str, str]]:
         "User": f"{receipt['user']} on {receipt['host']}",
         "Roots": ", ".join(receipt["roots"]),
         "Profile": receipt["profile"],
-        "Presets": ", ".join(each for each in presets if isinstance(each, str))
-        if isinstance(presets, list)
-        else None,
+        "Presets": listed("presets"),
+        "Saved settings": listed("saved"),
         "Labels": ", ".join(f"{key}={value}" for key, value in receipt["labels"].items()),
         "Scrubbed": ", ".join(receipt["dropped_env"]),
         "Back end": f"{receipt['backend']}, Linux {receipt['kernel']}",

@@ -13,6 +13,7 @@ from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
 from fumehood.enforce.namespace.layers import LayerBuilder, attach_layers, attach_rename_guards
 from fumehood.enforce.namespace.mount_watcher import MountWatcher, lay_over
 from fumehood.enforce.namespace.plan import MountPlan
+from fumehood.enforce.namespace.saved_places import make_saved_places
 from fumehood.enforce.private_folders import mount_private_folders
 from fumehood.enforce.resolve.glob_walk import Matches
 from fumehood.linux import landlock, mounts
@@ -26,6 +27,7 @@ class Namespace(Backend):
 
     def __init__(self, sandbox: SandboxContext) -> None:
         super().__init__(sandbox)
+        make_saved_places(sandbox)
         self._landlock_abi = landlock.abi()
         self._is_audited = sandbox.rules.policy.audit
         if self._is_audited:
@@ -64,6 +66,7 @@ class Namespace(Backend):
     def check_grant(self, widened: SandboxContext, granted: list[tuple[Action, str]]) -> None:
         with file_rights_of(widened.member):
             grants.refuse_impossible(widened, granted)
+        make_saved_places(widened)
 
     def apply_grant(
         self, widened: SandboxContext, granted: list[tuple[Action, str]], init_pid: int

@@ -59,6 +59,7 @@ def _gaps_in_denies(sandbox: SandboxContext) -> Iterator[Gap]:
         limits = f"{MAX_NAMES:,} names or {MAX_MATCHES:,} matches"
         yield Gap("glob-walk-cut", f"the search for globs' matches stops at {limits}; not covered: {folders}")
     covered = [*(rule.path for rule in exact), *sandbox.matches.paths, *rules.policy.policy_files]
+    covered += rules.policy.saved_places
     has_namespaces = sandbox.owner.uid != 0 and not rules.policy.only_exec
     if has_namespaces and any(rules.allows("write", parent(path)) for path in covered):
         yield Gap(

@@ -64,10 +64,11 @@ class Resolver(HostView):
         )
 
     def resolve(
-        self, sources: Sequence[RuleSource], records: Iterable[str], scratch: str, *, audit: bool = False
+        self, sources: Sequence[RuleSource], records: Iterable[str], scratch: str, **known: object
     ) -> Resolved:
+        """`known` are the fields of the policy that no rule gives, such as `audit`."""
         self._real_paths.clear()
-        defaults = self.defaults(sources, records, scratch)._replace(audit=audit, cwd=os.getcwd())
+        defaults = self.defaults(sources, records, scratch)._replace(**known, cwd=os.getcwd())
         policy, gaps = combine(sources, self, defaults)
         rules = Rules(policy := self.without_resolvers(policy))
         matches = find_matches(rules)

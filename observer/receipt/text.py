@@ -103,6 +103,10 @@ class _Text:
         if self._receipt["snapshot"] and self._receipt["settled"] and self._receipt["changed"]:
             yield f"`fumehood diff {session}` shows the changes; `fumehood undo {session}` takes them back"
 
+    def saved(self) -> list[str]:
+        files = self._receipt["policy"].get("saved")
+        return [each for each in files if isinstance(each, str)] if isinstance(files, list) else []
+
     def scrubbed(self) -> Iterator[str]:
         if names := self._receipt["dropped_env"]:
             yield ", ".join(names)
@@ -138,6 +142,7 @@ def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = No
         "calls": text.part("calls"),
         "network": text.part("network"),
         "snapshot": text.snapshot(),
+        "settings": text.saved(),
         "scrubbed": text.scrubbed(),
         "gaps": text.part("gaps"),
         "seal": text.seal(),
