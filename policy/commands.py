@@ -2,6 +2,7 @@
 
 A rule's subcommands must be the command's first operands. Its options, and the words after them, may
 stand anywhere. Where an unknown option may take a value, both readings are tried, and either one matches.
+A rule with parentheses is a pattern instead: see command_patterns.py.
 """
 
 import re
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.policy.command_patterns import ArgumentPattern, split_pattern
 from fumehood.policy.command_syntax import LAUNCHERS, OTHER_NAMES, PROGRAMS, UNKNOWN, Launcher, Syntax
 from fumehood.policy.model import COMMAND_LINE, Policy
 
@@ -30,7 +32,15 @@ class CommandMatch(NamedTuple):
 
 
 def normal_form(spelling: str) -> str:
+    if len(spelling) <= MAX_LENGTH and (pattern := split_pattern(spelling)):
+        return f"{_words_of(pattern[0])[0]} ({' '.join(pattern[1])})"
     return shlex.join(_words_of(spelling))
+
+
+def program_of(spelling: str) -> tuple[str, Words]:
+    """The program that a rule of plain words is about, and its subcommands."""
+    rule = _PlainRule(spelling)
+    return rule.program, rule.subcommands
 
 
 def _words_of(spelling: str) -> Words:
@@ -54,7 +64,8 @@ def _words_of(spelling: str) -> Words:
     if found := re.search(r"[*$]|(?<=\s)~", unquoted):
         raise FumehoodError(
             f"{shown} has {found[0]}, which a rule does not expand",
-            "Spell the word out, or leave it off: a rule covers any further arguments.",
+            "Spell the word out, or leave it off: a rule covers any further arguments. "
+            'For a wildcard, put all the arguments in parentheses, as in "git (push --force*)".',
         )
     program = _base_name(words[0])
     if not program.strip() or program.startswith("-") or "=" in program:
@@ -160,6 +171,7 @@ class _Arguments:
 
     def __init__(self, command: Words) -> None:
         self.syntax: Syntax = PROGRAMS.get(command[0], UNKNOWN)
+        self.as_given = command[1:]
         self.options: set[str] = set()
         self.values: set[str] = set()
         self.joined: set[str] = set()  # what may be a value, as POST in -sXPOST
@@ -224,11 +236,8 @@ class _Arguments:
         return counts
 
 
-class _Rule:
-    def __init__(self, flag: str, spelling: str, policy: Policy) -> None:
-        self.asks = flag == "ask-command"
-        self.name = f"{flag} {spelling}"
-        self.source = policy.sources.get(self.name, COMMAND_LINE)
+class _PlainRule:
+    def __init__(self, spelling: str) -> None:
         try:
             words = tuple(shlex.split(spelling)) or _words_of(spelling)
         except ValueError:
@@ -252,6 +261,30 @@ class _Rule:
             and len(self.subcommands) in arguments.progress(self.subcommands)
         )
 
+    def may_come_to_cover(self, arguments: _Arguments) -> bool:
+        return bool(arguments.progress(self.subcommands))
+
+
+class _PatternRule:
+    def __init__(self, program: str, words: Sequence[str]) -> None:
+        self.program, *implied = _meaning(program)
+        self._pattern = ArgumentPattern([*implied, *words])
+
+    def covers(self, arguments: _Arguments) -> bool:
+        return self._pattern.matches(arguments.as_given, arguments.syntax)
+
+    def may_come_to_cover(self, arguments: _Arguments) -> bool:
+        return self._pattern.may_come_to_match(arguments.as_given, arguments.syntax)
+
+
+class _Rule:
+    def __init__(self, flag: str, spelling: str, policy: Policy) -> None:
+        self.asks = flag == "ask-command"
+        self.name = f"{flag} {spelling}"
+        self.source = policy.sources.get(self.name, COMMAND_LINE)
+        pattern = split_pattern(spelling)
+        self.command = _PatternRule(*pattern) if pattern else _PlainRule(spelling)
+
 
 class CommandRules:
     """`names` are the base names of an exec's path as spelt, of its resolved target, and of argv[0]."""
@@ -261,7 +294,7 @@ class CommandRules:
         for flag, spellings in (("deny-command", policy.deny_commands), ("ask-command", policy.ask_commands)):
             for spelling in spellings:
                 rule = _Rule(flag, spelling, policy)
-                self._rules.setdefault(rule.program, []).append(rule)
+                self._rules.setdefault(rule.command.program, []).append(rule)
         self._known = frozenset((*self._rules, *LAUNCHERS) if self._rules else ())
 
     def concerns(self, names: Iterable[str]) -> bool:
@@ -272,7 +305,7 @@ class CommandRules:
         """A deny beats an ask."""
         asked = None
         for rule, arguments, words in self._candidates(set(names), argv):
-            if rule.covers(arguments):
+            if rule.command.covers(arguments):
                 found = CommandMatch(rule.asks, rule.name, rule.source, words)
                 if not found.asks:
                     return found
@@ -283,7 +316,8 @@ class CommandRules:
         """A rule that a command which begins so could still come to match."""
         candidates = self._candidates(set(names), beginning)
         return next(
-            (rule.name for rule, arguments, _ in candidates if arguments.progress(rule.subcommands)), None
+            (rule.name for rule, arguments, _ in candidates if rule.command.may_come_to_cover(arguments)),
+            None,
         )
 
     def _candidates(self, names: set[str], argv: Sequence[str]) -> Iterator[tuple[_Rule, _Arguments, Words]]:

@@ -71,6 +71,22 @@ CASES = {
     "curl -X POST": ("curl -X POST u; curl u -sXPOST", "curl -X GET u"),
     "docker rm -f": ("docker rm -lf a", "docker rm a"),
     "curl": ("curl; curl -s x", "curlie"),
+    "git checkout --": ("git checkout -- a; git checkout old", "git switch old"),
+    "git add '*'": ("git add '*'", "git add a"),
+    "git '(push)'": ("git '(push)'", "git push"),
+    "git (checkout -- *)": (
+        "git checkout -- a b; git checkout --; env git -C dir --no-pager checkout -- .; git-checkout -- a",
+        "git checkout old; git checkout -b new; git checkout --force; git checkout old -- a; git checkout",
+    ),
+    "git (stash)": ("git stash; git --git-dir=x stash", "git stash list; git; git -C stash"),
+    "git (-c *)": ("git -c a=b log", "git switch -c new"),
+    "git (push --force*)": ("git push --force; git push --force-with-lease o", "git push -f; git push"),
+    "git (* main *)": ("git push o main -f", "git push o main; git main x"),
+    "printenv ()": ("printenv; busybox printenv", "printenv HOME"),
+    "rm (a?[b] *.c)": ("rm 'a?[b]' 'x\ny.c'", "rm axb y.c; rm 'a?[b]' y.cc"),
+    "python3 (-c *)": ("python3.11 -c 1", "python3 -m pytest -c x"),
+    "docker-compose (down)": ("docker compose down; docker-compose down", "docker down"),
+    "npm (publish*)": ("node /usr/bin/npm publish", "npm run publish"),
 }
 
 
@@ -114,7 +130,21 @@ def test_other_programs_are_of_no_concern():
     assert not CommandRules(Policy()).concerns(["git", "env"])
 
 
+@pytest.mark.parametrize(
+    ("rule", "open_to", "closed_to"),
+    [
+        ("git (push * main)", "git; git -C; git -C d push; git push o", "git log; git -C d log"),
+        ("git (push o main)", "git push; git push o", "git push p; git push o main x"),
+    ],
+)
+def test_a_cut_command_may_still_match_a_pattern(rule, open_to, closed_to):
+    rules = CommandRules(Policy(deny_commands=(rule,)))
+    assert all(rules.open_rule(["git"], each.split()) for each in open_to.split("; "))
+    assert not any(rules.open_rule(["git"], each.split()) for each in closed_to.split("; "))
+
+
 def test_normal_form():
+    assert normal_form(" /usr/bin/git  ( push   -f* ) ") == "git (push -f*)"
     assert normal_form("  /usr/bin/git   'push' ") == "git push"
     assert normal_form('git commit -m "a | b"') == "git commit -m 'a | b'"
 
@@ -124,6 +154,7 @@ def test_normal_form():
     [
         *("", " ", "''", "git 'push", "git \\", "a | b", "a&&b", "a; b", "a > b", "a\nb", "a $(b)", "a\0"),
         *("git push *", "rm -rf ~", "rm $HOME", "--force", "A=b git", "/usr/bin/", "a" * 5000),
+        *("git (a | b)", "git ('a')", "rm (~)", "rm ($A)", "git (a) b", "git a (b)", "(a)", "* (a)"),
     ],
     ids=lambda each: repr(each[:20]),
 )
@@ -169,4 +200,5 @@ def test_global_options_and_further_arguments_change_nothing():
 def test_the_longest_command_is_read_to_its_end():
     assert match("git push", ["git", *["--new", "x"] * 100_000, "push"])
     assert match("npm publish", ["node", *["--new", "x"] * 100_000, "npm", "publish"])
+    assert not match("git (* a * a * a * b)", ["git", *["a"] * 200_000])
     assert not match("git push", ["env"] * 200_000)
