@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from fumehood.policy.importers import claude_permissions, claude_sandbox
-from fumehood.policy.importers.draft import Draft, Imported
+from fumehood.policy.importers.draft import Draft, Folders, Imported
 from fumehood.policy.importers.paths import ROOTS
 from fumehood.policy.importers.settings_table import Table
 
@@ -16,11 +16,17 @@ _RESTRICTING_KEY = re.compile(
 )
 
 
-def convert(settings: Table, file: str, home: str, config_folder: str | None) -> Imported:
-    draft = Draft("claude", home)
-    scope, bases = _scope(file, home, config_folder)
-    claude_sandbox.convert_domains(settings.table("sandbox"), settings.table("permissions"), draft)
-    claude_permissions.convert(settings.table("permissions"), bases, draft)
+def convert(settings: Table, file: str, folders: Folders) -> Imported:
+    scope, bases = _scope(file, folders.home, folders.state)
+    above, name = os.path.split(os.path.dirname(file))
+    if bases == (ROOTS,) and name == ".claude" and above != folders.home:
+        folders = folders._replace(project=above)
+    draft = Draft("claude", folders)
+    if settings.table("sandbox").flag("enabled"):
+        draft.needed_programs |= {"bwrap", "socat"}
+    permissions = settings.table("permissions")
+    has_domains = claude_sandbox.convert_domains(settings.table("sandbox"), permissions, draft)
+    claude_permissions.convert(permissions, bases, has_domains, draft)
     claude_sandbox.convert(settings.table("sandbox"), bases, draft)
     for key in settings.take_rest():
         draft.unknown([key], may_restrict=bool(_RESTRICTING_KEY.match(key)))

@@ -4,7 +4,13 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from fumehood.policy.importers.commands import NEEDED_OR_BUILT_IN, CommandField, add_command, is_needed
+from fumehood.policy.importers.commands import (
+    NEEDED_OR_BUILT_IN,
+    CommandField,
+    add_pattern,
+    add_prefix,
+    is_needed,
+)
 from fumehood.policy.importers.draft import NO_DENIED_HOSTS, NO_EXCEPTIONS, Deny, Draft
 from fumehood.policy.importers.paths import ROOTS, Place
 from fumehood.policy.importers.settings_table import Table
@@ -15,11 +21,19 @@ _DENIES: dict[str, Deny] = {
 }
 _CONSULTED_FOR_PATHS = ("Read", "Edit")
 _WHOLE_PROGRAM = re.compile(r"((?:/[\w.+-]+)+|\w[\w.+-]*)(:\*| \*|\*)")
-_PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|(?:--)?[a-z][a-z-]{1,15}|\*)(?::?\*)?")
+# As in Bash(run_in_background:true). To Claude Code, Bash(timeout:*) also names the program.
+_PARAMETER = re.compile(
+    r"(run_in_background|dangerouslyDisableSandbox|description|command|file_path|offset|limit|pages"
+    r"|replace_all)\s*:.*|timeout\s*:\s*\d.*",
+    re.DOTALL,
+)
+_PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|-[A-Z]|(?:--)?[a-z][a-z-]{1,15}|[-./~*|]{1,4})(?::?\*)?")
+_NO_TOOLS = "A policy knows nothing of the agent's tools, so it does not stop these."
+_LONGER_NAMES = "The rule covers the program of this name, but not those whose names begin with it."
 _ASKS_BY_DEFAULT = (
-    "A policy asks only about the commands that it names. It lets a session run any other, read whatever you "
-    "may read, reach any host unless it lists some, and write in the root, even to .git, .claude and other "
-    "paths that Claude Code guards."
+    "A policy asks only about the commands that it names. Where no rule says otherwise, a session may run "
+    "any other, read whatever you may read, reach any host, and write in the root, even to most of .git, "
+    ".claude and other paths that Claude Code guards."
 )
 
 
@@ -34,13 +48,19 @@ class _Rule(NamedTuple):
 
     @property
     def names_a_command(self) -> bool:
-        return self.tool == "Bash" and self.specifier not in ("", "*")
+        return self.tool == "Bash" and self.specifier not in ("", "*") and not self.names_a_parameter
+
+    @property
+    def names_a_parameter(self) -> bool:
+        return bool(_PARAMETER.fullmatch(self.specifier))
 
     def __str__(self) -> str:
         """Approved commands are saved whole, tokens and all, so only their first plain words are shown."""
         if not self.specifier:
             return self.tool or "(not a rule)"
-        if self.tool in _DENIES or re.fullmatch(r"domain:[\w*.-]+", self.specifier):
+        if (self.tool in _DENIES and not self.names_a_parameter) or re.fullmatch(
+            r"domain:[\w*.-]+", self.specifier
+        ):
             return f"{self.tool}({self.specifier})"
         words = self.specifier.split()
         is_pattern = self.specifier.endswith("*")
@@ -48,7 +68,9 @@ class _Rule(NamedTuple):
         return f"{self.tool}({' '.join(shown if shown == words else [*shown, '...'])})"
 
 
-def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
+def convert(permissions: Table, bases: tuple[str, ...], has_domains: bool, draft: Draft) -> None:
+    """`has_domains` says that the WebFetch rules went into the sandbox's lists."""
+
     def rules(name: str) -> list[tuple[_Rule, str]]:
         parsed = enumerate(map(_Rule.parse, permissions.texts(name)))
         return [(rule, f"{permissions.key_of(name)}[{at}] {rule}") for at, rule in parsed]
@@ -59,14 +81,19 @@ def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
         draft.narrower("A session writes only to the roots and to what the policy allows.", *mode_key)
     else:
         draft.wider(_ASKS_BY_DEFAULT, *mode_key)
+    carried_over = {
+        key for name in ("allow", "deny") for key in fetched_domains(permissions, name) if has_domains
+    }
     for rule, key in rules("deny"):
-        _deny(rule, key, bases, draft)
+        if key not in carried_over:
+            _deny(rule, key, bases, draft)
     for rule, key in rules("ask"):
         if rule.names_a_command:
             _command("ask_commands", rule.specifier, key, draft)
+            if mode == "dontAsk":
+                draft.wider("In the mode dontAsk, Claude Code refuses these. The policy asks.", key)
         else:
             draft.wider("A policy asks only about commands, so it does not stop these.", key)
-    carried_over = set(fetched_domains(permissions, "allow").values()) if draft.lists_hosts else set()
     for rule, key in rules("allow"):
         if key not in carried_over:
             _allow(rule, key, bases[0], draft)
@@ -80,9 +107,9 @@ def convert(permissions: Table, bases: tuple[str, ...], draft: Draft) -> None:
 
 
 def fetched_domains(permissions: Table, name: str) -> dict[str, str]:
-    """Those of the WebFetch rules in one list, each with its key. The sandbox obeys them too."""
+    """Those of the WebFetch rules in one list, by their keys. The sandbox obeys them too."""
     return {
-        rule.specifier.removeprefix("domain:"): f"{permissions.key_of(name)}[{at}] {rule}"
+        f"{permissions.key_of(name)}[{at}] {rule}": rule.specifier.removeprefix("domain:")
         for at, rule in enumerate(map(_Rule.parse, permissions.texts(name)))
         if rule.tool == "WebFetch" and rule.specifier.startswith("domain:")
     }
@@ -103,11 +130,22 @@ def _denied_place(specifier: str, base: str) -> Place:
 
 
 def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
-    if rule.tool in _DENIES and rule.specifier.startswith("!"):
+    if rule.names_a_parameter:
+        draft.wider(_NO_TOOLS, key)
+    elif rule.tool in _DENIES and rule.specifier.startswith("!"):
         draft.narrower(NO_EXCEPTIONS, key)
     elif rule.tool in _DENIES and rule.specifier:
         for base in bases:
             draft.deny(_DENIES[rule.tool], _denied_place(rule.specifier, base), key)
+        draft.wider(
+            "Claude Code matches the path of a Read or Edit rule in any letter case. A policy does not."
+        )
+        draft.narrower(
+            "A Read or Edit deny binds every program, such as a build that reads .env or an install that "
+            "writes a lock file. Outside its sandbox, Claude Code holds only its own tools to it."
+        )
+        if rule.specifier.endswith("/"):
+            draft.narrower("These name only folders. The policy also denies a file of that name.", key)
         if rule.tool not in _CONSULTED_FOR_PATHS:
             draft.narrower("Claude Code ignores a path on these tools. The policy denies it.", key)
     elif rule.names_a_command:
@@ -115,40 +153,49 @@ def _deny(rule: _Rule, key: str, bases: tuple[str, ...], draft: Draft) -> None:
     elif rule.tool in ("WebFetch", "WebSearch"):
         draft.wider(NO_DENIED_HOSTS, key)
     else:
-        draft.wider("A policy knows nothing of the agent's tools, so it does not stop these.", key)
+        draft.wider(_NO_TOOLS, key)
 
 
 def _deny_command(specifier: str, key: str, draft: Draft) -> None:
     found = _WHOLE_PROGRAM.fullmatch(specifier)
     if not found or len(specifier) > 255:
         _command("deny_commands", specifier, key, draft)
-    elif is_needed([found[1]]):
+    elif is_needed([found[1]], draft):
         draft.wider(NEEDED_OR_BUILT_IN, key)
     else:
         draft.add("deny_exec", found[1])
+        draft.narrower("These programs are refused in scripts too, and to the agent itself.", key)
+        draft.wider(
+            "exec.deny finds a program on PATH at the start, so it misses one that is installed later."
+        )
         if found[2] == "*":
-            draft.wider("The program of this name is denied, but not those whose names begin with it.", key)
+            draft.wider(_LONGER_NAMES, key)
 
 
 def _command(field: CommandField, specifier: str, key: str, draft: Draft) -> None:
-    ending = next((each for each in (":*", " *", "*") if specifier.endswith(each)), "")
-    words = specifier.removesuffix(ending).split()
-    if not ending and len(words) == 1:
-        draft.wider("Left out: a rule cannot name a program only when it has no arguments.", key)
-    elif add_command(field, words, key, draft):
-        if not ending:
-            draft.narrower("The policy also covers these with further arguments.", key)
-        elif ending == "*":
-            draft.wider(
-                "The last word must match whole: longer ones that begin with it are not covered.", key
-            )
+    words = specifier.removesuffix(":*").split()
+    head = specifier.removesuffix("*").split()
+    if specifier.endswith(" :*"):
+        draft.left_out("With a space before :*, these match no command in Claude Code either.", key)
+    elif specifier.endswith(":*"):
+        add_prefix(field, words, key, draft)
+    elif "*" in "".join(head) or not specifier.endswith("*"):
+        add_pattern(field, words, key, draft)
+    elif words[-1] == "*":
+        add_prefix(field, head, key, draft)
+    elif len(words) == 1:
+        if add_prefix(field, head, key, draft):
+            draft.wider(_LONGER_NAMES, key)
+    # `git push --force*` is any longer last word, and also `git push --force` with any arguments.
+    elif add_pattern(field, words, key, draft) and not head[-1].endswith(("-", "=", ":")):
+        add_prefix(field, head, key, draft)
 
 
 def _allow(rule: _Rule, key: str, base: str, draft: Draft) -> None:
-    if rule.tool == "Edit" and rule.specifier:
-        place = _place(rule.specifier, base)
-        # The root is writable already, whatever the pattern.
-        if place.folder != ROOTS or ".." in place.pattern:
-            draft.allow_write(place.subtree(), key)
-    else:
+    place = _place(rule.specifier, base)
+    if rule.tool != "Edit" or not rule.specifier:
         draft.left_out("These only spare a prompt. They lift no rule of the policy.", key)
+    elif place.folder == ROOTS and ".." not in place.pattern:
+        draft.allow_write(ROOTS, key)  # whatever the pattern
+    else:
+        draft.allow_write(place.subtree(), key)

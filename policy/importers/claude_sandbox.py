@@ -1,5 +1,7 @@
 """Claude Code's `sandbox`. Unlike in its permission rules, one leading slash makes a path absolute."""
 
+import re
+
 from fumehood.policy.importers.claude_permissions import fetched_domains
 from fumehood.policy.importers.draft import NO_EXCEPTIONS, Deny, Draft
 from fumehood.policy.importers.hosts import limit_network
@@ -7,6 +9,17 @@ from fumehood.policy.importers.paths import Place
 from fumehood.policy.importers.settings_table import Table
 
 _DENIES: dict[str, Deny] = {"denyWrite": "deny_write", "denyRead": "deny_read"}
+_HOST = r"[\w*.-]{1,255}(:\d+)?"
+# These say when Claude Code uses its sandbox, or how it builds it.
+_OWN_OPTIONS = (
+    "allowUnsandboxedCommands",
+    "autoAllowBashIfSandboxed",
+    "failIfUnavailable",
+    "ignoreViolations",
+    "enableWeakerNestedSandbox",
+    "enableWeakerNetworkIsolation",
+    "allowAppleEvents",
+)
 
 
 def convert(sandbox: Table, bases: tuple[str, ...], draft: Draft) -> None:
@@ -14,24 +27,40 @@ def convert(sandbox: Table, bases: tuple[str, ...], draft: Draft) -> None:
         draft.narrower("The session is confined all the same.", sandbox.key_of("enabled"))
     if sandbox.texts("excludedCommands"):
         draft.narrower("The session is confined all the same.", sandbox.key_of("excludedCommands"))
+    for name in _OWN_OPTIONS:
+        if sandbox.take(name) is not None:
+            draft.left_out(
+                "These steer Claude Code's own sandbox. A session is confined anyway.", sandbox.key_of(name)
+            )
     _filesystem(sandbox.table("filesystem"), bases, draft)
     _credentials(sandbox.table("credentials"), bases, draft)
     _network(sandbox.table("network"), draft)
     draft.unknown(sandbox.take_rest(), may_restrict=True)
 
 
-def convert_domains(sandbox: Table, permissions: Table, draft: Draft) -> None:
+def convert_domains(sandbox: Table, permissions: Table, draft: Draft) -> bool:
+    """False if the domains are not in force."""
     network, is_enabled = sandbox.table("network"), sandbox.flag("enabled")
+    if is_enabled is False:
+        for key in _domains(network, "allowedDomains") | _domains(network, "deniedDomains"):
+            draft.left_out("These are not in force while the sandbox is off.", key)
+        return False
     # Without a word on it here, another of its settings files may turn the sandbox on.
-    if is_enabled is False or not (is_enabled or "allowedDomains" in network):
-        return
-    allowed, denied = (
-        {each: f"{network.key_of(name)}[{at}]" for at, each in enumerate(network.texts(name))}
-        | fetched_domains(permissions, rules)
-        for name, rules in (("allowedDomains", "allow"), ("deniedDomains", "deny"))
-    )
+    if not (is_enabled or "allowedDomains" in network):
+        return False
+    allowed = _domains(network, "allowedDomains") | fetched_domains(permissions, "allow")
+    denied = _domains(network, "deniedDomains") | fetched_domains(permissions, "deny")
     key = sandbox.key_of("enabled") if is_enabled else network.key_of("allowedDomains")
     limit_network(key, allowed, denied, draft)
+    return True
+
+
+def _domains(network: Table, name: str) -> dict[str, str]:
+    """By their keys. A key shows no more than a host, since a URL may hold a token."""
+    return {
+        f"{network.key_of(name)}[{at}] {each if re.fullmatch(_HOST, each) else '...'}": each
+        for at, each in enumerate(network.texts(name))
+    }
 
 
 def _filesystem(filesystem: Table, bases: tuple[str, ...], draft: Draft) -> None:
@@ -57,16 +86,26 @@ def _credentials(credentials: Table, bases: tuple[str, ...], draft: Draft) -> No
             draft.deny("deny_read", Place.parse(path, base), f"{entry.key} {path}")
         if entry.text("mode") != "deny":
             draft.narrower("A policy cannot mask a file, so it hides it.", f"{entry.key} {path}")
+        draft.unknown(entry.take_rest(), may_restrict=False)
     for entry in credentials.tables("envVars"):
         name = entry.text("name") or entry.refuse("name", "is missing")
         draft.filter_environment(f"{entry.key} {name}")
+        if entry.text("mode") == "mask":
+            draft.narrower("These are not masked. For that, see network.credentials.", f"{entry.key} {name}")
+        draft.unknown(entry.take_rest(), may_restrict=False)
 
 
 def _network(network: Table, draft: Draft) -> None:
     for path in network.texts("allowUnixSockets"):
         key = f"{network.key_of('allowUnixSockets')} {path}"
-        draft.socket("allow_sockets", path, key)
-        draft.wider("Claude Code opens single sockets only on macOS. The policy does on Linux.", key)
+        if draft.socket("allow_sockets", path, key):
+            draft.wider("Claude Code opens single sockets only on macOS. The policy does on Linux.", key)
     if network.flag("allowAllUnixSockets"):
         draft.narrower("Name each socket in sockets.allow.", network.key_of("allowAllUnixSockets"))
+    for name in ("allowLocalBinding", "allowMachLookup"):
+        if network.take(name) is not None:
+            draft.left_out("These are for macOS.", network.key_of(name))
+    for name in ("strictAllowlist", "allowManagedDomainsOnly"):
+        if draft.lists_hosts and network.take(name) is not None:
+            draft.left_out("These need no rule: the policy refuses each unlisted host.", network.key_of(name))
     draft.unknown(network.take_rest(), may_restrict=True)

@@ -4,8 +4,8 @@ import os
 import re
 
 from fumehood.policy.importers.codex_filesystem import Filesystem
-from fumehood.policy.importers.draft import NO_DENIED_HOSTS, Draft, Imported
-from fumehood.policy.importers.hosts import limit_network
+from fumehood.policy.importers.codex_network import Network
+from fumehood.policy.importers.draft import Draft, Folders, Imported
 from fumehood.policy.importers.paths import ROOTS, Place
 from fumehood.policy.importers.settings_table import Table
 
@@ -13,6 +13,7 @@ FILE_NAME = re.compile(r"(.+[._])?config\.toml")
 KEYS = frozenset(
     {"sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions", "approval_policy"}
     | {"shell_environment_policy", "profiles", "projects", "model", "model_provider", "mcp_servers"}
+    | {"features"}
 )
 _BUILT_IN = {
     "read-only": ":read-only",
@@ -20,35 +21,41 @@ _BUILT_IN = {
     "danger-full-access": ":danger-full-access",
 }
 _RESTRICTING_KEY = re.compile(
-    r"approval|allow|sandbox|permission|default_permission|shell_env|hooks|rules|web_search|tools|apps"
-    r"|experimental_network|features\.network"
+    r"(profiles\.[^.]+\.)?(approval|allow|sandbox|permission|default_permission|shell_env|hooks|rules|web_search|tools|apps"
+    r"|experimental_network|features\.network)"
 )
 
 
-def convert(config: Table, file: str, home: str) -> Imported:
-    draft = Draft("codex", home)
-    files = Filesystem(draft)
-    chosen = _choosing_table(config)
-    mode = chosen.choice("sandbox_mode", _BUILT_IN)
-    if mode:
-        _built_in(_BUILT_IN[mode], chosen.key_of("sandbox_mode"), config, file, files, draft)
-        names = ["default_permissions", "permissions", *(() if chosen is config else ["sandbox_mode"])]
-        _not_in_force(config, names, draft)
-    elif name := config.text("default_permissions"):
-        lineage: dict[str, Table] = {}
-        if name in _BUILT_IN.values():
-            _built_in(name, "default_permissions", None, file, files, draft)
-        else:
-            lineage = _lineage(config, name)
-            _named([*reversed(lineage.values())], files, draft)
-        profiles = config.table("permissions")
-        _not_in_force(profiles, [each for each in profiles if each not in lineage], draft)
+def convert(config: Table, file: str, folders: Folders) -> Imported:
+    draft = Draft("codex", folders)
+    files, network = Filesystem(draft), Network(draft)
+    profile = _config_profile(config)
+    layers = [config, profile] if profile else [config]
+    chosen = profile if profile and "sandbox_mode" in profile else config
+    mode, key = chosen.choice("sandbox_mode", _BUILT_IN), chosen.key_of("sandbox_mode")
+    if chosen is not config:
+        _not_in_force(config, ["sandbox_mode"], draft)
+    if name := config.text("default_permissions"):
+        _permissions(config, name, files, network, draft)
+        if mode:
+            _beside_permissions(mode, key, files, network, draft)
     else:
-        key = "sandbox_mode (not set)"
-        draft.wider("Taken as workspace-write. Codex is read-only in a project that it does not know.", key)
-        _built_in(":workspace", key, config, file, files, draft)
-    if mode not in (None, "workspace-write") or (not mode and "default_permissions" in config):
+        if not mode:
+            key = "sandbox_mode (not set)"
+            draft.wider(
+                "Taken as workspace-write. Codex is read-only in a project that it does not know.", key
+            )
+        name = _BUILT_IN[mode or "workspace-write"]
+        _built_in(name, key, files, network, draft)
+        if name == ":workspace":
+            _workspace_write(config.table("sandbox_workspace_write"), file, files, network, draft)
+        if mode:
+            _not_in_force(config, ["permissions"], draft)
+    if name != ":workspace" or "default_permissions" in config:
         _not_in_force(config, ["sandbox_workspace_write"], draft)
+    for layer in layers:
+        network.read_feature(layer.table("features"))
+    network.convert()
     files.convert()
     if config.take("approval_policy") == "never":
         draft.left_out("This policy never asks either.", "approval_policy")
@@ -61,15 +68,14 @@ def convert(config: Table, file: str, home: str) -> Imported:
     return draft.finish(f"{file}, as Codex's configuration")
 
 
-def _choosing_table(config: Table) -> Table:
-    """Before 0.134, the table that `profile` names could set the mode."""
+def _config_profile(config: Table) -> Table | None:
+    """Before 0.134, the table that `profile` names was laid over the rest."""
     name = config.text("profile")
     if name is None:
-        return config
+        return None
     if name not in config.table("profiles"):
         config.refuse("profile", "names no table under [profiles]")
-    profile = config.table("profiles").table(name)
-    return profile if "sandbox_mode" in profile else config
+    return config.table("profiles").table(name)
 
 
 def _not_in_force(table: Table, names: list[str], draft: Draft) -> None:
@@ -78,22 +84,45 @@ def _not_in_force(table: Table, names: list[str], draft: Draft) -> None:
             draft.left_out("These are not in force in the chosen mode or profile.", table.key_of(name))
 
 
-def _built_in(name: str, key: str, config: Table | None, file: str, files: Filesystem, draft: Draft) -> None:
-    """`config` is given where its `sandbox_workspace_write` counts."""
+def _permissions(config: Table, name: str, files: Filesystem, network: Network, draft: Draft) -> None:
+    lineage: dict[str, Table] = {}
+    if name in _BUILT_IN.values():
+        _built_in(name, "default_permissions", files, network, draft)
+    else:
+        lineage = _lineage(config, name)
+        _named([*reversed(lineage.values())], files, network)
+    profiles = config.table("permissions")
+    _not_in_force(profiles, [each for each in profiles if each not in lineage], draft)
+
+
+def _beside_permissions(mode: str, key: str, files: Filesystem, network: Network, draft: Draft) -> None:
+    """Codex's manual says that the mode wins, but 0.177 obeys default_permissions where a file has both."""
+    if mode == "read-only":
+        files.make_read_only(key)
+        network.switch(False, key)
+        draft.narrower("Codex 0.177 ignores this beside default_permissions. The policy holds both.", key)
+    else:
+        draft.wider(
+            "Codex 0.177 ignores this beside default_permissions, and so does the policy. A Codex that "
+            "prefers the mode, as its manual says, may refuse more.",
+            key,
+        )
+
+
+def _built_in(name: str, key: str, files: Filesystem, network: Network, draft: Draft) -> None:
     if name == ":danger-full-access":
         draft.narrower("A session writes only to the roots and to what the policy allows.", key)
         files.inherit_everything(key)
-        return
-    files.inherit(name, key)
-    if name == ":read-only" or config is None:
-        limit_network(f"{key}, which turns the network off", {}, {}, draft)
-        return
-    options = config.table("sandbox_workspace_write")
+    else:
+        files.inherit(name, key)
+        network.switch(False, key)
+
+
+def _workspace_write(options: Table, file: str, files: Filesystem, network: Network, draft: Draft) -> None:
     for path in options.texts("writable_roots"):
         folder = Place.parse(path, os.path.dirname(file)).literal()
         files.add_writable_folder(folder, f"{options.key_of('writable_roots')} {path}")
-    if not options.flag("network_access"):
-        limit_network(f"{options.key_of('network_access')}, which is off", {}, {}, draft)
+    network.switch(bool(options.flag("network_access")), options.key_of("network_access"))
     for option in ("exclude_slash_tmp", "exclude_tmpdir_env_var"):
         if options.flag(option):
             draft.wider("The session can write to a temporary folder of its own.", options.key_of(option))
@@ -117,51 +146,18 @@ def _lineage(config: Table, name: str) -> dict[str, Table]:
     return lineage
 
 
-def _named(lineage: list[Table], files: Filesystem, draft: Draft) -> None:
+def _named(lineage: list[Table], files: Filesystem, network: Network) -> None:
     """`lineage` has the eldest first."""
+    network.switch(False, lineage[-1].table("network").key_of("enabled"))
     if parent := lineage[0].text("extends"):
         files.inherit(parent, lineage[0].key_of("extends"))
     for profile in lineage:
         profile.take("description")
         roots = profile.table("workspace_roots")
         for path in roots:
-            files.set_root(Place.parse(path, ROOTS).literal(), bool(roots.flag(path)))
+            files.set_root(Place.parse(path, ROOTS).literal(), bool(roots.flag(path)), roots.key_of(path))
         files.read(profile.table("filesystem"))
-    _network([profile.table("network") for profile in lineage], draft)
-
-
-def _network(tables: list[Table], draft: Draft) -> None:
-    is_enabled, key = False, tables[-1].key_of("enabled")
-    sockets, domains = {}, {}
-    for network in tables:
-        if (enabled := network.flag("enabled")) is not None:
-            is_enabled, key = enabled, network.key_of("enabled")
-        listed = network.table("unix_sockets")
-        for path in listed:
-            sockets[path] = listed.choice(path, ("allow", "deny", "none")), listed.key_of(path)
-        named = network.table("domains")
-        for pattern in named:
-            domains[pattern] = named.choice(pattern, ("allow", "deny", "none")), named.key_of(pattern)
-        draft.unknown(network.take_rest(), may_restrict=True)
-    allowed, denied = (
-        {pattern: at for pattern, (access, at) in domains.items() if access == wanted}
-        for wanted in ("allow", "deny")
-    )
-    if not is_enabled:
-        limit_network(f"{key}, which is off", {}, {}, draft)
-        for _, at in domains.values():
-            draft.left_out("These are not in force while the network is off.", at)
-    elif allowed:
-        limit_network(key, allowed, denied, draft)
-    elif denied:
-        draft.wider(NO_DENIED_HOSTS, *denied.values())
-    for path, (access, key) in sockets.items():
-        if access == "deny":
-            draft.socket("deny_sockets", path, key)
-        elif access == "allow" and is_enabled:
-            draft.socket("allow_sockets", path, key)
-        else:
-            draft.left_out("Codex does not open these sockets either.", key)
+        network.read_profile(profile.table("network"))
 
 
 def _environment(policy: Table, draft: Draft) -> None:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import is_within
 from fumehood.policy.importers.draft import NO_EXCEPTIONS, Deny, Draft, check_rule_count, is_too_long
 from fumehood.policy.importers.paths import ROOTS, Place, join
 from fumehood.policy.importers.settings_table import Table
 
-_PROTECTED = (".git", ".codex", ".agents")
+_PROTECTED = (".git", ".codex", ".agents", ".aws")
 _ACCESS = ("read", "write", "deny", "none")
 _STRICTNESS = {"write": 0, "read": 1, "deny": 2}
+_PRECEDENCE = {"read": 0, "write": 1, "deny": 2}  # of a profile's entries for one path
 _TOKENS = {":root": "/", ":workspace_roots": ROOTS, ":project_roots": ROOTS, ":cwd": ROOTS}
 _TEMPORARY = (":tmpdir", ":slash_tmp")
 
@@ -26,7 +28,8 @@ class Filesystem:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._entries: dict[str, _Entry] = {}
-        self._more_roots: dict[str, bool] = {}
+        self._own: set[str] = set()  # the paths of the profile that is being read
+        self._more_roots: dict[str, tuple[bool, str]] = {}
 
     def inherit(self, built_in: str, key: str) -> None:
         self._entries["/"] = _Entry("read", key)
@@ -36,14 +39,22 @@ class Filesystem:
         self.inherit(":workspace", key)
         self._entries |= {f"{ROOTS}/{name}": _Entry("write", key) for name in _PROTECTED}
 
+    def make_read_only(self, key: str) -> None:
+        for path, entry in self._entries.items():
+            if entry.access == "write":
+                self._entries[path] = entry._replace(access="read")
+                if entry.key != "default_permissions" and path != ROOTS:
+                    self._draft.narrower(f"These are not writable, because of {key}.", entry.key)
+
     def add_writable_folder(self, folder: str, key: str) -> None:
         self._entries[folder] = _Entry("write", key)
 
-    def set_root(self, folder: str, is_enabled: bool) -> None:
-        self._more_roots[folder] = is_enabled
+    def set_root(self, folder: str, is_enabled: bool, key: str) -> None:
+        self._more_roots[folder] = is_enabled, key
 
     def read(self, table: Table) -> None:
         """Lays a profile's entries over those that it inherits."""
+        self._own.clear()
         for name in table:
             if name == "glob_scan_max_depth":
                 table.take(name)
@@ -59,12 +70,14 @@ class Filesystem:
         everywhere = self._entries.get("/", _Entry("deny", "the profile, which does not let :root be read"))
         if everywhere.access == "deny":
             draft.wider("A session reads whatever you may read, save for what is denied.", everywhere.key)
+        has_full_access = everywhere.access == "write" and ROOTS not in self._entries
         # A policy's root is writable unless it says otherwise.
         self._entries.setdefault(
             ROOTS, _Entry("write" if everywhere.access == "write" else "read", everywhere.key)
         )
         entries = self._for_every_root()
-        _protect_metadata(entries, draft)
+        if not has_full_access:
+            _protect_metadata(entries, draft)
         writable = {draft.absolute(path) for path, entry in entries.items() if entry.access == "write"}
         for path, entry in entries.items():
             self._convert_entry(path, entry, not writable.isdisjoint(_lineage(draft.absolute(path))))
@@ -75,7 +88,10 @@ class Filesystem:
         for path, entry in entries.items():
             if entry.access != "deny" and is_denied[entry.access](path):
                 draft.narrower(NO_EXCEPTIONS, entry.key)
-            elif entry.access == "read" and path != "/" and not is_denied["write"](path):
+            # The root's .git has become :git/.
+            elif (
+                entry.access == "read" and path not in ("/", f"{ROOTS}/.git") and not is_denied["write"](path)
+            ):
                 draft.wider(
                     "These get no rule, so they are writable where they lie within a root.", entry.key
                 )
@@ -84,11 +100,20 @@ class Filesystem:
         access = (table.choice(name, _ACCESS) or "deny").replace("none", "deny")
         key = table.key_of(name)
         if base in _TOKENS or base == "~" or base.startswith(("/", "~/")):
-            self._entries[join(_TOKENS.get(base, base), subpath)] = _Entry(access, key)
+            # `a/**` is the entry `a`, and may so replace an inherited or an implied one.
+            path = re.sub(r"(?<=.)/\*\*$", "", join(_TOKENS.get(base, base), subpath))
+            earlier = self._entries.get(path)
+            if earlier and path in self._own and _PRECEDENCE[earlier.access] >= _PRECEDENCE[access]:
+                self._draft.left_out("Another entry for the same path wins over these.", key)
+            else:
+                self._entries[path] = _Entry(access, key)
+                self._own.add(path)
         elif base in _TEMPORARY:
             note = self._draft.narrower if access == "write" else self._draft.wider
             note("The session can write to a temporary folder of its own, and not to the host's.", key)
-        elif base != ":minimal" or access == "deny":
+        elif base == ":minimal" and access == "read":
+            self._draft.left_out("These need no rule: a session may read them.", key)
+        else:
             note = self._draft.narrower if access == "write" else self._draft.wider
             note("Left out: this is neither an absolute path nor a token that a policy can express.", key)
 
@@ -96,10 +121,14 @@ class Filesystem:
         """More roots become allows, since naming a root would turn off the default one."""
         entries = dict(self._entries)
         scoped = {path: entry for path, entry in entries.items() if path.partition("/")[0] == ROOTS}
-        roots = [root for root, is_enabled in self._more_roots.items() if is_enabled]
+        roots = [root for root, (is_enabled, _) in self._more_roots.items() if is_enabled]
         check_rule_count(max(len(entries), len(roots) * len(scoped)))
         if any(map(is_too_long, (*self._entries, *roots))):
             raise FumehoodError("a path in the settings is too long or too deep", "Name a folder above it.")
+        is_any_writable = any(entry.access == "write" for entry in scoped.values())
+        for is_enabled, key in self._more_roots.values():
+            if not (is_enabled and is_any_writable):
+                self._draft.left_out("Codex does not make these writable either.", key)
         for root in roots:
             for path, entry in scoped.items():
                 place = join(root, path.removeprefix(ROOTS))
@@ -115,15 +144,22 @@ class Filesystem:
             if path != "/":
                 draft.deny("deny_read", place, key)
         elif entry.access == "write":
-            draft.allow_write(place.subtree(), key)
+            if not is_within(path, ROOTS) or is_within(path, f"{ROOTS}/..") or place.subtree() is None:
+                draft.allow_write(place.subtree(), key)
         elif path == ROOTS:
             draft.deny("deny_write", place, key)
             draft.add("deny_write", ":git/")
             draft.wider("The root is read-only, but what the preset opens stays writable.", key)
         elif path == f"{ROOTS}/.git":
             draft.add(field, ":git/")
+            draft.narrower(
+                "As in Codex, .git is read-only, but no approval lifts that. To let the agent commit, drop "
+                f":git/ from {field}."
+            )
         elif is_within_writable:
             draft.deny(field, place, key)
+        elif is_within(path, ROOTS):
+            draft.left_out("These need no rule: the whole root is read-only.", key)
 
 
 def _protect_metadata(entries: dict[str, _Entry], draft: Draft) -> None:
@@ -136,13 +172,9 @@ def _protect_metadata(entries: dict[str, _Entry], draft: Draft) -> None:
             protected = join(path, name)
             if protected not in entries:
                 entries[protected] = _Entry("read", f"{entry.key}, which protects {name}", is_implied=True)
-                draft.narrower(
-                    "As in Codex, .git, .codex and .agents are read-only, but no approval lifts that. "
-                    "To let the agent commit, drop :git/ from deny_write_existing."
-                )
                 draft.wider(
-                    ".git, .codex and .agents are denied only where they exist at the start, since Codex's "
-                    "own sandbox must be able to make placeholders for them."
+                    "Where Codex keeps .git, .codex, .agents and .aws read-only, the policy does so only if "
+                    "they exist at the start, since Codex's own sandbox must be able to make placeholders."
                 )
 
 

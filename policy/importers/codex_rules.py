@@ -7,8 +7,8 @@ import re
 import warnings
 
 from fumehood.base.errors import FumehoodError
-from fumehood.policy.importers.commands import CommandField, add_command
-from fumehood.policy.importers.draft import Draft, Imported, check_rule_count
+from fumehood.policy.importers.commands import CommandField, add_prefix
+from fumehood.policy.importers.draft import NO_DENIED_HOSTS, Draft, Folders, Imported, check_rule_count
 
 _FIELDS: dict[str, CommandField] = {"forbidden": "deny_commands", "prompt": "ask_commands"}
 _FIX = 'A rule looks like: prefix_rule(pattern = ["git", "push"], decision = "forbidden")'
@@ -18,18 +18,18 @@ def is_rules_file(text: str, file: str) -> bool:
     return file.endswith(".rules") or bool(re.search(r"^prefix_rule *\(", text, re.MULTILINE))
 
 
-def convert(text: str, file: str, home: str) -> Imported:
-    draft = Draft("codex", home)
+def convert(text: str, file: str, folders: Folders) -> Imported:
+    draft = Draft("codex", folders)
     count = 0
     for statement in _statements(text, file):
         key = f"line {statement.lineno}"
         arguments = _prefix_rule(statement)
         if arguments is None:
-            draft.wider("Left out: only a prefix_rule with literal arguments is read.", key)
+            _other_statement(statement, key, draft)
             continue
         decision = arguments.get("decision", "allow")
         if decision == "allow":
-            draft.left_out("These only spare a prompt. They lift no rule of the policy.", key)
+            draft.left_out("These let a command out of Codex's sandbox, but lift no rule of the policy.", key)
             continue
         choices = _choices(arguments.get("pattern"))
         if not choices or not isinstance(decision, str) or decision not in _FIELDS:
@@ -37,9 +37,22 @@ def convert(text: str, file: str, home: str) -> Imported:
         count += math.prod(map(len, choices))
         check_rule_count(count)
         for words in itertools.product(*choices):
-            add_command(_FIELDS[decision], words, key, draft)
+            add_prefix(_FIELDS[decision], words, key, draft)
     draft.wider("Codex also obeys its config.toml and other rules files. Only this file was read.")
     return draft.finish(f"{file}, as Codex's rules on commands")
+
+
+def _other_statement(statement: ast.stmt, key: str, draft: Draft) -> None:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name("host_executable"))):
+            draft.left_out("A command rule covers each program of its name, wherever it lies.", key)
+        case ast.Expr(ast.Call(ast.Name("network_rule"), _, named)):
+            if ("decision", "allow") in [(each.arg, getattr(each.value, "value", None)) for each in named]:
+                draft.narrower("Where the network is limited, add these hosts to network.also_hosts.", key)
+            else:
+                draft.wider(NO_DENIED_HOSTS, key)
+        case _:
+            draft.wider("Left out: only a prefix_rule with literal arguments is read.", key)
 
 
 def _statements(text: str, file: str) -> list[ast.stmt]:

@@ -19,7 +19,11 @@ NO_EXCEPTIONS = "A deny has no exceptions: any in the policy that covers these h
 NO_DENIED_HOSTS = "A policy cannot deny a host or a tool's use of it: it can only list all that are allowed."
 _MAX_PATH_BYTES, _MAX_DEPTH = 4000, 64
 _UNSPELLABLE = re.compile("[\0-\x1f\ud800-\udfff]")
-_NEEDED_TO_RUN = ("/usr/bin", "/usr/lib", "/etc/hosts", "/etc/ssl", "/dev/null", "/proc/self", "/run", "/tmp")
+# With any of these hidden, a session does not start or runs nothing. The last stands for its $TMPDIR.
+_NEEDED_TO_START = ("/bin/sh", "/lib/x", "/lib64/x", "/usr/bin/sh", "/usr/lib/x", "/tmp/fumehood-0")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
+_OFTEN_NEEDED = ("/etc/hosts", "/etc/passwd", "/etc/ssl", "/run", "~/.local/bin", "~/.local/share", "~/.nvm")
+_NO_PROJECT = "/no/known/project"
 
 Deny = Literal["deny_read", "deny_write", "deny_write_existing"]
 
@@ -52,18 +56,28 @@ class Imported(NamedTuple):
                 yield from (f"    {printable(key)}" for key in notice.keys)
 
 
+class Folders(NamedTuple):
+    home: str
+    state: str | None = None  # the agent's own, if a variable moves it
+    project: str | None = None  # the likely root of the sessions to come
+
+
 class Draft:
-    def __init__(self, agent: str, home: str) -> None:
-        """`agent` names both the preset and the state folder."""
-        self.agent, self.home = agent, home
+    def __init__(self, agent: str, folders: Folders) -> None:
+        """`agent` names both the preset and the usual state folder."""
+        self.agent, self.home = agent, folders.home
         self.scrub_env = False
+        self.needed_programs: set[str] = set()
+        self._project = folders.project or _NO_PROJECT
+        self._allow_keys: dict[str, str] = {}
         self._presets = {agent: None}
-        self._state = f"{home.rstrip('/')}/.{agent}"
+        self._state = folders.state or join(self.home, f".{agent}")
         self._rules: dict[str, dict[str, None]] = {}
         self._notices: dict[tuple[Verdict, str], dict[str, None]] = {}
         self.wider(
             f"The preset {agent} lets the agent run. It opens to every command in the session: writes to "
             f"~/.{agent}, package caches and a private /tmp; the SSH agent; and the agent's own API key. "
+            "It also locks git's hooks and some of the agent's settings. "
             f"See `fumehood policy show --preset {agent}`."
         )
         self.wider(
@@ -105,6 +119,9 @@ class Draft:
             self.narrower("The session has a /tmp of its own instead of the host's.", key)
         elif not is_within(path, ROOTS) or is_within(path, f"{ROOTS}/.."):
             self.add("allow_write", path)
+            self._allow_keys[key] = path
+        else:
+            self.left_out("These need no rule: the root is writable, save for what is denied.", key)
 
     def deny(self, field: Deny, place: Place, key: str) -> None:
         if not _can_be_spelt(f"{place.folder}/{place.pattern}"):
@@ -113,22 +130,29 @@ class Draft:
         patterns, is_exact = place.globs()
         if not is_exact:
             self.narrower("A policy's globs have only * and **, so these deny somewhat more.", key)
-        if place.has_alternatives():
+        # Codex has alternatives too, but only in a glob.
+        if place.has_alternatives() and (self.agent == "claude" or "*" not in place.pattern):
+            self.narrower("To the agent, braces are part of a name. The policy denies each choice.", key)
             self.wider("Braces are read as alternatives, so a name that holds them is not denied.", key)
         for glob in patterns:
             self._deny_glob(field, glob, key)
 
-    def socket(self, field: Literal["allow_sockets", "deny_sockets"], path: str, key: str) -> None:
+    def socket(self, field: Literal["allow_sockets", "deny_sockets"], path: str, key: str) -> bool:
+        """False if it was left out, which a notice then says."""
         if path.startswith(("/", "~/")) and "*" not in path and _can_be_spelt(path):
             self.add(field, path)
-        else:
-            note = self.narrower if field == "allow_sockets" else self.wider
-            note("Left out: a socket rule takes a plain, absolute path.", key)
+            return True
+        note = self.narrower if field == "allow_sockets" else self.wider
+        note("Left out: a socket rule takes a plain, absolute path.", key)
+        return False
 
     def filter_environment(self, key: str) -> None:
         self.scrub_env = True
         self.wider("env.scrub stands in for these, but drops only variables named like secrets.", key)
-        self.narrower("env.scrub drops every variable named like a secret. List exceptions in env.keep.")
+        self.narrower(
+            "env.scrub drops every variable named like a secret, from the agent itself too. List exceptions "
+            "in env.keep, such as the key of another model provider."
+        )
 
     def absolute(self, path: str) -> str:
         return join(self.home, path[1:]) if is_within(path, "~") else path
@@ -139,6 +163,10 @@ class Draft:
         return lambda path: covered(self.absolute(path))
 
     def finish(self, origin: str) -> Imported:
+        is_denied = self.denied_by("deny_read", "deny_write")
+        for key, path in self._allow_keys.items():
+            if is_denied(path):
+                self.narrower(NO_EXCEPTIONS, key)
         lists = {field: tuple(values) for field, values in self._rules.items()}
         self.narrower(
             "The policy binds the agent itself and all that it starts, and no approval lifts a rule. Writes "
@@ -149,27 +177,50 @@ class Draft:
         return Imported(rules, origin, tuple(notices))
 
     def _deny_glob(self, field: Deny, glob: str, key: str) -> None:
+        """Leaves out a deny under which no session would start."""
         absolute = self.absolute(glob)
-        covered = _matcher([absolute])
-        if field == "deny_write" and glob == ROOTS:
-            self.add(field, f"{ROOTS}/")
-        elif re.fullmatch(rf"{ROOTS}(/\.\.)*", glob) or covered(self._state):
+        if is_within(glob, f"{ROOTS}/.."):
+            absolute = join(globs.escape(self._project), glob.removeprefix(ROOTS))
+        covered, hides = _matcher([absolute]), field == "deny_read"
+        if glob == ROOTS:
+            self.add("deny_write", f"{ROOTS}/")
+            if hides:
+                self.wider("A session's root cannot be hidden, so the policy only makes it read-only.", key)
+        elif re.fullmatch(rf"{ROOTS}(/\.\.)+", glob) or covered(self._state):
             self.wider(
                 "Left out: this deny covers the root or the agent's own state, and no allow could make an "
                 "exception. Deny the folders that matter instead.",
                 key,
             )
-            if glob == ROOTS:
-                self.add("deny_write", f"{ROOTS}/")
-            elif field == "deny_read" and covered(self.home):
+            if hides and covered(self.home):
                 self._presets["secrets"] = None
                 self.narrower("The preset secrets stands in for these. It also hides .env in the root.", key)
+        elif hides and covered(self._project):
+            where = "" if self._project == _NO_PROJECT else f" ({self._project})"
+            self.wider(
+                "Left out: this deny would hide the project, and no allow could make an exception. Deny the "
+                "folders beside it instead. For a project that lies elsewhere, import again from there.",
+                key + where,
+            )
+        elif is_within(absolute, "/proc"):
+            self.wider(
+                "Left out: the namespace back end starts no session with a rule in /proc. On bpf-lsm, add "
+                "the files that matter by hand.",
+                key,
+            )
+        elif any(map(covered, (*_DEVICES, *(_NEEDED_TO_START if hides else ())))):
+            self.wider(
+                "Left out: no command could run under this deny, since a policy binds every program. Deny "
+                "the files that matter instead.",
+                key,
+            )
         else:
             self.add(field, glob)
-            if field == "deny_read" and (
-                is_within(absolute, self._state) or any(map(covered, _NEEDED_TO_RUN))
-            ):
+            needed = map(self.absolute, _OFTEN_NEEDED if hides else ())
+            if (hides and is_within(absolute, self._state)) or any(map(covered, needed)):
                 self.narrower("The agent itself may need to read these. Drop the deny if it fails.", key)
+            if field != "deny_write_existing" and covered(f"{ROOTS}/.git/x"):
+                self.narrower("These bind git too, which then cannot work on the repository as usual.", key)
 
     def _note(self, verdict: Verdict, reason: str, keys: Iterable[str]) -> None:
         self._notices.setdefault((verdict, reason), {}).update(dict.fromkeys(keys))

@@ -40,8 +40,9 @@ class Place(NamedTuple):
         pattern = _without_contents(self.pattern)
         spellings = _spelt_out(pattern)
         globs = [_with_stars_alone(spelling) for spelling in spellings]
-        plain = re.sub(r"\\([^*])", r"\1", pattern)
-        return [join(self.folder, glob) for glob in globs], globs == [plain]
+        plain = [re.sub(r"\\([^*])", r"\1", spelling) for spelling in spellings]
+        is_exact = globs == plain and (len(spellings) > 1 or spellings == [pattern])
+        return [join(self.folder, glob) for glob in globs], is_exact
 
 
 def join(folder: str, rest: str) -> str:

@@ -1,7 +1,6 @@
 """`policy import`: each policy is printed, loaded again, and judged by what it decides."""
 
 import json
-import os
 import subprocess
 import sys
 import tomllib
@@ -13,55 +12,22 @@ from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import lineage
-from fumehood.policy.combine import HostView, combine
-from fumehood.policy.hosts import HostRules
 from fumehood.policy.importers.draft import Verdict
-from fumehood.policy.importers.settings_file import import_text
-from fumehood.policy.model import Policy, RuleSource
-from fumehood.policy.rules import Rules
-from fumehood.policy.sources.gather import gather
-from fumehood.policy.sources.toml_text import policy_toml
-from fumehood.policy.sources.validation import validate
+from tests.unit.imported import (
+    HOME,
+    PROJECT,
+    ROOT,
+    SECRET,
+    USER,
+    Outcome,
+    claude,
+    codex,
+    inline_toml,
+    profile,
+    reaches,
+)
 
 pytestmark = pytest.mark.native
-
-HOME, ROOT = "/home/u", "/srv/app"
-PROJECT, USER = f"{ROOT}/.claude/settings.json", f"{HOME}/.claude/settings.json"
-SECRET = "hunter2Secret"
-
-
-class Outcome:
-    def __init__(self, text, file):
-        self.imported = import_text(text, file, {"HOME": HOME})
-        self.text = policy_toml(self.imported.rule_source, list(self.imported.report()))
-        document = tomllib.loads(self.text)
-        validate(document, "imported.toml")
-        self.rule_source = RuleSource(source="imported.toml", folder="/elsewhere").with_document(document)
-        rule_sources = gather(self.rule_source, []).rule_sources
-        self.rules = Rules(combine(rule_sources, HostView(), Policy(roots=(ROOT,), home=HOME, cwd=ROOT))[0])
-
-    def may(self, action, path):
-        return self.rules.allows(action, os.path.join(ROOT, path))
-
-    def keys(self, verdict):
-        return [key for notice in self.imported.notices if notice.verdict is verdict for key in notice.keys]
-
-    def says(self, verdict, part):
-        return any(part in key for key in self.keys(verdict))
-
-
-def claude(file=PROJECT, **settings):
-    return Outcome(json.dumps(settings), file)
-
-
-def codex(text):
-    return Outcome(text, f"{HOME}/.codex/config.toml")
-
-
-def profile(filesystem, head='extends = ":workspace"'):
-    return codex(
-        f'default_permissions = "p"\n[permissions.p]\n{head}\n[permissions.p.filesystem]\n{filesystem}'
-    )
 
 
 @pytest.mark.parametrize(
@@ -152,8 +118,8 @@ def test_secrets_stand_in_for_a_hidden_home():
 
 def test_only_a_whole_program_becomes_an_exec_rule():
     lost = [
-        "Bash(git * main *)",
-        "Bash(make)",
+        "Bash(* main *)",
+        "Bash(claude)",
         "Bash(eval:*)",
         "Bash(node *)",
         "Bash",
@@ -171,11 +137,12 @@ def test_claudes_rules_on_commands_become_command_rules():
     outcome = claude(permissions={"deny": [f"Bash({each})" for each in deny + lost], "ask": ask})
     policy = outcome.rules.policy
     assert policy.deny_commands == (
-        *("git push", "rm -rf /", "terraform apply -auto-approve", "deploy.sh prod", "aws s3 rm"),
+        *("git push", "rm (-rf /)", "terraform apply -auto-approve", "deploy.sh (prod*)", "deploy.sh prod"),
+        "aws s3 rm",
     )
     assert (policy.ask_commands, policy.deny_exec) == (("npm publish", "docker"), ())
-    assert [at for at in range(10) if outcome.says(Verdict.WIDER, f"deny[{at}]")] == [3, 5, 6, 7, 8, 9]
-    assert outcome.says(Verdict.NARROWER, "deny[1]")
+    assert [at for at in range(10) if outcome.says(Verdict.WIDER, f"deny[{at}]")] == [5, 6, 7, 8, 9]
+    assert outcome.says(Verdict.NARROWER, "deny[0]") and not outcome.says(Verdict.NARROWER, "deny[1]")
 
 
 CODEX_RULES = f"""\
@@ -251,7 +218,7 @@ def test_workspace_write():
         'writable_roots = ["/opt/a/", "~/b", "../c", "/"]\nexclude_slash_tmp = true'
     )
     assert all(outcome.may("write", path) for path in ("a", "/opt/a/x", f"{HOME}/b/x", f"{HOME}/c/x"))
-    for path in (".git/config", ".codex/config.toml", ".agents/x", "/opt/a/.git/config", "/opt/x"):
+    for path in (".git/config", ".codex/config.toml", ".agents/x", ".aws/x", "/opt/a/.git/config", "/opt/x"):
         assert not outcome.may("write", path)
     assert outcome.says(Verdict.WIDER, "network_access") and outcome.says(Verdict.WIDER, "exclude_slash_tmp")
     assert not codex("[sandbox_workspace_write]\nnetwork_access = true").says(Verdict.WIDER, "network")
@@ -273,20 +240,14 @@ def test_read_only(text):
     assert outcome.says(Verdict.WIDER, "network")
 
 
-def reaches(outcome, name, port=443):
-    policy = outcome.rules.policy
-    return not policy.limits_network or bool(HostRules(policy).rule_for(name, port))
-
-
 def test_claudes_domains_become_the_only_hosts():
     network = {"allowedDomains": ["*.a.test", "b.test", "no*pe.test"], "deniedDomains": ["b.test"]}
     permissions = {"allow": ["WebFetch(domain:c.test)"]}
     outcome = claude(sandbox={"enabled": True, "network": network}, permissions=permissions)
     assert all(reaches(outcome, name) for name in ("x.a.test", "c.test", "api.anthropic.com"))
     assert not any(reaches(outcome, name) for name in ("a.test", "b.test", "nope.test"))
-    assert outcome.says(Verdict.NARROWER, "allowedDomains[2]") and outcome.says(
-        Verdict.WIDER, "deniedDomains"
-    )
+    assert outcome.says(Verdict.NARROWER, "allowedDomains[2]")
+    assert not outcome.says(Verdict.WIDER, "deniedDomains")
     assert reaches(claude(sandbox={"enabled": False, "network": network}), "d.test")
     assert reaches(claude(permissions=permissions), "d.test")
 
@@ -504,15 +465,9 @@ _VALUES = st.recursive(
 )
 
 
-def _toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f'"{key}" = {_toml(each)}' for key, each in value.items()) + "}"
-    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
-
-
 @given(st.dictionaries(_KEYS, _VALUES, max_size=3))
 def test_any_shape_is_imported_or_explained(values):
-    toml = "\n".join(f'"{key}" = {_toml(each)}' for key, each in values.items())
+    toml = "\n".join(f'"{key}" = {inline_toml(each)}' for key, each in values.items())
     for text, file in ((json.dumps(values), PROJECT), (toml, "/opt/config.toml")):
         try:
             assert Outcome(text, file).rule_source.presets
