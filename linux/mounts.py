@@ -21,7 +21,9 @@ _AT_RECURSIVE = 0x8000
 _OPEN_TREE_CLONE = 1
 _MOVE_BY_DESCRIPTORS = 0x4 | 0x40
 _FSCONFIG_SET_STRING = 1
-_FSCONFIG_CREATE = 6
+_FSCONFIG_CREATE, _FSCONFIG_RECONFIGURE = 6, 7
+_FSPICK_EMPTY_PATH = 0x8
+_OVERLAY_MAGIC = 0x794C7630
 _CLOEXEC = 1
 _MS_REC_PRIVATE = 0x4000 | 0x40000
 _MS_REC_SLAVE = 0x4000 | 0x80000
@@ -88,6 +90,25 @@ def detach(path: str) -> None:
         syscall("umount2", name, _DETACH_NO_FOLLOW, subject=path)
     finally:
         os.close(folder)
+
+
+def refresh_overlay(path: str, *, but_device: int) -> None:
+    """Makes a read-only overlay forget the names that it has looked up, as any remount does.
+
+    An overlay on that device is left alone. It changes the current folder, as `detach` does.
+    """
+    top = libc.open_without_links(path)
+    try:
+        os.fchdir(top)
+        if libc.filesystem_magic(".") != _OVERLAY_MAGIC or os.fstat(top).st_dev == but_device:
+            return
+        context = syscall("fspick", top, "", _CLOEXEC | _FSPICK_EMPTY_PATH, subject=path)
+        try:
+            syscall("fsconfig", context, _FSCONFIG_RECONFIGURE, None, None, 0, subject=path)
+        finally:
+            os.close(context)
+    finally:
+        os.close(top)
 
 
 def make_id_map(uids: str, gids: str) -> int:

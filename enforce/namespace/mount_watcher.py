@@ -110,16 +110,30 @@ def _lay_over(plan: MountPlan, tops: list[Layer], guard_points: list[str], init_
         if layer in tops
     ]
     private, allowed = shown_sockets(plan.sandbox), _mounted_sockets(plan)
+    sockets = [
+        layer.path
+        for layer, mount in stacks
+        if layer.path in allowed - private and stat.S_ISSOCK(os.fstat(mount).st_mode)
+    ]
+    above = {folder for path in sockets for folder in ancestors(path)}
+    barriers = {
+        layer.path: os.stat(layer.path).st_dev
+        for layer in plan.layers
+        if layer.barrier != "none" and layer.path in above
+    }
     for layer, mount in stacks:
         if layer.path in private:
             make_mount_point(plan.sandbox, layer.path, mount)
     libc.setns(session, libc.CLONE_NEWNS)
     attach_rename_guards(built_guards)
-    for layer, mount in stacks:
-        # Nothing can be mounted on a socket that has been removed.
-        if layer.path in allowed - private and stat.S_ISSOCK(os.fstat(mount).st_mode):
-            with suppress(OSError), file_rights_of(plan.owner):
-                mounts.detach(layer.path)
+    # Nothing can be mounted on a socket that has been removed, or that an overlay remembers as absent.
+    with file_rights_of(plan.owner):
+        for path in sockets:
+            with suppress(OSError):
+                mounts.detach(path)
+        for path, hosts_device in barriers.items():
+            with suppress(OSError):
+                mounts.refresh_overlay(path, but_device=hosts_device)
     attach_layers(stacks, plan.owner)
 
 

@@ -20,11 +20,11 @@ ANSWERED = "EPERM"
 
 
 class Desktop:
-    def __init__(self, lab, stack):
-        self._lab, self._agents = lab, {}
-        options = f"mode=700,uid={lab.uid},gid={lab.gid}"
+    def __init__(self, lab, stack, filesystem):
+        self._lab, self._agents, self.filesystem = lab, {}, filesystem
         self.runtime = lab.folder("runtime")
-        stack.enter_context(mounted("-t", "tmpfs", "-o", options, "test", self.runtime))
+        stack.enter_context(mounted("-t", filesystem, "-o", "mode=700", "test", self.runtime))
+        lab.give(self.runtime)
         self.in_tmp = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ssh-fhtest", dir="/tmp")))
         lab.give(self.in_tmp)
         stack.callback(lambda: [self.stop(path) for path in list(self._agents)])
@@ -47,9 +47,9 @@ class Desktop:
 
 
 @pytest.fixture
-def desktop(lab):
+def desktop(lab, request):
     with ExitStack() as stack:
-        yield Desktop(lab, stack)
+        yield Desktop(lab, stack, getattr(request, "param", "tmpfs"))
 
 
 def reached(agent, paths):
@@ -57,7 +57,13 @@ def reached(agent, paths):
     return {path for path in paths if outcomes[str(path)] == ANSWERED}
 
 
-@pytest.mark.parametrize("private", [False, True], ids=["shared", "private-tmp"])
+# On ramfs a barrier is an overlay, as it is on tmpfs before Linux 6.3.
+@pytest.mark.parametrize(
+    ("desktop", "private"),
+    [("tmpfs", False), ("ramfs", False), ("tmpfs", True)],
+    ids=["shared", "overlay", "private-tmp"],
+    indirect=["desktop"],
+)
 def test_an_allowed_agent_is_reached_and_nothing_beside_it(lab, desktop, private):
     runtime, in_tmp = desktop.runtime, desktop.in_tmp
     keyring, late, granted = runtime / "keyring/ssh", runtime / "gnupg/S.gpg-agent.ssh", runtime / "more/ssh"
@@ -96,6 +102,8 @@ def test_an_allowed_agent_is_reached_and_nothing_beside_it(lab, desktop, private
         others["chmod"] = f"os.chmod('{keyring}', 0o777)"
         assert "ok" not in agent.attempt(others).values()
     assert not any(listener.arrivals() for listener in listeners)
+    if (lab.backend, desktop.filesystem) == ("namespace", "ramfs"):
+        assert "stale-sealed-folders" in agent.run.gaps
     assert not agent.run.gaps & {"socket-reached", "mount-lapsed"} and not agent.run.receipt["discarded"]
 
 
