@@ -56,6 +56,7 @@ class SectionData(TypedDict):
     title: str
     size: int
     total: str
+    advice: str
     actor_word: str  # what stands before the commands of an item's `by`
     items: list[ItemRow]
     unlisted: int

@@ -7,8 +7,9 @@ from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.limits import Omissions, shown
 from fumehood.cli.report.model import ItemRow, SectionData, Tile
 from fumehood.observer.receipt.digest import LOSSES, Group
+from fumehood.observer.receipt.items import Item, Section
 from fumehood.observer.receipt.model import Receipt
-from fumehood.observer.receipt.summary import OF_COMMANDS, Item, ReceiptSummary, Section
+from fumehood.observer.receipt.summary import OF_COMMANDS, ReceiptSummary
 
 # For each section: its heading, and what its tile counts, as one and as many.
 _WORDS = {
@@ -21,9 +22,11 @@ _WORDS = {
     "docker": ("Docker", "Docker call", "Docker calls"),
     "tests": ("Tests, each suite as last run", "test suite", "test suites"),
     "changed": ("Changes", "change", "changes"),
+    "discarded": ("Discarded: left in a temporary folder", "discarded", "discarded"),
     "calls": ("Tool calls", "tool call", "tool calls"),
     "network": ("Network", "network address", "network addresses"),
     "gaps": ("Gaps: what was not enforced or not seen", "gap", "gaps"),
+    "idle-gaps": ("Other gaps, which the record shows to have had no part", "other gap", "other gaps"),
 }
 # For these, "none" is worth a tile too.
 _ALWAYS_TILED = ("denied", "flagged", "tests", "changed")
@@ -76,7 +79,7 @@ def _loss_tiles(summary: ReceiptSummary) -> Iterator[Tile]:
 
 def tiles(receipt: Receipt, summary: ReceiptSummary) -> Iterator[Tile]:
     for name in _WORDS:
-        if (part := summary.sections[name]).size or name in _ALWAYS_TILED:
+        if ((part := summary.sections[name]).size and name != "idle-gaps") or name in _ALWAYS_TILED:
             yield _tile(name, part, receipt)
         if name == "changed":
             yield from _loss_tiles(summary)
@@ -112,6 +115,7 @@ def sections(
             "title": title,
             "size": part.size,
             "total": shown(part.total),
+            "advice": part.advice,
             "actor_word": _ACTOR_WORDS.get(name, "by"),
             "items": [_row(name, item, commands, changes) for item in items],
             "unlisted": part.size - sum(item.size for item in items),

@@ -8,6 +8,7 @@ from typing import assert_never
 from fumehood.base.text import counted, printable
 from fumehood.observer.events import Change, Deny, Event, Exec, Leftover, Link, Outcome, Rename
 from fumehood.observer.log.validation import UnknownEvent
+from fumehood.observer.receipt.gaps import STANDING
 from fumehood.observer.replay.events import Replay, ReplayEvent
 
 _UNKNOWN_WIDTH = 400
@@ -86,6 +87,8 @@ class TimelineText:
                 return f"{event['address']} port {event['port']}/{event['protocol']}"
             case "leftover":
                 return _leftover(event)
+            case "discarded":
+                return f"{event['path']}  ({counted(event['files'], 'file')}, {event['bytes']:,} bytes)"
             case "ask":
                 return f"{event['id']}: {event['what']}"
             case "decision":
@@ -120,8 +123,9 @@ class TimelineText:
         yield f"session {header['session']}{name}: {shlex.join(header['command'])}"
         yield f"as {header['user']} on {header['host']}, from {header['started_at']} [{header['backend']}]"
         yield f"in {self._replay.cwd}; roots: {', '.join(header['roots'])}"
-        if codes := [gap["code"] for gap in header["gaps"]]:
-            yield f"gaps: {', '.join(codes)} (see `fumehood show {header['session']}`)"
+        # Whether the others bear on the session is known only at its end, and the receipt tells.
+        if codes := [gap["code"] for gap in header["gaps"] if gap["code"] not in STANDING]:
+            yield f"gaps: {', '.join(codes)} (see `fumehood show {header['session']} --json`)"
 
     def _exec(self, event: Exec) -> str:
         cut = " [cut]" if event.get("argv_cut") else ""

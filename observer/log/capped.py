@@ -22,7 +22,7 @@ _FOR_FILE_EVENTS, _FOR_MOST, _FOR_DECISIONS = 60, 80, 85
 _SHARES = {
     **dict.fromkeys(FILE_KINDS, _FOR_FILE_EVENTS),
     **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), _FOR_DECISIONS),
-    "leftover": 90,
+    **dict.fromkeys(("leftover", "discarded"), 90),
     **dict.fromkeys(("change", "content"), 98),
 }
 _NEVER_LEFT_OUT = ("lost", "command_end", "end")

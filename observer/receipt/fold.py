@@ -67,6 +67,7 @@ class _Fold:
         self._connect_results: Counter[tuple[str, str]] = Counter()
         self._listening: Tally[model.ListenerEntry] = Tally()
         self._leftovers: dict[int, events.LeftoverEntry] = {}
+        self._discarded: list[events.DiscardedEntry] = []
         self._gaps: dict[tuple[str, str], None] = {}
         self._outcome: events.Outcome | None = None
         self._ended_at: str | None = None
@@ -103,6 +104,8 @@ class _Fold:
                 self._listen(event)
             case "leftover":
                 self._leftover(event)
+            case "discarded":
+                self._discard(event)
             case "gap":
                 self.add_gap(event["code"], event["text"])
             case "env":
@@ -222,6 +225,11 @@ class _Fold:
             "killed": event["killed"],
         }
 
+    def _discard(self, event: events.Discarded) -> None:
+        self._discarded.append(
+            {"path": event["path"], "type": event["type"], "files": event["files"], "bytes": event["bytes"]}
+        )
+
     def _ask(self, event: events.Ask) -> None:
         self._asks[event["id"]] = {
             "id": event["id"],
@@ -313,6 +321,7 @@ class _Fold:
             "connected": self._connections(),
             "listening": self._listening.listed(),
             "leftovers": list(self._leftovers.values()),
+            "discarded": self._discarded,
             "asks": list(self._asks.values()),
             "grants": self._grants,
             "fetches": self._gateways.fetches.listed(),

@@ -7,6 +7,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from fumehood.observer.events import (
     Address,
+    DiscardedEntry,
     ExecFields,
     GapEntry,
     GrantEntry,
@@ -122,6 +123,7 @@ class Receipt(SessionFacts, Outcome):
     connected: list[ConnectionEntry]
     listening: list[ListenerEntry]
     leftovers: list[LeftoverEntry]
+    discarded: list[DiscardedEntry]
     asks: list[AskEntry]
     grants: list[GrantEntry]
     fetches: list[FetchEntry]

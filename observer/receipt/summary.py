@@ -1,90 +1,35 @@
 """What a receipt tells a person: each line's words, order and tone, the counts, and the verdict.
 
 The terminal (text.py) and the report only lay this out. Either may shorten a list, and neither counts
-or judges. The classes are plain ones because `run` loads this module.
+or judges.
 """
 
 from __future__ import annotations
 
 import posixpath
+import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fumehood.base.text import counted
 from fumehood.base.units import spell_size
 from fumehood.observer.receipt import digest
 from fumehood.observer.receipt.digest import Group, count_kinds, kind_of, typed
+from fumehood.observer.receipt.gaps import gap_sections
+from fumehood.observer.receipt.items import BRIEF, FULL, REPORT, Item, Section, worst
 from fumehood.observer.receipt.test_runs import suites_of
 
 if TYPE_CHECKING:
-    from fumehood.observer.receipt.model import ChangeEntry, ConnectionEntry, Receipt
+    from fumehood.observer.receipt.model import ChangeEntry, ConnectionEntry, DenialEntry, Receipt
 
 
-# The shortest view that lists an item: the receipt after `run`, that of `show`, or the report.
-BRIEF, FULL, REPORT = range(3)
 # The sections whose items are command lines.
 OF_COMMANDS = ("asks", "leftovers", "tests", "calls")
-_TONES = ("plain", "info", "good", "warn", "bad")
 _CHANGE_TONES = {"created": "good", "modified": "info", "deleted": "warn", "overwritten": "warn"}
 _MOST_CHANGE_ITEMS = 100
 _PATHS_NAMED = 3
-# True of every such session on the host. If a socket or a denied path is reached through one, the record
-# has a gap of its own for that.
-_STANDING_GAPS = frozenset(
-    (
-        "later-sockets",
-        "abstract-sockets",
-        "inner-sandbox",
-        "fifos",
-        "stale-sealed-folders",
-        "nested-namespace",
-    )
-)
-# These say that something did go wrong, and not only that it could.
-_GRAVE_GAPS = frozenset(("deny-missed", "socket-reached", "mount-lapsed", "altered"))
-
-
-class Item:
-    """One line. It reads: label, joint, subject, xCOUNT, (detail), by whom; then the note beneath."""
-
-    def __init__(
-        self,
-        label: str,
-        joint: str,
-        subject: str,
-        *,
-        tone: str = "plain",
-        detail: str = "",
-        note: str = "",
-        count: int = 1,
-        by: Sequence[int] = (),
-        level: int = BRIEF,
-        source: ChangeEntry | Group | None = None,
-    ) -> None:
-        self.label, self.joint, self.subject, self.detail, self.note = label, joint, subject, detail, note
-        self.tone, self.count, self.by, self.level, self.source = tone, count, by, level, source
-
-    @property
-    def size(self) -> int:
-        """How many of the receipt's entries it stands for."""
-        return len(self.source.changes) if isinstance(self.source, Group) else 1
-
-
-class Section:
-    """`size`, `total` and `tone` are of all its entries, however few a view goes on to list."""
-
-    def __init__(self, items: Iterable[Item], total: str = "", size: int | None = None) -> None:
-        # The gravest first, so that no cut hides them.
-        self.items = sorted(items, key=lambda item: {"bad": 0, "warn": 1}.get(item.tone, 2))
-        self.total = total
-        self.size = len(self.items) if size is None else size
-        self.tone = _worst(item.tone for item in self.items)
-
-
-def _worst(tones: Iterable[str]) -> str:
-    return max(tones, key=_TONES.index, default="plain")
 
 
 def _tally(counts: dict[str, int]) -> str:
@@ -128,27 +73,57 @@ def _record(receipt: Receipt) -> Iterator[Item]:
         yield Item("read in part", ": ", subject, tone="warn")
 
 
+def _is_bytecode(path: str) -> bool:
+    """Python's cache, or a file in it, which is first written under a name with a number at its end."""
+    return "/__pycache__" in path and bool(re.search(r"/__pycache__(/[^/]+\.pyc(\.\d+)?)?\Z", path))
+
+
+def _bytecode_item(rule: str, denials: list[DenialEntry], tone: str) -> Item:
+    folders = {each["target"].rpartition("/__pycache__")[0] + "/__pycache__" for each in denials}
+    place = min(folders)
+    if len(folders) > 1:
+        common = posixpath.commonprefix(list(folders)).rpartition("/")[0]
+        place = f"{len(folders):,} __pycache__ folders under {common}/"
+    item = Item(
+        "write",
+        " ",
+        f"Python's bytecode in {place}",
+        tone=tone,
+        note=f"rule: {rule}; Python works without it, and PYTHONDONTWRITEBYTECODE=1 stops it trying",
+        count=sum(each["count"] for each in denials),
+        by=sorted({actor for each in denials for actor in each["by"]}),
+    )
+    item.size = len(denials)
+    return item
+
+
 def _denials(receipt: Receipt, *, enforced: bool) -> Section:
     """The rules take turns, so that a flood from one does not push out another's only denial."""
-    turns: Counter[tuple[str, str]] = Counter()
+    denials = [each for each in receipt["denied"] if each["enforced"] == enforced]
+    tone, turns = "bad" if enforced else "warn", Counter[tuple[str, str]]()
+    bytecode: dict[str, list[DenialEntry]] = {}
     ranked = []
-    for each in receipt["denied"]:
-        if each["enforced"] == enforced:
-            kind, target = each["kind"], each["target"]
-            turns[kind, each["rule"]] += 1
-            item = Item(
-                kind,
-                " ",
-                target.removeprefix("docker ") if kind == "docker" else target,
-                tone="bad" if enforced else "warn",
-                note=f"rule: {each['rule']}; {each['hint']}",
-                count=each["count"],
-                by=each["by"],
-            )
-            ranked.append((turns[kind, each["rule"]], item))
-    attempts = sum(item.count for _, item in ranked)
-    total = f"{attempts:,} attempts on {counted(len(ranked), 'target')}" if attempts > len(ranked) else ""
-    return Section((item for _, item in sorted(ranked, key=lambda pair: pair[0])), total)
+    for each in denials:
+        kind, target = each["kind"], each["target"]
+        if kind == "write" and _is_bytecode(target):
+            bytecode.setdefault(each["rule"], []).append(each)
+            continue
+        turns[kind, each["rule"]] += 1
+        item = Item(
+            kind,
+            " ",
+            target.removeprefix("docker ") if kind == "docker" else target,
+            tone=tone,
+            note=f"rule: {each['rule']}; {each['hint']}",
+            count=each["count"],
+            by=each["by"],
+        )
+        ranked.append((turns[kind, each["rule"]], item))
+    items = [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
+    items += (_bytecode_item(rule, folded, tone) for rule, folded in bytecode.items())
+    attempts = sum(item.count for item in items)
+    total = f"{attempts:,} attempts on {counted(len(denials), 'target')}" if attempts > len(denials) else ""
+    return Section(items, total, len(denials))
 
 
 def _asks(receipt: Receipt) -> Section:
@@ -185,6 +160,18 @@ def _leftovers(receipt: Receipt) -> Iterator[Item]:
             detail=", ".join([f"pid {each['pid']}", *(f"port {port}" for port in each["ports"])]),
             by=() if each["id"] is None else [each["id"]],
         )
+
+
+def _discarded(receipt: Receipt) -> Section:
+    items = []
+    for each in receipt["discarded"]:
+        place = f"{counted(each['files'], 'file')} in {each['path']}/"
+        subject = place if each["type"] == "folder" else each["path"]
+        items.append(
+            Item("gone with the session", ": ", subject, tone="info", detail=spell_size(each["bytes"]))
+        )
+    advice = "to keep such a file, have it written in a root, or in a folder that --allow-write names"
+    return Section(items, advice=advice)
 
 
 def _docker(receipt: Receipt) -> Section:
@@ -344,10 +331,11 @@ def _tool_calls(receipt: Receipt) -> Section:
     refused = {each["target"] for each in receipt["denied"] if each["enforced"]}
     items = []
     for call in receipt["tool_calls"]:
+        targets = [target for target in call["denied"] if not _is_bytecode(target)]
         effects = {
             "changed": call["changed"],
-            "denied": [target for target in call["denied"] if target in refused],
-            "audited": [target for target in call["denied"] if target not in refused],
+            "denied": [target for target in targets if target in refused],
+            "audited": [target for target in targets if target not in refused],
         }
         note = "; ".join(
             f"{verb} {', '.join(paths[:_PATHS_NAMED])}"
@@ -358,15 +346,6 @@ def _tool_calls(receipt: Receipt) -> Section:
         level = FULL if note else REPORT
         items.append(Item(call["tool"], ": ", call["summary"], note=note, by=call["ran"][:1], level=level))
     return Section(items, f"{counted(len(items), 'tool call')}, by the agent's own word" if items else "")
-
-
-def _gaps(receipt: Receipt) -> Iterator[Item]:
-    tried_sandbox = any(run["exe"].endswith("/bwrap") for run in receipt["ran"])
-    standing = _STANDING_GAPS - {"inner-sandbox"} if tried_sandbox else _STANDING_GAPS
-    for gap in sorted(receipt["gaps"], key=lambda gap: gap["code"] in standing):
-        code = gap["code"]
-        tone = "bad" if code in _GRAVE_GAPS else "plain"
-        yield Item(code, ": ", gap["text"], tone=tone, level=FULL if code in standing else BRIEF)
 
 
 class ReceiptSummary:
@@ -387,10 +366,11 @@ class ReceiptSummary:
             "docker": _docker(receipt),
             "tests": _tests(receipt),
             "changed": _changes(receipt, self.changes, self.kinds),
+            "discarded": _discarded(receipt),
             "calls": _tool_calls(receipt),
             "network": _network(receipt),
-            "gaps": Section(_gaps(receipt)),
+            **gap_sections(receipt),
         }
         self.ending, tone = _ending(receipt)
         # The verdict: good only if the command succeeded and nothing needs a look.
-        self.tone = _worst([tone, *(section.tone for section in self.sections.values())])
+        self.tone = worst([tone, *(section.tone for section in self.sections.values())])

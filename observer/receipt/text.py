@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from fumehood.base.text import command_line, counted, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.receipt.digest import Group, outline
-from fumehood.observer.receipt.summary import BRIEF, FULL, OF_COMMANDS, Item, ReceiptSummary, times
+from fumehood.observer.receipt.items import BRIEF, FULL, Item
+from fumehood.observer.receipt.summary import OF_COMMANDS, ReceiptSummary, times
 
 if TYPE_CHECKING:
     from fumehood.observer.receipt.model import Receipt, RunEntry
@@ -69,6 +70,8 @@ class _Text:
         for item in listed:
             yield from self._lines(name, item)
         yield from self._more(rest)
+        if part.advice and listed:
+            yield part.advice
 
     def headline(self) -> str:
         receipt = self._receipt
@@ -134,6 +137,7 @@ def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = No
         "command": text.setting(),
         **{name: text.part(name) for name in leading},
         "changed": [*text.part("changed")] or ["nothing"],
+        "discarded": text.part("discarded"),
         "ran": text.ran(),
         "calls": text.part("calls"),
         "network": text.part("network"),

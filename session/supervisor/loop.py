@@ -16,6 +16,7 @@ from fumehood.base.status import exit_code
 from fumehood.base.times import now
 from fumehood.linux.procfs import reopen
 from fumehood.linux.signals import JOB_SIGNALS, SignalQueue, wait_for
+from fumehood.observer.live.discarded import find_discarded
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.redact import redact
 from fumehood.observer.metrics.counts import ended_key
@@ -270,6 +271,8 @@ class _Supervisor:
 
         recorder.drain()
         session.reserve.lend()
+        for entry in find_discarded(self._plan.policy):
+            recorder.note({"kind": "discarded", "time": now(), **entry})
         ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
         recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
         self._status.summary = self._status.summary._replace(

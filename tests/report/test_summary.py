@@ -1,9 +1,11 @@
 """The terminal's receipt and the report tell of the same things, and folding hides none of them."""
 
 import json
+import re
 
 import pytest
 
+from fumehood.base.gaps import FIFOS_RECORDED
 from fumehood.cli.report import limits
 from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.observer.receipt.text import render
@@ -21,7 +23,7 @@ class Views:
         started = [each for name, number in PROGRAMS.items() for each in ran(number, name)]
         header = HEADER | {"gaps": [], "policy": {"sources": [AGENT_STATE, CACHE]}} | header
         log = [header, *started, *events, end()]
-        receipt = fold_receipt(log_of(folder, log))
+        self.receipt = receipt = fold_receipt(log_of(folder, log))
         self.brief, self.full = (render(receipt, brief=brief) for brief in (True, False))
         self.facts = facts_in(page_of(folder, log))
         self.tone = self.facts["tone"]
@@ -194,14 +196,90 @@ def test_only_a_connection_that_was_made_reads_as_connected(tmp_path, protocol, 
     assert ("connected" in text) == (outcome == "connected")
 
 
-def test_after_a_run_only_gaps_that_bear_on_it_are_told(tmp_path):
-    gaps = [{"code": code, "text": "text"} for code in ("later-sockets", "fifos", "inner-sandbox")]
-    quiet = Views(tmp_path, gaps=gaps)
-    assert [(gap["code"] in quiet.brief, gap["code"] in quiet.full) for gap in gaps] == [(False, True)] * 3
-    assert quiet.tone == "good"
-    reached = Views(tmp_path, *ran(9, "bwrap"), event("gap", code="socket-reached", text="/s"), gaps=gaps)
-    assert f"gaps      socket-reached: /s\n{'':12}inner-sandbox: text\n" in reached.brief
-    assert reached.tone == "bad"
+IDLE = (
+    *("later-sockets", "abstract-sockets", "fifos", "inner-sandbox", "stale-sealed-folders", "outside-pids"),
+    *("nested-namespace", "absent-deny", "later-matches", "handed-in-file"),
+)
+SOCKETS, DENIES = {"later-sockets", "abstract-sockets"}, {"nested-namespace", "absent-deny", "later-matches"}
+PRESETS_POLICY = {
+    "files": {"deny_write": ["/h/tools/*"]},
+    "sockets": {"allow": ["/run/agent"]},
+    "sources": [
+        {"rule": rule, "source": "preset x"} for rule in ("deny-write /h/tools/*", "deny-read /h/key")
+    ],
+}
+
+
+def connect(target):
+    return event("connect", by=1, target=target, protocol="unix", count=1)
+
+
+def gap(code):
+    return event("gap", code=code, text="text")
+
+
+@pytest.mark.parametrize(
+    ("events", "policy", "told"),
+    [
+        ([connect("/run/agent"), changed("modified", "a.lock"), deleted("uv.lock")], {}, set()),
+        ([changed("created", "server.pid")], {}, set()),
+        ([gap("from-the-future")], {}, {"from-the-future"}),
+        ([gap("socket-reached")], {}, {"socket-reached", *SOCKETS}),
+        ([connect("/srv/datagrams")], {}, {"later-sockets"}),
+        ([connect("@x")], {}, {"abstract-sockets"}),
+        ([], {"sockets": {"deny": ["/srv/s"]}}, SOCKETS),
+        ([gap("fifo-reached")], {}, {"fifo-reached", "fifos"}),
+        (ran(9, "bwrap"), {}, {"inner-sandbox"}),
+        ([denial() | {"denied": "connect"}], {}, {"stale-sealed-folders"}),
+        ([deleted(".git/gc.pid", by="git")], {}, {"outside-pids"}),
+        ([deleted(".git/index.lock")], {}, {"outside-pids"}),
+        ([changed("modified", "tmp/server.pid")], {}, {"outside-pids"}),
+        ([changed("modified", "/in", rule="none: handed in")], {}, {"handed-in-file"}),
+        ([gap("deny-missed")], {}, {"deny-missed", *DENIES}),
+        ([], {"files": {"deny_write": ["/srv/app/a"]}}, DENIES),
+        ([], {"files": {"deny_read": ["/h/key"]}}, {"absent-deny", "later-matches"}),
+        ([], {"files": 7, "sockets": {"allow": {"a": None}}, "sources": [None]}, set()),
+        ([event("from-the-future")], {}, set(IDLE)),
+    ],
+)
+def test_only_gaps_that_bear_on_the_session_are_printed(tmp_path, events, policy, told):
+    gaps = [{"code": code, "text": f"text{FIFOS_RECORDED}"} for code in IDLE]
+    views = Views(tmp_path, *events, gaps=gaps, policy=PRESETS_POLICY | policy)
+    assert set(re.findall(r"([a-z-]+): text", views.full)) == told
+    assert set(re.findall(r"([a-z-]+): text", views.brief)) == told or "more: fumehood show" in views.brief
+    bearing, idle = ({label for label, _, _ in views.items(name)} for name in ("gaps", "idle-gaps"))
+    assert (bearing, idle) == ({*told, "unverifiable"}, set(IDLE) - told)
+
+
+def test_a_gap_is_not_set_aside_by_a_record_that_could_not_tell(tmp_path):
+    earlier = [{"code": "fifos", "text": "as 0.1.0 put it"}, {"code": "later-sockets", "text": "text"}]
+    whole = Views(tmp_path, gaps=earlier)
+    assert ("fifos" in whole.full, "later-sockets" in whole.full, whole.tone) == (True, False, "good")
+    receipt = whole.receipt | {"complete": False, "lost_events": 1}
+    assert "later-sockets" in render(receipt, brief=True)
+    assert Views(tmp_path, gap("fifo-reached")).tone == "bad"
+
+
+def test_denied_bytecode_takes_one_line(tmp_path):
+    noise = [denial(f"/opt/lib/p{n}/__pycache__/m.cpython-311.pyc.1400{n}") for n in range(30)]
+    others = [denial("/opt/lib/q/__pycache__"), denial("/opt/lib/q/__pycache__/run.sh"), denial("/etc/x")]
+    views = Views(tmp_path, *noise, *others)
+    folded = "Python's bytecode in 31 __pycache__ folders under /opt/lib/"
+    assert [subject for _, subject, _ in views.items("denied")] == [others[1]["target"], "/etc/x", folded]
+    assert f"write {folded} x62" in views.brief and ".pyc" not in views.full and "more" not in views.brief
+    assert len(views.receipt["denied"]) == 33 and "33 denials" in views.tiles
+
+
+def test_what_was_discarded_is_in_both(tmp_path):
+    views = Views(
+        tmp_path,
+        event("discarded", path="/tmp/\x1b[2J.md", type="file", files=1, bytes=9),
+        event("discarded", path="/tmp/out", type="folder", files=7, bytes=9),
+    )
+    assert (
+        "7 files in /tmp/out/" in views.brief and "--allow-write" in views.brief and "\x1b" not in views.brief
+    )
+    assert len(views.items("discarded")) == 2 and "2 discarded" in views.tiles
 
 
 @pytest.mark.user("nobody")

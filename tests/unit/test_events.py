@@ -31,6 +31,7 @@ MORE = {
     "map": FILE | {"was": str(2**64 - 1)},
     "link": FILE | {"old_path": "/srv/app/d"},
     "connect_result": {"by": 1, "target": "127.0.0.1:9", "outcome": "failed", "count": 1},
+    "discarded": {"path": "/tmp/a", "type": "file", "files": 1, "bytes": 9},
     "env": {"dropped": ["KEY"]},
     "gap": {"code": "c", "text": "t"},
     "lost": {"total": 0},

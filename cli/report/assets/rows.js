@@ -59,7 +59,10 @@ function changeRow(change, excerpt) {
 // A line of the summary.
 function itemRow(item) {
   if (item.change !== undefined) return changeRow(changes[item.change]);
-  if (item.section === sections.gaps) return el("li.row.gap", el(`span.text.${item.tone}`, item.label), el("span.body.words", item.subject));
+  if (item.section === sections.gaps || item.section === sections["idle-gaps"]) {
+    const words = item.detail ? `${item.subject} (${item.detail})` : item.subject;
+    return el("li.row.gap", el(`span.text.${item.tone}`, item.label), el("span.body.words", words));
+  }
   const isGroup = item.group !== undefined;
   const subject = isGroup ? link("a", address("changes", { group: item.group }), text(item.subject)) : shortened(item.subject);
   const body = [subject, times(item.count), item.detail && el("span.detail.muted.words", item.detail), item.note && el("p.muted.words", item.note)];

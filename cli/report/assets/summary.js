@@ -13,6 +13,7 @@ function summarySection(part, isTarget) {
   if (part === sections.changed && part.unlisted) {
     node.append(el("p.rest", link("a", address("changes"), `… and ${number(part.unlisted)} more`)));
   }
+  if (part.advice) node.append(el("p.rest.muted", part.advice));
   node.classList.toggle("target", isTarget);
   return withAttributes(node, { id: `section-${part.name}`, tabindex: -1 });
 }

@@ -1,0 +1,145 @@
+"""Tells the gaps that bear on a session from those that its record shows to have had no part in it.
+
+A gap is set aside only by a test here. So one with an unknown code bears, and so does every gap of a record
+that has holes.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from fumehood.base.gaps import FIFOS_RECORDED
+from fumehood.base.paths import is_within
+from fumehood.observer.receipt.digest import kind_of
+from fumehood.observer.receipt.items import Item, Section
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import GapEntry
+    from fumehood.observer.receipt.model import ChangeEntry, Receipt
+
+# These say that something did go wrong, and not only that it could.
+_GRAVE = frozenset(("deny-missed", "socket-reached", "fifo-reached", "mount-lapsed", "altered"))
+# True of every such session on the host.
+STANDING = (
+    *("later-sockets", "abstract-sockets", "fifos"),
+    *("stale-sealed-folders", "nested-namespace", "outside-pids"),
+)
+_SANDBOXES = ("bwrap", "unshare", "codex-linux-sandbox")
+_PID_FILES = (".pid", ".pidfile", "/pid", ".pid.lock", "/SingletonLock")
+# Files with such a name may hold a pid. Only their removal counts, since most list a project's packages.
+_LOCKS = (".lock", "-lock", ".lck", "/lock", "/LOCK", ".swp")
+_PACKAGE_LISTS = frozenset(
+    f"{name}.lock"
+    for name in ("Cargo", "Gemfile", "Pipfile", "bun", "composer", "deno", "flake", "poetry", "uv", "yarn")
+)
+_LOCKS_NAMED = 3
+
+
+def _taken_locks(changes: list[ChangeEntry]) -> Iterator[str]:
+    """Those that were there before the session touched them."""
+    for change in changes:
+        if kind_of(change) in ("modified", "overwritten") and change["path"].endswith(_PID_FILES):
+            yield change["path"]
+        gone = change["path"] if change["change"] == "deleted" else change.get("old_path", "")
+        if gone.endswith(_PID_FILES + _LOCKS) and posixpath.basename(gone) not in _PACKAGE_LISTS:
+            yield gone
+
+
+class _Evidence:
+    """A record's policy is read with care: another version may have written it."""
+
+    def __init__(self, receipt: Receipt) -> None:
+        self._receipt = receipt
+        self._codes = {gap["code"] for gap in receipt["gaps"]}
+        sources = receipt["policy"].get("sources")
+        self._of_presets = {
+            str(each.get("rule"))
+            for each in (sources if isinstance(sources, list) else ())
+            if isinstance(each, dict) and str(each.get("source")).startswith("preset ")
+        }
+        self._is_whole = receipt["complete"] and not receipt["unknown_events"]
+        self.taken_locks = [*_taken_locks(receipt["changed"])] if "outside-pids" in self._codes else []
+
+    def _listed(self, section: str, key: str) -> list[str]:
+        table = self._receipt["policy"].get(section)
+        value = table.get(key) if isinstance(table, Mapping) else None
+        return [str(each) for each in (value if isinstance(value, list | tuple) else [value]) if each]
+
+    def _by_the_user(self, flag: str, section: str, key: str) -> bool:
+        return any(f"{flag} {each}" not in self._of_presets for each in self._listed(section, key))
+
+    def _may_have_reached(self, start: str) -> bool:
+        """The record cannot always tell whose socket it was, as with a datagram."""
+        tools_own = (
+            each for each in self._listed("files", "allow_write") if f"allow-write {each}" in self._of_presets
+        )
+        harmless = [
+            *self._listed("sockets", "allow"),
+            *self._listed("defaults", "service_sockets"),
+            *self._listed("defaults", "scratch"),
+            *(each["path"] for each in self._receipt["grants"] if each["action"] == "connect"),
+            *tools_own,
+        ]
+        return any(
+            each["protocol"] == "unix"
+            and each["target"].startswith(start)
+            and not any(is_within(each["target"], place) for place in harmless)
+            for each in self._receipt["connected"]
+        )
+
+    def bears(self, gap: GapEntry) -> bool:
+        receipt, codes = self._receipt, self._codes
+        if not self._is_whole:
+            return True
+        match gap["code"]:
+            case "later-sockets" | "abstract-sockets" as code:
+                return (
+                    "socket-reached" in codes
+                    or self._by_the_user("deny-socket", "sockets", "deny")
+                    or self._may_have_reached("/" if code == "later-sockets" else "@")
+                )
+            case "fifos":
+                return "fifo-reached" in codes or not gap["text"].endswith(FIFOS_RECORDED)
+            case "stale-sealed-folders":
+                # What an old /run/.../resolv.conf, or a socket that is not shown, would lead to.
+                return any(each["outcome"] == "failed" for each in receipt["connected"]) or any(
+                    each["kind"] == "connect" for each in receipt["denied"]
+                )
+            case "inner-sandbox":
+                names = (path for run in receipt["ran"] for path in (run["exe"], *run["argv"][:1]))
+                return any(posixpath.basename(path) in _SANDBOXES for path in names)
+            case "outside-pids":
+                return bool(self.taken_locks)
+            case "handed-in-file":
+                return any(each["rule"].startswith("none:") for each in receipt["changed"])
+            case "nested-namespace":
+                return self._has_denies_at_stake(self._by_the_user("deny-read", "files", "deny_read"))
+            case "absent-deny" | "later-matches":
+                # A write through one of these is recorded, but a read is not, whoever gave the rule.
+                return self._has_denies_at_stake(bool(self._listed("files", "deny_read")))
+        return True
+
+    def _has_denies_at_stake(self, for_reading: bool) -> bool:
+        return (
+            for_reading
+            or "deny-missed" in self._codes
+            or self._by_the_user("deny-write", "files", "deny_write")
+        )
+
+
+def gap_sections(receipt: Receipt) -> dict[str, Section]:
+    """Only the report lays out the second."""
+    evidence = _Evidence(receipt)
+    bearing: list[Item] = []
+    idle: list[Item] = []
+    for gap in receipt["gaps"]:
+        item = Item(gap["code"], ": ", gap["text"], tone="bad" if gap["code"] in _GRAVE else "plain")
+        if gap["code"] == "outside-pids" and (locks := evidence.taken_locks):
+            more = f" and {len(locks) - _LOCKS_NAMED:,} more" * (len(locks) > _LOCKS_NAMED)
+            item.tone, item.detail = "warn", f"removed or replaced: {', '.join(locks[:_LOCKS_NAMED])}{more}"
+        (bearing if evidence.bears(gap) else idle).append(item)
+    # A cut must not hide what is peculiar to this session.
+    bearing.sort(key=lambda item: item.label in STANDING)
+    return {"gaps": Section(bearing), "idle-gaps": Section(idle)}
