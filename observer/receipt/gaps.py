@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from fumehood.base.gaps import FIFOS_RECORDED
 from fumehood.base.paths import is_within
 from fumehood.observer.receipt.digest import kind_of
-from fumehood.observer.receipt.items import Item, Section
+from fumehood.observer.receipt.items import FULL, Item, Section
 
 if TYPE_CHECKING:
     from fumehood.observer.events import GapEntry
@@ -59,7 +59,8 @@ class _Evidence:
             for each in (sources if isinstance(sources, list) else ())
             if isinstance(each, dict) and str(each.get("source")).startswith("preset ")
         }
-        self._is_whole = receipt["complete"] and not receipt["unknown_events"]
+        self.is_whole = receipt["complete"] and not receipt["unknown_events"]
+        self.has_missed_deny = "deny-missed" in self._codes
         self.taken_locks = [*_taken_locks(receipt["changed"])] if "outside-pids" in self._codes else []
 
     def _listed(self, section: str, key: str) -> list[str]:
@@ -91,7 +92,7 @@ class _Evidence:
 
     def bears(self, gap: GapEntry) -> bool:
         receipt, codes = self._receipt, self._codes
-        if not self._is_whole:
+        if not self.is_whole:
             return True
         match gap["code"]:
             case "later-sockets" | "abstract-sockets" as code:
@@ -122,11 +123,7 @@ class _Evidence:
         return True
 
     def _has_denies_at_stake(self, for_reading: bool) -> bool:
-        return (
-            for_reading
-            or "deny-missed" in self._codes
-            or self._by_the_user("deny-write", "files", "deny_write")
-        )
+        return for_reading or self.has_missed_deny or self._by_the_user("deny-write", "files", "deny_write")
 
 
 def gap_sections(receipt: Receipt) -> dict[str, Section]:
@@ -139,6 +136,9 @@ def gap_sections(receipt: Receipt) -> dict[str, Section]:
         if gap["code"] == "outside-pids" and (locks := evidence.taken_locks):
             more = f" and {len(locks) - _LOCKS_NAMED:,} more" * (len(locks) > _LOCKS_NAMED)
             item.tone, item.detail = "warn", f"removed or replaced: {', '.join(locks[:_LOCKS_NAMED])}{more}"
+        # Nearly every deny has this gap, and the record would name a miss, so it is left to `show`.
+        if gap["code"] == "nested-namespace" and evidence.is_whole and not evidence.has_missed_deny:
+            item.level = FULL
         (bearing if evidence.bears(gap) else idle).append(item)
     # A cut must not hide what is peculiar to this session.
     bearing.sort(key=lambda item: item.label in STANDING)

@@ -246,7 +246,8 @@ def test_only_gaps_that_bear_on_the_session_are_printed(tmp_path, events, policy
     gaps = [{"code": code, "text": f"text{FIFOS_RECORDED}"} for code in IDLE]
     views = Views(tmp_path, *events, gaps=gaps, policy=PRESETS_POLICY | policy)
     assert set(re.findall(r"([a-z-]+): text", views.full)) == told
-    assert set(re.findall(r"([a-z-]+): text", views.brief)) == told or "more: fumehood show" in views.brief
+    at_once = told if "deny-missed" in told else told - {"nested-namespace"}
+    assert set(re.findall(r"([a-z-]+): text", views.brief)) == at_once or "more: fumehood show" in views.brief
     bearing, idle = ({label for label, _, _ in views.items(name)} for name in ("gaps", "idle-gaps"))
     assert (bearing, idle) == ({*told, "unverifiable"}, set(IDLE) - told)
 
