@@ -219,6 +219,19 @@ class Leftover(_Event, LeftoverEntry):
     kind: Literal["leftover"]
 
 
+class DiscardedEntry(TypedDict):
+    """What the session left in $TMPDIR or its private /tmp, other than tools' scratch files."""
+
+    path: str  # as the session saw it
+    type: str  # file, or folder for many files together
+    files: int
+    bytes: int
+
+
+class Discarded(_Event, DiscardedEntry):
+    kind: Literal["discarded"]
+
+
 class Env(_Event):
     kind: Literal["env"]
     dropped: list[str]  # the names of the variables that --scrub-env dropped
@@ -389,6 +402,7 @@ Event = (
     | ConnectResult
     | Listen
     | Leftover
+    | Discarded
     | Env
     | Gap
     | Lost

@@ -42,6 +42,8 @@ def _lines(policy: Policy) -> Iterator[str]:
     yield from line(
         "Also writable", ["$TMPDIR", *stand_ins(policy), *policy.git_folders, *policy.allow_write]
     )
+    lost = " and /tmp" if "/tmp" in stand_ins(policy) else ""
+    yield f"Files in $TMPDIR{lost} are deleted at the end: put what the user should get in the workspace."
     yield "All else is read-only" + ("." if stand_ins(policy) else ", /tmp included.")
     yield from line("Unix sockets", ["the session's own", *policy.allow_sockets])
     yield "Other sockets, Docker's among them, are off limits."

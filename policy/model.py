@@ -76,6 +76,7 @@ class Policy(CommonRules):
     saved_places: tuple[str, ...] = ()  # where a later run looks for the user's saved policy and trust
     records: tuple[str, ...] = ()
     temporary_folders: tuple[str, ...] = ()  # /tmp and the runtime folder, which private_tmp replaces
+    socket_links: tuple[str, ...] = ()  # symlinks on the way to allowed sockets, which private_tmp keeps
     scratch: str | None = None
     home: str = "/"
     cwd: str = "/"

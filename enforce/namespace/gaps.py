@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.gaps import Gap
+from fumehood.base.gaps import FIFOS_RECORDED, Gap
 from fumehood.base.paths import is_within, parent
 from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.glob_walk import MAX_MATCHES, MAX_NAMES
@@ -81,7 +81,7 @@ def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
             "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
         )
     if sandbox.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
-        yield Gap("fifos", "a FIFO outside the roots and the socket barriers can be written")
+        yield Gap("fifos", f"a FIFO outside the roots and the socket barriers can be written{FIFOS_RECORDED}")
     if policy.only_exec:
         yield Gap(
             "library-folders", "the dynamic loader can still run a program that lies in a library folder"

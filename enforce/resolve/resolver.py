@@ -70,6 +70,9 @@ class Resolver(HostView):
         self._real_paths.clear()
         defaults = self.defaults(sources, records, scratch)._replace(**known, cwd=os.getcwd())
         policy, gaps = combine(sources, self, defaults)
+        if policy.private_tmp and policy.allow_sockets:
+            spelt = (path for path in self._allows if self.real(path) in policy.allow_sockets)
+            policy = policy._replace(socket_links=tuple({link: 0 for at in spelt for link in links_on(at)}))
         rules = Rules(policy := self.without_resolvers(policy))
         matches = find_matches(rules)
         widened, unfollowed = with_link_targets(rules, matches)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -219,6 +220,9 @@ class Translator:
         old_path = self._path(record.second, flags) if record.second else ""
         if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
             self.unnamed += 1
+            return
+        if record.kind == layout.KIND_OPEN and record.detail == stat.S_IFIFO:
+            self._add_gap(record, "fifo-reached", f"the session opened the FIFO {path}, which no rule allows")
             return
         rule = self._rule_name(record.verdict)
         if flags & layout.FLAG_UNRESOLVED or not record.verdict & layout.VERDICT_RECORD:

@@ -186,6 +186,13 @@ SHAPES: dict[str, Shape] = {
         ("ports", (list,), {int}),
         ("killed", (bool,), None),
     ),
+    "discarded": (
+        ("time", (str,), None),
+        ("path", (str,), None),
+        ("type", (str,), None),
+        ("files", (int,), None),
+        ("bytes", (int,), None),
+    ),
     "env": (
         ("time", (str,), None),
         ("dropped", (list,), {str}),

@@ -16,6 +16,7 @@
 #define S_IFREG 0100000
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
+#define S_IFIFO 0010000
 #define S_IFCHR 0020000
 
 #define O_ACCMODE 03

@@ -189,6 +189,17 @@ INLINE void audit_open(struct work *w, struct file *file, bool writes)
 		report_audited(w, action);
 }
 
+// A read-only mount does not refuse this, so the observer names it as a gap.
+INLINE void trace_fifo(struct work *w, struct file *file)
+{
+	if (!is_against_policy(judge(w, READ(file, f_path.dentry), ACTION_WRITE)) || is_held_for_writing(w))
+		return;
+	if (w->event.verdict & VERDICT_AUDIT)
+		report_audited(w, ACTION_WRITE);
+	else
+		emit(w, KIND_OPEN, S_IFIFO);
+}
+
 INLINE void trace_open(struct work *w, const struct call *call, u64 flags)
 {
 	bool writes = flags & (O_ACCMODE | O_CREAT | O_TRUNC);
@@ -211,6 +222,8 @@ INLINE void trace_open(struct work *w, const struct call *call, u64 flags)
 
 	if (is_private(filesystem) || READ(filesystem, s_magic) == PROC_SUPER_MAGIC)
 		return;
+	if (flags & O_ACCMODE && file_type(inode) == S_IFIFO)
+		return trace_fifo(w, file);
 	if (!writes || !is_named_file(inode))
 		return audit_open(w, file, writes);
 	if (is_against_policy(judge(w, READ(file, f_path.dentry), ACTION_WRITE)) && is_held_for_writing(w))
