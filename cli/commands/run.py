@@ -117,7 +117,7 @@ def _add_arguments(parser: Parser) -> None:
         help="the largest size of the log; default: 1G",
     )
     option("--quiet", action="store_true", help="print no receipt")
-    option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON")
+    option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON; `-` is stdout")
     option(
         "--fail-on",
         type=_conditions,
@@ -194,6 +194,7 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
         state_folder=invocation.state(options).path,
         rules=rules_in_flags(options),
         policy_files=tuple(options.policy),
+        with_saved=not options.no_saved,
         backend=options.backend,
         name=options.name,
         profile=options.profile,

@@ -7,8 +7,9 @@ from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.limits import Omissions, shown
 from fumehood.cli.report.model import ItemRow, SectionData, Tile
 from fumehood.observer.receipt.digest import LOSSES, Group
+from fumehood.observer.receipt.items import Item, Section
 from fumehood.observer.receipt.model import Receipt
-from fumehood.observer.receipt.summary import OF_COMMANDS, Item, ReceiptSummary, Section
+from fumehood.observer.receipt.summary import OF_COMMANDS, ReceiptSummary
 
 # For each section: its heading, and what its tile counts, as one and as many.
 _WORDS = {
@@ -23,9 +24,11 @@ _WORDS = {
     "tests": ("Tests, each suite as last run", "test suite", "test suites"),
     "changed": ("Changes", "change", "changes"),
     "reads": ("Reads", "read", "reads"),
+    "discarded": ("Discarded: left in a temporary folder", "discarded", "discarded"),
     "calls": ("Tool calls", "tool call", "tool calls"),
     "network": ("Network", "network address", "network addresses"),
     "gaps": ("Gaps: what was not enforced or not seen", "gap", "gaps"),
+    "idle-gaps": ("Other gaps, which the record shows to have had no part", "other gap", "other gaps"),
 }
 # For these, "none" is worth a tile too.
 _ALWAYS_TILED = ("denied", "flagged", "tests", "changed")
@@ -79,7 +82,9 @@ def _loss_tiles(summary: ReceiptSummary) -> Iterator[Tile]:
 
 def tiles(receipt: Receipt, summary: ReceiptSummary) -> Iterator[Tile]:
     for name in _WORDS:
-        if ((part := summary.sections[name]).size or name in _ALWAYS_TILED) and name != "reads":
+        if (
+            (part := summary.sections[name]).size and name not in ("reads", "idle-gaps")
+        ) or name in _ALWAYS_TILED:
             yield _tile(name, part, receipt)
         if name == "changed":
             yield from _loss_tiles(summary)
@@ -115,6 +120,7 @@ def sections(
             "title": title,
             "size": part.size,
             "total": shown(part.total),
+            "advice": part.advice,
             "actor_word": _ACTOR_WORDS.get(name, "by"),
             "items": [_row(name, item, commands, changes) for item in items],
             "unlisted": part.size - sum(item.size for item in items),
@@ -122,7 +128,10 @@ def sections(
 
 
 def particulars(receipt: Receipt) -> list[tuple[str, str]]:
-    presets = receipt["policy"].get("presets")
+    def listed(key: str) -> str:
+        names = receipt["policy"].get(key)
+        return ", ".join(each for each in names if isinstance(each, str)) if isinstance(names, list) else ""
+
     facts = {
         "Session": receipt["session"],
         "Started": receipt["started_at"],
@@ -130,9 +139,8 @@ def particulars(receipt: Receipt) -> list[tuple[str, str]]:
         "User": f"{receipt['user']} on {receipt['host']}",
         "Roots": ", ".join(receipt["roots"]),
         "Profile": receipt["profile"],
-        "Presets": ", ".join(each for each in presets if isinstance(each, str))
-        if isinstance(presets, list)
-        else None,
+        "Presets": listed("presets"),
+        "Saved settings": listed("saved"),
         "Labels": ", ".join(f"{key}={value}" for key, value in receipt["labels"].items()),
         "Scrubbed": ", ".join(receipt["dropped_env"]),
         "Back end": f"{receipt['backend']}, Linux {receipt['kernel']}",

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.gaps import Gap
+from fumehood.base.gaps import FIFOS_RECORDED, Gap
 from fumehood.base.paths import is_within, parent
 from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.glob_walk import MAX_MATCHES, MAX_NAMES
@@ -59,6 +59,7 @@ def _gaps_in_denies(sandbox: SandboxContext) -> Iterator[Gap]:
         limits = f"{MAX_NAMES:,} names or {MAX_MATCHES:,} matches"
         yield Gap("glob-walk-cut", f"the search for globs' matches stops at {limits}; not covered: {folders}")
     covered = [*(rule.path for rule in exact), *sandbox.matches.paths, *rules.policy.policy_files]
+    covered += rules.policy.saved_places
     has_namespaces = sandbox.owner.uid != 0 and not rules.policy.only_exec
     if has_namespaces and any(rules.allows("write", parent(path)) for path in covered):
         yield Gap(
@@ -80,7 +81,7 @@ def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
             "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
         )
     if sandbox.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
-        yield Gap("fifos", "a FIFO outside the roots and the socket barriers can be written")
+        yield Gap("fifos", f"a FIFO outside the roots and the socket barriers can be written{FIFOS_RECORDED}")
     if policy.only_exec:
         yield Gap(
             "library-folders", "the dynamic loader can still run a program that lies in a library folder"

@@ -3,7 +3,7 @@
 import os
 import pwd
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -78,6 +78,15 @@ def homes(home: str, uid: int) -> Iterator[str]:
     with suppress(KeyError, OSError):
         if (own := pwd.getpwuid(uid).pw_dir).strip("/") and os.stat(own).st_uid == uid:
             yield own
+
+
+def account_settings(uids: Iterable[int]) -> list[str]:
+    """Where these users' saved settings are, whatever HOME says now."""
+    folders = []
+    for uid in sorted(uids):
+        with suppress(KeyError):
+            folders.append(os.path.normpath(f"/{pwd.getpwuid(uid).pw_dir.lstrip('/')}/.config/fumehood"))
+    return folders
 
 
 def kernel_folders(mounts: MountTable) -> tuple[str, ...]:

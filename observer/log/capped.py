@@ -24,7 +24,7 @@ _SHARES = {
     "secret_read": _FOR_SECRETS,
     **dict.fromkeys(FILE_KINDS, _FOR_FILE_EVENTS),
     **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), _FOR_DECISIONS),
-    "leftover": 90,
+    **dict.fromkeys(("leftover", "discarded"), 90),
     **dict.fromkeys(("change", "content"), 98),
 }
 _NEVER_LEFT_OUT = ("lost", "command_end", "end")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from fumehood.base.text import command_line, counted, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.receipt.digest import Group, outline
-from fumehood.observer.receipt.summary import BRIEF, FULL, OF_COMMANDS, Item, ReceiptSummary, times
+from fumehood.observer.receipt.items import BRIEF, FULL, Item
+from fumehood.observer.receipt.summary import OF_COMMANDS, ReceiptSummary, times
 
 if TYPE_CHECKING:
     from fumehood.observer.receipt.model import Receipt, RunEntry
@@ -69,6 +70,8 @@ class _Text:
         for item in listed:
             yield from self._lines(name, item)
         yield from self._more(rest)
+        if part.advice and listed:
+            yield part.advice
 
     def headline(self) -> str:
         receipt = self._receipt
@@ -103,6 +106,10 @@ class _Text:
         if self._receipt["snapshot"] and self._receipt["settled"] and self._receipt["changed"]:
             yield f"`fumehood diff {session}` shows the changes; `fumehood undo {session}` takes them back"
 
+    def saved(self) -> list[str]:
+        files = self._receipt["policy"].get("saved")
+        return [each for each in files if isinstance(each, str)] if isinstance(files, list) else []
+
     def scrubbed(self) -> Iterator[str]:
         if names := self._receipt["dropped_env"]:
             yield ", ".join(names)
@@ -135,11 +142,13 @@ def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = No
         **{name: text.part(name) for name in leading},
         "tests": text.part("tests"),
         "changed": [*text.part("changed")] or ["nothing"],
+        "discarded": text.part("discarded"),
         "ran": text.ran(),
         "reads": text.part("reads"),
         "calls": text.part("calls"),
         "network": text.part("network"),
         "snapshot": text.snapshot(),
+        "settings": text.saved(),
         "scrubbed": text.scrubbed(),
         "gaps": text.part("gaps"),
         "seal": text.seal(),

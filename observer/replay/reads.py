@@ -1,4 +1,4 @@
-"""Which of a policy's rules on reading a record cannot judge, since the reads that they cover are not in it."""
+"""The rules on reading that a record cannot judge, since it lacks the reads that they cover."""
 
 from collections.abc import Iterator
 

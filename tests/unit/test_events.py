@@ -33,6 +33,7 @@ MORE = {
     "read": {"by": 1, "path": "/srv/app/a"},
     "secret_read": {"by": 1, "path": "/srv/app/.env", "named_as": ":roots/**/.env", "expected": False},
     "connect_result": {"by": 1, "target": "127.0.0.1:9", "outcome": "failed", "count": 1},
+    "discarded": {"path": "/tmp/a", "type": "file", "files": 1, "bytes": 9},
     "env": {"dropped": ["KEY"]},
     "gap": {"code": "c", "text": "t"},
     "lost": {"total": 0},
