@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from benchmarks.name_globs import NAME_GLOBS
 from benchmarks.rounds import MICROSECONDS, SECONDS, Result, interleaved
 from benchmarks.workbench import Workbench
 
@@ -22,6 +23,9 @@ def measure(bench: Workbench, rounds: int) -> list[Result]:
         for count in _COUNTS:
             flags = [word for number in range(count) for word in ("--deny-write", spelling.format(number))]
             policies[f"{count:,} {kind}"] = flags, folder / f"file-{count - 1}.txt"
+    (secret := folder / "my-service-account.json").touch()
+    flags = [word for glob in NAME_GLOBS for word in ("--deny-read", f":roots/{glob}")]
+    policies[f"{len(NAME_GLOBS)} name globs"] = flags, secret
 
     def decision(name: str) -> float:
         flags, denied = policies[name]

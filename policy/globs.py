@@ -3,7 +3,9 @@
 Nothing else is special, save that `[*]` is a star itself. What a pattern matches covers all beneath it.
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
 # One name of a pattern, as the literal pieces between its stars.
@@ -11,6 +13,7 @@ Segment = tuple[str, ...]
 ANY_DEPTH: Segment = ()
 
 Value = TypeVar("Value")
+_FEW = 8  # so many patterns are sooner tried one by one than compiled
 
 
 def escape(path: str) -> str:
@@ -45,15 +48,32 @@ def _fits(segment: Segment, name: str) -> bool:
     return name.startswith(first) and name.endswith(last) and position <= len(name) - len(last)
 
 
+def _any_of(words: Iterable[str]) -> "re.Pattern[str]":
+    """Grouped by their first letters, since `re` tries alternatives in turn."""
+    groups = groupby(sorted(words), key=lambda word: word[:1])
+    return re.compile(
+        "|".join(
+            f"{re.escape(letter)}(?:{'|'.join(re.escape(word[1:]) for word in alike)})"
+            for letter, alike in groups
+        )
+    )
+
+
+_Children = dict[Segment, "_Node"]
+
+
 class _Node:
-    __slots__ = ("deep", "ends", "is_deep", "is_waypoint", "literal", "rests", "wild")
+    __slots__ = ("deep", "ends", "inner", "is_deep", "is_waypoint", "literal", "rests", "sieve", "wild")
 
     def __init__(self, *, is_deep: bool = False, is_waypoint: bool = False) -> None:
         self.is_deep = is_deep
         self.is_waypoint = is_waypoint
         self.literal: dict[str, _Node] = {}
-        # By the lengths of the first and last pieces, then by those pieces: few are left to try.
-        self.wild: dict[tuple[int, int], dict[tuple[str, str], dict[Segment, _Node]]] = {}
+        # By the last letter, or else the first and a slash; then by the lengths of the first and last pieces;
+        # then by those pieces. Few are left to try.
+        self.wild: dict[str, dict[tuple[int, int], dict[tuple[str, str], _Children]]] = {}
+        self.inner: _Children = {}  # those with a star at each end
+        self.sieve: re.Pattern[str] | None = None  # finds something in each name that one of `inner` fits
         self.deep: _Node | None = None
         self.ends: list[int] = []
         self.rests: list[tuple[int, tuple[Segment, ...]]] = []
@@ -66,17 +86,26 @@ class _Node:
         if len(segment) == 1:
             return self.literal.setdefault(segment[0], child)
         first, last = segment[0], segment[-1]
-        alike = self.wild.setdefault((len(first), len(last)), {}).setdefault((first, last), {})
+        if not first and not last:
+            return self.inner.setdefault(segment, child)
+        by_lengths = self.wild.setdefault(last[-1:] or f"{first[0]}/", {})
+        alike = by_lengths.setdefault((len(first), len(last)), {}).setdefault((first, last), {})
         return alike.setdefault(segment, child)
 
-    def step(self, name: str) -> Iterator["_Node"]:
-        if self.is_deep:
-            yield self
-        if name in self.literal:
-            yield self.literal[name]
-        for (first, last), by_ends in self.wild.items():
-            if alike := by_ends.get((name[:first], name[len(name) - last :])):
-                yield from (child for segment, child in alike.items() if _fits(segment, name))
+    def children(self, name: str) -> list["_Node"]:
+        found = [self.literal[name]] if name in self.literal else []
+        if self.wild:
+            for letter in (name[-1:], name[:1] + "/"):
+                if letter in self.wild:
+                    for (first, last), by_ends in self.wild[letter].items():
+                        if alike := by_ends.get((name[:first], name[len(name) - last :])):
+                            found += (child for segment, child in alike.items() if _fits(segment, name))
+        if self.inner:
+            if self.sieve is None and len(self.inner) > _FEW:
+                self.sieve = _any_of(max(segment, key=len) for segment in self.inner)
+            if self.sieve is None or self.sieve.search(name):
+                found += (child for segment, child in self.inner.items() if _fits(segment, name))
+        return found
 
 
 def _closure(nodes: Iterable[_Node]) -> frozenset[_Node]:
@@ -98,9 +127,17 @@ class Progress(NamedTuple):
     def step(self, name: str) -> "Progress":
         if self.matched is not None:
             return self
-        nodes = _closure(child for node in self.nodes for child in node.step(name))
-        matched = min((number for node in nodes for number in node.ends), default=None)
-        return Progress(nodes if matched is None else frozenset(), matched)
+        beneath = self.past(self.reached(name))
+        matched = min((number for node in beneath.nodes for number in node.ends), default=None)
+        return beneath if matched is None else Progress(frozenset(), matched)
+
+    def reached(self, name: str) -> list[_Node]:
+        """Where a name leads other than by `**`. The patterns in their `ends` match it."""
+        return [child for node in self.nodes for child in node.children(name)]
+
+    def past(self, reached: list[_Node]) -> "Progress":
+        """Beneath the name that reached these, as if no pattern had matched it."""
+        return Progress(_closure([*reached, *(node for node in self.nodes if node.is_deep)]))
 
     def rests(self) -> set[tuple[int, tuple[Segment, ...]]]:
         """Each pattern that can still match beneath here, with what it would take."""
@@ -127,10 +164,10 @@ class GlobSet(Generic[Value]):
                 if node.is_deep:
                     node.rests.append((number, segments[index:]))
             node.ends.append(number)
-        self._start = Progress(_closure([top]) if self.values else frozenset())
+        self.start = Progress(_closure([top]) if self.values else frozenset())
 
     def along(self, path: str) -> Progress:
-        progress = self._start
+        progress = self.start
         for name in path.split("/")[1:]:
             if not progress.nodes:
                 break

@@ -14,7 +14,7 @@ _MOVE, _ANSWERS = struct.Struct("<II"), struct.Struct("<4IIII")
 
 
 class State:
-    __slots__ = ("is_guarded", "moves", "number", "otherwise", "outlook", "verdicts")
+    __slots__ = ("is_guarded", "moves", "next_start", "number", "otherwise", "outlook", "verdicts")
 
     def __init__(self) -> None:
         self.moves: dict[int, State | None] = {}  # None ends the walk
@@ -22,6 +22,7 @@ class State:
         self.verdicts: tuple[int, ...] = NO_VERDICTS
         self.is_guarded = False
         self.outlook = 0
+        self.next_start: State | None = None  # in a start, which has no outlook: that of the next pass
         self.number = 0
 
 
@@ -33,14 +34,17 @@ def subject_of(location: Location) -> bytes:
 
 def pack(states: Sequence[State], glob_starts: Sequence[State | None]) -> bytes:
     """The first of the states is where the walk over path rules starts."""
-    taken: set[int] = set()
+    shapes: dict[bytes, int] = {}  # a bit for each byte that a state moves on
+    taken = 0  # a bit for each cell from `number` on that holds a move
     number = layout.STATE_START - 1
     for state in states:
-        number += 1
-        while not taken.isdisjoint(slots := [number + byte for byte in state.moves]):
-            number += 1
-        state.number = number
-        taken.update(slots)
+        if (moved_on := bytes(state.moves)) not in shapes:
+            shapes[moved_on] = sum(1 << byte for byte in moved_on)
+        shape, step = shapes[moved_on], 1
+        while taken >> step & shape:
+            step += 1
+        state.number = number = number + step
+        taken = taken >> step | shape
 
     table = bytearray((number + _BYTE_VALUES) * layout.CELL.size)
     size, put_move, put_answers = layout.CELL.size, _MOVE.pack_into, _ANSWERS.pack_into
@@ -48,9 +52,8 @@ def pack(states: Sequence[State], glob_starts: Sequence[State | None]) -> bytes:
     struct.pack_into(f"<{len(starts)}I", table, _MOVE.size, *starts)
     for state in states:
         number, otherwise = state.number, state.otherwise.number if state.otherwise else 0
-        put_answers(
-            table, number * size + _MOVE.size, *state.verdicts, state.is_guarded, otherwise, state.outlook
-        )
+        outlook = state.next_start.number if state.next_start else state.outlook
+        put_answers(table, number * size + _MOVE.size, *state.verdicts, state.is_guarded, otherwise, outlook)
         for byte, following in state.moves.items():
             put_move(table, (number + byte) * size, number, following.number if following else 0)
     return bytes(table)

@@ -85,7 +85,8 @@ class _Compiler:
     def add_globs(self, globs: GlobSet[dict[Action, Rule]]) -> State | None:
         if not globs.values:
             return None
-        from fumehood.enforce.tables.glob_automaton import GlobAutomaton, Pattern
+        from fumehood.enforce.tables.glob_automaton import Pattern
+        from fumehood.enforce.tables.glob_passes import glob_states
 
         def pattern(location: Location, segments: tuple[tuple[str, ...], ...], number: int) -> Pattern:
             rules = globs.values[number]
@@ -104,9 +105,9 @@ class _Compiler:
                 for number, rest in progress.rests()
                 if len(rest) <= len(own[number].glob)
             ]
-        automaton = GlobAutomaton(patterns, guards_moves=not self._rules.policy.audit)
-        self.states += automaton.states
-        return automaton.start
+        start, states = glob_states(patterns, guards_moves=not self._rules.policy.audit)
+        self.states += states
+        return start
 
 
 def compile_rules(rules: Rules, mounts: MountTable) -> bytes:

@@ -88,7 +88,8 @@ enum verdict {
 // One slot of a session's rule table: automata over subjects' bytes, packed by row displacement.
 // State s moves on byte b to table[s + b].next if that slot's owner is s, else to table[s].otherwise. Zero
 // ends the walk. The answers of s are in table[s]. Path rules start at STATE_START; the "verdicts" of
-// table[0] say where the globs of deny-read and of deny-write start.
+// table[0] say where the globs of deny-read and of deny-write start. Either set may take several passes:
+// the "outlook" of a start says where the next one starts.
 struct cell {
 	u32 owner;
 	u32 next;
@@ -102,6 +103,8 @@ enum state { STATE_START = 1 };
 
 // The table is an array of these, so that a walk seldom needs another lookup.
 enum table { TABLE_PAGE_CELLS = 1024 };
+
+enum globs { MAX_GLOB_PASSES = 16 };
 
 struct table_page {
 	struct cell cells[TABLE_PAGE_CELLS];

@@ -122,8 +122,9 @@ INLINE struct cell *walk_from(struct loop *loop, u32 state)
 	return one_cell(loop->table, w->state);
 }
 
-// Lets the globs of deny-read (0) or of deny-write (1) override the verdicts in hand.
-GLOBAL int apply_globs(struct work *w, u32 set)
+// Lets one pass over the globs of deny-read (0) or of deny-write (1) override the verdicts in hand.
+// Returns the start of the next pass.
+GLOBAL int apply_globs(struct work *w, u32 set, u32 start)
 {
 	if (!w)
 		return 0;
@@ -132,23 +133,38 @@ GLOBAL int apply_globs(struct work *w, u32 set)
 
 	if (!loop.table)
 		return 0;
-	struct cell *cell = one_cell(loop.table, 0);
+	struct cell *cell = one_cell(loop.table, start);
 	if (!cell)
 		return 0;
-	cell = walk_from(&loop, set ? cell->verdicts[1] : cell->verdicts[0]);
+	u32 next = cell->outlook;
+
+	cell = walk_from(&loop, start);
 	if (!cell)
 		return 0;
 	for (int action = 0; action < 4; action++)
 		if (cell->verdicts[action] && !(w->verdicts[action] & VERDICT_FINAL))
 			w->verdicts[action] = cell->verdicts[action];
-	if (w->off_rules || w->verdicts[ACTION_WRITE] & VERDICT_FINAL)
-		return 0;
+	if (w->off_rules)
+		return next;
+
+	u32 write = w->verdicts[ACTION_WRITE];
+	// That a path is read-only does not settle whether it is hidden.
+	bool may_hide = !set && write & VERDICT_EXPLICIT && !(w->verdicts[ACTION_READ] & VERDICT_FINAL);
+
 	// The glob might have matched in the part that was cut off.
-	if (w->event.flags & FLAG_PATH_CUT)
+	if (w->event.flags & FLAG_PATH_CUT && (may_hide || !(write & VERDICT_FINAL)))
 		__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
+	if (write & VERDICT_FINAL)
+		return next;
 	w->waypoint |= cell->guarded != 0;
 	w->outlook |= (u64)cell->outlook << (set ? 32 : 0);
-	return 0;
+	return next;
+}
+
+INLINE void apply_glob_set(struct work *w, u32 set, u32 start)
+{
+	for (int pass = 0; pass < MAX_GLOB_PASSES && start; pass++)
+		start = apply_globs(w, set, start);
 }
 
 // Puts a device number before the path in hand, looks the subject up and closes it.
@@ -172,10 +188,10 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 			w->guarded = cell->guarded && !w->off_rules;
 		}
 		cell = one_cell(loop.table, 0);
-		if (cell && cell->verdicts[0])
-			apply_globs(w, 0);
-		if (cell && cell->verdicts[1])
-			apply_globs(w, 1);
+		if (cell) {
+			apply_glob_set(w, 0, cell->verdicts[0]);
+			apply_glob_set(w, 1, cell->verdicts[1]);
+		}
 	}
 	close_subject(w);
 	return 0;

@@ -55,14 +55,14 @@ def judge(cells, subject):
     cell, is_whole = walk(cells, layout.STATE_START, subject)
     verdicts, is_guarded, is_waypoint, outlook = cell[2:6], is_whole and bool(cell[6]), False, [0, 0]
     for index, start in enumerate(cells[0][2:4]):
-        if start:
-            cell, is_whole = walk(cells, start, subject)
+        while start:
+            (cell, is_whole), start = walk(cells, start, subject), cells[start][8]
             verdicts = [
                 new if new and not old & layout.VERDICT_FINAL else old
                 for old, new in zip(verdicts, cell[2:6], strict=True)
             ]
             if is_whole and not verdicts[0] & layout.VERDICT_FINAL:
-                is_waypoint, outlook[index] = is_waypoint or bool(cell[6]), cell[8]
+                is_waypoint, outlook[index] = is_waypoint or bool(cell[6]), outlook[index] | cell[8]
     return verdicts, is_guarded, is_waypoint, outlook
 
 
