@@ -14,6 +14,7 @@ from fumehood.linux import landlock
 from fumehood.policy.rules import Rank
 
 _LISTED = 5
+MAX_MASKS = 20_000
 
 
 def refuse_impossible(sandbox: SandboxContext, landlock_abi: int) -> None:
@@ -29,6 +30,12 @@ def refuse_impossible(sandbox: SandboxContext, landlock_abi: int) -> None:
                 f"the namespace back end cannot hide {pattern}, since the session has a /proc of its own",
                 "Use --backend bpf-lsm, or drop the rule: outside processes are not in view anyway.",
             )
+    # To leave some out would let one glob weaken another.
+    if (count := len(sandbox.matches.paths)) > MAX_MASKS:
+        raise FumehoodError(
+            f"the globs match {count:,} paths, and the namespace back end covers at most {MAX_MASKS:,}",
+            "Deny folders instead of their files, or use --backend bpf-lsm.",
+        )
     # Landlock refuses all of the host's abstract sockets, or none.
     unheld = policy.allow_sockets if landlock_abi >= landlock.ABI_SCOPES else policy.deny_sockets
     for name in unheld:
@@ -57,7 +64,7 @@ def _gaps_in_denies(sandbox: SandboxContext) -> Iterator[Gap]:
         yield Gap("later-matches", f"only what was there at the start is covered by {patterns}")
     if folders := _listed(sandbox.matches.unsearched):
         limits = f"{MAX_NAMES:,} names or {MAX_MATCHES:,} matches"
-        yield Gap("glob-walk-cut", f"the search for globs' matches stops at {limits}; not covered: {folders}")
+        yield Gap("glob-walk-cut", f"the search for a glob stops at {limits}; not wholly covered: {folders}")
     covered = [*(rule.path for rule in exact), *sandbox.matches.paths, *rules.policy.policy_files]
     has_namespaces = sandbox.owner.uid != 0 and not rules.policy.only_exec
     if has_namespaces and any(rules.allows("write", parent(path)) for path in covered):

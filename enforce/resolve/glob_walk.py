@@ -1,24 +1,29 @@
-"""Finds what a policy's globs match now. Call it with the file rights of the session's owner."""
+"""Finds what a policy's globs match now. Call it with the file rights of the session's owner.
+
+No limit is shared in such a way that adding a glob could cost another a match. Globs share a walk, and its
+limit on names, only if each would enter the same folders by itself. Each counts its own matches. And what
+lies beneath a match is counted apart, so that denying a large folder leaves more for the rest.
+"""
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from fumehood.base.paths import ancestors, is_within
-from fumehood.policy.globs import Progress
+from fumehood.base.paths import is_within
+from fumehood.policy.globs import ANY_DEPTH, GlobSet, Progress, Segment
 from fumehood.policy.rules import Rule, Rules
 
 MAX_NAMES = 100_000
 MAX_MATCHES = 2_000
 
+_Numbers = frozenset[int]  # of globs
+
 
 class Matches(NamedTuple):
-    paths: dict[str, Rule]  # each with its rule for writes
-    unsearched: tuple[str, ...] = ()  # the folders that a limit cut off
-
-    def has_searched(self, path: str) -> bool:
-        return set(self.unsearched).isdisjoint(ancestors(path))
+    paths: dict[str, Rule]  # each with its rule for writes: one that hides, if any does
+    unsearched: tuple[str, ...] = ()  # the folders that a limit cut off, for one glob or more
+    also_read_only: tuple[tuple[str, Rule], ...] = ()  # the hidden ones that a deny-write matches too
 
     def by_name(self) -> dict[str, str]:
         """Each path with its rule's name, for another process."""
@@ -31,39 +36,94 @@ class Matches(NamedTuple):
         return cls({path: globs[name] for path, name in names.items()}, tuple(unsearched))
 
 
-def find_matches(rules: Rules) -> Matches:
-    """Breadth first, so that a limit costs the deepest folders."""
-    folders = {rule.path for rule in rules.all if rule.glob}
-    pending: deque[tuple[str, list[Progress]]] = deque(
-        (folder, [patterns.along(folder) for patterns in rules.globs])
-        for folder in sorted(folders)
-        if folders.isdisjoint(ancestors(folder))
-    )
-    found: dict[str, Rule] = {}
-    names = 0
-    while pending:
-        folder, progress = pending[0]
+def _route(rule: Rule) -> tuple[str, tuple[Segment, ...]]:
+    """All that decides which folders a glob enters."""
+    length = rule.glob.index(ANY_DEPTH) + 1 if ANY_DEPTH in rule.glob else len(rule.glob) - 1
+    return rule.path, rule.glob[:length]
+
+
+def _matching(reached: Iterable[list[int]]) -> _Numbers:
+    return frozenset().union(*reached)
+
+
+class _Search:
+    def __init__(self, globs: list[Rule], kernel_folders: tuple[str, ...]) -> None:
+        self._patterns = GlobSet((rule.path, rule.glob, rule) for rule in globs)
+        self._kernel_folders = kernel_folders
+        self.found: dict[str, set[int]] = {}
+        self.unsearched: dict[str, None] = {}
+
+    def walk(self, top: str, own: _Numbers) -> None:
+        """Breadth first, so that a limit costs the deepest folders. It looks for the globs in `own`."""
+        progress, above = self._patterns.start, _Numbers()
+        for name in filter(None, top.split("/")):
+            reached = progress.reached(name)
+            progress, above = progress.past(reached), above | _matching(each.ends for each in reached)
+        # Each folder comes with the globs that matched above it, which choose the counts that it adds to.
+        pending: deque[tuple[str, Progress, _Numbers]] = deque([(top, progress, above)])
+        names: Counter[_Numbers] = Counter()
+        matches: Counter[tuple[_Numbers, int]] = Counter()
+        is_worth_entering: dict[tuple[Progress, _Numbers], bool] = {}
+        while pending:
+            folder, progress, above = pending.popleft()
+            entries = self._listed(folder, MAX_NAMES - names[above])
+            names[above] += len(entries)
+            for entry in entries:
+                matched = above
+                if reached := progress.reached(entry.name):
+                    matched = above | _matching(each.ends for each in reached)
+                    for number in (matched - above) & own:
+                        matches[above, number] += 1
+                        if matches[above, number] <= MAX_MATCHES:
+                            self.found.setdefault(entry.path, set()).add(number)
+                        else:
+                            self.unsearched[folder] = None
+                if self._is_ordinary_folder(entry):
+                    beneath = progress.past(reached), matched
+                    if beneath not in is_worth_entering:
+                        hopeful = {number for number, _ in beneath[0].rests()}
+                        is_worth_entering[beneath] = not hopeful.isdisjoint(own - matched)
+                    if is_worth_entering[beneath]:
+                        pending.append((entry.path, *beneath))
+
+    def _listed(self, folder: str, most: int) -> list[os.DirEntry[str]]:
+        found: list[os.DirEntry[str]] = []
+        if most <= 0:
+            self.unsearched[folder] = None
+            return found
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    if (names := names + 1) > MAX_NAMES or len(found) >= MAX_MATCHES:
-                        return Matches(found, tuple(folder for folder, _ in pending))
-                    beneath = [each.step(entry.name) if each.nodes else each for each in progress]
-                    for patterns, before, now in zip(rules.globs, progress, beneath, strict=True):
-                        if before.matched is None and now.matched is not None:
-                            found.setdefault(entry.path, patterns.values[now.matched]["write"])
-                    if _is_worth_entering(entry, beneath, rules):
-                        pending.append((entry.path, beneath))
+                    if len(found) == most:
+                        self.unsearched[folder] = None
+                        break
+                    found.append(entry)
         except OSError:
             pass
-        pending.popleft()
-    return Matches(found)
+        return found
+
+    def _is_ordinary_folder(self, entry: os.DirEntry[str]) -> bool:
+        try:
+            is_folder = entry.is_dir(follow_symlinks=False)
+        except OSError:
+            return False
+        return is_folder and not (
+            entry.path.startswith(self._kernel_folders)
+            and any(is_within(entry.path, folder) for folder in self._kernel_folders)
+        )
 
 
-def _is_worth_entering(entry: os.DirEntry[str], progress: list[Progress], rules: Rules) -> bool:
-    return (
-        entry.is_dir(follow_symlinks=False)
-        and progress[0].matched is None
-        and any(each.nodes for each in progress)
-        and not any(is_within(entry.path, folder) for folder in rules.policy.kernel_folders)
-    )
+def find_matches(rules: Rules) -> Matches:
+    # Those that hide come first.
+    globs = [each["write"] for patterns in rules.globs for each in patterns.values]
+    if not globs:
+        return Matches({})
+    routes: dict[tuple[str, tuple[Segment, ...]], set[int]] = {}
+    for number, rule in enumerate(globs):
+        routes.setdefault(_route(rule), set()).add(number)
+    search = _Search(globs, rules.policy.kernel_folders)
+    for (top, _), numbers in routes.items():
+        search.walk(top, frozenset(numbers))
+    paths = {path: globs[min(numbers)] for path, numbers in search.found.items()}
+    last = ((path, globs[max(numbers)]) for path, numbers in search.found.items() if paths[path].hides)
+    return Matches(paths, tuple(search.unsearched), tuple(each for each in last if not each[1].hides))
