@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
@@ -11,6 +12,9 @@ from fumehood.policy import globs, kinds
 from fumehood.policy.model import COMMAND_LINE, MAX_RULES, Policy, RuleSource
 from fumehood.policy.spelling import Anchors, check_spelling, expand, is_bare_name
 from fumehood.policy.table import POLICY_ROWS, ROWS, with_additions
+
+if TYPE_CHECKING:
+    from fumehood.policy.shared_files import Sharing
 
 MAX_GLOB_DEPTH = 80
 _OTHER_TOOLS_WILDCARDS = r"\?|\[(?!\*\])[^/]+\]|\{[^/]*,[^/]*\}"
@@ -33,6 +37,12 @@ class HostView:
 
     def programs_named(self, name: str) -> list[str]:
         return []
+
+    def sharing(self, file: str, spelt: Sequence[str]) -> "Sharing":
+        """What other names a program's file has. `spelt` are the paths that led to it."""
+        from fumehood.policy.shared_files import Sharing
+
+        return Sharing()
 
     def ssh_keys(self) -> list[str]:
         return []
@@ -67,6 +77,8 @@ class _Combination:
         self._git_folders: tuple[str, ...] = ()
         self._origins: dict[str, str] = {}  # by a rule's name, the first source to give it
         self._links: dict[str, str] = {}  # that a deny passes through, each with the deny's source
+        # By flag, then by file: the paths that led to it.
+        self._programs: dict[str, dict[str, list[str]]] = {"only-exec": {}, "deny-exec": {}}
         # What an entry means on the host, given its spelling, its flag and its source.
         self._resolvers: dict[object, Callable[[str, str, RuleSource], Iterable[str]]] = {
             kinds.PATHS: self._allowed,
@@ -94,7 +106,7 @@ class _Combination:
         links = self._writable_links((*roots, *git_folders, *lists["allow_write"]))
         lists["deny_write"] = tuple(dict.fromkeys((*lists["deny_write"], *links)))
         others = {field: self._combined(field) for field in POLICY_ROWS if field not in lists}
-        policy = self._defaults._replace(**lists, **others)
+        policy = self._defaults._replace(**lists, **others, **self._exec_names())
         return policy._replace(
             docker_socket=self._docker_socket(),
             env_defaults={
@@ -105,6 +117,16 @@ class _Combination:
             presets=tuple(each.preset for each in self._sources if each.preset is not None),
             sources={rule: origin for rule, origin in self._origins.items() if origin != COMMAND_LINE},
         )
+
+    def _exec_names(self) -> dict[str, tuple[str, ...]]:
+        if not any(self._programs.values()):
+            return {"only_exec_names": (), "deny_exec_names": ()}
+        from fumehood.policy.shared_files import for_deny_exec, for_only_exec
+
+        only = for_only_exec(self._programs["only-exec"], self._host.sharing)
+        deny = for_deny_exec(self._programs["deny-exec"], self._host.sharing)
+        self.gaps += (*only.gaps, *deny.gaps)
+        return {"only_exec_names": only.names, "deny_exec_names": deny.names}
 
     def _combined(self, field: str) -> object:
         row = ROWS[field]
@@ -188,13 +210,16 @@ class _Combination:
         name = spelling.removeprefix("unix://")
         return [name] if name.startswith("@") else self._allowed(name, flag, source)
 
-    def _program(self, spelling: str, flag: str, source: RuleSource) -> Iterable[str]:
+    def _program(self, spelling: str, flag: str, source: RuleSource) -> Iterator[str]:
         if not is_bare_name(spelling):
-            return self._allowed(spelling, flag, source)
-        if not (found := self._host.programs_named(spelling)):
+            found = list(self._literal(spelling, flag, source))
+        elif not (found := self._host.programs_named(spelling)):
             text = f"--{flag} {spelling} has no effect: no program of that name is on PATH"
             self.gaps.append(Gap("unknown-program", text))
-        return map(self._host.real, found)
+        for path in found:
+            yield (file := self._host.real(path))
+            spelt = posixpath.normpath(posixpath.join(self._defaults.cwd, path))
+            self._programs[flag].setdefault(file, []).append(spelt)
 
     def _command(self, spelling: str, flag: str, source: RuleSource) -> Iterable[str]:
         from fumehood.policy.commands import normal_form

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fumehood.base.text import printable
 from fumehood.policy.model import Policy
+from fumehood.policy.program_names import listed_programs
 from fumehood.policy.views import stand_ins
 
 # A block for a prompt must stay short, whatever the policy's size.
@@ -52,7 +53,7 @@ def _lines(policy: Policy) -> Iterator[str]:
             "Network, by way of $HTTPS_PROXY", ["the session's own listeners", *policy.only_hosts]
         )
     yield "Other hosts are off limits." if policy.limits_network else "The IP network is open."
-    yield from line("Only these programs run", policy.only_exec)
+    yield from line("Only these programs run", listed_programs(policy))
     yield from line("These wait until a person approves", policy.ask_commands)
     yield "Denies that no approval can lift:"
     yield from line("- no reading or writing", policy.deny_read)

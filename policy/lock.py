@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
-from fumehood.base.paths import is_within
+from fumehood.base.paths import is_within, parent
 from fumehood.policy import kinds
 from fumehood.policy.credentials import parse_upstream
 from fumehood.policy.hosts import HostRules, parse_host
@@ -56,6 +56,7 @@ class _Binding:
             if own.get(credential.variable, credential) != credential:
                 raise self._refusal(f"the credential {credential}", "it has its own for that variable")
         stated["credentials"] = kinds.CREDENTIALS.combine([policy.credentials, host.credentials])
+        stated["deny_exec_names"] = tuple(dict.fromkeys((*policy.deny_exec_names, *host.deny_exec_names)))
         self.policy = policy._replace(**stated, sources={**host.sources, **policy.sources})
         opened = {*policy.roots, *policy.allow_write, *policy.allow_sockets}
         if host.private_tmp and "/tmp" in opened - {*host.allow_write, *host.allow_sockets}:
@@ -80,7 +81,7 @@ class _Binding:
             self._hold("only_exec", self._is_listed_program, "it does not list that program")
             # An empty list would allow all.
             programs = dict.fromkeys((*self.policy.only_exec, *host.only_exec))
-            self.policy = self.policy._replace(only_exec=tuple(programs))
+            self.policy = self.policy._replace(only_exec=tuple(programs), only_exec_names=self._exec_names())
         if host.scrub_env:
             self._hold("keep_env", self._is_kept_variable, "it scrubs that variable")
         if host.limits_network:
@@ -91,6 +92,15 @@ class _Binding:
                 _, name, port, _ = parse_upstream(credential.upstream)
                 if not HostRules(host).rule_for(name, port):
                     raise self._refusal(f"the credential {credential}", "it does not list that host")
+
+    def _exec_names(self) -> tuple[str, ...]:
+        """The host's alone: all else that a user may list, it lists already under every name."""
+        listed = self._host.only_exec_names
+        for entry in self.policy.only_exec_names:
+            file, _, name = entry.rpartition("/")
+            if entry not in listed and file in map(parent, listed):
+                raise self._refusal(f"only-exec {name}", f"it does not list {file} under that name")
+        return listed
 
     def _is_listed_program(self, path: str) -> bool:
         return any(is_within(path, each) for each in self._host.only_exec)

@@ -64,6 +64,10 @@ class Policy(CommonRules):
     locked_by: str | None = None  # the host's file that says `locked`
     sources: Mapping[str, str] = kinds.PAIRS.default  # by a rule's name, unless it came from the command line
 
+    # For files that are several programs, each as FILE/NAME: see program_names.py.
+    only_exec_names: tuple[str, ...] = ()
+    deny_exec_names: tuple[str, ...] = ()
+
     git_folders: tuple[str, ...] = ()
     shared_memory: tuple[str, ...] = ()
     service_sockets: tuple[str, ...] = ()
@@ -80,7 +84,12 @@ class Policy(CommonRules):
     @property
     def holds_execs(self) -> bool:
         """Only then does an exec wait for the supervisor."""
-        return bool(self.max_execs or self.deny_commands or self.ask_commands) and not self.audit
+        held = self.max_execs or self.deny_commands or self.ask_commands or self.has_exec_names
+        return bool(held) and not self.audit
+
+    @property
+    def has_exec_names(self) -> bool:
+        return bool(self.only_exec_names or self.deny_exec_names)
 
     @property
     def has_gateways(self) -> bool:

@@ -9,11 +9,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.files import read_text
+from fumehood.base.files import read_text, real_path
 from fumehood.enforce.namespace.sockets import parse_bound_paths
+from fumehood.enforce.resolve import program_files  # noqa: F401  (a supervisor cannot import it later)
 from fumehood.enforce.resolve.glob_walk import Matches, find_matches
 from fumehood.enforce.resolve.link_targets import links_on, with_link_targets
-from fumehood.enforce.resolve.resolver import Resolved, Resolver
+from fumehood.enforce.resolve.resolver import Resolved, Resolver, followed
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy import lock
 from fumehood.policy.combine import combine
@@ -31,12 +32,15 @@ def _is_the_hosts_word(spelling: str, anchors: Anchors, *, is_allow: bool) -> bo
     if not is_allow or is_bare_name(spelling := spelling.removeprefix("unix://")):
         return True
     paths = (os.path.join(folder, rest.lstrip("/")) for folder, rest in expand(spelling, anchors))
-    return all(os.lstat(link).st_uid == 0 for path in paths for link in links_on(path))
+    try:
+        return all(os.lstat(link).st_uid == 0 for path in paths for link in links_on(path))
+    except OSError:
+        return False
 
 
 def _running_engines() -> list[str]:
     bound = parse_bound_paths(read_text("/proc/net/unix"))
-    return sorted(os.path.realpath(path) for path in bound if os.path.basename(path) in lock.ENGINE_NAMES)
+    return sorted(real_path(path) or path for path in bound if os.path.basename(path) in lock.ENGINE_NAMES)
 
 
 def _without_users_say(
@@ -86,17 +90,17 @@ class HostLock:
 
         # An allow means what it does whatever the user sets. A deny also covers where their variables lead.
         host = resolve(
-            [_without_users_say(each, plain, policy.roots) for each in of_host], plain, os.path.realpath(home)
+            [_without_users_say(each, plain, policy.roots) for each in of_host], plain, followed(home)
         )
         theirs = resolve(of_host, environment, policy.home)
         denies = {
             field: tuple(dict.fromkeys((*getattr(host, field), *getattr(theirs, field))))
-            for field in (*lock.DENIES, "engine_sockets")
+            for field in (*lock.DENIES, "deny_exec_names", "engine_sockets")
         }
         denies["engine_sockets"] += tuple(_running_engines())
         locked_by = next(each.source for each in of_host if each.locked)
         host = host._replace(**denies, sources={**theirs.sources, **host.sources}, locked_by=locked_by)
-        # A walk of its own, so that no glob of the user's can use up its limits.
+        # A walk of its own, since the client's may have left matches out.
         self._matches = find_matches(Rules(host))
         writable = host._replace(allow_write=(*host.allow_write, *policy.allow_write))
         targets = with_link_targets(Rules(writable), self._matches)[0]

@@ -6,9 +6,11 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import real_path
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.enforce.resolve import git, host_defaults
@@ -21,6 +23,10 @@ from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.rules import Rank, Rules
 from fumehood.policy.sources import host_files
 
+if TYPE_CHECKING:
+    from fumehood.enforce.resolve.program_files import ProgramFiles
+    from fumehood.policy.shared_files import Sharing
+
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 _SHORT = 200  # a longer path could be too deep for recursion
 
@@ -29,6 +35,15 @@ class Resolved(NamedTuple):
     rules: Rules
     matches: Matches
     gaps: list[Gap]  # in the rules as they were given
+
+
+def followed(path: str) -> str:
+    """A rule on a path that cannot be resolved would cover something else than it says."""
+    if (real := real_path(path)) is None:
+        raise FumehoodError(
+            f"a link in {path} cannot be followed", "Remove or mend that link, or name where it leads."
+        )
+    return real
 
 
 class Resolver(HostView):
@@ -53,7 +68,7 @@ class Resolver(HostView):
             records=self._real(records),
             temporary_folders=self._real(host_defaults.temporary_folders(self.environment, self._uid)),
             scratch=scratch,
-            home=os.path.realpath(self._home),
+            home=followed(self._home),
         )
 
     def without_resolvers(self, policy: Policy) -> Policy:
@@ -90,14 +105,21 @@ class Resolver(HostView):
         folder, _, name = path.rpartition("/")
         is_plain = name and path[0] == "/" and path[1] != "/" and path == os.path.normpath(path)
         if not is_plain or len(path) > _SHORT:
-            return os.path.realpath(path)
+            return followed(path)
         if path not in self._real_paths:
             place = f"{self.real(folder).rstrip('/') if folder else ''}/{name}"
-            self._real_paths[path] = os.path.realpath(place) if os.path.islink(place) else place
+            self._real_paths[path] = followed(place) if os.path.islink(place) else place
         return self._real_paths[path]
 
     def _real(self, paths: Iterable[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(map(self.real, paths)))
+        """For the default policy's paths. Nothing can be reached through one that cannot be followed."""
+        found: dict[str, None] = {}
+        for path in paths:
+            try:
+                found[self.real(path)] = None
+            except FumehoodError:
+                found[os.path.abspath(path)] = None
+        return tuple(found)
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(path)
@@ -108,6 +130,15 @@ class Resolver(HostView):
     def programs_named(self, name: str) -> list[str]:
         folders = (*self.environment.get("PATH", "").split(":"), *_SYSTEM_PATH)
         return [path for folder in folders if os.path.isfile(path := os.path.join(folder, name))]
+
+    @cached_property
+    def _program_files(self) -> "ProgramFiles":
+        from fumehood.enforce.resolve.program_files import ProgramFiles
+
+        return ProgramFiles()
+
+    def sharing(self, file: str, spelt: Sequence[str]) -> "Sharing":
+        return self._program_files.sharing(file, spelt)
 
     def ssh_keys(self) -> list[str]:
         return private_keys(self._home)
@@ -146,7 +177,7 @@ class Resolver(HostView):
 
 
 def check_links(path: str, rules: Rules) -> None:
-    target = os.path.realpath(path)
+    target = followed(path)
     for link in links_on(path):
         rule = rules.decide("write", link)
         if rule.allows and rule.rank != Rank.DEFAULT and not is_within(target, rule.path):

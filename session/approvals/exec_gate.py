@@ -1,4 +1,4 @@
-"""With command rules or --max-execs, each exec waits here until the supervisor has judged it."""
+"""With command rules, --max-execs or rules by name, each exec waits here for the supervisor to judge it."""
 
 import errno
 import hashlib
@@ -13,6 +13,7 @@ from fumehood.linux.seccomp import HeldCalls
 from fumehood.observer.live.denials import Denial, refused_command, too_many_execs
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.redact import redact
+from fumehood.policy import program_names
 from fumehood.policy.commands import CommandMatch, CommandRules
 from fumehood.policy.model import Policy
 from fumehood.protocol.decisions import Decision
@@ -85,6 +86,9 @@ class ExecGate:
     def _judge(self, held: HeldExec) -> None:
         """No fault here may end the supervisor, or let the exec through."""
         try:
+            if denial := self._by_name(held):
+                self._refuse(held, denial)
+                return
             found = self._match(self._commands, held) if self._commands else None
             if found is None:
                 self._cleared.append(held)
@@ -100,6 +104,20 @@ class ExecGate:
             reason, hint = _TOO_MANY if number == errno.E2BIG else _UNREADABLE
             denial = Denial("exec", f"pid {held.pid}", f"command rules: {reason}", hint)
             self._refuse(held, denial if self._calls.is_waiting(held.call) else None)
+
+    def _by_name(self, held: HeldExec) -> Denial | None:
+        rules = self._recorder.translator.rules  # which a grant replaces
+        if not rules.policy.has_exec_names or (target := held.target()) is None:
+            return None
+        if not (rule := rules.decide("exec", target.path)).allows:
+            # The namespace back end has to let the dynamic loader run, which would start a file by any name.
+            is_loader = os.path.basename(target.path).startswith("ld-") and rules.policy.only_exec_names
+            return Denial("exec", target.path, rule.name, rule.hint(target.path)) if is_loader else None
+        if not (same := list(filter(target.is_at, program_names.held_files(rules.policy)))):
+            return None
+        spelt, argv = os.path.normpath(held.program), held.argv(program_names.WORDS_READ)
+        refusal = program_names.judge(rules.policy, target.path, spelt, argv, same)
+        return refusal and Denial("exec", *refusal)
 
     def _match(self, commands: CommandRules, held: HeldExec) -> tuple[CommandMatch, list[str]] | None:
         target = held.target()

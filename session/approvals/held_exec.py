@@ -32,6 +32,12 @@ class Target(NamedTuple):
     device: int
     inode: int
 
+    def is_at(self, path: str) -> bool:
+        with suppress(OSError):
+            status = os.stat(path)
+            return path == self.path or (status.st_dev, status.st_ino) == (self.device, self.inode)
+        return path == self.path
+
 
 class _Memory:
     def __init__(self, descriptor: int) -> None:
