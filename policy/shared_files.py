@@ -9,6 +9,7 @@ from fumehood.base.paths import ancestors
 from fumehood.policy.program_names import is_own_name
 
 _SHOWN = 3
+_RUN_OTHERS = ("sh", "ash", "hush", "bash", "xargs", "find")
 _MANY = 8  # a file with so many unlike names is taken to be several programs
 
 
@@ -50,7 +51,8 @@ class _File:
         self.path, self.sharing = path, survey(path, spelt)
         self.names = list(dict.fromkeys(map(posixpath.basename, spelt)))
         own = posixpath.basename(path)
-        self.others = sorted({own, *self.sharing.links, *self.sharing.hard_links}.difference(self.names))
+        others = {own, *self.sharing.links, *self.sharing.hard_links}.difference(self.names)
+        self.others = sorted(others, key=lambda name: (not name[:1].isalpha(), name))
         self.unlike = _unlike((each for each in self.others if each != own), self.names)
         is_known = self.sharing.is_multi_call or any(map(is_own_name, (own, *self.sharing.hard_links)))
         self.is_several = is_known or len(self.unlike) >= _MANY
@@ -73,10 +75,9 @@ def for_only_exec(spellings: Spellings, survey: Survey) -> Held:
             continue
         if file.is_several:
             names += file.entries
-            text = (
-                "is several programs in one file. It starts only under a listed name, but a listed shell "
-                "or the like may run the others without an exec"
-            )
+            text = "is several programs in one file, and only a check of the name keeps the others out"
+            if runners := [name for name in file.names if name in _RUN_OTHERS]:
+                text += f". Its {runners[0]} may run them without an exec, which NO rule sees"
             gaps.append(file.gap("only-exec", text))
         elif file.unlike:
             text = f"is also {_some(file.unlike)}, and can be made to run as any of its names"

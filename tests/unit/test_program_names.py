@@ -15,7 +15,7 @@ from fumehood.policy.program_names import judge, with_name
 pytestmark = pytest.mark.native
 
 LINKS = {
-    "busybox": ("ls", "rm"),
+    "busybox": ("ls", "rm", "ash"),
     "rustup": ("cargo", "rustc"),
     "python3.11": ("python", "python3"),
     "dash": ("sh",),
@@ -72,6 +72,11 @@ def test_each_way_to_pick_a_program_is_read(argv, is_rm):
     deny = Policy(deny_exec=("/b/rm",), deny_exec_names=("/b/rm/rm",))
     for policy in (only, deny):
         assert bool(judge(policy, "/b/ls", "/b/ls", argv.split(), same=["/b/rm"])) == is_rm
+
+
+def test_a_listed_shell_of_the_same_file_is_named(resolved):
+    assert "Its ash may run them without an exec" in resolved(only_exec="ls ash")[1][0].text
+    assert "without an exec" not in resolved(only_exec="ls sh")[1][0].text
 
 
 def test_a_locked_list_takes_no_other_name(resolved, tmp_path):
