@@ -327,11 +327,11 @@ class CommandRules:
         if called in names and called != "busybox":
             names = names - {"busybox"}  # called as echo, it is echo and launches nothing
         for name in sorted(names):
-            if not self.concerns((name,)):
-                continue
-            layers = _layers((name, *argv[1:]), self._known)
-            for layer in layers:
-                rules = [rule for program in _family(layer[0]) for rule in self._rules.get(program, ())]
-                if rules:
-                    arguments = _Arguments(layer)
-                    yield from ((rule, arguments, layers[-1]) for rule in rules)
+            family, command = _family(_meaning(name)[0]), (name, *argv[1:])
+            # A launcher is read anew for each program, so that a rule on one does not hide another.
+            for program in self._rules if family[-1] in LAUNCHERS else filter(self._rules.get, family):
+                layers = _layers(command, frozenset((program, *LAUNCHERS)))
+                for layer in layers:
+                    if program in _family(layer[0]):
+                        arguments = _Arguments(layer)
+                        yield from ((rule, arguments, layers[-1]) for rule in self._rules[program])

@@ -1,5 +1,7 @@
 """Many globs hold together, and none weakens another."""
 
+from pathlib import Path
+
 import pytest
 
 from benchmarks.name_globs import NAME_GLOBS
@@ -52,3 +54,12 @@ def test_a_read_only_folder_does_not_uncover_what_lies_too_deep_to_name(lab):
     )
     assert alone == with_more and alone["twin"] == "ok"
     assert alone["read"] == "EACCES" or lab.backend == "namespace"
+
+
+@pytest.mark.native
+def test_a_read_only_folder_does_not_become_one_of_libraries(lab):
+    listed = lab.file("app/bin/tool", b"", 0o755)
+    lab.file("app/lib/echo", Path("/bin/echo").read_bytes(), 0o755)
+    flags = ("--only-exec", "sh", "--only-exec", listed, "--only-exec", "/bin/echo", "--deny-write", "lib")
+    run = lab.run("/bin/echo listed; /lib/*/ld-linux* lib/echo loaded", *flags)
+    assert run.stdout == "listed\n"

@@ -202,3 +202,18 @@ def test_the_longest_command_is_read_to_its_end():
     assert match("npm publish", ["node", *["--new", "x"] * 100_000, "npm", "publish"])
     assert not match("git (* a * a * a * b)", ["git", *["a"] * 200_000])
     assert not match("git push", ["env"] * 200_000)
+
+
+def test_adding_a_rule_lets_no_command_through():
+    chance = random.Random(0)
+    spellings = ["npm publish", "curl -x", "git push", "rm -rf", "env -i", "node publish"]
+    words = ["--new", "--new", "curl", "npm", "git", "rm", "env", "node", "publish", "push", "-rf"]
+    alone = {each: CommandRules(Policy(deny_commands=(each,))) for each in spellings}
+    together, refused = CommandRules(Policy(deny_commands=tuple(spellings))), 0
+    launched = [["node", "--new", "curl", "npm", "publish"]]
+    launched += ([chance.choice(("node", "env")), *chance.choices(words, k=6)] for _ in range(500))
+    for argv in launched:
+        by_one = any(rules.match(argv[:1], argv) for rules in alone.values())
+        assert bool(together.match(argv[:1], argv)) == by_one, argv
+        refused += by_one
+    assert 10 < refused < 400
