@@ -21,6 +21,13 @@ def real_path(path: str) -> str | None:
         return None
 
 
+def is_same_file(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
 def write_text(path: str, text: str) -> None:
     """For the kernel's control files, which exist already and take one write."""
     descriptor = os.open(path, os.O_WRONLY)

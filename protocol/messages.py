@@ -344,6 +344,7 @@ class Check(TypedDict):
     kind: Literal["check"]
     action: str
     target: str
+    spelt: NotRequired[str]  # a program's path before its symlinks were resolved
 
 
 class Mark(TypedDict):

@@ -5,6 +5,7 @@ LATE_MODULES = (
     "fumehood.enforce.bpf_lsm",
     "fumehood.enforce.namespace.backend",
     "fumehood.enforce.tables.glob_automaton",
+    "fumehood.enforce.tables.glob_passes",
     "fumehood.linux.memory",
     "fumehood.policy.hosts",
     "fumehood.observer.metrics.counters",

@@ -20,7 +20,7 @@ from fumehood.policy.model import Policy
 from fumehood.policy.rules import Action
 from fumehood.protocol.agent_calls import call
 from fumehood.protocol.messages import Answer
-from fumehood.session.agent.policy_check import without_path
+from fumehood.session.agent.policy_check import spelt_path, without_path
 
 _INSTRUCTIONS = (
     "Fumehood is the sandbox around this session. When something fails with a permission error or on a "
@@ -86,9 +86,12 @@ async def policy() -> str:
 
 async def check_path(action: Action, target: _Target) -> str:
     """Whether the sandbox would allow an action, and by which rule. Nothing is tried."""
-    return await _text_of(
-        lambda: call({"kind": "check", "action": action, "target": _resolve(action, target)})
-    )
+
+    def ask() -> Answer:
+        path, spelt = _resolve(action, target), spelt_path(target) if action == "exec" else ""
+        return call({"kind": "check", "action": action, "target": path, "spelt": spelt})
+
+    return await _text_of(ask)
 
 
 async def recent_denials() -> str:

@@ -11,7 +11,7 @@ from fumehood.cli.effective_policy import add_policy_flags, effective_policy
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.rules import ACTIONS, Action, Rules
-from fumehood.session.agent.policy_check import Answer, check, without_path
+from fumehood.session.agent.policy_check import Answer, check, spelt_path, without_path
 from fumehood.state.policy_info import SessionPolicyInfo
 
 
@@ -38,7 +38,7 @@ def _answer(info: SessionPolicyInfo, action: Action, target: str) -> Answer:
         mounts = MountTable.read()
         names = (path, *mounts.paths_to(mounts.locate(path)))
         path = next((each for each in names if rules.judge(action, each).is_explicit_deny), path)
-    return check(info, rules, action, path)
+    return check(info, rules, action, path, spelt_path(target) if action == "exec" else "")
 
 
 def main(parser: Parser, invocation: Invocation) -> int:

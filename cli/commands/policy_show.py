@@ -9,6 +9,7 @@ from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.observer.receipt.text import section
 from fumehood.policy.kinds import Limit
 from fumehood.policy.model import COMMAND_LINE, Policy
+from fumehood.policy.program_names import names_of
 from fumehood.policy.rules import ACTIONS, Action, Rank, Rule, Rules
 
 _NAMED_PATHS = 2
@@ -31,6 +32,8 @@ def _lines(rules: Rules, action: Action) -> Iterator[str]:
         more = f" and {len(paths) - _NAMED_PATHS} more" if paths[_NAMED_PATHS:] else ""
         is_named = paths and rule.rank in (Rank.OWN, Rank.DEFAULT)
         where = f": {', '.join(paths[:_NAMED_PATHS])}{more}" if is_named else ""
+        if name.startswith("only-exec ") and (names := names_of(rules.policy.only_exec_names, [rule.path])):
+            where = f", called as {' or '.join(names)}"
         yield _with_source(f"{'allow' if rule.allows else 'deny':6}{name}{where}", rule.source)
 
 

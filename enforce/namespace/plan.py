@@ -13,7 +13,7 @@ from fumehood.enforce.namespace.sockets import SocketGuards
 from fumehood.enforce.resolve.aliases import aliases_of
 from fumehood.linux import mounts
 from fumehood.policy.model import Scratch
-from fumehood.policy.rules import Action, Rule
+from fumehood.policy.rules import Action, Rule, Rules
 
 LIBRARY_FOLDERS = ("/lib*", "/usr/lib*", "/usr/local/lib*")
 
@@ -68,7 +68,9 @@ class MountPlan:
         beside = (f"{glob.escape(parent(parent(program)))}/lib*" for program in self._policy.only_exec)
         found = (folder for pattern in (*LIBRARY_FOLDERS, *beside) for folder in glob.glob(pattern))
         folders = {os.path.realpath(folder) for folder in found if not folder.endswith("libexec")}
-        return {path for path in folders if os.path.isdir(path) and not self._rules.allows("write", path)}
+        # Without the denies, or making a workspace's lib read-only would let its programs run.
+        rules = Rules(self._policy._replace(deny_write=(), deny_read=()))
+        return {path for path in folders if os.path.isdir(path) and not rules.allows("write", path)}
 
     def _attributes(self, path: str) -> int:
         write, run = self._rules.decide("write", path), self._rules.decide("exec", path)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from fumehood.base.files import real_path
+from fumehood.base.files import is_same_file, real_path
 from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
 from fumehood.base.times import timestamp
@@ -30,6 +30,7 @@ from fumehood.observer.live.ring_event import (
 from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
+from fumehood.policy import program_names
 from fumehood.policy.model import Scratch
 from fumehood.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.probes import layout
@@ -193,6 +194,10 @@ class Translator:
             self._last_commands[match.rule] = record.pid, match.words
             denial = denials.refused_command(match, argv)._replace(enforced=False)
             self._add_denial(record, record.number, denial)
+        if policy.has_exec_names and self.rules.allows("exec", program):
+            same = [each for each in program_names.held_files(policy) if is_same_file(each, program)]
+            if refusal := program_names.judge(policy, program, program, argv, same):
+                self._add_denial(record, record.number, Denial("exec", *refusal, enforced=False))
         if policy.max_execs and record.actor > policy.max_execs:
             self._add_denial(record, record.number, denials.too_many_execs(policy, program))
 
@@ -328,6 +333,11 @@ class Translator:
         path = self._paths.denied_path(subject) if is_resolved else self._path(subject, flags)
         return path or self._paths.label(subject)
 
+    def _rule_in(self, verdict: int, path: str) -> Rule:
+        """The table knows that a glob matches, but may name another that ends alike."""
+        rule = self.rules.all[(verdict & layout.VERDICT_RULE) - 1]
+        return decided if rule.glob and (decided := self.rules.decide(rule.action, path)).glob else rule
+
     def _would_be_denial(self, record: RingEvent, path: str) -> Denial | None:
         # An open asks before it knows whether the file is new, and is told of again once it does.
         if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
@@ -337,7 +347,7 @@ class Translator:
         if record.flags & layout.FLAG_UNRESOLVED:
             rule = self.rules.decide(ACTIONS[record.detail], path)
         else:
-            rule = self.rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
+            rule = self._rule_in(record.verdict, path)
         return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
 
     def _denial(self, record: RingEvent) -> Denial | None:
@@ -368,7 +378,7 @@ class Translator:
             return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
-            return self._denials.by_rule(self.rules.all[number - 1], paths[-1], record.flags)
+            return self._denials.by_rule(self._rule_in(number, paths[-1]), paths[-1], record.flags)
         if number:
             return denials.device(paths[-1])
         return Denial(

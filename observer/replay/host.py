@@ -10,7 +10,9 @@ from fumehood.observer.replay.events import Replay
 from fumehood.observer.replay.judge import MAX_PATH
 from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
+from fumehood.policy.program_names import is_own_name
 from fumehood.policy.rules import Rules
+from fumehood.policy.shared_files import Sharing
 
 _SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
 # Most systems link these into /usr, and a record has only the resolved path.
@@ -73,6 +75,7 @@ class RecordedHost(HostView):
         files = tuple(rule_source.file for rule_source in self.rule_sources if rule_source.file)
         self._defaults = recorded._replace(audit=False, policy_files=files)
         self._recorded_rules = Rules(recorded)
+        self._held_by_name = set(map(parent, recorded.only_exec_names))
         self._lessons = 0
         self._meanings: dict[str, list[str]] = {
             spelling: []
@@ -82,7 +85,23 @@ class RecordedHost(HostView):
         self.rules = self._work_out()
 
     def programs_named(self, name: str) -> list[str]:
-        return [*(f"{folder}/{name}" for folder in _SYSTEM_FOLDERS), *self._meanings.get(name, ())]
+        return [*(f"{folder}/{name}" for folder in _SYSTEM_FOLDERS), *self._as(name)]
+
+    def _as(self, spelling: str) -> list[str]:
+        """What it is known to mean. A file that is several programs keeps the name that picks one."""
+        name = posixpath.basename(spelling)
+        return [f"{exe}/{name}" if self._is_several(exe) else exe for exe in self._meanings.get(spelling, ())]
+
+    def _is_several(self, file: str) -> bool:
+        return is_own_name(posixpath.basename(file)) or file in self._held_by_name
+
+    def real(self, path: str) -> str:
+        path = super().real(path)
+        is_named = any(parent(path) in meanings for meanings in self._meanings.values())
+        return parent(path) if is_named and self._is_several(parent(path)) else path
+
+    def sharing(self, file: str, spelt: Sequence[str]) -> Sharing:
+        return Sharing(is_multi_call=self._is_several(file))
 
     def exists(self, path: str) -> bool:
         """A star in an allow is a mistake, unless the session had that very path."""
@@ -93,7 +112,7 @@ class RecordedHost(HostView):
         for spelling in spellings:
             yield spelling
             if "/" in spelling:
-                yield from self._meanings[spelling]
+                yield from self._as(spelling)
             if _MERGED.match(spelling):
                 yield f"/usr{spelling}"
 
@@ -137,4 +156,5 @@ class RecordedHost(HostView):
         return True
 
     def _means(self, spelling: str, exe: str) -> bool:
-        return exe in (spelling, f"/usr{spelling}") or exe in self.programs_named(spelling)
+        known = (spelling, f"/usr{spelling}", *self._meanings[spelling], *self.programs_named(spelling))
+        return exe in known

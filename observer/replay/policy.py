@@ -27,6 +27,7 @@ from fumehood.observer.replay.events import Recent, Replay, ReplayEvent
 from fumehood.observer.replay.host import RecordedHost, recorded_policy
 from fumehood.observer.replay.judge import PathTooLongError, QuickJudge, Verdict, check_length
 from fumehood.observer.replay.network import NetworkJudge
+from fumehood.policy import program_names
 from fumehood.policy.commands import MAX_LENGTH, CommandRules
 from fumehood.policy.model import COMMAND_LINE, RuleSource
 from fumehood.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
@@ -188,6 +189,10 @@ class WhatIf:
         self._learn(exe, called)
         return None if (rule := self._rule("exec", exe)).allows else _refusal(rule, exe)
 
+    def _by_name(self, exe: str, argv: Sequence[str]) -> Verdict | None:
+        refusal = program_names.judge(self.host.rules.policy, exe, exe, argv)
+        return refusal and Verdict("refuse", refusal.rule, refusal.hint)
+
     def _limit(self) -> Verdict | None:
         if (limit := self._policy.max_execs) is None or self._execs < limit:
             return None
@@ -199,11 +204,17 @@ class WhatIf:
         # Under --audit the exec has an event of its own, which may have been counted already.
         if limit and not (event["enforced"] or self._is_past_limit or event["rule"] == limit.rule):
             limit = None
+        if call := program_names.call_in(target):
+            # The record does not say which hard links are one file, but the same deny would do the same.
+            if event["rule"] in {rule.name for rule in self.host.rules.all if rule.is_explicit_deny}:
+                return Verdict("refuse", event["rule"], event["hint"])
+            target, name = call
+            limit = self._program(target, name) or self._by_name(target, [name]) or limit
         return self._program(target) or limit or Verdict("allow", self._rule("exec", target).name, "")
 
     def _exec(self, event: Exec) -> Verdict | None:
         argv, exe = event["argv"], event["exe"]
-        if verdict := self._program(exe, argv[0] if argv else ""):
+        if verdict := self._program(exe, argv[0] if argv else "") or self._by_name(exe, argv):
             return verdict
         is_cut = bool(event.get("argv_cut"))
         command = self._command(exe, argv[:-1] if is_cut and argv[1:] else argv, is_whole=not is_cut)

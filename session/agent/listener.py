@@ -35,8 +35,8 @@ class Call:
                 return
         raise FumehoodError(f"a call is one JSON message of up to {MAX_REQUEST >> 10} KiB", "Send it so.")
 
-    def text(self, name: str) -> str:
-        if not isinstance(value := self._fields.get(name), str) or "\0" in value:
+    def text(self, name: str, default: str | None = None) -> str:
+        if not isinstance(value := self._fields.get(name, default), str) or "\0" in value:
             raise FumehoodError(f"the call needs '{name}', as text", "Add it.")
         return value.encode(errors="replace").decode() if name != "target" else value
 

@@ -1,5 +1,6 @@
 """Would the rules allow this? For `policy check`, and for an agent that asks its supervisor."""
 
+import os
 import re
 import stat
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from fumehood.enforce.resolve.host_defaults import HARMLESS_DEVICES
 from fumehood.observer.live import denials
 from fumehood.observer.live.denials import Denials
 from fumehood.observer.live.disk import HostDisk
+from fumehood.policy import program_names
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import Action, Rules
 from fumehood.state.policy_info import SessionPolicyInfo
@@ -63,8 +65,16 @@ def without_path(policy: Policy, action: Action, target: str) -> Answer | None:
     return None
 
 
-def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str) -> Answer:
-    """The caller has resolved the path's symlinks."""
+def spelt_path(program: str) -> str:
+    """Its last name picks the program, where several are one file."""
+    import shutil
+
+    found = os.path.expanduser(program) if "/" in program else shutil.which(program, os.F_OK)
+    return os.path.abspath(found or program)
+
+
+def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str, spelt: str = "") -> Answer:
+    """The caller has resolved the path's symlinks. `spelt` is a program's path before that."""
     if answer := without_path(rules.policy, action, path):
         return answer
     if not path.startswith(("/", "@")) or not {".", ".."}.isdisjoint(path.split("/")):
@@ -76,6 +86,9 @@ def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str) -> A
         if not rule.opens_devices and not rule.is_explicit_deny:
             denial = denials.device(path)
             return Answer(action, path, False, denial.rule, hint=denial.hint)
+    by_name = action == "exec" and rule.allows and spelt
+    if by_name and (refusal := program_names.judge(rules.policy, path, spelt, [spelt])):
+        return Answer(action, refusal.target, False, refusal.rule, hint=refusal.hint)
     gap = None if info.backend == "bpf-lsm" or info.policy.audit else gap_at(rules, info.held, action, path)
     hint = None if rule.allows else Denials(rules, {}).by_rule(rule, path, 0).hint
     source = None if rule.source == COMMAND_LINE else rule.source

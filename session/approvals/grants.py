@@ -18,6 +18,7 @@ from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.capped import NO_ROOM
 from fumehood.policy.model import GRANT, MAX_RULES, Policy
+from fumehood.policy.program_names import with_name
 from fumehood.policy.rules import Action, Rank, Rule, Rules
 from fumehood.policy.table import GRANTABLE
 from fumehood.session.monitor_link import MonitorLink
@@ -50,7 +51,8 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
     if rule.rank in (Rank.DENY, Rank.OWN):
         raise FumehoodError(f"no grant lifts {rule.name}, which covers {path}", f"Hint: {rule.hint(path)}.")
     if rule.allows:
-        return None
+        named = with_name(policy, path, spelling.rpartition("/")[2]) if action == "exec" else None
+        return (named, path) if named else None
     fields = {field: (*getattr(policy, field), path)}
     if is_socket and policy.private_tmp:
         fields["socket_links"] = tuple(dict.fromkeys((*policy.socket_links, *links_on(spelling))))

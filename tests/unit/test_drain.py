@@ -56,7 +56,8 @@ def translator(**policy):
 @st.composite
 def file_records(draw):
     kind, flags = draw(st.integers(layout.KIND_CREATE, layout.KIND_LINK)), draw(flag_sets)
-    details = [0, 1, 2, 3] if kind == layout.KIND_ATTR else [0, 0o40000, 0o120000, 0o10000]
+    by_kind = {layout.KIND_ATTR: [0, 1, 2, 3], layout.KIND_OPEN: [0]}
+    details = by_kind.get(kind, [0, 0o40000, 0o120000, 0o10000])
     record = framed(
         kind,
         draw(subjects),
