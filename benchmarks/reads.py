@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks.arena import arena
 from benchmarks.jobs import Job, build, grep
-from benchmarks.race import Timing, time_job
+from benchmarks.race import time_job
 from benchmarks.ratios import ratio_text
 from benchmarks.record_check import count_events
 from benchmarks.rounds import scaled, section, turns
@@ -34,18 +34,18 @@ def _take_reads(bench: Workbench) -> int:
 
 
 def _cost(bench: Workbench, job: Job, rounds: int) -> str:
-    timings: dict[str, list[Timing]] = {level: [] for level in _TARGETS}
+    timings: dict[str, list[float]] = {level: [] for level in _TARGETS}
     reads = {}
     # The first round fills the caches.
     for number, level in turns(list(_TARGETS), rounds + 1):
         job.clear()
         timing = time_job(bench, Tool(level, partial(_session, level)), job)
         reads[level] = _take_reads(bench)
-        timings[level] += [timing] * bool(number)
-    baseline = [each.whole for each in timings.pop("none")]
+        timings[level] += [timing.whole] * bool(number)
+    baseline = timings.pop("none")
     lines = [
-        f"{level:10}{reads[level]:>10,} reads  {ratio_text([each.whole for each in runs], baseline, _TARGETS[level])}"
-        for level, runs in timings.items()
+        f"{level:10}{reads[level]:>10,} reads  {ratio_text(times, baseline, _TARGETS[level])}"
+        for level, times in timings.items()
     ]
     return section(f"reads, {job.title}; over level none, {min(baseline):.2f} s at best", lines)
 

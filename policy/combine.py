@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
@@ -11,6 +12,9 @@ from fumehood.policy import globs, kinds
 from fumehood.policy.model import COMMAND_LINE, MAX_RULES, Policy, RuleSource
 from fumehood.policy.spelling import Anchors, check_spelling, expand, is_bare_name
 from fumehood.policy.table import POLICY_ROWS, ROWS, with_additions
+
+if TYPE_CHECKING:
+    from fumehood.policy.shared_files import Sharing
 
 MAX_GLOB_DEPTH = 80
 _OTHER_TOOLS_WILDCARDS = r"\?|\[(?!\*\])[^/]+\]|\{[^/]*,[^/]*\}"
@@ -33,6 +37,12 @@ class HostView:
 
     def programs_named(self, name: str) -> list[str]:
         return []
+
+    def sharing(self, file: str, spelt: Sequence[str]) -> "Sharing":
+        """What other names a program's file has. `spelt` are the paths that led to it."""
+        from fumehood.policy.shared_files import Sharing
+
+        return Sharing()
 
     def ssh_keys(self) -> list[str]:
         return []
@@ -67,6 +77,8 @@ class _Combination:
         self._git_folders: tuple[str, ...] = ()
         self._origins: dict[str, str] = {}  # by a rule's name, the first source to give it
         self._links: dict[str, str] = {}  # that a deny passes through, each with the deny's source
+        # By flag, then by file: the paths that led to it.
+        self._programs: dict[str, dict[str, list[str]]] = {"only-exec": {}, "deny-exec": {}}
         # What an entry means on the host, given its spelling, its flag and its source.
         self._resolvers: dict[object, Callable[[str, str, RuleSource], Iterable[str]]] = {
             kinds.PATHS: self._allowed,
@@ -78,7 +90,7 @@ class _Combination:
             kinds.HOSTS: self._host_name,
         }
         self._hides_home = any(each.hide_home for each in sources)
-        self._homes = defaults.homes or (defaults.home,)
+        self._homes = (defaults.homes or (defaults.home,)) if self._hides_home else ()
         self._links_to_allows: list[str] = []
         self.gaps: list[Gap] = []
 
@@ -100,15 +112,8 @@ class _Combination:
         hidden = (link for link in self._links_to_allows for home in self._homes if is_within(link, home))
         lists["allow_read"] = tuple(dict.fromkeys((*lists["allow_read"], *hidden)))
         others = {field: self._combined(field) for field in POLICY_ROWS if field not in lists}
-        policy = self._defaults._replace(**lists, **others, homes=self._homes if self._hides_home else ())
-        if self._hides_home and "/" in self._homes:
-            raise FumehoodError("--hide-home would hide /, which is the home folder", "Set HOME to another.")
-        if not self._hides_home and any(
-            each.allow_read for each in self._sources if each.source == COMMAND_LINE
-        ):
-            self.gaps.append(Gap("no-effect", "--allow-read has no effect without --hide-home"))
-        if policy.watch_read and policy.reads == "none":
-            self.gaps.append(Gap("no-effect", "--watch-read has no effect, since no reads are recorded"))
+        policy = self._defaults._replace(**lists, **others, **self._exec_names(), homes=self._homes)
+        self._check_reads(policy)
         return policy._replace(
             docker_socket=self._docker_socket(),
             env_defaults={
@@ -119,6 +124,25 @@ class _Combination:
             presets=tuple(each.preset for each in self._sources if each.preset is not None),
             sources={rule: origin for rule, origin in self._origins.items() if origin != COMMAND_LINE},
         )
+
+    def _exec_names(self) -> dict[str, tuple[str, ...]]:
+        if not any(self._programs.values()):
+            return {"only_exec_names": (), "deny_exec_names": ()}
+        from fumehood.policy.shared_files import for_deny_exec, for_only_exec
+
+        only = for_only_exec(self._programs["only-exec"], self._host.sharing)
+        deny = for_deny_exec(self._programs["deny-exec"], self._host.sharing)
+        self.gaps += (*only.gaps, *deny.gaps)
+        return {"only_exec_names": only.names, "deny_exec_names": deny.names}
+
+    def _check_reads(self, policy: Policy) -> None:
+        if "/" in policy.homes:
+            raise FumehoodError("--hide-home would hide /, which is the home folder", "Set HOME to another.")
+        flags = (each for each in self._sources if each.source == COMMAND_LINE)
+        if not policy.hide_home and any(each.allow_read for each in flags):
+            self.gaps.append(Gap("no-effect", "--allow-read has no effect without --hide-home"))
+        if policy.watch_read and policy.reads == "none":
+            self.gaps.append(Gap("no-effect", "--watch-read has no effect, since no reads are recorded"))
 
     def _combined(self, field: str) -> object:
         row = ROWS[field]
@@ -209,13 +233,16 @@ class _Combination:
         name = spelling.removeprefix("unix://")
         return [name] if name.startswith("@") else self._allowed(name, flag, source)
 
-    def _program(self, spelling: str, flag: str, source: RuleSource) -> Iterable[str]:
+    def _program(self, spelling: str, flag: str, source: RuleSource) -> Iterator[str]:
         if not is_bare_name(spelling):
-            return self._allowed(spelling, flag, source)
-        if not (found := self._host.programs_named(spelling)):
+            found = list(self._literal(spelling, flag, source))
+        elif not (found := self._host.programs_named(spelling)):
             text = f"--{flag} {spelling} has no effect: no program of that name is on PATH"
             self.gaps.append(Gap("unknown-program", text))
-        return map(self._host.real, found)
+        for path in found:
+            yield (file := self._host.real(path))
+            spelt = posixpath.normpath(posixpath.join(self._defaults.cwd, path))
+            self._programs[flag].setdefault(file, []).append(spelt)
 
     def _command(self, spelling: str, flag: str, source: RuleSource) -> Iterable[str]:
         from fumehood.policy.commands import normal_form

@@ -36,7 +36,8 @@ IN_THE_ROOT = {
 }
 HARMLESS = """
     ls -la ~/.aws ~/.azure ~/.password-store; find ~ -name x; stat ~/.vault-token; cat ~/notes/public.txt
-    cat .env.example venv/.env/lib/site.py credentials config.json; cat ~/.git-credentials; echo x >> .env.prod
+    cat .env.example venv/.env/lib/site.py credentials config.json
+    cat ~/.git-credentials; echo x >> .env.prod
 """
 
 
@@ -162,7 +163,8 @@ def test_an_unexpected_read_is_told_everywhere(lab):
     servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
     before, after, by_another = (f"/dev/tcp/127.0.0.1/{each.getsockname()[1]}" for each in servers)
     event = json.dumps({"hook_event_name": "PostToolUse", "tool_use_id": "a", "tool_name": "Bash"})
-    script = f"""bash -c ': > {before}; read x < {key}; bash -c ": > {after}"; true'; bash -c ': > {by_another}'
+    script = f"""bash -c ': > {before}; read x < {key}; bash -c ": > {after}"; true'
+        bash -c ': > {by_another}'
         echo '{event}' | {FUMEHOOD} hook claude"""
     notify = ("--notify", f'echo "$FUMEHOOD_ASK_KIND $FUMEHOOD_ASK_WHAT" >> {told}')
     told.touch()
@@ -184,8 +186,7 @@ def test_an_unexpected_read_is_told_everywhere(lab):
     assert f"SECRET   {key} (unexpected)" in lab.fumehood("replay", session, "--kind", "read").stdout
     hiding = lab.fumehood("replay", session, "--preset", "secrets")
     assert (hiding.status, f"WOULD REFUSE: deny-read {lab.home}/.aws" in hiding.stdout) == (1, True)
-    assert lab.fumehood("show", session, "--html", lab.top / "report.html").status == 0
-    assert "Secrets that were opened unexpectedly" in (lab.top / "report.html").read_text()
+    assert "Secrets that were opened unexpectedly" in lab.fumehood("show", session, "--html").stdout
 
 
 @pytest.mark.native
