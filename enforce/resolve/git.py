@@ -3,6 +3,7 @@
 import os
 import stat
 
+from fumehood.base.files import real_path
 from fumehood.base.paths import is_within, lineage, parent
 
 _MAX_POINTER = 8192
@@ -29,8 +30,8 @@ def outside_folders(root: str) -> list[str]:
     pointer = _read_pointer(f"{root}/.git")
     if not pointer.startswith("gitdir: "):
         return []
-    own = os.path.realpath(os.path.join(root, pointer.removeprefix("gitdir: ")))
-    if is_within(own, root):
+    own = real_path(os.path.join(root, pointer.removeprefix("gitdir: ")))
+    if not own or is_within(own, root):
         return []
     if _leads_to(own, _read_pointer(f"{own}/gitdir"), f"{root}/.git"):
         common = parent(parent(own))
@@ -42,22 +43,55 @@ def outside_folders(root: str) -> list[str]:
     return []
 
 
-def tracked(root: str, paths: list[str]) -> list[str]:
-    """Those that the index names. It has each after its length, unless it is of the rare version 4."""
-    index = f"{root}/.git/index"
-    if not paths or not os.path.isfile(index):
+def git_folder(top: str) -> str | None:
+    """Where the index of this working tree lies. A session may have chosen it, so grant nothing by it."""
+    pointer = _read_pointer(f"{top}/.git")
+    return real_path(os.path.join(top, pointer.removeprefix("gitdir: ") if pointer else ".git"))
+
+
+def common_folder(folder: str) -> str:
+    """Where the config and the hooks lie, which all worktrees share."""
+    return real_path(os.path.join(folder, _read_pointer(f"{folder}/commondir"))) or folder
+
+
+def tracked(top: str, paths: list[str]) -> list[str]:
+    """Those that the index names, or names a file in. An index of the rare version 4 shows few."""
+    folder = git_folder(top)
+    if not paths or not folder or not os.path.isfile(index := f"{folder}/index"):
         return []
     try:
         with open(os.open(index, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             entries = file.read(_MAX_INDEX)
     except OSError:
         return []
-    names = {path: os.fsencode(os.path.relpath(path, root)) for path in paths[:_MAX_SOUGHT]}
-    return [path for path, name in names.items() if len(name).to_bytes(2) + name + b"\0" in entries]
+    return [path for path in paths[:_MAX_SOUGHT] if _has(entries, os.fsencode(os.path.relpath(path, top)))]
+
+
+def _has(entries: bytes, name: bytes) -> bool:
+    """Each name follows its length, and ends in a zero."""
+    if len(name).to_bytes(2) + name + b"\0" in entries:
+        return True
+    start = 1
+    for _ in range(_MAX_SOUGHT):
+        if (start := entries.find(name + b"/", start + 1)) < 0:
+            break
+        if entries.find(b"\0", start) - start == int.from_bytes(entries[start - 2 : start]):
+            return True
+    return False
+
+
+def missing_lfs_hook(top: str) -> str | None:
+    """The hook that uploads large files, if the repository has those and lacks it."""
+    if "filter=lfs" not in _read_pointer(f"{top}/.gitattributes") or not (folder := git_folder(top)):
+        return None
+    common = common_folder(folder)
+    is_elsewhere = "hookspath" in _read_pointer(f"{common}/config").lower()
+    hook = real_path(f"{common}/hooks/pre-push")
+    return None if is_elsewhere or not hook or "lfs" in _read_pointer(hook) else hook
 
 
 def _leads_to(start: str, pointer: str, target: str) -> bool:
-    return bool(pointer) and os.path.realpath(os.path.join(start, pointer)) == target
+    return bool(pointer) and real_path(os.path.join(start, pointer)) == target
 
 
 def _read_pointer(path: str) -> str:

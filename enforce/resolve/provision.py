@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from fumehood.base.files import write_all
+from fumehood.base.files import real_path, write_all
 from fumehood.base.paths import ancestors, is_within
 from fumehood.enforce.resolve.state_file import carry_over
 from fumehood.policy import globs
@@ -50,11 +50,11 @@ def _wanted(policy: Policy, environment: Mapping[str, str]) -> Iterator[ToMake]:
         for each in preset.make:
             for path in _places(each.path, policy, environment):
                 if each.path in preset.rules.allow_write:
-                    as_declared.setdefault(path if path in allowed else os.path.realpath(path), each)
+                    as_declared.setdefault(path if path in allowed else real_path(path) or path, each)
                 elif each.path not in preset.rules.deny_write:
                     others.append(each._replace(path=path))
                 # A link that was left there must not make this content a file of another name.
-                elif os.path.basename(real := os.path.realpath(path)) == os.path.basename(path):
+                elif (real := real_path(path)) and os.path.basename(real) == os.path.basename(path):
                     as_declared.setdefault(real, each)
     for path in allowed:
         yield as_declared.get(path, ToMake(path))._replace(path=path)
@@ -106,7 +106,8 @@ def _make(wanted: ToMake, uid: int, folder_mode: int = _PRIVATE_FOLDER) -> bool:
 
 def _carry(state: StateFile, policy: Policy, uid: int) -> list[str]:
     original, folder = os.path.join(policy.home, state.name), policy.env_defaults[state.folder_variable]
-    if not os.path.exists(original) or not Rules(policy).allows("read", os.path.realpath(original)):
+    real = real_path(original)
+    if not real or not os.path.exists(original) or not Rules(policy).allows("read", real):
         return []
     copy = os.path.join(folder, state.name)
     try:

@@ -1,7 +1,6 @@
 """Checks a container's mounts and networks against the policy, as the disk and the engine stand now."""
 
-import os
-
+from fumehood.base.files import real_path
 from fumehood.gateways.docker.access import NAMESPACES, HostAccess
 from fumehood.gateways.docker.answers import ContainerInfo
 from fumehood.gateways.docker.binds import Bind, judge_bind, overlapping_denies
@@ -55,8 +54,10 @@ async def check_hidden_mounts(review: RequestReview, container: ContainerInfo) -
             access.binds.append(mount)
         elif volume := await review.engine.volume(mount.name):
             access.add_volume_driver(volume.driver, volume.options)
-    for source in (os.path.realpath(bind.source) for bind in access.binds):
-        if rule := next(overlapping_denies(source, review.rules, is_written=False), None):
+    for bind in access.binds:
+        if (source := real_path(bind.source)) is None:
+            review.add_reason(PAST_THE_POLICY, f"it mounts {bind.source}, whose links cannot be followed")
+        elif rule := next(overlapping_denies(source, review.rules, is_written=False), None):
             review.add_reason(rule.name, f"it mounts {source}, over a hidden path")
 
 

@@ -10,13 +10,14 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.base.text import command_line, counted
 from fumehood.observer.learn.folders import SIBLINGS, covering_folders, outermost
-from fumehood.observer.learn.hazards import ON_PATH, Hazards, program_folder
 from fumehood.observer.learn.recorded_rules import from_home, own_rules
 from fumehood.observer.receipt.model import DenialEntry, Receipt
 from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.policy.hazards import ON_PATH, Hazards, program_folder
 from fumehood.policy.hosts import Host, address_of, parse_host
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
 from fumehood.policy.sources.toml_text import Withheld
+from fumehood.policy.tool_habits import Program, does_without, is_passing
 
 _MAX_NOTES = 10
 _MAX_PATH = 4096
@@ -75,13 +76,21 @@ def _is_liftable(denial: DenialEntry) -> bool:
     return kind in ("write", "connect") and rule.startswith("default:")
 
 
+def _programs_by_target(receipt: Receipt) -> dict[str, list[Program]]:
+    ran = {run["id"]: Program(run["exe"], run["argv"], run["cwd"]) for run in receipt["ran"]}
+    return {each["target"]: [ran[by] for by in each["by"] if by in ran] for each in receipt["denied"]}
+
+
 class _Learner:
     def __init__(self, receipt: Receipt, presets: Mapping[str, RuleSource]) -> None:
         self._receipt, self._presets = receipt, presets
         self._policy = Policy.from_json(receipt["policy"])
         self._targets: dict[str, set[str]] = {"write": set(), "connect": set(), "exec": set()}
+        self._programs = _programs_by_target(receipt)
         for denial in filter(_is_liftable, receipt["denied"]):
-            self._targets[denial["kind"]].add(denial["target"])
+            kind, target = denial["kind"], denial["target"]
+            if kind != "write" or not does_without(target, next(iter(self._programs[target]), Program())):
+                self._targets[kind].add(target)
         self._hazards = Hazards(self._policy, dict(self._seen_hazards()))
         self._withheld: dict[tuple[str, str], str] = {}
         self._notes: list[str] = []
@@ -173,7 +182,13 @@ class _Learner:
         known_folders |= {each["path"] for each in self._receipt["changed"] if each["type"] == "folder"}
         loose = set(entries) - known_folders
         crowd = Counter(map(parent, loose))
-        passing = {path for path in loose if crowd[parent(path)] >= SIBLINGS or _saves_another(path, paths)}
+        passing = {
+            path
+            for path in loose
+            if crowd[parent(path)] >= SIBLINGS
+            or _saves_another(path, paths)
+            or (path in paths and self._is_passing(path))
+        }
         for path in passing:
             self._withhold_wide(parent(path))
         if loose - passing:
@@ -182,13 +197,16 @@ class _Learner:
             )
         return [path for path in entries if path not in passing]
 
+    def _is_passing(self, path: str) -> bool:
+        return is_passing(path) or any(each.replaces_files for each in self._programs.get(path, ()))
+
     def _withhold_wide(self, folder: str) -> None:
         what = "it is the whole home folder" if folder == self._policy.home else "it holds too much else"
         self._withhold("allow_write", folder, what)
 
     def _sockets(self) -> Iterator[str]:
         for address in sorted(self._targets["connect"]):
-            if reason := self._hazards.of_socket(address):
+            if reason := self._hazards.of_socket(address, (each.name for each in self._programs[address])):
                 self._withhold("allow_sockets", address, reason)
             else:
                 yield address

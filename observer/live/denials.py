@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.files import real_path
-from fumehood.base.paths import ancestors, lineage, parent
+from fumehood.base.paths import parent
 from fumehood.base.text import command_line
 from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.log.redact import redact
+from fumehood.policy.hints import Disk, Hints, Write
 from fumehood.policy.model import COMMAND_LINE, Policy
-from fumehood.policy.rules import NO_ENGINE, Action, Rank, Rule, Rules, lifting_hint
+from fumehood.policy.rules import Action, Rank, Rule, Rules, lifting_hint
 from fumehood.probes import layout
 
 if TYPE_CHECKING:
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 _MAX_INTERPRETERS = 5
 _COMMAND_WIDTH, _REDACTED_WIDTH = 500, 8192
 _DISK = HostDisk()
-# No hint suggests one of these as a whole: they hold keys, start-up files or folders on PATH.
-_SHARED_BY_MANY_TOOLS = (".cache", ".cargo", ".config", ".local", ".local/share", ".local/state", "go")
 _GIT_OBJECT = r"/objects/(?:[0-9a-f]{2}|pack|info)/"
 
 
@@ -104,33 +103,46 @@ def _shedding(rule: Rule, path: str) -> Denial:
     return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, hint)
 
 
+def write_of(flags: int, paths: list[str], *, has_failed: bool = False) -> Write:
+    """What a refused call was to do to the last of its paths. `has_failed` if a mount refused it."""
+    is_entry = flags & layout.FLAG_ENTRY
+    # An LSM hook gives an open both flags. A failed call has both only if it is no open.
+    is_open = flags & layout.FLAG_MAY_CREATE and not (has_failed and is_entry)
+    if len(paths) == 2 or flags & layout.FLAG_LINK:
+        return "entry"
+    if _DISK.mode(paths[0]):
+        return "entry" if is_entry and not is_open else "change"
+    return "file" if is_open else "folder" if is_entry else "new"
+
+
+def audited_write_of(flags: int, paths: list[str]) -> Write:
+    """The call went through, so what it made is there by now, unless that was a draft."""
+    if not flags & layout.FLAG_ENTRY:
+        return "change"
+    return "new" if len(paths) == 1 and _DISK.mode(paths[0]) else "entry"
+
+
+class OwnersDisk(Disk):
+    def has(self, path: str) -> bool:
+        return bool(_DISK.mode(path))
+
+    def may_write(self, path: str) -> bool:
+        return _DISK.permits(path, os.W_OK)
+
+    def real(self, path: str) -> str:
+        return real_path(path) or super().real(path)
+
+
 class Denials:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, rename_guards: Mapping[str, Rule]) -> None:
+    def __init__(self, rules: Rules, rename_guards: Mapping[str, Rule], hints: Hints) -> None:
         """`rename_guards` are those that the back end has beside the policy's own."""
-        self._rules = rules
-        self._rename_guards = rename_guards
-        home = rules.policy.home
-        self._too_wide = {*lineage(home), *(os.path.join(home, name) for name in _SHARED_BY_MANY_TOOLS)}
+        self._rules, self._rename_guards, self._hints = rules, rename_guards, hints
 
-    def by_rule(self, rule: Rule, path: str, flags: int) -> Denial:
-        if rule.name == NO_ENGINE and rule.rank != Rank.OWN:
-            hint = f"use --docker for a gateway, or {rule.hint(path)}, which is as good as root on this host"
-            return Denial("connect", path, rule.name, hint)
-        if rule.action != "write":
-            return Denial(rule.action, path, rule.name, rule.hint(path))
-        if rule.is_explicit_deny:
-            return Denial("tamper" if rule.rank == Rank.OWN else "write", path, rule.name, rule.hint(path))
-        needed, first = path, ""
-        # A device that the session cannot see is not a new file, and all of /dev is too much to suggest.
-        if (flags & layout.FLAG_ENTRY or not _DISK.mode(path)) and parent(path) != "/dev":
-            needed = next((each for each in ancestors(path) if stat.S_ISDIR(_DISK.mode(each))), path)
-        caveat = "" if _DISK.permits(needed, os.W_OK) else " (the user may not write there either)"
-        if needed in self._too_wide and needed != path:
-            needed = next(each for each in lineage(path) if parent(each) == needed)
-            first = "" if _DISK.mode(needed) else "create it first, then "
-        return Denial("write", path, rule.name, first + rule.hint(needed) + caveat)
+    def by_rule(self, rule: Rule, path: str, write: Write = "change", by: int = 0) -> Denial:
+        kind = "tamper" if rule.action == "write" and rule.rank == Rank.OWN else rule.action
+        return Denial(kind, path, rule.name, self._hints.of(rule, path, write, by))
 
     def of_rename_guard(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
@@ -139,6 +151,9 @@ class Denials:
             or self._rename_guards.get(path)
             or next((rule for rule in denies if rule.is_explicit_deny), None)
         )
+        if rule and rule.allows and path in self._rules.policy.allow_write:
+            hint = f"it is allowed alone, so it cannot be moved or replaced; {self._hints.of_replacing(path)}"
+            return Denial("write", path, rule.name, hint)
         return _shedding(rule, path) if rule else None
 
     def of_shedding(self, paths: list[str]) -> Denial | None:
@@ -150,7 +165,9 @@ class Denials:
             return Denial("write", paths[0], rule.name, hint)
         return next((_shedding(rule, path) for path in paths if (rule := self._rules.judge_link(path))), None)
 
-    def of_failure(self, action: Action, error: int, flags: int, paths: list[str]) -> Denial | None:
+    def of_failure(
+        self, action: Action, error: int, flags: int, paths: list[str], by: int = 0
+    ) -> Denial | None:
         """`paths` holds the call's source first, if it has two."""
         if action == "exec":
             return self._of_failed_exec(paths[0])
@@ -163,17 +180,18 @@ class Denials:
         is_removal = error == errno.EBUSY and len(paths) == 1
         if is_removal and self._rules.allows("write", paths[0]) and _DISK.names(paths[0]):
             return None
+        write = write_of(flags, paths, has_failed=True)
         for path in paths:
             rule = self._rules.decide(action, path)
             if not rule.allows and self._is_ours(action, error, flags, path):
-                return self.by_rule(rule, path, flags)
+                return self.by_rule(rule, path, write, by)
             if error in (errno.EBUSY, errno.EXDEV) and (denial := self.of_rename_guard(path)):
                 return denial
             # The name is allowed, but it lies in a folder on a read-only mount.
             if error == errno.EROFS and not (above := self._rules.decide("write", parent(path))).allows:
-                return self.by_rule(above, path, flags)
+                return self.by_rule(above, path, write, by)
             if error == errno.EBUSY and stat.S_ISSOCK(_DISK.mode(path)):
-                return self.by_rule(self._rules.decide("connect", path), path, flags)
+                return self.by_rule(self._rules.decide("connect", path), path)
         return None
 
     def _is_ours(self, action: Action, error: int, flags: int, path: str) -> bool:
@@ -200,7 +218,7 @@ class Denials:
             if not stat.S_ISREG(_DISK.mode(program)) or not _DISK.permits(program, os.X_OK):
                 return None
             if not (rule := self._rules.decide("exec", program)).allows:
-                return self.by_rule(rule, program, 0)
+                return self.by_rule(rule, program)
             program = _interpreter(program)
         return None
 

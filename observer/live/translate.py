@@ -29,6 +29,7 @@ from fumehood.observer.live.ring_event import (
 from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
+from fumehood.policy.hints import Hints
 from fumehood.policy.model import Scratch
 from fumehood.policy.rules import ACTIONS, Rank, Rule, Rules
 from fumehood.probes import layout
@@ -53,8 +54,11 @@ _NO_RULE = "none: changed through a descriptor that was handed in"
 class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule]) -> None:
+    def __init__(
+        self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule], hints: Hints | None = None
+    ) -> None:
         self._paths, self._rename_guards = paths, rename_guards
+        self.hints = hints or Hints(rules.policy, denials.OwnersDisk(), {})
         self.use_rules(rules)
         self._commands = None
         if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
@@ -92,8 +96,8 @@ class Translator:
     def use_rules(self, rules: Rules) -> None:
         """Again after each grant."""
         self.rules = self._paths.rules = rules
-        self._denials = Denials(rules.enforced, self._rename_guards)
-        self._audited = Denials(rules, {})
+        self._denials = Denials(rules.enforced, self._rename_guards, self.hints)
+        self._audited = Denials(rules, {}, self.hints)
         self._rule_names = ["", *map(self.authority, self.rules.all)]
 
     def _rule_name(self, verdict: int) -> str:
@@ -177,6 +181,7 @@ class Translator:
             "cwd": self._paths.label(record.second),
         }
         self._events.append(event)
+        self.hints.note_exec(record.actor, event["exe"], event["argv"], event["cwd"])
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
         if self.rules.policy.audit:
@@ -324,7 +329,8 @@ class Translator:
         path = self._paths.denied_path(subject) if is_resolved else self._path(subject, flags)
         return path or self._paths.label(subject)
 
-    def _would_be_denial(self, record: RingEvent, path: str) -> Denial | None:
+    def _would_be_denial(self, record: RingEvent, paths: list[str]) -> Denial | None:
+        path, write = paths[-1], denials.audited_write_of(record.flags, paths)
         # An open asks before it knows whether the file is new, and is told of again once it does.
         if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
             return None
@@ -334,7 +340,7 @@ class Translator:
             rule = self.rules.decide(ACTIONS[record.detail], path)
         else:
             rule = self.rules.all[(record.verdict & layout.VERDICT_RULE) - 1]
-        return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
+        return None if rule.allows else self._audited.by_rule(rule, path, write, record.actor)
 
     def _denial(self, record: RingEvent) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
@@ -354,17 +360,20 @@ class Translator:
         if denials.is_optional_link(record.flags, paths) and not self.rules.allows("write", paths[0]):
             return None
         if is_audited:
-            denial = self._would_be_denial(record, paths[-1])
+            denial = self._would_be_denial(record, paths)
             return denial and denial._replace(enforced=False)
         if record.kind == layout.KIND_FAILED:
-            return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
+            return self._denials.of_failure(
+                ACTIONS[record.detail], record.number, record.flags, paths, record.actor
+            )
         if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
             return None
         if record.flags & layout.FLAG_GUARDED and (denial := self._denials.of_shedding(paths)):
             return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
-            return self._denials.by_rule(self.rules.all[number - 1], paths[-1], record.flags)
+            write = denials.write_of(record.flags, paths)
+            return self._denials.by_rule(self.rules.all[number - 1], paths[-1], write, record.actor)
         if number:
             return denials.device(paths[-1])
         return Denial(

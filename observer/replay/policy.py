@@ -28,6 +28,8 @@ from fumehood.observer.replay.host import RecordedHost, recorded_policy
 from fumehood.observer.replay.judge import PathTooLongError, QuickJudge, Verdict, check_length
 from fumehood.observer.replay.network import NetworkJudge
 from fumehood.policy.commands import MAX_LENGTH, CommandRules
+from fumehood.policy.hints import Disk, Hints
+from fumehood.policy.hints import Write as WriteKind
 from fumehood.policy.model import COMMAND_LINE, RuleSource
 from fumehood.policy.rules import ACTIONS, Action, Rank, Rule, Rules, lifting_hint
 
@@ -39,10 +41,17 @@ _INTERPRETER = re.compile(
 _HANDED_IN = "none: changed through a descriptor"
 _COMMAND_RULES = ("deny-command ", "ask-command ")
 _DEVICES = "default: no devices"
+_WRITES: dict[str | None, WriteKind] = {None: "change", "file": "file", "folder": "folder"}
 
 
-def _refusal(rule: Rule, path: str) -> Verdict:
-    return Verdict("refuse", rule.name, rule.hint(path))
+class _DiskAtTheStart(Disk):
+    """Under another policy, what the session made might never have been there."""
+
+    def __init__(self) -> None:
+        self.made = Recent[str]()  # each one's type, by its path's hash
+
+    def has(self, path: str) -> bool:
+        return self.made.get(hash(path)) is None
 
 
 def _words(line: str) -> list[str]:
@@ -69,6 +78,12 @@ class WhatIf:
         self._execs = 0  # that it would have let run
         self._is_past_limit = False
         self._last_gap = ""
+        self._disk = _DiskAtTheStart()
+        self._hints = Hints(self._policy, self._disk, {}, replay.header["command"])
+
+    def _refusal(self, rule: Rule, path: str, write: WriteKind = "change", by: int = 0) -> Verdict:
+        hint = self._hints.of_replacing(path) if rule.allows else self._hints.of(rule, path, write, by)
+        return Verdict("refuse", rule.name, hint)
 
     def _learn(self, exe: str, called: str = "") -> None:
         check_length(exe)
@@ -134,14 +149,19 @@ class WhatIf:
 
     def _change(self, event: FileEvent) -> Verdict | None:
         rule = self._rule("write", event["path"])
-        return None if rule.allows or event["rule"].startswith(_HANDED_IN) else _refusal(rule, event["path"])
+        if rule.allows or event["rule"].startswith(_HANDED_IN):
+            return None
+        if event["kind"] == "create":
+            self._disk.made.put(hash(event["path"]), event["type"])
+        made = self._disk.made.get(hash(event["path"])) if event["kind"] != "delete" else "entry"
+        return self._refusal(rule, event["path"], _WRITES.get(made, "entry"), event["by"])
 
     def _open(self, event: Create | Open) -> Verdict | None:
         path, kind = event["path"], event["type"] if event["kind"] == "create" else None
         self._types.put(hash(path), kind or "file")
         verdict = self._change(event)
         if not verdict and kind == "symlink" and (rule := self.host.rules.judge_link(path)):
-            return _refusal(rule, path)
+            return self._refusal(rule, path)
         return verdict
 
     def _write(self, event: Write | Map) -> Verdict | None:
@@ -157,7 +177,7 @@ class WhatIf:
         self._types.put(hash(new), kind or "unknown")
         for path in (old, new):
             if not (rule := self._rule("write", path)).allows:
-                return _refusal(rule, path)
+                return self._refusal(rule, path, "entry", event["by"])
         is_exchange = event["kind"] == "rename" and event.get("exchange")
         moves = ((old, new), (new, old)) if is_exchange else ((old, new),)
         for source, target in moves:
@@ -165,7 +185,7 @@ class WhatIf:
             for action in self._name_bound:
                 rule = self._rule(action, source)
                 if rule.is_explicit_deny and not self._rule(action, target).is_explicit_deny:
-                    return _refusal(rule, source)
+                    return self._refusal(rule, source)
         if event["kind"] == "link" or (kind == "file" and not is_exchange):
             return None
         for source, target in moves:
@@ -173,7 +193,7 @@ class WhatIf:
                 if kind in ("folder", "symlink") or not self.host.rules.rename_guards.keys().isdisjoint(
                     (old, new)
                 ):
-                    return _refusal(shed, source)
+                    return self._refusal(shed, source)
                 return Verdict("maybe", shed.name, "if it is a folder or a symlink, which is not recorded")
         return None
 
@@ -186,7 +206,7 @@ class WhatIf:
 
     def _program(self, exe: str, called: str = "") -> Verdict | None:
         self._learn(exe, called)
-        return None if (rule := self._rule("exec", exe)).allows else _refusal(rule, exe)
+        return None if (rule := self._rule("exec", exe)).allows else self._refusal(rule, exe)
 
     def _limit(self) -> Verdict | None:
         if (limit := self._policy.max_execs) is None or self._execs < limit:
@@ -203,6 +223,7 @@ class WhatIf:
 
     def _exec(self, event: Exec) -> Verdict | None:
         argv, exe = event["argv"], event["exe"]
+        self._hints.note_exec(event["id"], exe, argv, event["cwd"])
         if verdict := self._program(exe, argv[0] if argv else ""):
             return verdict
         is_cut = bool(event.get("argv_cut"))
@@ -263,7 +284,7 @@ class WhatIf:
         is_own = self._types.get(hash(target)) is not None or not (
             self._recorded_rules.allows("connect", target) or f" {target}, " in self._last_gap
         )
-        return None if is_own and not rule.is_explicit_deny else _refusal(rule, target)
+        return None if is_own and not rule.is_explicit_deny else self._refusal(rule, target, by=event["by"])
 
     def _fetch(self, event: Fetch) -> Verdict | None:
         """Each is logged again as it ends."""
@@ -289,7 +310,8 @@ class WhatIf:
             return self._denied_exec(event)
         rule = self._rule(action, target)
         if not rule.allows:
-            return again if rule.name == name and rule.rank != Rank.DENY else _refusal(rule, target)
+            is_same = rule.name == name and rule.rank != Rank.DENY
+            return again if is_same else self._refusal(rule, target, "new", event["by"])
         if name == _DEVICES and not rule.opens_devices:
             return again
         # The path itself was allowed, so the rule refused its being moved, linked or replaced.

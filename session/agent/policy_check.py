@@ -1,5 +1,6 @@
 """Would the rules allow this? For `policy check`, and for an agent that asks its supervisor."""
 
+import os
 import re
 import stat
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from fumehood.base.text import printable
 from fumehood.enforce.namespace.held import gap_at
 from fumehood.enforce.resolve.host_defaults import HARMLESS_DEVICES
 from fumehood.observer.live import denials
-from fumehood.observer.live.denials import Denials
+from fumehood.observer.live.denials import OwnersDisk
 from fumehood.observer.live.disk import HostDisk
+from fumehood.policy.hints import Hints
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import Action, Rules
 from fumehood.state.policy_info import SessionPolicyInfo
@@ -63,7 +65,9 @@ def without_path(policy: Policy, action: Action, target: str) -> Answer | None:
     return None
 
 
-def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str) -> Answer:
+def check(
+    info: SessionPolicyInfo, rules: Rules, action: Action, path: str, hints: Hints | None = None
+) -> Answer:
     """The caller has resolved the path's symlinks."""
     if answer := without_path(rules.policy, action, path):
         return answer
@@ -77,6 +81,7 @@ def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str) -> A
             denial = denials.device(path)
             return Answer(action, path, False, denial.rule, hint=denial.hint)
     gap = None if info.backend == "bpf-lsm" or info.policy.audit else gap_at(rules, info.held, action, path)
-    hint = None if rule.allows else Denials(rules, {}).by_rule(rule, path, 0).hint
+    hints = hints or Hints(rules.policy, OwnersDisk(), os.environ)
+    hint = None if rule.allows else hints.of(rule, path, "change" if mode else "new")
     source = None if rule.source == COMMAND_LINE else rule.source
     return Answer(action, path, rule.allows, rule.name, source, hint, gap)

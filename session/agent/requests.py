@@ -85,7 +85,7 @@ class AgentRequestHandler:
         if action is None:
             raise FumehoodError("there is no such action", f"Use one of: {', '.join(ACTIONS)}.")
         self._note(call, about=f"{action} {redact([target])[0][:_LOGGED_WIDTH]}")
-        answer = check(self._live.info, self._live.rules, action, target)
+        answer = check(self._live.info, self._live.rules, action, target, self._recorder.translator.hints)
         brief = "allowed" if answer.allowed else "denied"
         text = brief if self._is_coarse else answer.text()
         call.answer({"kind": "answer", "allowed": answer.allowed, "text": text})

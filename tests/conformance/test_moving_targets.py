@@ -53,7 +53,7 @@ def test_no_allowed_path_can_be_swapped_for_a_link(lab):
 def test_a_hint_never_gives_away_the_home_folder(lab):
     script = "mkdir -p ~/.tool/state && echo > ~/.tool/state/file"
     (denial,) = lab.run(script).receipt["denied"]
-    assert denial["hint"] == f"create it first, then allow it with --allow-write {lab.home}/.tool"
+    assert denial["hint"] == f"create the folder first, then allow it with --allow-write {lab.home}/.tool"
     assert lab.run(script, "--allow-write", lab.folder("home/.tool")).status == 0
 
 

@@ -1,4 +1,4 @@
-"""The places that a learnt policy does not open unasked, each with the reason. Known by name alone."""
+"""The places that a hint warns of and a learnt policy does not open unasked. Known by name alone."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -38,15 +38,20 @@ _ON_HOST = {
 _SHARED_IN_HOME = (".cache", ".config", ".local/share", ".local/state")
 _SHARED = re.compile(r"/[^/]*|/var/[^/]+|/home/[^/]+|/run/user(?:/[^/]+)?")
 _PROGRAM_FOLDERS = frozenset({"bin", "sbin", "shims", ".bin"})
+# By words in a socket's address, or in the name of the program that connects to it.
 _SOCKETS = {
     "a container engine or hypervisor can do anything on the host": (
         r"docker|podman|containerd|buildkit|crio|lxd|incus|libvirt|colima|snapd|qemu|\bqmp\b"
+        r"|^(?:nerdctl|ctr|crictl|buildctl|buildah|virsh|lxc|snap)$"
     ),
     "it can run commands outside the session": (
         r"dbus|/bus$|systemd|tmux|screen|zellij|wezterm|kitty|x11-unix|ice-unix|wayland|sway|/i3/|hypr|nvim"
         r"|emacs|vscode|/\.ssh/|ssh[-_]?(?:mux|control)|/\.ansible/|supervisor|watchman|nix/daemon"
+        r"|^(?:busctl|systemctl|loginctl|machinectl|xdotool|i3-msg|code|kitten|abduco|dtach)$"
     ),
-    "it signs with your keys": r"/agent\.\d+$|ssh[-_.]?a(?:gent|uth)|gpg-agent|gnupg|keyring|/gcr/|1password",
+    "it signs with your keys": (
+        r"/agent\.\d+$|ssh[-_.]?a(?:gent|uth)|gpg-agent|gnupg|keyring|/gcr/|1password|^(?:ssh|ssh-add|gpg)$"
+    ),
 }
 
 
@@ -79,10 +84,13 @@ class Hazards:
     def is_too_wide(self, folder: str) -> bool:
         return folder in self._wide or _SHARED.fullmatch(folder) is not None
 
-    def of_socket(self, address: str) -> str | None:
+    def of_socket(self, address: str, clients: Iterable[str] = ()) -> str | None:
         if address in self._policy.engine_sockets:
             return self._places[address]
-        return next((why for why, pattern in _SOCKETS.items() if re.search(pattern, address, re.I)), None)
+        names = (address, *clients)
+        return next(
+            (why for name in names for why, words in _SOCKETS.items() if re.search(words, name, re.I)), None
+        )
 
 
 def program_folder(path: str) -> str | None:
