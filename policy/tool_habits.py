@@ -79,7 +79,7 @@ def needs_siblings(path: str) -> bool:
 
 
 def is_bytecode(path: str) -> bool:
-    return "/__pycache__/" in f"{path}/"
+    return re.search(r"/__pycache__(?:/[^/]+\.pyc(?:\.\d+)?)?\Z", path) is not None
 
 
 def does_without(path: str, program: Program) -> str | None:

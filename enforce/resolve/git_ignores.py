@@ -53,15 +53,13 @@ def exclusions(rules: Rules, matches: Iterable[str], environment: Mapping[str, s
         users_own, obstacle = files.users_patterns(f"{common}/config")
         if SETTINGS_VARIABLE in environment:
             obstacle = f"{SETTINGS_VARIABLE} is set"
-        passed_over, shown = [], []
+        passed_over: list[str] = []
+        shown: list[str] = []
+        excludes = files.read(f"{common}/info/exclude")
         for path in hidden:
-            is_ignored = files.is_ignored(path, top, files.read(f"{common}/info/exclude"))
-            # Ours is the weakest list, so only the repository's own can take a name back.
-            is_taken_back = is_ignored is False
-            if not is_ignored and not is_taken_back:
-                is_ignored = _verdict(users_own, os.path.relpath(path, top), os.path.isdir(path))
-            if not is_ignored and path not in tracked:
-                (shown if is_taken_back else passed_over).append(path)
+            if path not in tracked and not files.is_ignored(path, top, excludes, users_own):
+                # Ours is the weakest list, so one of the repository's can take a name back.
+                (shown if files.is_ignored(path, top, excludes) is False else passed_over).append(path)
         if passed_over:
             yield Exclusion(top, folder, passed_over, users_own, obstacle)
         if shown:
@@ -126,17 +124,15 @@ class _GitFiles(ReadableFiles):
             return "", "your core.excludesFile differs from one repository to the next"
         return self.read(path), None
 
-    def is_ignored(self, path: str, top: str, excludes: str) -> bool | None:
-        """By the repository's own lists. None if no line speaks of it."""
+    def is_ignored(self, path: str, top: str, *weaker: str) -> bool | None:
+        """By the .gitignore files, and then by the `weaker` lists. None if no line speaks of it."""
         folders = [each for each in ancestors(path) if is_within(each, top)]
         verdict = None
         for depth, step in enumerate([*reversed(folders[:-1]), path], 1):
             lists = [(each, self.read(f"{each}/.gitignore")) for each in folders[-depth:]]
+            lists += ((top, text) for text in weaker)
             is_folder = step != path or os.path.isdir(path)
-            verdicts = (
-                _verdict(text, os.path.relpath(step, start), is_folder)
-                for start, text in (*lists, (top, excludes))
-            )
+            verdicts = (_verdict(text, os.path.relpath(step, start), is_folder) for start, text in lists)
             if verdict := next((each for each in verdicts if each is not None), None):
                 break
         return verdict

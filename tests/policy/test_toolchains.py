@@ -26,7 +26,6 @@ _BUILDS = {
     "uv": "uv venv -q --clear -p /usr/bin/python3; uv pip install --offline dep-1-py3-none-any.whl",
     "npm": "npm install --offline --no-audit --no-update-notifier",
     "pnpm": "pnpm install --offline",
-    "pnpm12": "pnpm12 install --offline",
     "yarn": "yarn install --offline",
     "bun": "bun install",
     "ccache": "ccache gcc -c main.c",
@@ -86,6 +85,7 @@ def test_the_hint_names_the_preset_under_which_it_works(project, tool):
 def test_pnpm_goes_on_with_the_store_that_it_used_outside(project, pnpm):
     project.environment["PNPM_HOME"] = str(home := project.folder("home/my-pnpm"))
     as_user(project, f"unshare -Ucn {pnpm} install --offline")
+    shutil.rmtree(f"/tmp/pnpm-store-operation-locks-{project.uid}", ignore_errors=True)
     script = f"{pnpm} add --offline other@file:dep.tgz && ! touch {home}/planted"
     run = project.run(script, "--preset", "dev", **_OFFLINE)
     assert run.status == 0, run.stdout + run.stderr

@@ -25,7 +25,7 @@ PRESETS = {
 
 
 def denial(target, kind="write", rule="default: no"):
-    return {"kind": kind, "target": target.replace("~", HOME), "rule": rule, "enforced": False}
+    return {"kind": kind, "target": target.replace("~", HOME), "rule": rule, "enforced": False, "by": []}
 
 
 def lesson(*denials, policy=POLICY, **fields):
@@ -103,7 +103,7 @@ def test_saving_through_a_temporary_name_would_need_the_whole_folder():
 
 
 def test_a_folder_in_which_the_run_found_a_program_is_on_path():
-    ran = [{"argv": ["tool"], "exe": "/srv/kit/tools/tool"}]
+    ran = [{"id": 1, "cwd": "/", "argv": ["tool"], "exe": "/srv/kit/tools/tool"}]
     learnt = lesson("/srv/kit/tools/new", "/srv/kit/log", ran=ran)
     assert (learnt.rule_source.allow_write, withheld(learnt)) == (("/srv/kit/log",), ["/srv/kit/tools"])
 
