@@ -15,6 +15,7 @@ from fumehood.observer.log.redact import redact
 from fumehood.policy.hints import Disk, Hints, Write
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import Action, Rank, Rule, Rules, lifting_hint
+from fumehood.policy.tool_habits import is_passing
 from fumehood.probes import layout
 
 if TYPE_CHECKING:
@@ -117,9 +118,9 @@ def write_of(flags: int, paths: list[str], *, has_failed: bool = False) -> Write
 
 def audited_write_of(flags: int, paths: list[str]) -> Write:
     """The call went through, so what it made is there by now, unless that was a draft."""
-    if not flags & layout.FLAG_ENTRY:
-        return "change"
-    return "new" if len(paths) == 1 and _DISK.mode(paths[0]) else "entry"
+    if len(paths) == 2 or is_passing(paths[0]) or not _DISK.mode(paths[0]):
+        return "entry"
+    return "new" if flags & layout.FLAG_ENTRY else "change"
 
 
 class OwnersDisk(Disk):

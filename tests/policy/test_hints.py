@@ -83,6 +83,8 @@ def test_where_only_too_wide_a_grant_would_work_the_hint_says_to_go_outside(lab)
     learnt = tomllib.loads(lab.fumehood("policy", "learn", "last").stdout)
     assert learnt["files"]["allow_write"] == ["~/file", "~/.gitconfig"]
     as_user(lab, "\n".join(_ONLY_OUTSIDE.values()))
+    audited = lab.run("sed -i s/0/o/ ~/file; git config --global a.b d", "--audit")
+    assert audited.denials and all(OUTSIDE in hint for hint in hints_of(audited))
 
 
 def test_a_worktree_gets_its_own_folder_and_the_branch_that_the_first_try_left(lab):
