@@ -11,9 +11,10 @@ from fumehood.base.text import printable
 from fumehood.enforce.namespace.held import gap_at
 from fumehood.enforce.resolve.host_defaults import HARMLESS_DEVICES
 from fumehood.observer.live import denials
-from fumehood.observer.live.denials import Denials
+from fumehood.observer.live.denials import OwnersDisk
 from fumehood.observer.live.disk import HostDisk
 from fumehood.policy import program_names
+from fumehood.policy.hints import Hints
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import Action, Rules
 from fumehood.state.policy_info import SessionPolicyInfo
@@ -73,7 +74,14 @@ def spelt_path(program: str) -> str:
     return os.path.abspath(found or program)
 
 
-def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str, spelt: str = "") -> Answer:
+def check(
+    info: SessionPolicyInfo,
+    rules: Rules,
+    action: Action,
+    path: str,
+    spelt: str = "",
+    hints: Hints | None = None,
+) -> Answer:
     """The caller has resolved the path's symlinks. `spelt` is a program's path before that."""
     if answer := without_path(rules.policy, action, path):
         return answer
@@ -90,6 +98,7 @@ def check(info: SessionPolicyInfo, rules: Rules, action: Action, path: str, spel
     if by_name and (refusal := program_names.judge(rules.policy, path, spelt, [spelt])):
         return Answer(action, refusal.target, False, refusal.rule, hint=refusal.hint)
     gap = None if info.backend == "bpf-lsm" or info.policy.audit else gap_at(rules, info.held, action, path)
-    hint = None if rule.allows else Denials(rules, {}).by_rule(rule, path, 0).hint
+    hints = hints or Hints(rules.policy, OwnersDisk(), os.environ)
+    hint = None if rule.allows else hints.of(rule, path, "change" if mode else "new")
     source = None if rule.source == COMMAND_LINE else rule.source
     return Answer(action, path, rule.allows, rule.name, source, hint, gap)
