@@ -4,7 +4,7 @@ SESSION_PACKAGES := libbpf1 python3-venv rsync
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
 BENCH_PACKAGES := gcc git libc6-dev $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
-	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git iproute2 make openssh-client openssl procps prometheus \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git git-lfs iproute2 make openssh-client openssl procps prometheus \
 	socat sqlite3 sudo systemd tmux util-linux \
 	bash-completion fish groff-base mandoc zsh \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
@@ -77,7 +77,7 @@ test-guest: test-packages
 	@$(RUN_TESTS) $(GUEST) -- $(ARGS)
 
 test-long: test-packages
-	@$(APT_INSTALL) bpfcc-tools
+	@$(APT_INSTALL) bpfcc-tools ccache golang-go
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.guests.docker
 	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb"
 	@$(RUN_TESTS) 6.1 host 6.12-systemd -- --long $(ARGS)

@@ -102,7 +102,11 @@ class Resolver(HostView):
         _check_allows(rules)
         for path in self._allows:
             check_links(path, rules)
-        return Resolved(rules, matches, [*gaps, *unfollowed, *_tracked_by_git(rules, matches)])
+        if rules.policy.deny_read or rules.policy.deny_write:
+            from fumehood.enforce.resolve.git_gaps import git_gaps
+
+            unfollowed = [*unfollowed, *git_gaps(rules, matches.paths, self.environment)]
+        return Resolved(rules, matches, [*gaps, *unfollowed])
 
     def real(self, path: str) -> str:
         """As `os.path.realpath`, but it looks only once at a folder that many paths share."""
@@ -189,15 +193,6 @@ def check_links(path: str, rules: Rules) -> None:
                 f"an allow leads out of {rule.path} through the link {link}, which a session could have made",
                 f"If you mean {target}, name that path.",
             )
-
-
-def _tracked_by_git(rules: Rules, matches: Matches) -> Iterator[Gap]:
-    exact = (rule.path for rule in rules.all if rule.rank == Rank.DENY and rule.hides and not rule.glob)
-    hidden = {*exact, *(path for path, rule in matches.paths.items() if rule.hides)}
-    for root in rules.policy.roots:
-        if tracked := git.tracked(root, sorted(path for path in hidden if is_within(path, root))):
-            text = f"git tracks the hidden {tracked[0]}: its history shows it, and git may fail on it"
-            yield Gap("hidden-but-tracked", text)
 
 
 def _check_root(root: str) -> None:

@@ -196,6 +196,7 @@ class _Supervisor:
         changed = changes(policy, variables.get("present", ()), variables.get("secrets", ()))
         if names := dropped(policy, variables.get("secrets", ())):
             self._recorder.note({"kind": "env", "time": now(), "dropped": names})
+        changed |= session.tool_variables
         changed |= session.gateways.variables if session.gateways else {}
         return changed | {"TMPDIR": session.scratch.temporary, "FUMEHOOD_SESSION": session.id}
 

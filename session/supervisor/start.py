@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.gaps import Gap
 from fumehood.linux.mount_table import MountTable, parse_mountinfo
+from fumehood.observer.live.denials import OwnersDisk
 from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.capped import CappedLog
+from fumehood.policy.hints import Hints
 from fumehood.policy.model import RuleSource, Scratch
 from fumehood.policy.rules import Rules
 from fumehood.probes.reader import ProbeReader
@@ -66,6 +68,7 @@ class Session(NamedTuple):
     agent: AgentListener
     gate: ExecGate | None
     gateways: Gateways | None
+    tool_variables: dict[str, str]
     workers: WorkerProcesses
     control: ControlSocket
     first_client: ClientChannel
@@ -81,6 +84,7 @@ def import_what_it_needs(plan: SessionPlan, of_host: Sequence[RuleSource]) -> No
         "session.approvals.exec_gate": policy.holds_execs,
         "session.snapshots": plan.snapshot,
         "session.supervisor.gateways": policy.has_gateways,
+        "session.supervisor.tool_variables": policy.deny_read or policy.allow_write,
     }
     for name in filter(needs.get, needs):
         importlib.import_module(f"fumehood.{name}")
@@ -152,7 +156,8 @@ class SessionStart:
             rules, mounts, MountTable(parse_mountinfo(built["mountinfo"])), enforcement.masks
         )
         snapshot = self._comparer()
-        recorder = Recorder(probes, Translator(rules, paths, enforcement.rename_guards), log, snapshot)
+        hints = Hints(plan.policy, OwnersDisk(), plan.environment, plan.command)
+        recorder = Recorder(probes, Translator(rules, paths, enforcement.rename_guards, hints), log, snapshot)
         monitor, workers = MonitorLink(self.monitor, recorder.drain), WorkerProcesses()
         asks = Asks(terms.session, plan.policy, recorder, monitor if plan.notify else None)
         gate = _exec_gate(plan, handed.get("execs"), built["init_pid"], recorder, asks, monitor)
@@ -184,6 +189,7 @@ class SessionStart:
             ),
             gate=gate,
             gateways=_gateways(plan, built, handed.get("gateway"), recorder, asks, monitor),
+            tool_variables=_tool_variables(plan, rules),
             workers=workers,
             control=ControlSocket(socket.socket(fileno=handed["control"]), owner_uid, monitor.cgroup_of),
             first_client=client,
@@ -196,6 +202,14 @@ class SessionStart:
 
         store = self.terms.state.store(self.terms.owner.uid)
         return SnapshotComparer(store, self.terms.session, taken, self._plan.policy.roots)
+
+
+def _tool_variables(plan: SessionPlan, rules: Rules) -> dict[str, str]:
+    if not (plan.policy.deny_read or plan.policy.allow_write) or plan.policy.audit:
+        return {}
+    from fumehood.session.supervisor.tool_variables import tool_variables
+
+    return tool_variables(plan, rules)
 
 
 def _gateways(
