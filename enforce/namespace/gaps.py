@@ -80,8 +80,8 @@ def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
     policy = sandbox.rules.policy
     yield Gap(
         "later-sockets",
-        "a Unix socket that another program binds later, or by a relative name, can be reached unless it "
-        "lies behind a socket barrier, as in /run; the record names any such connect",
+        "a Unix socket that another program binds later, by a relative name or in another network namespace, "
+        "can be reached unless it lies behind a socket barrier, as in /run; the record names any such connect",
     )
     if landlock_abi < landlock.ABI_SCOPES:
         yield Gap(

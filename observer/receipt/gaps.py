@@ -111,6 +111,11 @@ class _Evidence:
             case "inner-sandbox":
                 names = (path for run in receipt["ran"] for path in (run["exe"], *run["argv"][:1]))
                 return any(posixpath.basename(path) in _SANDBOXES for path in names)
+            case "locked-but-tracked":
+                runs = {run["id"] for run in receipt["ran"] if run["exe"].endswith("/git")}
+                return any(not runs.isdisjoint(each["by"]) for each in receipt["denied"])
+            case "lfs-hooks":
+                return any(run["exe"].endswith(("/git", "/git-lfs")) for run in receipt["ran"])
             case "outside-pids":
                 return bool(self.taken_locks)
             case "handed-in-file":
