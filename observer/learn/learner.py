@@ -10,13 +10,16 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.base.text import command_line, counted
 from fumehood.observer.learn.folders import SIBLINGS, covering_folders, outermost
-from fumehood.observer.learn.hazards import ON_PATH, Hazards, program_folder
+from fumehood.observer.learn.readable import covering_reads, needed_reads
 from fumehood.observer.learn.recorded_rules import from_home, own_rules
 from fumehood.observer.receipt.model import DenialEntry, Receipt
 from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.policy.hazards import ON_PATH, Hazards, program_folder
 from fumehood.policy.hosts import Host, address_of, parse_host
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
+from fumehood.policy.rules import HIDE_HOME
 from fumehood.policy.sources.toml_text import Withheld
+from fumehood.policy.tool_habits import Program, does_without, is_passing
 
 _MAX_NOTES = 10
 _MAX_PATH = 4096
@@ -75,13 +78,21 @@ def _is_liftable(denial: DenialEntry) -> bool:
     return kind in ("write", "connect") and rule.startswith("default:")
 
 
+def _programs_by_target(receipt: Receipt) -> dict[str, list[Program]]:
+    ran = {run["id"]: Program(run["exe"], run["argv"], run["cwd"]) for run in receipt["ran"]}
+    return {each["target"]: [ran[by] for by in each["by"] if by in ran] for each in receipt["denied"]}
+
+
 class _Learner:
     def __init__(self, receipt: Receipt, presets: Mapping[str, RuleSource]) -> None:
         self._receipt, self._presets = receipt, presets
         self._policy = Policy.from_json(receipt["policy"])
         self._targets: dict[str, set[str]] = {"write": set(), "connect": set(), "exec": set()}
+        self._programs = _programs_by_target(receipt)
         for denial in filter(_is_liftable, receipt["denied"]):
-            self._targets[denial["kind"]].add(denial["target"])
+            kind, target = denial["kind"], denial["target"]
+            if kind != "write" or not does_without(target, next(iter(self._programs[target]), Program())):
+                self._targets[kind].add(target)
         self._hazards = Hazards(self._policy, dict(self._seen_hazards()))
         self._withheld: dict[tuple[str, str], str] = {}
         self._notes: list[str] = []
@@ -98,6 +109,7 @@ class _Learner:
             only_hosts=tuple(dict.fromkeys((*own.only_hosts, *self._hosts()))),
             only_exec=(*own.only_exec, *self._spelt("only_exec", sorted(self._targets["exec"]))),
         )
+        learnt = self._with_hidden_home(learnt)
         withheld = [
             Withheld(field, from_home(path, policy.home), reason)
             for (field, path), reason in sorted(self._withheld.items())
@@ -108,6 +120,31 @@ class _Learner:
             self._notes.append("The run also used what is commented out below. Allow it only if you mean to.")
         comments = [*self._origin(), *self._still_refused(), *self._notes, *self._preset_advice(folders)]
         return Lesson(learnt, comments, withheld)
+
+    def _with_hidden_home(self, learnt: RuleSource) -> RuleSource:
+        try:
+            needed = needed_reads(self._receipt, self._policy)
+        except FumehoodError as error:
+            self._notes.append(f"The home folder stays readable: {error.cause}.")
+            return learnt
+        if needed is None:
+            return learnt
+        secrets = {each["path"] for each in self._receipt["read"] or () if each["secret"]}
+        above_secrets = {folder for path in secrets for folder in ancestors(path)}
+        for path in (paths := set(filter(_is_plain, needed))).copy():
+            if path in secrets or self._hazards.holds_keys(path):
+                self._withhold("allow_read", path, "it holds keys or tokens")
+            elif self._hazards.is_too_wide(path):
+                self._withhold("allow_read", path, "it holds too much else")
+            else:
+                continue
+            paths.remove(path)
+
+        def is_too_wide(folder: str) -> bool:
+            return folder in above_secrets or self._hazards.is_too_wide(folder)
+
+        readable = self._spelt("allow_read", covering_reads(paths, self._policy.home, is_too_wide))
+        return learnt._replace(hide_home=True, allow_read=(*learnt.allow_read, *readable))
 
     def _seen_hazards(self) -> Iterator[tuple[str, str]]:
         for run in self._receipt["ran"]:
@@ -173,7 +210,13 @@ class _Learner:
         known_folders |= {each["path"] for each in self._receipt["changed"] if each["type"] == "folder"}
         loose = set(entries) - known_folders
         crowd = Counter(map(parent, loose))
-        passing = {path for path in loose if crowd[parent(path)] >= SIBLINGS or _saves_another(path, paths)}
+        passing = {
+            path
+            for path in loose
+            if crowd[parent(path)] >= SIBLINGS
+            or _saves_another(path, paths)
+            or (path in paths and self._is_passing(path))
+        }
         for path in passing:
             self._withhold_wide(parent(path))
         if loose - passing:
@@ -182,13 +225,16 @@ class _Learner:
             )
         return [path for path in entries if path not in passing]
 
+    def _is_passing(self, path: str) -> bool:
+        return is_passing(path) or any(each.replaces_files for each in self._programs.get(path, ()))
+
     def _withhold_wide(self, folder: str) -> None:
         what = "it is the whole home folder" if folder == self._policy.home else "it holds too much else"
         self._withhold("allow_write", folder, what)
 
     def _sockets(self) -> Iterator[str]:
         for address in sorted(self._targets["connect"]):
-            if reason := self._hazards.of_socket(address):
+            if reason := self._hazards.of_socket(address, (each.name for each in self._programs[address])):
                 self._withhold("allow_sockets", address, reason)
             else:
                 yield address
@@ -230,7 +276,7 @@ class _Learner:
     def _still_refused(self) -> Iterator[str]:
         by_rule: dict[str, list[DenialEntry]] = {}
         for denial in self._receipt["denied"]:
-            if not _is_liftable(denial) and not _refused_host(denial):
+            if not (_is_liftable(denial) or _refused_host(denial) or denial["rule"] == HIDE_HOME):
                 by_rule.setdefault(denial["rule"], []).append(denial)
         for rule, (first, *others) in list(by_rule.items())[:_MAX_NOTES]:
             more = f" and {len(others):,} more" if others else ""

@@ -32,8 +32,9 @@ from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
 from fumehood.policy import program_names
+from fumehood.policy.hints import Hints
 from fumehood.policy.model import Scratch
-from fumehood.policy.rules import ACTIONS, Rank, Rule, Rules
+from fumehood.policy.rules import ACTIONS, HIDE_HOME, Rank, Rule, Rules
 from fumehood.policy.secrets import Secrets
 from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
@@ -58,9 +59,15 @@ class Translator:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
     def __init__(
-        self, rules: Rules, paths: PathResolver, rename_guards: Mapping[str, Rule], secrets: Secrets
+        self,
+        rules: Rules,
+        paths: PathResolver,
+        rename_guards: Mapping[str, Rule],
+        secrets: Secrets,
+        hints: Hints | None = None,
     ) -> None:
         self._paths, self._rename_guards = paths, rename_guards
+        self.hints = hints or Hints(rules.policy, denials.OwnersDisk(), {})
         self.use_rules(rules)
         self._commands = None
         if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
@@ -102,8 +109,8 @@ class Translator:
     def use_rules(self, rules: Rules) -> None:
         """Again after each grant."""
         self.rules = self._paths.rules = rules
-        self._denials = Denials(rules.enforced, self._rename_guards)
-        self._audited = Denials(rules, {})
+        self._denials = Denials(rules.enforced, self._rename_guards, self.hints)
+        self._audited = Denials(rules, {}, self.hints)
         self._rule_names = ["", *map(self.authority, self.rules.all)]
 
     def _rule_name(self, verdict: int) -> str:
@@ -190,6 +197,7 @@ class Translator:
         }
         self._events.append(event)
         self.reads.note_exec(record.actor, record.number, event["exe"], argv, event["cwd"])
+        self.hints.note_exec(record.actor, event["exe"], event["argv"], event["cwd"])
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
         if self.rules.policy.audit:
@@ -359,7 +367,8 @@ class Translator:
         rule = self.rules.all[(verdict & layout.VERDICT_RULE) - 1]
         return decided if rule.glob and (decided := self.rules.decide(rule.action, path)).glob else rule
 
-    def _would_be_denial(self, record: RingEvent, path: str) -> Denial | None:
+    def _would_be_denial(self, record: RingEvent, paths: list[str]) -> Denial | None:
+        path, write = paths[-1], denials.audited_write_of(record.flags, paths)
         # An open asks before it knows whether the file is new, and is told of again once it does.
         if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
             return None
@@ -369,7 +378,8 @@ class Translator:
             rule = self.rules.decide(ACTIONS[record.detail], path)
         else:
             rule = self._rule_in(record.verdict, path)
-        return None if rule.allows else self._audited.by_rule(rule, path, record.flags)
+        is_allowed = rule.allows or (rule.name == HIDE_HOME and path in self.rules.listable)
+        return None if is_allowed else self._audited.by_rule(rule, path, write, record.actor)
 
     def _denial(self, record: RingEvent) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
@@ -389,17 +399,20 @@ class Translator:
         if denials.is_optional_link(record.flags, paths) and not self.rules.allows("write", paths[0]):
             return None
         if is_audited:
-            denial = self._would_be_denial(record, paths[-1])
+            denial = self._would_be_denial(record, paths)
             return denial and denial._replace(enforced=False)
         if record.kind == layout.KIND_FAILED:
-            return self._denials.of_failure(ACTIONS[record.detail], record.number, record.flags, paths)
+            return self._denials.of_failure(
+                ACTIONS[record.detail], record.number, record.flags, paths, record.actor
+            )
         if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
             return None
         if record.flags & layout.FLAG_GUARDED and (denial := self._denials.of_shedding(paths)):
             return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
-            return self._denials.by_rule(self._rule_in(number, paths[-1]), paths[-1], record.flags)
+            write = denials.write_of(record.flags, paths)
+            return self._denials.by_rule(self._rule_in(number, paths[-1]), paths[-1], write, record.actor)
         if number:
             return denials.device(paths[-1])
         return Denial(
