@@ -79,12 +79,33 @@ def test_following_the_hints_gets_the_tools_working(lab):
     script = "git init -q . && git commit -q --allow-empty -m a; tool; cat ~/notes/todo"
     refused = lab.run(script, "--hide-home", env={"PATH": path})
     assert refused.stdout == ""
-    hints = [
-        shlex.split(each["hint"].removeprefix("allow it with "))[:2] for each in refused.receipt["denied"]
-    ]
+    hints = {
+        tuple(shlex.split(each["hint"].removeprefix("allow it with "))[:2])
+        for each in refused.receipt["denied"]
+    }
+    assert ("--preset", "dev") in hints
     allowed = lab.run(script, "--hide-home", *(word for hint in hints for word in hint), env={"PATH": path})
     assert (allowed.stdout, allowed.denials) == ("ran\nread\n", set())
     assert lab.call("git", "log", "--format=%an", **lab.as_user()).stdout == "Someone\n"
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_the_preset_dev_keeps_git_and_a_toolchain_in_the_home_folder_working(lab):
+    lab.file("home/dotfiles/gitconfig", "[user]\nname = Someone\nemail = someone@git.test\n")
+    (lab.home / ".gitconfig").symlink_to("dotfiles/gitconfig")
+    lab.file("home/.cargo/credentials.toml")
+    lab.file("home/.config/git/credentials")
+    environment = lab.home / ".virtualenvs/work"
+    lab.call("/usr/bin/python3", "-m", "venv", "--without-pip", environment, **lab.as_user())
+    lab.file(next(environment.glob("lib/*/site-packages")) / "installed.py", "print('ran')\n")
+    script = """git init -q . && git commit -q --allow-empty -m a && git log --format=%an
+        ~/.virtualenvs/work/bin/python -Bc 'import installed'
+        cat ~/.cargo/credentials.toml ~/.config/git/credentials"""
+    run = lab.run(script, "--hide-home", "--preset", "dev")
+    assert run.stdout == "Someone\nran\n"
+    secrets = (".cargo/credentials.toml", ".config/git/credentials")
+    assert run.denials == {("read", f"{lab.home}/{name}") for name in secrets}
 
 
 @pytest.mark.native
