@@ -1,5 +1,6 @@
 #!/bin/sh
-# Usage: install.sh checkout | install.sh tools PACKAGE... | install.sh agents|rivals PACKAGE@VERSION...
+# Usage: install.sh checkout | install.sh tools PACKAGE... | install.sh agents|npm-agents|rivals PACKAGE@VERSION...
+#        install.sh pypi-agent PROGRAM PACKAGE==VERSION
 # Fills $FUMEHOOD_DEV_DIR, as root.
 set -eu
 # Tests run it as an ordinary user too. So does Debian's Python, unlike one in root's home folder.
@@ -7,6 +8,7 @@ umask 022
 venv=$FUMEHOOD_DEV_DIR/venv
 copy=$FUMEHOOD_DEV_DIR/copy-of-checkout
 agents=$FUMEHOOD_DEV_DIR/agents
+more_agents=$FUMEHOOD_DEV_DIR/more-agents
 rivals=$FUMEHOOD_DEV_DIR/rivals
 
 pip() {
@@ -120,6 +122,31 @@ install_agents() {
     echo "$*" >"$agents/installed"
 }
 
+# Those that only the long tests run.
+install_npm_agents() {
+    [ "$(cat "$more_agents/npm/installed" 2>/dev/null)" != "$*" ] || return 0
+    npm_install "$more_agents/npm" "$@"
+    mkdir -p "$more_agents/bin"
+    ln -sf ../npm/node_modules/.bin/gemini ../npm/node_modules/.bin/copilot "$more_agents/bin"
+    # opencode's install script would only put its program in place, as the link does.
+    ln -sf ../npm/node_modules/opencode-linux-x64/bin/opencode "$more_agents/bin"
+    ls -L "$more_agents/bin/opencode" "$more_agents/npm/node_modules/@github/copilot-linux-x64" >/dev/null
+    echo "$*" >"$more_agents/npm/installed"
+}
+
+# Each pins its dependencies, so each has an environment of its own.
+install_pypi_agent() {
+    folder=$more_agents/$1
+    [ "$(cat "$folder/installed" 2>/dev/null)" != "$2" ] || return 0
+    echo "Installing with pip: $2" >&2
+    /usr/bin/python3 -m venv --clear --without-pip "$folder"
+    # Wheels only, so that no package's script runs as root.
+    pip --python "$folder/bin/python" install --only-binary :all: "$2"
+    mkdir -p "$more_agents/bin"
+    ln -sf "../$1/bin/$1" "$more_agents/bin"
+    echo "$2" >"$folder/installed"
+}
+
 case $1 in
 checkout)
     make_venv
@@ -133,6 +160,13 @@ tools)
 agents)
     shift
     install_agents "$@"
+    ;;
+npm-agents)
+    shift
+    install_npm_agents "$@"
+    ;;
+pypi-agent)
+    install_pypi_agent "$2" "$3"
     ;;
 rivals)
     shift

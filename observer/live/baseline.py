@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 _FILES = """.envrc .envrc.local .mcp.json .claude.json .gitconfig .gitlab-ci.yml .pre-commit-config.yaml
     .git/config .bashrc .bash_profile .profile .zshrc .zshenv mise.toml .mise.toml"""
 _FOLDERS = """.git/hooks .husky .githooks .claude .claude/hooks .claude/commands .claude/agents .claude/skills
-    .codex .cursor .gemini .vscode .devcontainer .github .github/workflows"""
+    .codex .cursor .gemini .vscode .devcontainer .github .github/workflows
+    .agents .copilot .hermes .opencode"""
 # Tools save these whole, even if nothing in them changes.
 _SETTINGS = """.git/config.worktree .gitmodules .claude/settings.json .claude/settings.local.json
     .codex/config.toml .vscode/settings.json"""

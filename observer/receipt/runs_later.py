@@ -14,6 +14,7 @@ def _folder(name: str, *inside: str) -> str:
 
 # A repository's own folder, or one that it keeps for a worktree or a submodule. No branch's name counts.
 _GIT = r"[^/]*\.git/(?:worktrees/[^/]+/)?(?:modules/(?:(?!refs/(?:heads|tags|remotes)/)[^/]+/)+)?"
+_OPENCODE_FOLDERS = "(?:agent|command|plugin|skill|tool)s?"
 
 _KINDS = {
     "git hook": (
@@ -38,12 +39,38 @@ _KINDS = {
             r"\.codex", r"(?:[^/]+\.)?config\.toml", r"hooks\.json", r"\.env", _folder("(?:hooks|rules)")
         ),
         _folder(r"\.cursor", r"(?:mcp|hooks|cli|environment)\.json"),
-        _folder(r"\.gemini", r"settings\.json"),
+        _folder(
+            r"\.gemini",
+            r"(?:settings|trustedFolders|trusted_hooks)\.json",
+            r"\.env",
+            _folder("(?:agents|commands|extensions|hooks|policies|skills)"),
+        ),
+        _folder(
+            r"\.copilot",
+            r"(?:settings|providers|(?:mcp-|lsp-|permissions-)?config)\.json",
+            _folder("(?:agents|extensions|hooks|installed-plugins|skills)"),
+        ),
+        r"\.github/(?:mcp|lsp)\.json",
+        _folder(r"\.github/(?:agents|copilot|extensions|hooks|skills)"),
+        _folder(r"\.(?:config/)?opencode", r"(?:config|tui)\.jsonc?", _folder(_OPENCODE_FOLDERS)),
+        _folder(
+            r"\.hermes(?:/profiles/[^/]+)?",
+            r"config\.yaml|\.env|active_profile|cron/jobs\.json",
+            "(?:hooks|skills)/[^.].*",
+            _folder("(?:plugins|scripts)"),
+        ),
+        _folder(r"\.agents", _folder("(?:plugins|skills)")),
         r"\.(?:claude|mcp)\.json",
-        r"\.aider\.conf\.yml",
+        r"\.aider(?:\.conf\.yml|\.model\.settings\.yml|/oauth-keys\.env)",
         r"opencode\.jsonc?",
     ),
-    "agent program": (r"\.codex/packages/[^/]+/(?:current|releases/[^/]+/bin/[^/]+)",),
+    "agent program": (
+        r"\.codex/packages/[^/]+/(?:current|releases/[^/]+/bin/[^/]+)",
+        r"\.(?:gemini(?:/tmp)?|hermes|opencode|cache/opencode)/bin/.+",
+        r"\.(?:cache/)?copilot/pkg/.+",
+        r"\.(?:cache/opencode/packages|(?:config/)?opencode/node_modules)/.+\.[cm]?[jt]s",
+        _folder(r"\.hermes/(?:hermes-agent|node)"),
+    ),
     "editor tasks": (
         _folder(r"\.vscode", r"(?:tasks|settings|launch|mcp)\.json"),
         _folder(r"\.zed", r"(?:tasks|settings|debug)\.json"),

@@ -37,7 +37,7 @@ def names_in(folder):
 
 @pytest.mark.native
 def test_each_preset_is_a_valid_policy_file():
-    assert preset_names() == ["all-secrets", "claude", "codex", "dev", "secrets"]
+    assert preset_names() == sorted(["all-secrets", "dev", "secrets", *SIGN_INS])
     for path in Path(PRESET_FOLDER).glob("*.toml"):
         document = tomllib.loads(path.read_text())
         PolicyFile.model_validate({key: value for key, value in document.items() if key != BUILT_IN})
@@ -95,7 +95,7 @@ def readable_sign_ins(*sources):
 def test_only_an_agents_preset_spares_its_sign_in_and_never_from_another_source():
     assert readable_sign_ins(*gather(RuleSource(presets=("all-secrets",)), []).rule_sources) == []
     of_host = [load_preset("all-secrets")._replace(is_hosts=True)]
-    for agent in SIGN_INS.keys() & preset_names():
+    for agent in SIGN_INS:
         both = RuleSource(presets=(agent, "all-secrets"))
         assert readable_sign_ins(*gather(both, []).rule_sources) == [agent]
         assert readable_sign_ins(*gather(both, [], of_host=of_host).rule_sources) == []

@@ -20,8 +20,18 @@ EXAMPLES = {
         .claude/commands/ship.md .claude/agents/tester.md .claude/plugins/installed_plugins.json .mcp.json
         .codex .codex/config.toml .codex/work.config.toml .codex/hooks.json .codex/rules/default.rules
         .codex/.env .cursor/mcp.json .gemini/settings.json .aider.conf.yml opencode.json
+        .gemini/commands/ship.toml .gemini/extensions/a/gemini-extension.json .gemini/.env
+        .agents/skills/a/run.sh .copilot/hooks/a.json .copilot/mcp-config.json .copilot/config.json
+        .github/hooks/a.json .github/mcp.json .github/copilot/settings.json .opencode .opencode/plugins/a.js
+        .opencode/tool/a.ts .opencode/opencode.jsonc .config/opencode/plugin/a.js .aider/oauth-keys.env
+        .hermes/config.yaml .hermes/cron/jobs.json .hermes/plugins/a/__init__.py .hermes/skills/a/SKILL.md
+        .hermes/profiles/work/config.yaml
     """,
-    "agent program": ".codex/packages/daemon/current .codex/packages/daemon/releases/1.0/bin/codex",
+    "agent program": """
+        .codex/packages/daemon/current .codex/packages/daemon/releases/1.0/bin/codex .gemini/tmp/bin/rg
+        .cache/copilot/pkg/linux-x64/9.0.0/index.js .opencode/bin/opencode .cache/opencode/bin/rg
+        .cache/opencode/packages/a/node_modules/a/index.js .hermes/bin/tirith .hermes/hermes-agent/cli.py
+    """,
     "editor tasks": """
         .vscode .vscode/tasks.json .vscode/settings.json .vscode/launch.json .vscode/mcp.json
         app.code-workspace .zed/tasks.json .idea/runConfigurations/run.xml .devcontainer/devcontainer.json
@@ -39,7 +49,9 @@ EXAMPLES = {
         .git/logs/refs/remotes/origin/config .git/modules/lib/refs/heads/config .git/modules/lib/index
         .claude/projects/app/talk.jsonl .claude/backups/.claude.json.backup.1 .codex/history.jsonl
         .codex/skills/.system/docs/SKILL.md .vscode/extensions.json .github/CODEOWNERS .envrc.example
-        my.envrc promise.toml settings.json docs/Jenkinsfile.md
+        my.envrc promise.toml settings.json docs/Jenkinsfile.md .gemini/tmp/app/chats/one.json
+        .copilot/logs/a.log .opencode/.gitignore .cache/opencode/models.json .aider.chat.history.md
+        .hermes/state.db .hermes/skills/.usage.json .hermes/profiles/work/logs/agent.log
     """,
 }
 
