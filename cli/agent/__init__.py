@@ -1,1 +1,1 @@
-"""What an agent runs inside its session: Claude Code's hook and the MCP server. Internal."""
+"""What an agent runs inside its session, the hook and the MCP server, and how it is set up to. Internal."""

@@ -21,6 +21,7 @@ from fumehood.policy.rules import Action
 from fumehood.protocol.agent_calls import call
 from fumehood.protocol.messages import Answer
 from fumehood.session.agent.policy_check import without_path
+from fumehood.state.policy_info import own_scratch
 
 _INSTRUCTIONS = (
     "Fumehood is the sandbox around this session. When something fails with a permission error or on a "
@@ -107,7 +108,9 @@ async def ask_user(question: _Question) -> str:
 
 
 def make_server() -> MCPServer:
-    server = MCPServer("fumehood", instructions=_INSTRUCTIONS, version=VERSION, log_level="WARNING")
+    # Outside a session they would be untrue. The tools stay, as Gemini CLI reports a server without any.
+    instructions = _INSTRUCTIONS if own_scratch() else None
+    server = MCPServer("fumehood", instructions=instructions, version=VERSION, log_level="WARNING")
     # Else an agent would ask for leave to call each of them.
     harmless = ToolAnnotations(read_only_hint=True, destructive_hint=False, open_world_hint=False)
     for tool in (policy, check_path, recent_denials, receipt, ask_user):

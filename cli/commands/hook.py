@@ -1,6 +1,6 @@
 """fumehood hook
 
-Claude Code takes exit status 2 as an order to block the tool call, so no path here may end in it.
+The agents take exit status 2 as an order to block the tool call, so no path here may end in it.
 """
 
 import json
@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.status import NO, YES
-from fumehood.cli.agent.claude_hook import respond
+from fumehood.cli.agent.hook_events import PROTOCOLS, respond
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.state.policy_info import own_scratch
 
@@ -27,7 +27,7 @@ def _give_up(*_: object) -> None:
 
 
 def _read_event() -> object:
-    fix = "Claude Code runs this command, and gives it one event."
+    fix = "The agent runs this command, and gives it one event."
     if len(data := sys.stdin.buffer.read(_MAX_EVENT + 1)) > _MAX_EVENT:
         raise FumehoodError(f"the event has more than {_MAX_EVENT >> 20} MiB", fix)
     try:
@@ -36,13 +36,13 @@ def _read_event() -> object:
         raise FumehoodError("the standard input is not JSON", fix) from None
 
 
-def _handle_event() -> None:
+def _handle_event(agent: str) -> None:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_DEADLINE_SECONDS)
     try:
         event = _read_event()
         # The same settings serve outside a session, where there is nothing to say.
-        if own_scratch() and (answer := respond(event)):
+        if own_scratch() and (answer := respond(agent, event)):
             print(json.dumps(answer))
     finally:
         signal.alarm(0)
@@ -54,15 +54,15 @@ def _report(error: Exception) -> None:
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
-    parser.add_argument("agent", choices=["claude"], help="whose event is on the standard input")
+    parser.add_argument("agent", choices=PROTOCOLS, help="whose event is on the standard input")
     try:
-        invocation.parse(parser)
+        options = invocation.parse(parser)
     except FumehoodError as error:
-        # Claude Code shows this status to the user, who has settings to mend, and carries on.
+        # The agent shows this status to the user, who has settings to mend, and carries on.
         _report(error)
         return NO
     try:
-        _handle_event()
+        _handle_event(options.agent)
     except Exception as error:
         _report(error)
     return YES

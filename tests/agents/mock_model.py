@@ -1,4 +1,4 @@
-"""A model that makes the tool calls of a script, one a turn, in Anthropic's protocol or OpenAI's."""
+"""A model that makes the tool calls of a script, one a turn, in the protocol of whoever asks."""
 
 import json
 import threading
@@ -18,7 +18,8 @@ class Call(NamedTuple):
 class MockModel:
     """Starts its script on PROMPT. `results` has what the agent reported of each call so far."""
 
-    def __init__(self, *script):
+    def __init__(self, *script, last_words=LAST_WORDS):
+        self.last_words = last_words
         self.script, self.results, self.requests, self.keys = script, [], [], set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -35,9 +36,11 @@ class MockModel:
     def next_call(self, request, results):
         """None ends the turn. It also answers a request on the side, such as one for a title."""
         self.requests.append(request)
-        items = request.get("messages") or request["input"]
+        items = request.get("messages") or request.get("contents") or request["input"]
         has_tools = any(part.get("tools") for part in (request, *items))
-        if not (has_tools and any(PROMPT in _texts(item.get("content") or "") for item in items)):
+        texts = (text for item in items for text in _texts(item.get("content") or item.get("parts") or ""))
+        # Some agents put their own lines, or a hook's, around the prompt.
+        if not (has_tools and any(PROMPT in text.splitlines() for text in texts)):
             return None
         self.results = results
         return self.script[len(results)] if len(results) < len(self.script) else None
@@ -95,23 +98,63 @@ def _responses_events(model, request):
     ]
 
 
-_PROTOCOLS = {"/v1/messages": _messages_events, "/v1/responses": _responses_events}
+def _chat_events(model, request):
+    results = [_text(each["content"]) for each in request["messages"] if each["role"] == "tool"]
+    delta = {"role": "assistant", "content": model.last_words}
+    if call := model.next_call(request, results):
+        function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
+        calls = [{"index": 0, "id": f"call_{len(results)}", "type": "function", "function": function}]
+        delta = {"role": "assistant", "tool_calls": calls}
+    chunk = {
+        "id": f"chat_{len(model.requests)}",
+        "object": "chat.completion.chunk",
+        "created": 1,
+        "model": "mock",
+    }
+    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    return [
+        {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        {**chunk, "choices": [end], "usage": usage},
+    ]
+
+
+def _gemini_events(model, request):
+    parts = [part for each in request["contents"] for part in each["parts"]]
+    results = [json.dumps(part["functionResponse"]) for part in parts if "functionResponse" in part]
+    call = model.next_call(request, results)
+    part = {"functionCall": {"name": call.tool, "args": call.arguments}} if call else {"text": LAST_WORDS}
+    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+
+
+_PROTOCOLS = {
+    "/v1/messages": _messages_events,
+    "/v1/responses": _responses_events,
+    "/v1/chat/completions": _chat_events,
+    "streamGenerateContent": _gemini_events,
+}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        protocol = _PROTOCOLS.get(urlsplit(self.path).path)
+        protocol = _PROTOCOLS.get(urlsplit(self.path).path.rpartition(":")[2])
         if not protocol:
             self.send_error(404)
             return
         model = self.server.model
-        model.keys.add(self.headers["X-Api-Key"] or self.headers.get("Authorization", "").split(" ")[-1])
+        key = self.headers["X-Api-Key"] or self.headers["X-Goog-Api-Key"]
+        model.keys.add(key or self.headers.get("Authorization", "").split(" ")[-1])
         events = protocol(model, json.loads(body))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        self.wfile.write("".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode())
+        for event in events:
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+
+    def do_GET(self):
+        self.send_error(404)
 
     def log_message(self, *_):
         pass

@@ -8,7 +8,7 @@ import pytest
 from tests.agents.drivers import Claude, Codex
 from tests.agents.mock_model import Call
 from tests.agents.person import settle
-from tests.agents.set_up import PATH, set_up_claude, set_up_codex
+from tests.agents.set_up import set_up
 from tests.agents.turn import repository, take_turn
 from tests.conformance.attempts import module_lab
 
@@ -30,7 +30,7 @@ def seen_after(turn, count):
 def claude(setup):
     with module_lab(setup) as lab:
         repository(lab)
-        set_up_claude(lab)
+        set_up(lab, "claude")
         agent, notes = Claude(), lab.file("app/notes.txt")
         denies = [f"--deny-write={lab.file(f'app/{name}')}" for name in ("first", "second")]
         script = [
@@ -41,7 +41,7 @@ def claude(setup):
             Call("WebFetch", {"url": "http://localhost/", "prompt": "any"}),
             *agent.shell("echo d > last"),
         ]
-        yield take_turn(lab, agent, script, *denies, sandbox=True, env=PATH)
+        yield take_turn(lab, agent, script, *denies, sandbox=True)
 
 
 def test_claude_has_the_policy_before_its_first_call(claude):
@@ -91,9 +91,12 @@ def test_the_hook_grants_claude_no_permission(claude):
     assert "permission" in claude.model.results[7]
 
 
-def test_codex_uses_every_tool(lab):
+def test_codex_hears_of_a_denial_and_uses_every_tool(lab):
     repository(lab)
-    set_up_codex(lab)
+    set_up(lab, "codex")
+    # The script calls the server at once, and Codex waits only for one that is required.
+    config = lab.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace('args = ["mcp"]', 'args = ["mcp"]\nrequired = true'))
     agent, locked = Codex(), lab.file("app/locked")
     script = [
         *agent.mcp("policy"),
@@ -105,8 +108,12 @@ def test_codex_uses_every_tool(lab):
     ]
     with ThreadPoolExecutor() as person:
         answered = person.submit(settle, lab, "answer", "Leave it be.")
-        turn = take_turn(lab, agent, script, "--deny-write", locked, sandbox=True, env=PATH)
+        turn = take_turn(lab, agent, script, "--deny-write", locked, sandbox=True)
     policy, check, _, denials, receipt, answer = turn.model.results
+    requests = list(map(json.dumps, turn.model.requests))
+    assert "<fumehood>" in requests[0]
+    assert ["policy refused" in each for each in requests[:4]] == [False, False, False, True]
+    assert f"- write {locked}: deny-write {locked}" in requests[3]
     assert "<fumehood>" in policy and f"allowed: write {lab.root}/made" in check
     assert f"deny-write {locked}" in denials and f"{lab.root}/made" in receipt
     assert "May I change locked?" in str(answered.result()) and "Leave it be." in answer

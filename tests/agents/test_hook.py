@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from fumehood.base.errors import FumehoodError
-from fumehood.cli.agent import claude_hook
+from fumehood.cli.agent import hook_events
 from fumehood.protocol.agent_calls import MAX_REQUEST
 from tests.lab import PYTHON, wait_for
 from tests.machine import FUMEHOOD, PATIENCE
@@ -84,7 +84,7 @@ def test_it_gives_up_on_a_stopped_supervisor_and_on_input_that_never_ends(lab):
 def test_a_secret_that_is_cut_in_two_is_not_sent():
     for padding in range(150, 200):
         command = f"{'x' * padding} git clone https://me:hunter2hunter2@host/{'y' * 50}"
-        assert "hun" not in claude_hook.summarise({"command": command})
+        assert "hun" not in hook_events.summarise({"command": command})
 
 
 def test_any_event_gives_a_request_and_an_answer_within_their_limits(monkeypatch):
@@ -96,12 +96,12 @@ def test_any_event_gives_a_request_and_an_answer_within_their_limits(monkeypatch
         assert len(json.dumps(fields)) < MAX_REQUEST and "\n" not in fields["summary"]
         return {"text": chance.choice(texts)}
 
-    monkeypatch.setattr(claude_hook, "call", supervisor)
+    monkeypatch.setattr(hook_events, "call", supervisor)
     answers = []
     for _ in range(1000):
         fields = {name: chance.choice(odd) for name in ("tool_use_id", "tool_name", "tool_input")}
         try:
-            answers.append(claude_hook.respond({"hook_event_name": "PostToolUse", **fields}))
+            answers.append(hook_events.respond("claude", {"hook_event_name": "PostToolUse", **fields}))
         except FumehoodError as error:
             assert "has no tool_" in error.cause
     contexts = [each["hookSpecificOutput"]["additionalContext"] for each in answers if each]
