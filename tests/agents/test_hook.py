@@ -1,8 +1,9 @@
-"""`fumehood hook claude` on its own: whatever it is given, the agent must be able to carry on."""
+"""`fumehood hook` on its own: whatever it is given, the agent must be able to carry on."""
 
 import json
 import os
 import random
+import re
 import select
 import signal
 import subprocess
@@ -53,6 +54,23 @@ def test_a_large_call_with_many_denials_gets_context_and_no_decision(lab, flags)
     assert (str(lab.outside) in answer["additionalContext"]) == (not flags)
     assert [each["summary"] for each in run.receipt["tool_calls"]] == ["cat > a <<END ..."]
     assert not os.listdir(lab.outside)
+
+
+def test_each_agent_is_told_of_a_denial_in_its_own_protocol_and_cannot_set_itself_up(lab):
+    script = ""
+    for agent, protocol in hook_events.PROTOCOLS.items():
+        for name in (protocol.before[0], protocol.after[-1]):
+            lab.file(f"app/{name}", event(name, command="touch"))
+        hook = f"{FUMEHOOD} hook {agent}"
+        script += (
+            f"{hook} < {protocol.before[0]}; touch {lab.outside}/{agent}; {hook} < {protocol.after[-1]}; "
+        )
+    run = lab.run(f"{script}{FUMEHOOD} setup gemini", "--allow-write", lab.home)
+    for agent, line in zip(hook_events.PROTOCOLS, run.stdout.splitlines(), strict=True):
+        answer = json.loads(line)
+        answer = answer["hookSpecificOutput"] if agent in ("claude", "codex", "gemini") else answer
+        assert re.findall(r"- write (\S+):", answer["additionalContext"]) == [f"{lab.outside}/{agent}"]
+    assert run.status == 2 and not os.listdir(lab.home)
 
 
 def test_outside_a_session_it_is_silent_and_wrong_arguments_do_not_block(lab):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.agents.drivers import DUMMY_KEY
+from tests.agents.drivers import AGENTS, DUMMY_KEY
 from tests.agents.mock_model import LAST_WORDS, MockModel
 from tests.agents.more_drivers import MORE_PROGRAMS, WITH_HOOKS, aider_environment
 from tests.agents.offline import offline
@@ -19,7 +19,7 @@ from tests.machine import FUMEHOOD, PATIENCE
 
 pytestmark = [pytest.mark.user("nobody"), pytest.mark.native, pytest.mark.long]
 STRICT = ("--preset", "all-secrets", "--scrub-env")
-REFUSED = "policy refused"
+REFUSED, SANDBOX = "policy refused", "fumehood(>|&gt;)|sandbox around this session"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -85,16 +85,33 @@ def test_the_server_answers(taken):
     assert f"{taken.locked}/by-shell" in taken.model.results[4]
 
 
-@pytest.mark.backend("namespace")
 @pytest.mark.parametrize("agent", WITH_HOOKS, ids=lambda agent: agent.name)
-def test_outside_a_session_the_agent_works_and_hears_of_no_sandbox(lab, agent):
+def test_the_agent_hears_of_no_sandbox_outside_a_session_and_works_after_removal(lab, agent):
     prepare(lab, agent)
     with offline(), MockModel(*agent.shell("echo made > made")) as model:
         options = {"env": agent.environment(model), "timeout": 5 * PATIENCE, **lab.as_user()}
         run = lab.call(*agent.one_turn(model), **options)
     assert (lab.root / "made").exists() and LAST_WORDS in run.stdout, run.stdout + run.stderr
     assert "fumehood" not in (run.stdout + run.stderr).lower()
-    assert not re.search("fumehood(>|&gt;)|sandbox around this session", json.dumps(model.requests))
+    assert not re.search(SANDBOX, json.dumps(model.requests))
+
+    # In the home that this has left, and with nothing of Fumehood's in its settings.
+    set_up(lab, agent.name, "--remove")
+    with offline(), MockModel(*agent.shell("rm made")) as model:
+        options = {"env": agent.environment(model), "timeout": 5 * PATIENCE}
+        run = lab.run(agent.one_turn(model), "--preset", agent.name, **options)
+    assert not (lab.root / "made").exists() and run.denials == set(), run.stdout + run.stderr
+    assert run.receipt["tool_calls"] == []
+
+
+@pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
+def test_claude_and_codex_hear_of_no_sandbox_outside_a_session(lab, agent):
+    repository(lab)
+    set_up(lab, agent.name)
+    with offline(), MockModel(*agent.shell("echo made > made")) as model:
+        run = lab.call(*agent.one_turn(model, sandbox=False), env=agent.environment(model), **lab.as_user())
+    assert (lab.root / "made").exists() and "fumehood" not in (run.stdout + run.stderr).lower()
+    assert not re.search(SANDBOX, json.dumps(model.requests))
 
 
 def test_aider_edits_a_file_and_reads_the_rules_by_the_hint_that_setup_gives(lab):

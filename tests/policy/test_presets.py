@@ -208,6 +208,61 @@ def test_claudes_state_is_carried_over_unless_it_is_elsewhere_or_hidden(lab):
     assert json.loads(copy.read_text()) == {"account": "mine"} and settings.read_text() == '{"model": "mine"}'
 
 
+# Of each: a file of its state, settings that are locked, a file that is only flagged, its key and its host.
+NAMED_AGENTS = {
+    "gemini": (
+        *(".gemini/tmp/chat", ".gemini/settings.json", ".gemini/commands/new.toml"),
+        *("GEMINI_API_KEY", "generativelanguage.googleapis.com"),
+    ),
+    "copilot": (
+        *(".copilot/logs/log", ".cache/copilot/pkg/linux-x64/1.0.0/index.js", ".copilot/mcp-config.json"),
+        *("COPILOT_GITHUB_TOKEN", "*.githubcopilot.com"),
+    ),
+    "opencode": (
+        *(".local/share/opencode/db", ".config/opencode/plugins/a.js", ".cache/opencode/bin/rg"),
+        *("OPENCODE_API_KEY", "opencode.ai"),
+    ),
+    "aider": (
+        *(".aider/installs.json", "../app/.aider.conf.yml", ".aider/oauth-keys.env"),
+        *("DEEPSEEK_API_KEY", "api.deepseek.com"),
+    ),
+    "hermes": (
+        *(".hermes/state.db", ".hermes/cron/jobs.json", ".hermes/skills/a/SKILL.md"),
+        *("NOUS_API_KEY", "inference-api.nousresearch.com"),
+    ),
+}
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_the_other_agents_write_their_state_but_not_what_runs_code(lab):
+    *files, keys, _ = zip(*NAMED_AGENTS.values(), strict=True)
+    state, locked, flagged = ([(lab.home / name).resolve() for name in names] for names in files)
+    for path in locked:
+        lab.file(path)
+    script = "".join(
+        f"mkdir -p {path.parent}; echo changed > {path}; " for path in (*state, *locked, *flagged)
+    )
+    flags = ("--scrub-env", *(f"--preset={name}" for name in NAMED_AGENTS))
+    run = lab.run(f"{script}env", *flags, env=dict.fromkeys((*keys, "GITHUB_TOKEN"), "secret"))
+    assert {path.read_text() for path in (*state, *flagged)} == {"changed\n"}
+    assert {path.read_text() for path in locked} == {"original\n"}
+    assert run.denials == {("write", str(path)) for path in locked}
+    assert {each["path"] for each in run.receipt["changed"] if "flagged" in each} == set(map(str, flagged))
+    assert {line[:-7] for line in run.stdout.splitlines() if line.endswith("=secret")} == set(keys)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("agent", NAMED_AGENTS)
+def test_the_other_agents_presets_are_never_implied_and_add_their_hosts_only_to_a_list(agent):
+    def hosts(**rules):
+        sources = gather(RuleSource(presets=(agent,), **rules), []).rule_sources
+        return combine(sources, HostView(), Policy(home="/home", roots=("/app",)))[0].only_hosts
+
+    assert gather(RuleSource(), [], [agent]).implied_preset is None
+    assert hosts() == () and f"{NAMED_AGENTS[agent][-1]}:443" in hosts(only_hosts=("example.org",))
+
+
 class State:
     def __init__(self, folder):
         self.original, self.copy = folder / "original", folder / ".claude.json"

@@ -74,7 +74,8 @@ class _Yaml(_HashComments):
     name, empty = "YAML", ""
 
     def parse(self, text: str) -> Any:
-        from ruamel.yaml import YAML, YAMLError
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
 
         try:
             tree = YAML(typ="safe", pure=True).load(text)
@@ -117,10 +118,10 @@ def _with_comments_of(old: str, new: str) -> str:
     """Both libraries drop, with an entry, the lines of comment that follow it."""
     before, after = old.split("\n"), new.split("\n")
     lines = []
-    for change, start, end, new_start, new_end in SequenceMatcher(None, before, after, False).get_opcodes():
+    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after, False).get_opcodes():
         lines += after[new_start:new_end]
-        if change != "equal":
-            lines += [each for each in before[start:end] if each.lstrip().startswith("#")]
+        kept = {each.strip() for each in after[new_start:new_end]}
+        lines += [each for each in before[start:end] if each.lstrip()[:1] == "#" and each.strip() not in kept]
     return "\n".join(lines)
 
 
