@@ -76,7 +76,10 @@ def test_the_model_has_the_rules_before_its_first_call(taken):
 def test_the_model_learns_of_each_denial_with_the_call_that_met_it(taken):
     requests = [json.dumps(each) for each in taken.model.requests if each.get("tools")]
     assert [each.count(REFUSED) for each in requests[:5]] == [0, 0, 1, 1, 2], taken.model.results
-    assert all(f"- write {taken.locked}/{name}" in requests[4] for name in ("by-shell", "by-tool"))
+    # An agent's own tool may be refused a temporary name first.
+    told = set(re.findall(rf"- write (\S+): deny-write {taken.locked}", requests[4]))
+    assert f"{taken.locked}/by-shell" in told and len(told) > 1
+    assert told <= {target for _, target in taken.run.denials}
     calls = [each for each in taken.run.receipt["tool_calls"] if each["denied"]]
     assert [each["summary"] for each in calls] == ["touch locked/by-shell", f"{taken.locked}/by-tool"]
 
