@@ -11,6 +11,10 @@ TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
 PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+# Only the long tests run these.
+NPM_AGENTS := @google/gemini-cli@0.72.0 @github/copilot@1.0.102 opencode-ai@1.19.5
+AIDER := aider-chat==0.86.2
+HERMES := hermes-agent[mcp]==0.19.0
 # What the benchmarks compare with, besides Codex. sandbox-runtime needs ripgrep and socat.
 RIVAL_PACKAGES := bpfcc-tools bubblewrap ripgrep socat strace \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm)
@@ -78,6 +82,9 @@ test-guest: test-packages
 
 test-long: test-packages
 	@$(APT_INSTALL) bpfcc-tools ccache golang-go
+	@$(AS_ROOT) sh scripts/install.sh npm-agents $(NPM_AGENTS)
+	@$(AS_ROOT) sh scripts/install.sh pypi-agent aider '$(AIDER)'
+	@$(AS_ROOT) sh scripts/install.sh pypi-agent hermes '$(HERMES)'
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.guests.docker
 	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb"
 	@$(RUN_TESTS) 6.1 host 6.12-systemd -- --long $(ARGS)
@@ -91,7 +98,7 @@ bench: tools
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
 	find . -name __pycache__ -prune -exec rm -rf {} +
-	$(AS_ROOT) rm -rf $(foreach part,venv agents deb rivals releases copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+	$(AS_ROOT) rm -rf $(foreach part,venv agents more-agents deb rivals releases copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
 
 venv:
 	@$(APT_INSTALL) $(SESSION_PACKAGES)

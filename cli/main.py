@@ -25,6 +25,7 @@ COMMANDS = {
     "inspect": "show one session's rules, processes and ports",
     "asks": "list and decide what waits for a person",
     "grant": "widen the rules of a live session",
+    "setup": "put the hook and the MCP server into an agent's settings",
     "hook": "in a session: handle an agent's hook",
     "mcp": "in a session: serve its policy and record to the agent",
     "exec": "run a command in a live session",

@@ -234,6 +234,9 @@ class _Combination:
             cut = next((i for i, name in enumerate(names) if len(globs.segment_of(name)) != 1), len(names))
             _check_wildcards(spelling, names[cut:], depth=anchor.count("/") + len(names))
             spelt = posixpath.join(anchor, *(name.replace("[*]", "*") for name in names[:cut]))
+            # People link a history to /dev/null, which no rule can hide.
+            if source.preset and self._host.real(spelt) == "/dev/null":
+                continue
             for link in self._host.links_on(spelt):
                 self._links.setdefault(link, source.source)
             is_plain = cut == len(names) and self._host.exists(spelt)

@@ -81,7 +81,7 @@ def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
     yield Gap(
         "later-sockets",
         "a Unix socket that another program binds later, by a relative name or in another network namespace, "
-        "can be reached unless it lies behind a socket barrier, as in /run; the record names any such connect",
+        "can be reached unless it lies behind a socket barrier, as in /run; the record names such connects",
     )
     if landlock_abi < landlock.ABI_SCOPES:
         yield Gap(

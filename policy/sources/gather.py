@@ -80,4 +80,8 @@ def presets_of(sources: Sequence[RuleSource]) -> list[RuleSource]:
 
                 loaded[name] = load_preset(name, source.source)
                 pending.append(loaded[name])
-    return list(loaded.values())
+    if not loaded:
+        return []
+    from fumehood.policy.sources.preset_files import sparing_sign_ins
+
+    return sparing_sign_ins(list(loaded.values()))
