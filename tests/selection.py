@@ -79,7 +79,7 @@ _EVERY_SPELLING = "conformance/test_spellings.py::test_every_spelling_gets_the_s
 _FEATURES = (
     "conformance/test_record.py::test_what_will_run_later_is_flagged",
     "conformance/test_many_denies.py::test_each_of_200_globs_holds_and_is_named",
-    "conformance/test_shared_programs.py::test_a_grant_adds_one_name",
+    "approvals/test_shared_programs.py::test_a_grant_adds_one_name",
     "policy/test_saved_guard.py::test_a_folder_that_is_not_there_yet_cannot_be_made",
     "gateways/test_clients.py::test_the_gateways_serve_no_one_outside_the_session",
     "gateways/test_clients.py::test_a_server_outside_the_session_gets_its_secret_on_loopback",
