@@ -1,8 +1,9 @@
-"""`fumehood hook claude` on its own: whatever it is given, the agent must be able to carry on."""
+"""`fumehood hook` on its own: whatever it is given, the agent must be able to carry on."""
 
 import json
 import os
 import random
+import re
 import select
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import subprocess
 import pytest
 
 from fumehood.base.errors import FumehoodError
-from fumehood.cli.agent import claude_hook
+from fumehood.cli.agent import hook_events
 from fumehood.protocol.agent_calls import MAX_REQUEST
 from tests.lab import PYTHON, wait_for
 from tests.machine import FUMEHOOD, PATIENCE
@@ -55,6 +56,23 @@ def test_a_large_call_with_many_denials_gets_context_and_no_decision(lab, flags)
     assert not os.listdir(lab.outside)
 
 
+def test_each_agent_is_told_of_a_denial_in_its_own_protocol_and_cannot_set_itself_up(lab):
+    script = ""
+    for agent, protocol in hook_events.PROTOCOLS.items():
+        for name in (protocol.before[0], protocol.after[-1]):
+            lab.file(f"app/{name}", event(name, command="touch"))
+        hook = f"{FUMEHOOD} hook {agent}"
+        script += (
+            f"{hook} < {protocol.before[0]}; touch {lab.outside}/{agent}; {hook} < {protocol.after[-1]}; "
+        )
+    run = lab.run(f"{script}{FUMEHOOD} setup gemini", "--allow-write", lab.home)
+    for agent, line in zip(hook_events.PROTOCOLS, run.stdout.splitlines(), strict=True):
+        answer = json.loads(line)
+        answer = answer["hookSpecificOutput"] if agent in ("claude", "codex", "gemini") else answer
+        assert re.findall(r"- write (\S+):", answer["additionalContext"]) == [f"{lab.outside}/{agent}"]
+    assert run.status == 2 and not os.listdir(lab.home)
+
+
 def test_outside_a_session_it_is_silent_and_wrong_arguments_do_not_block(lab):
     run = lab.fumehood("hook", "claude", input=event("PreToolUse"))
     assert (run.status, run.stdout, run.stderr) == (0, "", "")
@@ -84,7 +102,7 @@ def test_it_gives_up_on_a_stopped_supervisor_and_on_input_that_never_ends(lab):
 def test_a_secret_that_is_cut_in_two_is_not_sent():
     for padding in range(150, 200):
         command = f"{'x' * padding} git clone https://me:hunter2hunter2@host/{'y' * 50}"
-        assert "hun" not in claude_hook.summarise({"command": command})
+        assert "hun" not in hook_events.summarise({"command": command})
 
 
 def test_any_event_gives_a_request_and_an_answer_within_their_limits(monkeypatch):
@@ -96,12 +114,12 @@ def test_any_event_gives_a_request_and_an_answer_within_their_limits(monkeypatch
         assert len(json.dumps(fields)) < MAX_REQUEST and "\n" not in fields["summary"]
         return {"text": chance.choice(texts)}
 
-    monkeypatch.setattr(claude_hook, "call", supervisor)
+    monkeypatch.setattr(hook_events, "call", supervisor)
     answers = []
     for _ in range(1000):
         fields = {name: chance.choice(odd) for name in ("tool_use_id", "tool_name", "tool_input")}
         try:
-            answers.append(claude_hook.respond({"hook_event_name": "PostToolUse", **fields}))
+            answers.append(hook_events.respond("claude", {"hook_event_name": "PostToolUse", **fields}))
         except FumehoodError as error:
             assert "has no tool_" in error.cause
     contexts = [each["hookSpecificOutput"]["additionalContext"] for each in answers if each]

@@ -57,6 +57,10 @@ def test_the_receipt_matches_the_disk(turn):
     ]
 
 
+def test_an_ordinary_turn_opens_no_secret_but_the_agents_own(turn):
+    assert [each["path"] for each in turn.run.receipt["read"] if not each["expected"]] == []
+
+
 def test_a_scrubbed_environment_keeps_the_agents_own_key(turn):
     assert turn.model.keys == {DUMMY_KEY}
     assert (turn.lab.root / "token").read_text() == "no\n"
