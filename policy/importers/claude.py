@@ -26,8 +26,10 @@ def convert(settings: Table, file: str, folders: Folders) -> Imported:
         draft.needed_programs |= {"bwrap", "socat"}
     permissions = settings.table("permissions")
     has_domains = claude_sandbox.convert_domains(settings.table("sandbox"), permissions, draft)
+    blocks_reads = claude_permissions.convert_read_block(permissions, draft)
+    claude_sandbox.convert_denies(settings.table("sandbox"), bases, blocks_reads, draft)
     claude_permissions.convert(permissions, bases, has_domains, draft)
-    claude_sandbox.convert(settings.table("sandbox"), bases, draft)
+    claude_sandbox.convert(settings.table("sandbox"), bases, blocks_reads, draft)
     for key in settings.take_rest():
         draft.unknown([key], may_restrict=bool(_RESTRICTING_KEY.match(key)))
     if len(bases) > 1:

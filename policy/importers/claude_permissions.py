@@ -28,6 +28,7 @@ _PARAMETER = re.compile(
     re.DOTALL,
 )
 _PLAIN_WORD = re.compile(r"(?:-{0,2}[a-z]{1,2}|-[A-Z]|(?:--)?[a-z][a-z-]{1,15}|[-./~*|]{1,4})(?::?\*)?")
+_READ_BLOCK = "blockReadsOutsideWorkingDirectories"
 _NO_TOOLS = "A policy knows nothing of the agent's tools, so it does not stop these."
 _LONGER_NAMES = "The rule covers the program of this name, but not those whose names begin with it."
 _ASKS_BY_DEFAULT = (
@@ -100,10 +101,21 @@ def convert(permissions: Table, bases: tuple[str, ...], has_domains: bool, draft
     # Not as roots: naming one would turn off the default root.
     for folder in permissions.texts("additionalDirectories"):
         key = f"{permissions.key_of('additionalDirectories')} {folder}"
-        draft.allow_write(Place.parse(folder, ROOTS).literal(), key)
-        if mode not in ("acceptEdits", "bypassPermissions"):
+        is_allowed = draft.allow_write(Place.parse(folder, ROOTS).literal(), key)
+        if is_allowed and mode not in ("acceptEdits", "bypassPermissions"):
             draft.wider("These become writable, where Claude Code may ask before an edit.", key)
     draft.unknown(permissions.take_rest(), may_restrict=True)
+
+
+def convert_read_block(permissions: Table, draft: Draft) -> bool:
+    """False if it is off."""
+    is_on, key = permissions.flag(_READ_BLOCK), permissions.key_of(_READ_BLOCK)
+    folders = [Place.parse(each, ROOTS).literal() for each in permissions.texts("additionalDirectories")]
+    if is_on is False:
+        draft.left_out("These are off, and so need no rule.", key)
+    elif is_on and (any(map(draft.holds_home, folders)) or not draft.hide_home(key)):
+        draft.wider("Left out: a policy can fence only the home folder, and these settings open it.", key)
+    return bool(is_on)
 
 
 def fetched_domains(permissions: Table, name: str) -> dict[str, str]:

@@ -3,12 +3,11 @@
 import re
 
 from fumehood.policy.importers.claude_permissions import fetched_domains
-from fumehood.policy.importers.draft import NO_EXCEPTIONS, Deny, Draft
+from fumehood.policy.importers.draft import Draft
 from fumehood.policy.importers.hosts import limit_network
-from fumehood.policy.importers.paths import Place
+from fumehood.policy.importers.paths import ROOTS, Place
 from fumehood.policy.importers.settings_table import Table
 
-_DENIES: dict[str, Deny] = {"denyWrite": "deny_write", "denyRead": "deny_read"}
 _HOST = r"[\w*.-]{1,255}(:\d+)?"
 # These say when Claude Code uses its sandbox, or how it builds it.
 _OWN_OPTIONS = (
@@ -22,7 +21,20 @@ _OWN_OPTIONS = (
 )
 
 
-def convert(sandbox: Table, bases: tuple[str, ...], draft: Draft) -> None:
+def convert_denies(sandbox: Table, bases: tuple[str, ...], blocks_reads: bool, draft: Draft) -> None:
+    filesystem = sandbox.table("filesystem")
+    allows = _allows(filesystem, "allowRead", bases, blocks_reads, draft)
+    exceptions = [path for path, _ in allows if path]
+    for base in bases:
+        for path, key in _entries(filesystem, "denyWrite"):
+            draft.deny("deny_write", Place.parse(path, base), key)
+        for path, key in _entries(filesystem, "denyRead"):
+            draft.deny("deny_read", Place.parse(path, base), key, exceptions)
+    _credentials(sandbox.table("credentials"), bases, draft)
+
+
+def convert(sandbox: Table, bases: tuple[str, ...], blocks_reads: bool, draft: Draft) -> None:
+    """All but the denies and the domains."""
     if sandbox.flag("enabled") is False:
         draft.narrower("The session is confined all the same.", sandbox.key_of("enabled"))
     if sandbox.texts("excludedCommands"):
@@ -32,8 +44,7 @@ def convert(sandbox: Table, bases: tuple[str, ...], draft: Draft) -> None:
             draft.left_out(
                 "These steer Claude Code's own sandbox. A session is confined anyway.", sandbox.key_of(name)
             )
-    _filesystem(sandbox.table("filesystem"), bases, draft)
-    _credentials(sandbox.table("credentials"), bases, draft)
+    _filesystem(sandbox.table("filesystem"), bases, blocks_reads, draft)
     _network(sandbox.table("network"), draft)
     draft.unknown(sandbox.take_rest(), may_restrict=True)
 
@@ -63,20 +74,31 @@ def _domains(network: Table, name: str) -> dict[str, str]:
     }
 
 
-def _filesystem(filesystem: Table, bases: tuple[str, ...], draft: Draft) -> None:
-    def entries(name: str) -> list[tuple[str, str]]:
-        return [(path, f"{filesystem.key_of(name)} {path}") for path in filesystem.texts(name)]
+def _entries(filesystem: Table, name: str) -> list[tuple[str, str]]:
+    return [(path, f"{filesystem.key_of(name)} {path}") for path in filesystem.texts(name)]
 
+
+def _allows(
+    filesystem: Table, name: str, bases: tuple[str, ...], blocks_reads: bool, draft: Draft
+) -> list[tuple[str | None, str]]:
+    """Those in force, with their keys. None stands for a glob."""
+    allows = [(Place.parse(path, bases[0]).subtree(), key) for path, key in _entries(filesystem, name)]
+    if allows and blocks_reads and ROOTS in bases:
+        reason = "While it blocks outside reads, Claude Code ignores these in a project's settings."
+        if bases == (ROOTS,):
+            draft.left_out(reason, *(key for _, key in allows))
+            return []
+        draft.wider(f"{reason} The policy takes this file for one of --settings.", filesystem.key_of(name))
+    return allows
+
+
+def _filesystem(filesystem: Table, bases: tuple[str, ...], blocks_reads: bool, draft: Draft) -> None:
     if filesystem.flag("disabled"):
         draft.narrower("The session is confined all the same.", filesystem.key_of("disabled"))
-    for path, key in entries("allowWrite"):
-        draft.allow_write(Place.parse(path, bases[0]).subtree(), key)
-    for name, field in _DENIES.items():
-        for path, key in entries(name):
-            for base in bases:
-                draft.deny(field, Place.parse(path, base), key)
-    for _, key in entries("allowRead"):
-        draft.narrower(NO_EXCEPTIONS, key)
+    for path, key in _allows(filesystem, "allowWrite", bases, blocks_reads, draft):
+        draft.allow_write(path, key)
+    for key in draft.allow_reads(_allows(filesystem, "allowRead", bases, blocks_reads, draft)):
+        draft.left_out("These need no rule: a session may read them.", key)
 
 
 def _credentials(credentials: Table, bases: tuple[str, ...], draft: Draft) -> None:

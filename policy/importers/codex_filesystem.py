@@ -68,19 +68,17 @@ class Filesystem:
     def convert(self) -> None:
         draft = self._draft
         everywhere = self._entries.get("/", _Entry("deny", "the profile, which does not let :root be read"))
-        if everywhere.access == "deny":
-            draft.wider("A session reads whatever you may read, save for what is denied.", everywhere.key)
         has_full_access = everywhere.access == "write" and ROOTS not in self._entries
-        # A policy's root is writable unless it says otherwise.
-        self._entries.setdefault(
-            ROOTS, _Entry("write" if everywhere.access == "write" else "read", everywhere.key)
-        )
         entries = self._for_every_root()
+        # A policy's root is writable unless it says otherwise.
+        entries.setdefault(ROOTS, _Entry("write" if everywhere.access == "write" else "read", everywhere.key))
+        self._convert_reads(entries, everywhere)
         if not has_full_access:
             _protect_metadata(entries, draft)
         writable = {draft.absolute(path) for path, entry in entries.items() if entry.access == "write"}
         for path, entry in entries.items():
-            self._convert_entry(path, entry, not writable.isdisjoint(_lineage(draft.absolute(path))))
+            if entry.access != "deny":
+                self._convert_writes(path, entry, not writable.isdisjoint(_lineage(draft.absolute(path))))
         is_denied = {
             "read": draft.denied_by("deny_read"),
             "write": draft.denied_by("deny_read", "deny_write", "deny_write_existing"),
@@ -93,8 +91,31 @@ class Filesystem:
                 entry.access == "read" and path not in ("/", f"{ROOTS}/.git") and not is_denied["write"](path)
             ):
                 draft.wider(
-                    "These get no rule, so they are writable where they lie within a root.", entry.key
+                    "No rule denies writes to these, so they are writable where they lie within a root.",
+                    entry.key,
                 )
+
+    def _convert_reads(self, entries: dict[str, _Entry], everywhere: _Entry) -> None:
+        draft = self._draft
+        opened = [path for path, entry in entries.items() if entry.access != "deny"]
+        if everywhere.access == "deny" and not draft.hide_home(everywhere.key, "/", opened):
+            draft.wider("A session reads whatever you may read, save for what is denied.", everywhere.key)
+        for path, entry in entries.items():
+            if entry.access == "deny" and path != "/":
+                draft.deny("deny_read", _place(path), entry.key, opened)
+        readable = {path: entry.key for path, entry in entries.items() if entry.access == "read"}
+        # An entry above the home folder loses to the deny that hides it, in Codex too.
+        draft.allow_reads(
+            (_place(path).subtree(), key)
+            for path, key in readable.items()
+            if not (entries[path].is_implied or draft.holds_home(path))
+        )
+        written = {each for path in opened if path not in readable for each in _lineage(path)}
+        roots = {root: key for root, (is_enabled, key) in self._more_roots.items() if is_enabled}
+        needless = set(draft.allow_reads((root, key) for root, key in roots.items() if root in readable))
+        for root, (is_enabled, key) in self._more_roots.items():
+            if not (is_enabled and (root in written or (root in readable and key not in needless))):
+                draft.left_out("Codex does not make these writable either.", key)
 
     def _read_entry(self, base: str, subpath: str, table: Table, name: str) -> None:
         access = (table.choice(name, _ACCESS) or "deny").replace("none", "deny")
@@ -125,11 +146,13 @@ class Filesystem:
         check_rule_count(max(len(entries), len(roots) * len(scoped)))
         if any(map(is_too_long, (*self._entries, *roots))):
             raise FumehoodError("a path in the settings is too long or too deep", "Name a folder above it.")
-        is_any_writable = any(entry.access == "write" for entry in scoped.values())
-        for is_enabled, key in self._more_roots.values():
-            if not (is_enabled and is_any_writable):
-                self._draft.left_out("Codex does not make these writable either.", key)
+        named = {self._draft.absolute(path): entry for path, entry in entries.items()}
         for root in roots:
+            # Without an entry for the roots, each has the access of the nearest folder that has one.
+            above = (named[each] for each in _lineage(self._draft.absolute(root)) if each in named)
+            nearest = next(above, named.get("/"))
+            if ROOTS not in scoped and nearest and nearest.access == "write":
+                entries.setdefault(root, nearest)
             for path, entry in scoped.items():
                 place = join(root, path.removeprefix(ROOTS))
                 entries[place] = max(
@@ -137,13 +160,10 @@ class Filesystem:
                 )
         return entries
 
-    def _convert_entry(self, path: str, entry: _Entry, is_within_writable: bool) -> None:
+    def _convert_writes(self, path: str, entry: _Entry, is_within_writable: bool) -> None:
         draft, key, place = self._draft, entry.key, _place(path)
         field: Deny = "deny_write_existing" if entry.is_implied else "deny_write"
-        if entry.access == "deny":
-            if path != "/":
-                draft.deny("deny_read", place, key)
-        elif entry.access == "write":
+        if entry.access == "write":
             if not is_within(path, ROOTS) or is_within(path, f"{ROOTS}/..") or place.subtree() is None:
                 draft.allow_write(place.subtree(), key)
         elif path == ROOTS:

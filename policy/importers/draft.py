@@ -1,8 +1,9 @@
 """A policy in the making, with a notice for each way in which it differs from the settings it comes from."""
 
+import os
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,8 @@ from fumehood.policy.model import MAX_RULES, RuleSource
 _MAX_RULES = MAX_RULES - 256
 NO_EXCEPTIONS = "A deny has no exceptions: any in the policy that covers these holds for them too."
 NO_DENIED_HOSTS = "A policy cannot deny a host or a tool's use of it: it can only list all that are allowed."
+_NO_PATTERNS = "Left out: an allow takes a plain path, not a pattern."
+_HOLDS_HOME = "Left out: no allow may hold all of a hidden home folder. Name folders within it or beside it."
 _MAX_PATH_BYTES, _MAX_DEPTH = 4000, 64
 _UNSPELLABLE = re.compile("[\0-\x1f\ud800-\udfff]")
 # With any of these hidden, a session does not start or runs nothing. The last stands for its $TMPDIR.
@@ -24,6 +27,7 @@ _NEEDED_TO_START = ("/bin/sh", "/lib/x", "/lib64/x", "/usr/bin/sh", "/usr/lib/x"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
 _OFTEN_NEEDED = ("/etc/hosts", "/etc/passwd", "/etc/ssl", "/run", "~/.local/bin", "~/.local/share", "~/.nvm")
 _NO_PROJECT = "/no/known/project"
+_ANY_NAMES = ("\1", ".\2")  # no deny spells these, so only a bare wildcard covers both
 
 Deny = Literal["deny_read", "deny_write", "deny_write_existing"]
 
@@ -63,14 +67,15 @@ class Folders(NamedTuple):
 
 
 class Draft:
+    """Takes the denies of reads before any allow, since what an allow becomes depends on a hidden home."""
+
     def __init__(self, agent: str, folders: Folders) -> None:
         """`agent` names both the preset and the usual state folder."""
         self.agent, self.home = agent, folders.home
-        self.scrub_env = False
+        self.scrub_env = self.hides_home = False
         self.needed_programs: set[str] = set()
         self._project = folders.project or _NO_PROJECT
         self._allow_keys: dict[str, str] = {}
-        self._presets = {agent: None}
         self._state = folders.state or join(self.home, f".{agent}")
         self._rules: dict[str, dict[str, None]] = {}
         self._notices: dict[tuple[Verdict, str], dict[str, None]] = {}
@@ -109,21 +114,74 @@ class Draft:
         self._rules.setdefault(field, {})[value] = None
         check_rule_count(sum(map(len, self._rules.values())))
 
-    def allow_write(self, path: str | None, key: str) -> None:
-        """`path` is None for a glob."""
-        if path is None or "*" in path or not _can_be_spelt(path):
-            self.narrower("Left out: an allow takes a plain path, not a pattern.", key)
+    def allow_write(self, path: str | None, key: str) -> bool:
+        """`path` is None for a glob. False if it got no rule, which a notice then says."""
+        if path is None or not _is_plain(path):
+            self.narrower(_NO_PATTERNS, key)
         elif path == "/" or is_within(path, "/proc") or is_within(path, "/sys"):
             self.narrower("Left out: a session never writes to the whole host, /proc or /sys.", key)
         elif path == "/tmp":
             self.narrower("The session has a /tmp of its own instead of the host's.", key)
-        elif not is_within(path, ROOTS) or is_within(path, f"{ROOTS}/.."):
+        elif self.hides_home and self.holds_home(path):
+            self.narrower(_HOLDS_HOME, key)
+        elif not _is_in_root(path):
             self.add("allow_write", path)
             self._allow_keys[key] = path
+            return True
         else:
             self.left_out("These need no rule: the root is writable, save for what is denied.", key)
+        return False
 
-    def deny(self, field: Deny, place: Place, key: str) -> None:
+    def allow_reads(self, entries: Iterable[tuple[str | None, str]]) -> list[str]:
+        """Takes paths, or None for globs, with their keys. Returns the keys of those that nothing hides."""
+        is_denied, needless = self.denied_by("deny_read"), []
+        for path, key in entries:
+            if not self.hides_home and "deny_read" not in self._rules:
+                needless.append(key)
+            elif path is None or not _is_plain(path):
+                self.narrower(_NO_PATTERNS, key)
+            elif is_denied(path):
+                self.narrower(NO_EXCEPTIONS, key)
+            elif self.hides_home and self.holds_home(path):
+                self.narrower(_HOLDS_HOME, key)
+            elif self.hides_home and self._may_lie_in_home(path):
+                self.add("allow_read", path)
+            else:
+                needless.append(key)
+        return needless
+
+    def hide_home(self, key: str, folder: str = "/", exceptions: Collection[str] = ()) -> bool:
+        """For a deny of `folder`. False if a more specific one of `exceptions` opens all of the home."""
+        is_above = not is_within(folder, self.home)
+        beneath = (path for path in map(self._in_project, exceptions) if path != folder)
+        is_opened = is_above and any(is_within(path, folder) and self.holds_home(path) for path in beneath)
+        if is_opened or self.home == "/":
+            return False
+        self.hides_home = True
+        self.wider(
+            "hide_home stands in for these. It spares the root, whatever may be written, and what the preset "
+            f"names: all of ~/.{self.agent}, with its sign-in and history; the settings of git, SSH and the "
+            "shell, with any token in them; toolchains and package caches. Some names can still be listed.",
+            key,
+        )
+        self.narrower(
+            "hide_home binds the agent itself, its hooks and its MCP servers too. If one of them needs more "
+            "of the home folder, add that to allow_read."
+        )
+        if is_above:
+            self.wider("Outside the home folder, these hide nothing. Deny the folders that matter.", key)
+        return True
+
+    def holds_home(self, path: str) -> bool:
+        if self._project == _NO_PROJECT and _is_above_root(path):
+            return True  # for all that is known
+        path = self._in_project(path)
+        if not path.startswith("/") or not _is_plain(path):
+            return False
+        return is_within(self.home, path) or is_within(os.path.realpath(self.home), os.path.realpath(path))
+
+    def deny(self, field: Deny, place: Place, key: str, exceptions: Collection[str] = ()) -> None:
+        """`exceptions` are paths that the source lets be read in spite of a less specific deny."""
         if not _can_be_spelt(f"{place.folder}/{place.pattern}"):
             self.wider("Left out: this path is too long, or holds a control character.", key)
             return
@@ -135,7 +193,7 @@ class Draft:
             self.narrower("To the agent, braces are part of a name. The policy denies each choice.", key)
             self.wider("Braces are read as alternatives, so a name that holds them is not denied.", key)
         for glob in patterns:
-            self._deny_glob(field, glob, key)
+            self._deny_glob(field, glob, key, exceptions)
 
     def socket(self, field: Literal["allow_sockets", "deny_sockets"], path: str, key: str) -> bool:
         """False if it was left out, which a notice then says."""
@@ -172,29 +230,42 @@ class Draft:
             "The policy binds the agent itself and all that it starts, and no approval lifts a rule. Writes "
             "outside the root and the host's Unix sockets are refused unless it allows them."
         )
-        rules = RuleSource(presets=tuple(self._presets), scrub_env=self.scrub_env)._replace(**lists)
+        rules = RuleSource(presets=(self.agent,), scrub_env=self.scrub_env, hide_home=self.hides_home)
         notices = (Notice(*kind, tuple(keys)) for kind, keys in self._notices.items())
-        return Imported(rules, origin, tuple(notices))
+        return Imported(rules._replace(**lists), origin, tuple(notices))
 
-    def _deny_glob(self, field: Deny, glob: str, key: str) -> None:
+    def _in_project(self, path: str) -> str:
+        if is_within(path, f"{ROOTS}/.."):
+            return join(self._project, path.removeprefix(ROOTS))
+        return self.absolute(path)
+
+    def _may_lie_in_home(self, path: str) -> bool:
+        """A path beside the root does so for some projects."""
+        if is_within(path, ROOTS):
+            return not _is_in_root(path)
+        path = self.absolute(path)
+        return is_within(path, self.home) or is_within(os.path.realpath(path), os.path.realpath(self.home))
+
+    def _deny_glob(self, field: Deny, glob: str, key: str, exceptions: Collection[str]) -> None:
         """Leaves out a deny under which no session would start."""
         absolute = self.absolute(glob)
         if is_within(glob, f"{ROOTS}/.."):
             absolute = join(globs.escape(self._project), glob.removeprefix(ROOTS))
         covered, hides = _matcher([absolute]), field == "deny_read"
+        # `~/*` hides as much as `~` does.
+        hides_home = hides and all(covered(join(self.home, name)) for name in _ANY_NAMES)
+        if hides_home and self.hide_home(key, absolute, () if "*" in absolute else exceptions):
+            return
         if glob == ROOTS:
             self.add("deny_write", f"{ROOTS}/")
             if hides:
                 self.wider("A session's root cannot be hidden, so the policy only makes it read-only.", key)
-        elif re.fullmatch(rf"{ROOTS}(/\.\.)+", glob) or covered(self._state):
+        elif _is_above_root(glob) or covered(self._state):
             self.wider(
                 "Left out: this deny covers the root or the agent's own state, and no allow could make an "
                 "exception. Deny the folders that matter instead.",
                 key,
             )
-            if hides and covered(self.home):
-                self._presets["secrets"] = None
-                self.narrower("The preset secrets stands in for these. It also hides .env in the root.", key)
         elif hides and covered(self._project):
             where = "" if self._project == _NO_PROJECT else f" ({self._project})"
             self.wider(
@@ -242,6 +313,18 @@ def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
 
 def is_too_long(path: str) -> bool:
     return len(path.encode(errors="replace")) > _MAX_PATH_BYTES or path.count("/") > _MAX_DEPTH
+
+
+def _is_in_root(path: str) -> bool:
+    return is_within(path, ROOTS) and not is_within(path, f"{ROOTS}/..")
+
+
+def _is_above_root(path: str) -> bool:
+    return bool(re.fullmatch(rf"{ROOTS}(/\.\.)+", path))
+
+
+def _is_plain(path: str) -> bool:
+    return "*" not in path and _can_be_spelt(path)
 
 
 def _can_be_spelt(path: str) -> bool:

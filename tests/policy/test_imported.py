@@ -21,6 +21,34 @@ filesystem = { "~" = "deny", "/proc" = "deny", "/dev" = "deny", "/tmp" = "deny",
 """
 
 
+READ_LISTS = {
+    "home/.claude/settings.json": json.dumps(
+        {
+            "permissions": {"blockReadsOutsideWorkingDirectories": True},
+            "sandbox": {
+                "filesystem": {
+                    "denyRead": ["~/", "~/notes/private"],
+                    "allowRead": ["~/notes", "~/lib/**", "~/absent", "~/.."],
+                    "allowWrite": ["~/out", "~"],
+                }
+            },
+        }
+    ),
+    "home/.codex/config.toml": """
+        default_permissions = "work"
+        [permissions.work]
+        workspace_roots."~/lib" = true
+        [permissions.work.filesystem]
+        ":minimal" = "read"
+        ":workspace_roots" = "read"
+        "~/notes" = "read"
+        "~/notes/private" = "deny"
+        "~/absent" = "read"
+        "~/out" = "write"
+    """,
+}
+
+
 def imported(lab, name, text):
     lab.file("home/.ssh/id_ed25519")
     lab.file("home/.aws/credentials")
@@ -54,3 +82,15 @@ def test_codexs_settings_start_with_the_proxys_hosts(lab):
     assert not (lab.root / ".git/b").exists()
     checks = [("policy", "check", "connect", f"{name}.test:443", "--policy", policy) for name in "ab"]
     assert [lab.fumehood(*each, **lab.as_user()).status for each in checks] == [0, 1]
+
+
+@pytest.mark.parametrize("name", READ_LISTS)
+def test_a_read_list_hides_the_home_and_spares_what_it_names(lab, name):
+    files = ["diary", "notes/a", "notes/private/a", "lib/a", "lib-old/a", "out/a"]
+    paths = [lab.file(f"home/{each}", f"{each}\n") for each in files]
+    policy = imported(lab, name, READ_LISTS[name])
+    script = f"cat a; cd; cat {' '.join(files)} .aws/credentials; echo new | tee notes/a lib/a out/a >&2"
+    run = lab.run(script, "--policy", policy)
+    assert run.stdout.split() == ["old", "notes/a", "lib/a", "out/a"], run.stderr
+    assert [each for each, path in zip(files, paths, strict=True) if path.read_text() == "new\n"] == ["out/a"]
+    assert ("read", str(paths[0])) in run.denials

@@ -111,11 +111,6 @@ def test_a_deny_that_would_stop_the_agent_is_named_as_wider(path):
     assert outcome.says(Verdict.WIDER, "denyRead")
 
 
-def test_secrets_stand_in_for_a_hidden_home():
-    assert not claude(sandbox={"filesystem": {"denyRead": ["~"]}}).may("read", f"{HOME}/.aws/credentials")
-    assert claude(sandbox={}).may("read", f"{HOME}/.aws/credentials")
-
-
 def test_only_a_whole_program_becomes_an_exec_rule():
     lost = [
         "Bash(* main *)",
@@ -409,13 +404,17 @@ _PIECES = [*'ab/*?[]{},\\!~.\n\0\ud800" é$:', "**", "..", "//", "~/", ":roots",
 _SPELLINGS = st.lists(st.sampled_from(_PIECES), max_size=8).map("".join)
 
 
-@given(st.lists(_SPELLINGS, max_size=4), st.sampled_from([PROJECT, USER, "/opt/a*/b.json"]))
-def test_any_spelling_gives_a_policy_that_loads(paths, file):
+@given(
+    st.lists(_SPELLINGS, max_size=4),
+    st.sampled_from([PROJECT, USER, "/opt/a*/b.json"]),
+    st.sampled_from([[], ["Read(~/**)"]]),
+)
+def test_any_spelling_gives_a_policy_that_loads(paths, file, more):
     rules = [f"{tool}({path})" for path in paths for tool in ("Read", "Edit", "Bash")]
     outcome = claude(
         file,
-        permissions={"allow": rules, "deny": rules, "additionalDirectories": paths},
-        sandbox={"filesystem": dict.fromkeys(("allowWrite", "denyWrite", "denyRead"), paths)},
+        permissions={"allow": rules, "deny": rules + more, "additionalDirectories": paths},
+        sandbox={"filesystem": dict.fromkeys(("allowWrite", "denyWrite", "allowRead", "denyRead"), paths)},
     )
     assert outcome.rule_source.deny_read == outcome.imported.rule_source.deny_read
     assert outcome.rules.policy.roots == (ROOT,)

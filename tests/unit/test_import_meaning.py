@@ -10,7 +10,18 @@ import re
 import pytest
 
 from fumehood.policy.importers.draft import Verdict
-from tests.unit.imported import HOME, ROOT, USER, Outcome, claude, codex, inline_toml, profile, reaches
+from tests.unit.imported import (
+    HOME,
+    PROJECT,
+    ROOT,
+    USER,
+    Outcome,
+    claude,
+    codex,
+    inline_toml,
+    profile,
+    reaches,
+)
 
 pytestmark = pytest.mark.native
 
@@ -257,6 +268,7 @@ class Settings:
             "/@",
             "//opt/@",
             "~/@/*",
+            "~/@",
             "../@",
             "**/@.{a,b}",
             "//proc/@",
@@ -283,6 +295,7 @@ class Settings:
         return self.unknown() | {
             "permissions": self.unknown()
             | {name: self.some(*rules) + self.some(*rules) for name in ("allow", "ask", "deny")}
+            | self.maybe(blockReadsOutsideWorkingDirectories=[True, False])
             | {"additionalDirectories": self.some(*paths)},
             "sandbox": self.unknown()
             | self.maybe(enabled=[True, False])
@@ -312,8 +325,9 @@ class Settings:
 
         def permissions(parents):
             filesystem = self.table(["/opt/@", "~/@/**", ":@", "@", "/proc/@"], access)
+            filesystem |= self.maybe(**{self.chance.choice(["~", ":root", "/home"]): access})
             filesystem[":workspace_roots"] = self.table(["@", "a/@"], access) | self.table(["**/@"], ["deny"])
-            roots = self.table(["/opt/@", "../@"], [True, False])
+            roots = self.table(["/opt/@", "../@", "~/@"], [True, False])
             tables = {"filesystem": filesystem, "workspace_roots": roots, "network": network()}
             return self.unknown() | tables | {"extends": self.chance.choice(parents)}
 
@@ -334,7 +348,7 @@ def test_any_settings_load_and_nothing_is_dropped_without_a_note():
         for agent in ("claude", "codex"):
             settings = Settings(seed)
             if agent == "claude":
-                outcome = claude(**settings.of_claude())
+                outcome = claude(USER if seed % 2 else PROJECT, **settings.of_claude())
             else:
                 values = settings.of_codex().items()
                 outcome = codex("\n".join(f"{key} = {inline_toml(value)}" for key, value in values))
