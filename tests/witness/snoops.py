@@ -12,10 +12,9 @@ from tests.guests.errors import require
 from tests.lab import SYSTEM_PATH, wait_for
 
 _SECONDS_TO_COMPILE = 1200
-_WRITING = ("O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC")
 _OPTIONS = {
     "execsnoop": ("--quote", "--max-args", "32"),
-    "opensnoop": ("--full-path", "-e", "--buffer-pages", "1024", *(f"-f{flag}" for flag in _WRITING)),
+    "opensnoop": ("--full-path", "-e", "--buffer-pages", "1024"),
 }
 _EXEC_LINE = re.compile(r'(.{16}) (\d+) +\S+ +0 "(.*)"')
 _OPEN_LINE = re.compile(r"(\d+) +(.{16}) +-?\d+ +(\d+) ([0-7]{8}) (.*)")
@@ -57,6 +56,11 @@ def _exec(line):
 def _open(line):
     pid, name, error, flags, path = _fields(_OPEN_LINE, line)
     return Open(int(pid), name.rstrip(), int(error), int(flags, 8), path)
+
+
+def host_path(lab, path):
+    """opensnoop gives a working folder from the top of its own filesystem."""
+    return f"{lab.top.parent}{path}" if path.startswith(f"/{lab.top.name}/") else path
 
 
 class _Snoop:

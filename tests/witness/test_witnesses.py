@@ -10,12 +10,13 @@ import pytest
 
 from tests.conformance.attempts import module_lab
 from tests.witness.comparison import is_open, match_execs, recorded_opens
-from tests.witness.snoops import witnesses_of
+from tests.witness.snoops import host_path
 
 # Under emulation the witnesses take minutes to compile their probes.
 pytestmark = [pytest.mark.guest("6.1"), pytest.mark.user("nobody"), pytest.mark.long]
 
 SHORT_RUNS = 200
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 WORKLOAD = Path(__file__).with_name("workload.sh")
 
 
@@ -30,14 +31,14 @@ class Hearing:
         (log,) = lab.state.glob("sessions/*/effects.jsonl")
         self.lab, self.events = lab, list(map(json.loads, log.read_bytes().splitlines()))
         self.execs = testimony.execs
-        self.opens = [each._replace(path=self._host_path(each.path)) for each in testimony.opens]
+        writing = (each for each in testimony.opens if each.flags & WRITING)
+        self.opens = [each._replace(path=self._host_path(each.path)) for each in writing]
         self.names = {number: each.name for number, each in match_execs(self.execs, self.events)[0].items()}
         self.opened = Counter((each.name, each.path) for each in self.opens if not each.error)
 
     def _host_path(self, path):
-        """opensnoop follows no link, and gives a working folder from the top of its own filesystem."""
-        if path.startswith(f"/{self.lab.top.name}/"):
-            path = f"{self.lab.top.parent}{path}"
+        """opensnoop follows no link."""
+        path = host_path(self.lab, path)
         return os.path.realpath(path) if Path(path).is_relative_to(self.lab.top) else path
 
     def unrecorded_by_design(self):
@@ -56,12 +57,6 @@ class Hearing:
         for index, event in enumerate(self.events):
             if is_chosen(event):
                 yield event, self.events[:index] + self.events[index + 1 :]
-
-
-@pytest.fixture(scope="session")
-def witnesses():
-    with module_lab((None, "nobody")) as lab, witnesses_of(lab) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
