@@ -17,7 +17,10 @@ def install(lab, agent):
         folder, source = lab.folder("home/.local/bin"), (PROGRAMS / "claude").resolve()
         copy = program = lab.folder("home/.local/share/claude/versions") / "2.1.0"
     else:
-        folder, source = lab.folder("home/.nvm/versions/node/v20/bin"), PROGRAMS.parent / "node_modules/@openai"
+        folder, source = (
+            lab.folder("home/.nvm/versions/node/v20/bin"),
+            PROGRAMS.parent / "node_modules/@openai",
+        )
         copy = lab.folder(folder.parent / "lib/node_modules") / "@openai"
         program = copy / "codex/bin/codex.js"
         assert lab.call("cp", PROGRAMS / "node", folder).status == 0
