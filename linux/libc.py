@@ -1,4 +1,7 @@
-"""System calls that Python does not wrap. A member's client makes none, so ctypes is imported late."""
+"""System calls that Python does not wrap, or not if it was built for an old glibc, as conda-forge's is.
+
+A member's client makes none, so ctypes is imported late.
+"""
 
 import os
 import struct
@@ -23,6 +26,7 @@ PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 
 _RESOLVE_NO_SYMLINKS, _RESOLVE_IN_ROOT = 0x4, 0x10
+_MFD_CLOEXEC = 1
 
 Argument = int | str | bytes | bytearray | None  # the kernel may write to a bytearray
 
@@ -65,6 +69,18 @@ def unshare(flags: int) -> None:
 
 def setns(descriptor: int, kind: int) -> None:
     syscall("setns", descriptor, kind)
+
+
+def memfd_create(name: str) -> int:
+    return syscall("memfd_create", name, _MFD_CLOEXEC)
+
+
+def pidfd_open(pid: int) -> int:
+    return syscall("pidfd_open", pid, 0)
+
+
+def pidfd_send_signal(process: int, number: int) -> None:
+    syscall("pidfd_send_signal", process, number, None, 0)
 
 
 def pidfd_getfd(process: int, descriptor: int) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text, write_text
+from fumehood.linux import libc
 from fumehood.linux.identity import Identity, named_user, user_name
 from fumehood.linux.procfs import cgroup_of, limits_of, status_of
 from fumehood.linux.signals import wait_for
@@ -110,7 +111,7 @@ class Peer:
         gone = FumehoodError("the service cannot tell who is calling", "Run `fumehood` directly.")
         try:
             pid, _ = peer_of(connection) or (0, 0)
-            self._process = os.pidfd_open(pid)
+            self._process = libc.pidfd_open(pid)
             status = status_of(pid)
             user, confinement = _identity_at(connection, status), _confinement(pid, status)
             settings = {name: _read_if_there(f"/proc/{pid}/{name}") for name in ("oom_score_adj", "loginuid")}

@@ -11,6 +11,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text, write_text
 from fumehood.base.paths import ancestors, is_within, lineage, rebase
 from fumehood.base.waiting import wait_until
+from fumehood.linux import libc
 from fumehood.linux.mount_table import Mount
 from fumehood.linux.procfs import cgroup_of
 
@@ -121,12 +122,12 @@ class SessionCgroup:
     def send_signals(self, spared: int | None, *numbers: int) -> None:
         for pid in self.pids(but=spared):
             with suppress(ProcessLookupError, FileNotFoundError):
-                process = os.pidfd_open(pid)
+                process = libc.pidfd_open(pid)
                 try:
                     # The pid may have been reused since the listing, but not since the pidfd.
                     if cgroup_of(pid).endswith(f"/{os.path.basename(self.folder)}/agent"):
                         for number in numbers:
-                            signal.pidfd_send_signal(process, number)
+                            libc.pidfd_send_signal(process, number)
                 finally:
                     os.close(process)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.base.waiting import wait_until
 from fumehood.enforce import host
+from fumehood.linux import libc
 from fumehood.linux.identity import named_user
 from fumehood.linux.mount_table import MountTable
 from fumehood.service.callers import Requester
@@ -78,9 +79,9 @@ class Upkeep:
         """Its supervisor dies with it."""
         if holder := self._state.lock_holder(session):
             with suppress(ProcessLookupError):
-                process = os.pidfd_open(holder)
+                process = libc.pidfd_open(holder)
                 if self._state.lock_holder(session) == holder:
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
+                    libc.pidfd_send_signal(process, signal.SIGKILL)
                 os.close(process)
         wait_until(lambda: not self._state.is_supervised(session), _EXIT_SECONDS)
 

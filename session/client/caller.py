@@ -139,7 +139,7 @@ def _closed_by_sudo(sudo: int, uid: int) -> dict[int, int]:
     Its own are root's. So take only the user's pipes and files, and files that anyone could open.
     """
     found = {}
-    process = os.pidfd_open(sudo)
+    process = libc.pidfd_open(sudo)
     for number in map(int, os.listdir(f"/proc/{sudo}/fd")):
         with suppress(OSError):
             flags = int(read_text(f"/proc/{sudo}/fdinfo/{number}").partition("flags:")[2].split()[0], 8)

@@ -66,7 +66,7 @@ class Sudo:
         sudo, script = _find_sudo(), os.path.abspath(sys.argv[0])
         ours, theirs = socket.socketpair()
         self.channel: Channel[ToRoot, FromRoot] = Channel(ours)
-        self._complaints = os.memfd_create("sudo")
+        self._complaints = libc.memfd_create("sudo")
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         command = [sudo, "--", script, arguments[0], handoff_flag, f"{os.getpid()}:{theirs.fileno()}"]
         self._pid = _spawn(command, self._complaints)
@@ -83,7 +83,7 @@ class Sudo:
 
     def _await_answer(self) -> bool:
         """False if sudo ended first."""
-        process = os.pidfd_open(self._pid)
+        process = libc.pidfd_open(self._pid)
         try:
             return self.channel.fileno() in wait_for([self.channel.fileno(), process])
         except KeyboardInterrupt:
@@ -127,7 +127,7 @@ class Sudo:
 def take_over(reference: str) -> tuple[list[str], Caller, Channel[FromRoot, ToRoot]]:
     """Root's side. From here on, it prints where the caller does."""
     pid, descriptor = map(int, reference.split(":"))
-    process = os.pidfd_open(pid)
+    process = libc.pidfd_open(pid)
     try:
         channel: Channel[FromRoot, ToRoot] = Channel.adopt(libc.pidfd_getfd(process, descriptor))
     except PermissionError:

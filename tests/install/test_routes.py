@@ -83,5 +83,21 @@ def test_a_session_refuses_one_write_and_allows_its_twin(venv, nobodys_lab):
     assert run.receipt["complete"]
 
 
+def test_it_works_with_a_python_that_was_built_for_an_old_glibc(venv, site, nobodys_lab, request):
+    """Such a build lacks these functions, and its closerange tries every number up to the limit."""
+    lacks = "os.pidfd_open, os.memfd_create, os.copy_file_range, os.closerange, signal.pidfd_send_signal"
+    patch = site / "old_glibc.pth"
+    patch.write_text(f"import os, signal; vars(os).get('closerange') and exec('del {lacks}')\n")
+    request.addfinalizer(patch.unlink)
+    lab = nobodys_lab
+    assert lab.call(venv / "bin/python", "-I", "-c", "import os; os.pidfd_open").status == 1
+    arguments = lab.run_line(["/bin/sh", "-c", "sleep 600 & echo yes > new"], "--receipt", "-")[1:]
+    run = lab.call(venv / "bin/fumehood", *arguments)
+    assert run.status == 0, run.stderr
+    run.receipt = json.loads(run.stdout)
+    assert run.changes == {str(lab.root / "new"): "created"}
+    assert run.receipt["complete"]
+
+
 def test_the_guard_of_the_installation_knows_every_package():
     assert sorted(PACKAGES) == sorted(SOURCE_FOLDERS.values())
