@@ -47,6 +47,7 @@ QUICK = (
     "records/test_snapshots.py::test_undo_skips_what_changed_since_and_follows_no_link",
     "report/test_session.py::test_the_summary_leads_with_what_needs_attention",
     "service/test_members.py::test_a_whole_session_needs_no_sudo",
+    "shell/test_offers.py",
     "upgrades/test_frozen_records.py::test_the_json_has_the_same_values",
     "upgrades/test_late_imports.py::test_a_session_needs_no_installation_once_it_has_started",
     "upgrades/test_release_sessions.py::test_its_sessions_stay_confined_and_recorded",

@@ -21,7 +21,9 @@ def _is_recorded(pattern: str, policy: Policy, recorded: Policy, level: str) -> 
 
 def unjudged_reads(rules: Rules, recorded: Rules, level: str) -> Iterator[str]:
     policy = rules.policy
-    why = "reads were not recorded" if level == "none" else f"reads were recorded at the level {level}"
+    why = f"reads were recorded at the level {level}"
+    if level == "none":
+        why = "successful reads are not recorded"
     new = (each for each in policy.deny_read if each not in recorded.policy.deny_read)
     if unseen := [each for each in new if not _is_recorded(each, policy, recorded.policy, level)]:
         more = f" and {counted(len(unseen) - 1, 'other')}" if unseen[1:] else ""

@@ -70,7 +70,7 @@ def test_each_agent_is_told_of_a_denial_in_its_own_protocol_and_cannot_set_itsel
         answer = json.loads(line)
         answer = answer["hookSpecificOutput"] if agent in ("claude", "codex", "gemini") else answer
         assert re.findall(r"- write (\S+):", answer["additionalContext"]) == [f"{lab.outside}/{agent}"]
-    assert run.status == 2 and not os.listdir(lab.home)
+    assert run.status == 2 and not (lab.home / ".gemini").exists()
 
 
 def test_outside_a_session_it_is_silent_and_wrong_arguments_do_not_block(lab):

@@ -41,7 +41,13 @@ def nobodys_lab():
 
 def test_it_holds_every_module_and_object_and_no_more(site):
     modules = {path for folder in SOURCE_FOLDERS.values() for path in (REPO / folder).rglob("*.py")}
-    modules |= {*REPO.glob("cli/report/assets/*"), *REPO.glob("policy/sources/presets/*.toml")}
+    for folder in (
+        "cli/report/assets",
+        "cli/completion/scripts",
+        "cli/agent/plugins",
+        "policy/sources/presets",
+    ):
+        modules |= {path for path in (REPO / folder).iterdir() if path.is_file()}
     objects = {f"probes/{source.stem}.o" for source in REPO.glob("probes/bpf/*.bpf.c")}
     package = site / "fumehood"
     files = {path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc"}

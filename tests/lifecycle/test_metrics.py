@@ -28,6 +28,7 @@ LABELS = {
     "asks_pending": {"profile"},
     "connects_total": {"profile", "protocol"},
     "engine_attempts_total": {"profile"},
+    "secret_reads_total": {"profile", "expected"},
     "event_lag_seconds": {"profile"},
     "session_duration_seconds_bucket": {"profile", "le"},
     "session_duration_seconds_count": {"profile"},

@@ -70,7 +70,8 @@ def page(recorded):
 def test_the_summary_leads_with_what_needs_attention(page, recorded, open_page):
     tab = open_page(page)
     assert tab.texts("h1")[0].startswith("Exited with status 3")
-    denials, flagged, leftovers, tests = tab.texts("section")[:4]
+    secrets, denials, flagged, leftovers, tests = tab.texts("section")[:5]
+    assert "app/.env" in secrets and "swordfish" not in secrets
     assert "app-old/refused" in denials and "touch" in denials
     assert ".git/hooks/pre-push" in flagged and "git hook" in flagged
     assert "sleep 600" in leftovers

@@ -36,6 +36,7 @@ def lesson(*denials, policy=POLICY, **fields):
         "state": "exited",
         "complete": True,
         "settled": True,
+        "reads_recorded": "secrets",
         "ran": [],
         "changed": [],
         "denied": [denial(each) if isinstance(each, str) else each for each in denials],

@@ -71,7 +71,8 @@ def test_a_flag_means_what_its_key_does(field):
 
 @pytest.mark.parametrize("field", POLICY_ROWS)
 def test_a_rule_reaches_the_policy_its_record_and_a_learnt_policy(field):
-    policy = combined(RuleSource(), example_of(field), RuleSource())
+    needed = RuleSource(hide_home=field == "allow_read")
+    policy = combined(needed, example_of(field), RuleSource())
     assert getattr(policy, field) != ROWS[field].kind.default
     assert ROWS[field].key in dict(policy.settings())
     assert through_json(policy) == policy
