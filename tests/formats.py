@@ -48,4 +48,4 @@ def assert_kept(then, now, place="$"):
         for number, pair in enumerate(zip(then, now, strict=True)):
             assert_kept(*pair, f"{place}[{number}]")
     else:
-        assert now == then, place
+        assert now == then, f"{place} was {then!r}, and is {now!r}"
