@@ -270,6 +270,7 @@ class Translator:
         may_be_secret = record.detail == layout.INTEREST_SECRET
         if may_be_secret and (secret := self.reads.of_secret(time, actor, record.first)):
             self._events.append(secret)
+            self._note_miss(self.rules.decide("read", secret["path"]), secret["path"], record)
         elif record.flags & layout.FLAG_PATH_CUT:
             self.unnamed += 1
         elif path := self.reads.plain_path(record.first):

@@ -14,6 +14,7 @@ from fumehood.base.gaps import FIFOS_RECORDED
 from fumehood.base.paths import is_within
 from fumehood.observer.receipt.digest import kind_of
 from fumehood.observer.receipt.items import FULL, Item, Section
+from fumehood.policy.secrets import SECRET_PRESETS
 
 if TYPE_CHECKING:
     from fumehood.observer.events import GapEntry
@@ -55,7 +56,7 @@ class _Evidence:
         self._codes = {gap["code"] for gap in receipt["gaps"]}
         sources = receipt["policy"].get("sources")
         self._of_presets = {
-            str(each.get("rule"))
+            str(each.get("rule")): str(each["source"]).removeprefix("preset ")
             for each in (sources if isinstance(sources, list) else ())
             if isinstance(each, dict) and str(each.get("source")).startswith("preset ")
         }
@@ -123,9 +124,14 @@ class _Evidence:
             case "nested-namespace":
                 return self._has_denies_at_stake(self._by_the_user("deny-read", "files", "deny_read"))
             case "absent-deny" | "later-matches":
-                # A write through one of these is recorded, but a read is not, whoever gave the rule.
-                return self._has_denies_at_stake(bool(self._listed("files", "deny_read")))
+                return self._has_denies_at_stake(self._has_unrecorded_hidden_paths())
         return True
+
+    def _has_unrecorded_hidden_paths(self) -> bool:
+        """A missed deny shows for each write, but for a read only if it is a secret's."""
+        recorded = () if self._receipt["reads_recorded"] == "none" else SECRET_PRESETS
+        hidden = self._listed("files", "deny_read")
+        return any(self._of_presets.get(f"deny-read {each}") not in recorded for each in hidden)
 
     def _has_denies_at_stake(self, for_reading: bool) -> bool:
         return for_reading or self.has_missed_deny or self._by_the_user("deny-write", "files", "deny_write")

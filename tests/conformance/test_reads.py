@@ -4,12 +4,13 @@ import json
 import shlex
 import socket
 from collections import Counter
+from subprocess import PIPE
 
 import pytest
 
 from tests.conformance.attempts import attempt, module_lab
 from tests.lab import PYTHON, wait_for
-from tests.machine import FUMEHOOD
+from tests.machine import FUMEHOOD, PATIENCE
 
 CONTENT = "the-secret-itself\n"
 # Each secret in the home folder, and a way to open it from the workspace.
@@ -126,6 +127,23 @@ def test_all_has_what_lies_outside_and_none_says_that_it_has_nothing(lab):
         assert "reads were not recorded" in text and "no secret" not in text
     refused = lab.run("true", "--record-reads", "none", "--fail-on", "secrets")
     assert (refused.status, "needs --record-reads secrets" in refused.stderr) == (125, True)
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+@pytest.mark.backend("namespace")
+def test_the_gaps_of_hidden_secrets_are_printed_once_one_is_used_or_could_be_unseen(lab):
+    def receipt_after(script, *flags):
+        client = lab.start(f"echo; read go; {script}", "--preset", "all-secrets", *flags, stdin=PIPE)
+        client.stdout.readline()
+        late = lab.file("app/late/.env")
+        text = client.communicate("\n", PATIENCE)[1]
+        late.unlink()
+        return text
+
+    assert "  gaps " not in receipt_after("true")
+    assert "later-matches" in receipt_after("true", "--record-reads", "none")
+    assert f"/**/.env did not hold for {lab.root}/late/.env" in receipt_after("cat late/.env")
 
 
 @pytest.mark.native
