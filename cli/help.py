@@ -40,7 +40,7 @@ EXAMPLES: dict[str, dict[str, str]] = {
     },
     "policy schema": {"Save the schema for an editor": "fumehood policy schema > policy.schema.json"},
     "policy trust": {
-        "Let this project's .fumehood.toml, as it is now, load by itself": "fumehood policy trust",
+        "Review and trust this project's .fumehood.toml; a script is not asked": "fumehood policy trust",
         "Take that back": "fumehood policy trust --revoke",
     },
     "context": {"Describe these rules for an agent's prompt": "fumehood context --preset dev --no-network"},

@@ -47,6 +47,9 @@ class HostView:
     def ssh_keys(self) -> list[str]:
         return []
 
+    def git_files(self) -> list[str]:
+        return []
+
     def roots(self, named: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
         return named or defaults.roots
 
@@ -204,18 +207,18 @@ class _Combination:
         return [str(parse_host(spelling))]
 
     def _expand(self, spelling: str, source: RuleSource) -> list[tuple[str, str]]:
-        if spelling == ":ssh-keys":
-            return [(key, "") for key in self._host.ssh_keys()]
+        if find := {":ssh-keys": self._host.ssh_keys, ":git-settings": self._host.git_files}.get(spelling):
+            return [(path, "") for path in find()]
         home, folder = self._defaults.home, source.folder or self._defaults.cwd
         return expand(spelling, Anchors(home, folder, self._host.environment, self._roots, self._git_folders))
 
     def _literal(self, spelling: str, flag: str, source: RuleSource) -> Iterator[str]:
         for anchor, rest in self._expand(spelling, source):
-            path = posixpath.join(anchor, rest.lstrip("/"))
+            path = posixpath.join(anchor, rest.lstrip("/")) if rest else anchor
             if "*" in rest and not self._host.exists(path):
                 raise FumehoodError(
                     f"--{flag} takes no glob, and nothing is named {spelling}",
-                    "Name each path, or a folder above them. Only --deny-write and --deny-read take globs.",
+                    "Name each path, or a folder above them. Globs are for the denies and --watch-read.",
                 )
             # A preset names the toolchains that this user lacks too.
             if flag == "allow-read" and source.preset and not self._host.exists(path):

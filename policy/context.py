@@ -45,6 +45,8 @@ def _lines(policy: Policy) -> Iterator[str]:
     )
     lost = " and /tmp" if "/tmp" in stand_ins(policy) else ""
     yield f"Files in $TMPDIR{lost} are deleted at the end: put what the user should get in the workspace."
+    if "/tmp" in stand_ins(policy):
+        yield "This /tmp is the session's own: what the user has put in theirs cannot be seen."
     yield "All else is read-only" + ("." if stand_ins(policy) else ", /tmp included.")
     if policy.hide_home:
         yield "The home folder cannot be read, but for what is writable and what follows."
@@ -70,7 +72,7 @@ def _lines(policy: Policy) -> Iterator[str]:
         if row.told and (value := getattr(policy, field)) != row.kind.default:
             yield row.told(value)
     if policy.reads != "none":
-        yield "Each open of a key, a token or a .env file is recorded, and the user sees it."
+        yield "Opens of the user's keys, tokens and .env files are recorded, and the user sees them."
     yield "`fumehood policy check write|read|exec|connect TARGET` answers for one target."
     yield "If the work needs more, tell the user which path, and why."
 

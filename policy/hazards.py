@@ -1,7 +1,7 @@
 """The places that a hint warns of and a learnt policy does not open unasked. Known by name alone."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.policy.model import Policy
@@ -56,13 +56,14 @@ _SOCKETS = {
 
 
 class Hazards:
-    def __init__(self, policy: Policy, seen: Mapping[str, str]) -> None:
-        """`seen` holds the hazards that the run itself showed."""
+    def __init__(self, policy: Policy, seen: Mapping[str, str], real: Callable[[str], str] = str) -> None:
+        """`seen` holds the hazards that the run itself showed. `real` finds where a dotfile's link leads."""
         self._policy = policy
         home = policy.home.rstrip("/")
         self._places = {path: reason for reason, paths in _ON_HOST.items() for path in paths.split()}
         for reason, names in _IN_HOME.items():
-            self._places |= {f"{home}/{name}": reason for name in names.split()}
+            places = [f"{home}/{name}" for name in names.split()]
+            self._places |= dict.fromkeys((*places, *map(real, places)), reason)
         self._places |= dict.fromkeys(policy.engine_sockets, next(iter(_SOCKETS)))
         self._places |= seen
         shared = (f"{home}/{name}" for name in _SHARED_IN_HOME)
@@ -80,6 +81,15 @@ class Hazards:
             if place in self._places:
                 return place, self._places[place]
         return None
+
+    def warning(self, path: str) -> str | None:
+        """For a grant of `path`, which may also hold a hazard, as a repository of dotfiles does."""
+        if hazard := self.of_write(path):
+            return hazard[1]
+        inside = (
+            f"{place} lies there, and {why}" for place, why in self._places.items() if is_within(place, path)
+        )
+        return next(inside, None)
 
     def holds_keys(self, path: str) -> bool:
         return any(self._places.get(each) == _KEYS for each in lineage(path))

@@ -1,8 +1,9 @@
 """How to get past a refusal: the narrowest grant that works, and what it would give away."""
 
 import posixpath
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -11,7 +12,14 @@ from fumehood.policy.hazards import Hazards
 from fumehood.policy.model import Policy
 from fumehood.policy.rules import NO_ENGINE, Rank, Rule
 from fumehood.policy.sources.preset_places import PresetPlaces, preset_places
-from fumehood.policy.tool_habits import Program, does_without, is_passing, needs_siblings
+from fumehood.policy.tool_habits import (
+    HARMLESS,
+    Program,
+    does_without,
+    installation_of,
+    is_passing,
+    needs_siblings,
+)
 
 # What a write was to do: change a file in place; make a file, a folder or either; or else remove, rename
 # or link a name, which takes its folder.
@@ -38,8 +46,14 @@ class Disk:
 
 class Hints:
     def __init__(
-        self, policy: Policy, disk: Disk, environment: Mapping[str, str], command: Sequence[str] = ()
+        self,
+        policy: Policy,
+        disk: Disk,
+        environment: Mapping[str, str],
+        command: Sequence[str] = (),
+        is_secret: Callable[[str], object] = lambda _: False,
     ) -> None:
+        self._is_secret = is_secret
         self._policy, self._disk, self._environment = policy, disk, environment
         self._command = posixpath.basename(command[0]) if command else ""
         self._programs: dict[int, Program] = {}
@@ -54,8 +68,16 @@ class Hints:
     def of(self, rule: Rule, path: str, write: Write = "change", by: int = 0) -> str:
         """`by` is the exec that `rule` refused."""
         program = self._programs.get(by, Program())
+        # It takes each refusal for a reason to try another store, and so never gets to the usual one.
+        if (
+            rule.action == "write"
+            and not rule.is_explicit_deny
+            and program.seeks_a_store(path)
+            and "dev" in self._presets
+        ):
+            return "allow it with" + "".join(f" --preset {name}" for name in self._presets)
         if rule.action == "write" and rule.rank != Rank.OWN and (words := does_without(path, program)):
-            return f"no need to allow it: {words}"
+            return f"{HARMLESS}: {words}"
         if rule.is_explicit_deny:
             return rule.hint(path) + _for_git(rule, path, program)
         if rule.name == NO_ENGINE:
@@ -71,10 +93,8 @@ class Hints:
     def _for_read(self, rule: Rule, path: str) -> str:
         """In a hidden home."""
         path = next(filter(self._disk.has, lineage(path)), path)
-        # A program needs what was installed beside it.
-        folder = parent(path)
-        if posixpath.basename(folder) in ("bin", "shims") and not self._hazards.is_too_wide(parent(folder)):
-            path = parent(folder)
+        if (top := installation_of(path)) and not self._hazards.is_too_wide(top):
+            path = top
         if path in self._too_wide:
             return f"only reading all of {shlex.quote(path)} would allow it, which is too wide: {_OUTSIDE}"
         hint, flags = rule.hint(path), ""
@@ -82,15 +102,17 @@ class Hints:
             flags += f" --preset {name}"
             if any(is_within(path, self._disk.real(each)) for each in (*places.readable, *places.allowed)):
                 return f"allow it with{flags}"
-        return f"{hint} (take care: it holds keys or tokens)" if self._hazards.holds_keys(path) else hint
+        holds_keys = self._hazards.holds_keys(path) or self._is_secret(path)
+        return f"{hint} (take care: it holds keys or tokens)" if holds_keys else hint
 
     @cached_property
     def _hazards(self) -> Hazards:
-        return Hazards(self._policy, {})
+        return Hazards(self._policy, {}, self._disk.real)
 
     def _socket_warning(self, address: str, program: Program) -> str:
         if reason := self._hazards.of_socket(address, [program.name]):
-            return f", which is a way out of the session: {reason}"
+            gateway = "; --docker=SOCKET puts a gateway before it" * bool(re.search("docker|podman", address))
+            return f", which is a way out of the session: {reason}{gateway}"
         return "; whatever listens there acts outside the session's rules"
 
     @cached_property
@@ -134,7 +156,14 @@ class Hints:
         # A device that the session cannot see is not a new file, and all of /dev is too much to suggest.
         if parent(path) == "/dev" or (write == "change" and not needs_siblings(path)):
             return self._outside(path) if path in self._too_wide else self._allow(path)
+        if tree := program.tree_to_remove(path, self._disk.real):
+            return self._for_removal(tree, program)
         folder = next(filter(self._disk.has, ancestors(path)), "/")
+        # To grant the folder of the user's own tmux would put its sockets within reach.
+        if re.fullmatch(r"/tmp/tmux-\d+", folder):
+            return "allow it with --private-tmp, which gives the session a tmux of its own"
+        is_lasting = not (is_passing(path) or needs_siblings(path) or program.replaces_files)
+        holds_the_projects = any(is_within(root, folder) for root in self._policy.roots)
         is_folder = write in ("folder", "new") and program.takes_an_empty_folder
         if folder in self._policy.temporary_folders and write != "change":
             # A worktree or a clone is meant to last.
@@ -142,17 +171,28 @@ class Hints:
                 is_new = write != "entry" and program.name != "sed"
                 ending = "" if is_new else f"; for a file that is there already, {_OUTSIDE}"
                 return f"allow it with --private-tmp, whose files last as long as the session{ending}"
-        elif not is_folder and folder not in self._too_wide:
+        elif not (
+            is_folder or folder in self._too_wide or (holds_the_projects and is_lasting and write == "file")
+        ):
             return self._allow(folder)
         if is_folder:
             return self._for_new_folder(self._folder_wanted(path, program), program)
-        is_lasting = not (is_passing(path) or needs_siblings(path) or program.replaces_files)
         if write == "entry" or not is_lasting or program.name == "mkdir":
             return self._outside(folder)
-        steps = [each for each in lineage(path) if is_within(each, folder) and each not in self._too_wide]
+        steps = [
+            each for each in lineage(path) if is_within(parent(each), folder) and each not in self._too_wide
+        ]
         if write == "folder" or steps[-1:] != [path]:
             return self._for_new_folder(steps[-1] if steps else path, program)
         return self._allow(path, "create the file first" if write == "file" else "create it first")
+
+    def _for_removal(self, tree: str, program: Program) -> str:
+        """Its last step removes the folder's own name."""
+        if program.name == "git":
+            return (
+                f"git has forgotten the worktree all the same; remove {shlex.quote(tree)} outside the session"
+            )
+        return self.of_replacing(tree)
 
     def _folder_wanted(self, path: str, program: Program) -> str:
         """The refusal is of the first missing folder. The arguments say where the program was going."""
@@ -181,8 +221,8 @@ class Hints:
             hint = f"{first}, then {hint}"
         if not self._disk.may_write(present):
             return f"{hint} (the user may not write there either)"
-        hazard = self._hazards.of_write(path)
-        return f"{hint} (take care: {hazard[1]})" if hazard else hint
+        warning = self._hazards.warning(path)
+        return f"{hint} (take care: {warning})" if warning else hint
 
     def _outside(self, folder: str) -> str:
         whole = "the whole home folder" if folder == self._policy.home else f"all of {shlex.quote(folder)}"
@@ -195,6 +235,8 @@ class Hints:
 
 
 def _for_git(rule: Rule, path: str, program: Program) -> str:
+    if rule.glob and program.name == "git" and "/.git/" in path:
+        return "; the glob matches one of git's own files too"
     if rule.rank != Rank.DENY or rule.action != "write":
         return ""
     if program.name == "git-lfs" and "/hooks/" in f"{path}/":

@@ -24,6 +24,9 @@ class Secrets:
                 self.paths[folder] = origin
         self._of_presets = GlobSet(each for each in self.wild if each[2] != WATCHED)
         self._watched = GlobSet(each for each in self.wild if each[2] == WATCHED)
+        # The presets' globs begin at a root, which cannot be moved.
+        places = {folder: WATCHED for folder, _, origin in self.wild if origin == WATCHED} | self.paths
+        self.holders = {above: origin for place, origin in places.items() for above in lineage(place)}
         # Each rename and link asks, and most share a few folders.
         self._at = lru_cache(maxsize=256)(self._at_folder)
 

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+HARMLESS = "no need to allow it"  # begins the hint for what a program does without
 _INTERPRETER = r"(?:node(?:js)?|python|(?:ba|da)?sh)[.\d]*"
 # These put a new name in place of the old, so a file that is allowed alone is of no use to them.
 _REPLACING = frozenset({"install", "ln", "mkfifo", "mknod", "mktemp", "mv", "rsync", "sed"})
@@ -14,6 +15,7 @@ _PASSING_NAME = (
     # What mkstemp puts for XXXXXX, unless it happens to look like a word.
     r"|[._-](?![A-Z]?[a-z]+\d{0,2}$|[A-Z]+$)[A-Za-z\d]{6,10}$"
 )
+_INSTALLED = r"(.+?)/(?:(?:bin|shims)/[^/]+|pyvenv\.cfg|lib(?:64)?/(?:python[\d.]+t?|node_modules)/.+)"
 _DATABASE = (".db", ".sqlite", ".sqlite3")
 _BRANCH = r"\w[\w./@+-]*"
 
@@ -57,6 +59,17 @@ class Program(NamedTuple):
             elif not word.startswith("-"):
                 yield posixpath.join(folder, word)
 
+    def tree_to_remove(self, path: str, real: Callable[[str], str]) -> str | None:
+        """The folder above `path`, if any, that it was told to remove whole."""
+        is_recursive = any(re.fullmatch(r"-[a-z]*[rR][a-zA-Z]*|--recursive", word) for word in self.argv)
+        is_worktree = self.name == "git" and {"worktree", "remove"} <= set(self.argv)
+        if not (is_worktree or (self.name == "rm" and is_recursive)):
+            return None
+        return next((each for each in map(real, self.named_paths()) if path.startswith(f"{each}/")), None)
+
+    def seeks_a_store(self, path: str) -> bool:
+        return self.name.startswith("pn") and ("/pnpm-store" in path or bool(does_without(path, self)))
+
     @property
     def branch_left(self) -> str | None:
         """`git worktree add -b` makes its branch before its folder, and keeps it if that fails."""
@@ -66,6 +79,12 @@ class Program(NamedTuple):
             if option := re.fullmatch(r"-[fq]*b(.*)", word):
                 return branch if re.fullmatch(_BRANCH, branch := option[1] or following) else None
         return None
+
+
+def installation_of(path: str) -> str | None:
+    """A program needs what was installed beside it: the toolchain or the virtual environment of this file."""
+    found = re.fullmatch(_INSTALLED, path, re.DOTALL)
+    return found[1] if found else None
 
 
 def is_passing(path: str) -> bool:
@@ -79,7 +98,13 @@ def needs_siblings(path: str) -> bool:
 
 
 def is_bytecode(path: str) -> bool:
-    return re.search(r"/__pycache__(?:/[^/]+\.pyc(?:\.\d+)?)?\Z", path) is not None
+    """Python's cache, or a file in it, which is first written under a name with a number at its end."""
+    return "/__pycache__" in path and bool(re.search(r"/__pycache__(?:/[^/]+\.pyc(?:\.\d+)?)?\Z", path))
+
+
+def source_of(path: str) -> str:
+    """Python opens the bytecode in place of a source file that has not changed."""
+    return re.sub(r"/__pycache__/([^/.]+)\.[^/]+\.pyc\Z", r"/\1.py", path) if path.endswith(".pyc") else path
 
 
 def does_without(path: str, program: Program) -> str | None:

@@ -12,7 +12,8 @@ from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.observer.receipt.text import section
 from fumehood.policy import kinds
-from fumehood.policy.model import RuleSource
+from fumehood.policy.hazards import Hazards
+from fumehood.policy.model import Policy, RuleSource
 from fumehood.policy.sources import PROJECT_FILE
 from fumehood.policy.sources.gather import presets_of
 from fumehood.policy.sources.trust import TrustStore
@@ -47,8 +48,12 @@ def _meaning(field: str, text: str, source: RuleSource, anchors: Anchors) -> str
         places = expand(text.removeprefix("unix://"), anchors)
     except FumehoodError as error:
         raise FumehoodError(f"{source.source}: {error.cause}", error.fix) from None
-    paths = (os.path.realpath(os.path.join(folder, rest.lstrip("/"))) for folder, rest in places)
-    return "".join(f" (now {path})" for path in paths if path != text)
+    paths = [os.path.realpath(os.path.join(folder, rest.lstrip("/"))) for folder, rest in places]
+    hazards = Hazards(Policy(home=anchors.home), {}, os.path.realpath)
+    warn = hazards.of_socket if field == "allow_sockets" else hazards.warning
+    warnings = filter(None, map(warn, paths if field in ("roots", "allow_write", "allow_sockets") else ()))
+    now = (f" (now {path})" for path in paths if path != text)
+    return "".join((*now, *(f" (take care: {each})" for each in warnings)))
 
 
 def _review(source: RuleSource, earlier: RuleSource | None, caller: Caller) -> Iterator[tuple[str, str]]:
@@ -73,10 +78,11 @@ def _rules_if_valid(file: str, content: bytes | None) -> RuleSource | None:
 
 
 def _is_agreed() -> bool:
-    """A script's call is its answer."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    """A script's call is its answer. Someone who pages the review is still asked."""
+    if not sys.stdin.isatty():
         return True
-    print("Trust it? [y/N] ", end="", flush=True)
+    sys.stdout.flush()
+    print("Trust it? [y/N] ", end="", flush=True, file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

@@ -12,6 +12,15 @@ def _named(paths: list[str]) -> str:
     return paths[0] + f" and {len(paths) - 1:,} more" * bool(paths[1:])
 
 
+def _own_files_denied(top: str, rules: Rules, matches: Iterable[str]) -> Iterator[Gap]:
+    """A glob for names such as *token* or *.lock also matches a branch's file, or git's lock."""
+    own = (path for path in matches if path.startswith((f"{top}/.git/refs/", f"{top}/.git/logs/")))
+    for path in (*sorted(own)[:1], f"{top}/.git/index.lock"):
+        if (rule := rules.decide("write", path)).glob and rule.is_explicit_deny:
+            yield Gap("covers-git", f"{rule.name} also matches git's own {path}, so git may fail")
+            return
+
+
 def git_gaps(rules: Rules, matches: Iterable[str], environment: Mapping[str, str]) -> Iterator[Gap]:
     """`matches` are the paths that the globs match now."""
     for top, paths in denied_paths(rules, matches, hidden=True).items():
@@ -31,6 +40,7 @@ def git_gaps(rules: Rules, matches: Iterable[str], environment: Mapping[str, str
             text = "a checkout, merge or reset that would change it stops halfway"
             yield Gap("locked-but-tracked", f"git tracks the read-only {_named(tracked)}: {text}")
     for top in dict.fromkeys(filter(None, map(git.top_level, rules.policy.roots))):
+        yield from _own_files_denied(top, rules, matches)
         hook = git.missing_lfs_hook(top)
         if hook and rules.decide("write", hook).is_explicit_deny:
             text = "so a push would send no large files: run `git lfs update` outside the session"

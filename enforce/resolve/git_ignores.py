@@ -13,12 +13,10 @@ from typing import NamedTuple
 
 from fumehood.base.files import real_path
 from fumehood.base.paths import ancestors, is_within, parent
-from fumehood.enforce.resolve import git
+from fumehood.enforce.resolve import git, git_config
 from fumehood.policy.rules import Rank, Rules
 
 SETTINGS_VARIABLE = "GIT_CONFIG_PARAMETERS"  # what `git -c` hands to its children
-_MAX_FILE, _MAX_INCLUDES = 1 << 20, 20
-_SETTING = r"""\s*(?:\[\s*([\w.-]+)[^\n]*?\])?\s*(?:([\w-]+)\s*=\s*((?:"[^"]*"|[^"#;])*))?"""
 
 
 class Exclusion(NamedTuple):
@@ -83,7 +81,7 @@ class ReadableFiles:
         with suppress(OSError), open(os.open(real, flags), "rb") as file:
             # Another session may have put a link on the way meanwhile.
             if os.readlink(f"/proc/self/fd/{file.fileno()}") == real:
-                return os.fsdecode(file.read(_MAX_FILE)).replace("\0", "").removeprefix("\ufeff")
+                return os.fsdecode(file.read(git_config.MAX_FILE)).replace("\0", "").removeprefix("\ufeff")
         return ""
 
 
@@ -92,33 +90,19 @@ class _GitFiles(ReadableFiles):
         super().__init__(rules)
         self._environment = environment
 
-    def _settings(self, path: str, seen: list[str]) -> Iterator[tuple[str, bool]]:
-        """Each value of core.excludesFile, and whether it holds only under a condition."""
-        seen.append(path)
-        section = ""
-        for line in self.read(path).splitlines() if len(seen) <= _MAX_INCLUDES else ():
-            if not (setting := re.match(_SETTING, line)):
-                continue
-            section = (setting[1] or section).lower()
-            key, value = (setting[2] or "").lower(), (setting[3] or "").strip().replace('"', "")
-            value = self._rules.policy.home + value[1:] if value.startswith("~/") else value
-            if (section, key) == ("core", "excludesfile"):
-                yield value, False
-            elif section in ("include", "includeif") and key == "path":
-                for included, is_conditional in self._settings(os.path.join(parent(path), value), seen):
-                    yield included, is_conditional or section == "includeif"
+    def _excludes_files(self, config: str) -> list[git_config.Setting]:
+        found = git_config.settings(config, self._rules.policy.home, self.read)
+        return [each for each in found if each.key == "core.excludesfile"]
 
     def users_patterns(self, repository_config: str) -> tuple[str, str | None]:
         """Or else why they are unknown. No path is taken from a config that a session can write."""
         given, home = self._environment.get, self._rules.policy.home
         folder = given("XDG_CONFIG_HOME") or f"{home}/.config"
         system = [] if given("GIT_CONFIG_NOSYSTEM") else [given("GIT_CONFIG_SYSTEM") or "/etc/gitconfig"]
-        own = [f"{folder}/git/config", f"{home}/.gitconfig"]
-        if (named := given("GIT_CONFIG_GLOBAL")) is not None:
-            own = [named]
-        values = [each for config in (*system, *own) for each in self._settings(config, [])]
-        path, is_conditional = values[-1] if values else (f"{folder}/git/ignore", False)
-        if any(self._settings(repository_config, [])):
+        configs = (*system, *git_config.users_configs(home, self._environment))
+        values = [each for config in configs for each in self._excludes_files(config)]
+        _, path, is_conditional = values[-1] if values else ("", f"{folder}/git/ignore", False)
+        if self._excludes_files(repository_config):
             return "", "the repository sets core.excludesFile"
         if is_conditional or (path and not path.startswith("/")):
             return "", "your core.excludesFile differs from one repository to the next"

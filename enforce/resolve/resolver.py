@@ -152,6 +152,11 @@ class Resolver(HostView):
     def ssh_keys(self) -> list[str]:
         return private_keys(self._home)
 
+    def git_files(self) -> list[str]:
+        from fumehood.enforce.resolve.git_config import named_files
+
+        return named_files(self._home, self.environment)
+
     def roots(self, named: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
         roots = named or (self._default_root(),)
         for root in roots:

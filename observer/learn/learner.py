@@ -144,7 +144,9 @@ class _Learner:
             return folder in above_secrets or self._hazards.is_too_wide(folder)
 
         readable = self._spelt("allow_read", covering_reads(paths, self._policy.home, is_too_wide))
-        return learnt._replace(hide_home=True, allow_read=(*learnt.allow_read, *readable))
+        # The costliest level was only for learning.
+        level = None if learnt.record_reads == "all" else learnt.record_reads
+        return learnt._replace(hide_home=True, allow_read=(*learnt.allow_read, *readable), record_reads=level)
 
     def _seen_hazards(self) -> Iterator[tuple[str, str]]:
         for run in self._receipt["ran"]:

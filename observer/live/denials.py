@@ -230,7 +230,8 @@ class Denials:
 
     def _of_failed_exec(self, program: str) -> Denial | None:
         for _ in range(_MAX_INTERPRETERS):
-            if not stat.S_ISREG(_DISK.mode(program)) or not _DISK.permits(program, os.X_OK):
+            mode = _DISK.mode(program)
+            if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) or not _DISK.permits(program, os.X_OK):
                 return None
             for rule in (self._rules.decide("exec", program), self._rules.decide("read", program)):
                 if not rule.allows:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from fumehood.base.files import real_path
@@ -83,11 +84,17 @@ class Program(NamedTuple):
     words: tuple[str, ...]  # its first arguments
     cwd: str
     is_installing: bool  # it runs beneath a package manager that installs
+    sends_netrc: bool  # as data, though curl and wget also sign in with that file
 
     @classmethod
     def started(cls, exe: str, argv: Sequence[str], cwd: str, parent: "Program | None") -> "Program":
         words = tuple(word[:4096] for word in argv[1 : 1 + _WORDS_LOOKED_AT])
-        return cls(exe, words, cwd, parent is not None and (parent.is_installing or parent._installs()))
+        is_installing = parent is not None and (parent.is_installing or parent._installs())
+        sends_netrc = exe.endswith(("/curl", "/wget")) and any(
+            "netrc" in word and not word.startswith("--netrc") and before != "--netrc-file"
+            for before, word in pairwise(argv)
+        )
+        return cls(exe, words, cwd, is_installing, sends_netrc)
 
     def _installs(self) -> bool:
         return any(re.fullmatch(_INSTALLING, word) for word in self.words) and any(
@@ -124,11 +131,12 @@ def _owners(path: str, origin: str) -> Iterator[str]:
 
 def is_expected(program: Program, path: str, origin: str, is_unchanged: Callable[[str], bool]) -> bool:
     """A program that the session made or changed could be anything, whatever its name."""
-    if not is_unchanged(program.exe):
+    if program.sends_netrc or not is_unchanged(program.exe):
         return False
     if origin.startswith(":roots/"):
         names = program.names(lambda _: True)
-        return not program.is_installing and any(re.fullmatch(_LOADERS, name) for name in names)
+        is_told_to = program.exe.endswith("/node") and any(w.startswith("--env-file") for w in program.words)
+        return not program.is_installing and (is_told_to or any(re.fullmatch(_LOADERS, n) for n in names))
     names = program.names(is_unchanged)
     owners = list(_owners(path, origin))
     return any(re.fullmatch(owner, name) for name in names for owner in owners)

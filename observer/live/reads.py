@@ -62,7 +62,7 @@ class Reads:
 
     def _event(self, time: str, actor: int, path: str, origin: str) -> SecretRead:
         program = self._programs.get(actor)
-        # A secret that the session wrote itself is not the user's.
+        # A secret that the session made is not the user's, unless it has taken the place of one.
         is_own = self._touched.is_new(path)
         expected = is_own or bool(program and is_expected(program, path, origin, self._touched.is_unchanged))
         return {
@@ -81,8 +81,8 @@ class Reads:
         return None
 
     def sheds_secrecy(self, old_path: str, path: str) -> str | None:
-        """The secret's origin, if it gets a name by which no later open would show."""
-        origin = self._secrets.origin(old_path)
+        """The secret's origin, if it or a folder above gets a name by which no later open would show."""
+        origin = self._secrets.origin(old_path) or self._secrets.holders.get(old_path)
         return None if not origin or self._secrets.origin(path) else origin
 
     def of_new_name(self, event: Link | Rename) -> SecretRead | None:

@@ -361,6 +361,10 @@ class Translator:
     def _refused_path(self, subject: bytes, flags: int) -> str:
         is_resolved = not flags & layout.FLAG_UNRESOLVED
         path = self._paths.denied_path(subject) if is_resolved else self._path(subject, flags)
+        if not is_resolved and self.rules.policy.hide_home and path and self.rules.allows("read", path):
+            # The way there may lead through a symlink that is hidden itself, as a venv's python is.
+            spelt = os.path.normpath(self._paths.path(subject) or path)
+            path = spelt if self.rules.decide("read", spelt).name == HIDE_HOME else path
         return path or self._paths.label(subject)
 
     def _rule_in(self, verdict: int, path: str) -> Rule:

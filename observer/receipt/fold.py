@@ -16,7 +16,7 @@ from fumehood.observer.receipt.gateway_uses import GatewayUses, endpoint
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.reads import ReadFiles
 from fumehood.observer.receipt.runs_later import runs_later
-from fumehood.observer.receipt.stale_tests import StaleTests
+from fumehood.observer.receipt.stale_tests import StaleTests, test_entries
 from fumehood.observer.receipt.tally import Tally
 from fumehood.observer.receipt.test_runs import runs_of_tests
 from fumehood.observer.receipt.tool_calls import ToolCalls
@@ -185,10 +185,6 @@ class _Fold:
         if self._stale:
             self._stale.read(event["by"], event["path"])
 
-    def _test_run(self, test: int) -> model.TestRunEntry:
-        run, stale = self._ran[test], self._stale.of(test) if self._stale else None
-        return {"id": test, "cwd": run["cwd"], "exit_code": run["exit_code"], "stale": stale}
-
     def _exit(self, event: events.Exit) -> None:
         """A program that replaced itself with another shares that one's status: they are one process."""
         run = self._ran.get(event["id"])
@@ -352,7 +348,7 @@ class _Fold:
             "seal": seal,
             "ran": ran,
             "tests": tests,
-            "test_runs": list(map(self._test_run, tests)),
+            "test_runs": test_entries([self._ran[test] for test in tests], self._stale, changed),
             "changed": changed,
             "reads_recorded": self._level,
             "read": None if self._level == "none" else self._reads.listed(connected),

@@ -35,6 +35,7 @@ _PACKAGE_LISTS = frozenset(
     f"{name}.lock"
     for name in ("Cargo", "Gemfile", "Pipfile", "bun", "composer", "deno", "flake", "poetry", "uv", "yarn")
 )
+_CODEXS_FLOCKS = "/tmp/arg0"
 _LOCKS_NAMED = 3
 
 
@@ -44,7 +45,8 @@ def _taken_locks(changes: list[ChangeEntry]) -> Iterator[str]:
         if kind_of(change) in ("modified", "overwritten") and change["path"].endswith(_PID_FILES):
             yield change["path"]
         gone = change["path"] if change["change"] == "deleted" else change.get("old_path", "")
-        if gone.endswith(_PID_FILES + _LOCKS) and posixpath.basename(gone) not in _PACKAGE_LISTS:
+        holds_no_pid = posixpath.basename(gone) in _PACKAGE_LISTS or _CODEXS_FLOCKS in gone
+        if gone.endswith(_PID_FILES + _LOCKS) and not holds_no_pid:
             yield gone
 
 

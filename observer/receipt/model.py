@@ -53,6 +53,7 @@ class TestRunEntry(TypedDict):
     cwd: str
     exit_code: int | None
     stale: list[str] | None  # opened by it and changed since; null if reads of the roots were not recorded
+    changed_later: list[str] | None  # up to 100 files that changed after it began, opened by it or not
 
 
 class DenialEntry(Attributed):

@@ -9,7 +9,7 @@ from fumehood.base.text import counted
 from fumehood.observer.receipt.items import FULL, Item, Section, named
 
 if TYPE_CHECKING:
-    from fumehood.observer.receipt.model import Receipt
+    from fumehood.observer.receipt.model import Receipt, TestRunEntry
 
 _HOSTS_NAMED = 5
 
@@ -23,6 +23,7 @@ def unexpected_secrets(receipt: Receipt) -> Iterator[Item]:
         remarks = {
             # A symlink or a variable has led elsewhere.
             f"as {entry}": entry[:1] in "~$" and f"/{entry.rpartition('/')[2]}" not in each["path"],
+            "as a key in ~/.ssh": entry == ":ssh-keys" and "/.ssh/" not in each["path"],
             f"or given the name {each.get('new_name')}": "new_name" in each,
         }
         yield Item(
@@ -55,3 +56,11 @@ def other_reads(receipt: Receipt) -> Section:
         listing = f"`fumehood replay {receipt['session']} --kind read` lists them"
         items.insert(0, Item(f"{others}{where} opened", "; ", listing, level=FULL))
     return Section(items)
+
+
+def freshness(run: TestRunEntry, *, is_complete: bool) -> str:
+    """Of a run that is not known to be stale. It may depend on a file that it never opened."""
+    if run["stale"] is None or not is_complete:
+        return "the record cannot tell whether it is stale"
+    others = f", but others have: {named(run['changed_later'])}" if run["changed_later"] else ""
+    return f"no file that it opened has changed since it ended{others}"

@@ -106,4 +106,7 @@ def runs_later(path: str) -> str | None:
     """The kind of a file or a link, if it is one of these."""
     if "/." not in path and not any(word in path for word in _WITHOUT_A_DOT):
         return None
+    # uv puts an empty one in its cache, so that a build finds no repository above.
+    if path.endswith("/.git") and re.search(r"/uv/[\w-]+-v\d+/\.git\Z", path):
+        return None
     return next((kind for kind, pattern in _patterns().items() if pattern.search(path)), None)

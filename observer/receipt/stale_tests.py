@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from fumehood.base.paths import ancestors, is_within
 from fumehood.observer.receipt.digest import is_housekeeping
 from fumehood.observer.receipt.test_runs import is_test
+from fumehood.policy.tool_habits import source_of
 
 if TYPE_CHECKING:
     from fumehood.observer.events import FileEvent
-    from fumehood.observer.receipt.model import RunEntry
+    from fumehood.observer.receipt.model import ChangeEntry, RunEntry, TestRunEntry
 
 _MOST_PAIRS = 500_000
-# Python opens this in place of a source file that has not changed.
-_BYTECODE = r"/__pycache__/([^/.]+)\.[^/]+\.pyc$"
+_MOST_LATER = 100
 
 
 class StaleTests:
@@ -28,19 +28,24 @@ class StaleTests:
         self._products: dict[str, int] = {}  # what a run wrote itself, as a build does
         self._stale: dict[int, set[str]] = {}
         self._pairs = 0
+        self._latest = 0
+        # By the order of their last change outside any run: the latest run that had begun by then.
+        self._changed_after: dict[str, int] = {}
+
+    def _counts(self, path: str) -> bool:
+        root = next((each for each in self._roots if is_within(path, each)), None)
+        return root is not None and not is_housekeeping(path[len(root) :])
 
     def exec(self, run: RunEntry) -> None:
         if test := self._run_of.get(run["parent"]) or (is_test(run["argv"]) and run["id"]):
             self._run_of[run["id"]] = test
+            self._latest = max(self._latest, test)
             self.read(run["id"], run["exe"])
 
     def read(self, actor: int, path: str) -> None:
         if not (test := self._run_of.get(actor)) or self._pairs > _MOST_PAIRS:
             return
-        if path.endswith(".pyc"):
-            path = re.sub(_BYTECODE, r"/\1.py", path)
-        root = next((each for each in self._roots if is_within(path, each)), None)
-        if root is None or self._products.get(path) == test or is_housekeeping(path[len(root) :]):
+        if not self._counts(path := source_of(path)) or self._products.get(path) == test:
             return
         if path not in self._opened:
             self._folders.update(ancestors(path))
@@ -62,8 +67,39 @@ class StaleTests:
         if test and self._pairs <= _MOST_PAIRS:
             self._pairs += event["path"] not in self._products
             self._products[event["path"]] = test
+        elif not test and self._counts(event["path"]):
+            self._changed_after.pop(event["path"], None)
+            if len(self._changed_after) < _MOST_PAIRS:
+                self._changed_after[event["path"]] = self._latest
+
+    def keep_lasting(self, changed: Container[str]) -> None:
+        """Forgets the later changes that came to nothing, such as an editor's drafts."""
+        self._changed_after = {path: run for path, run in self._changed_after.items() if path in changed}
+
+    def changed_later(self, test: int) -> list[str]:
+        """The latest changes since it began, whether or not it had opened those files."""
+        later = takewhile(lambda each: each[1] >= test, reversed(self._changed_after.items()))
+        return sorted(path for path, _ in islice(later, _MOST_LATER))
 
     def of(self, test: int) -> list[str] | None:
         """None if there was too much to follow."""
         stale = sorted(self._stale.get(test, ()))
         return stale if stale or self._pairs <= _MOST_PAIRS else None
+
+
+def test_entries(
+    runs: Sequence[RunEntry], tests: StaleTests | None, changes: Sequence[ChangeEntry]
+) -> list[TestRunEntry]:
+    """`tests` is None if the reads of the roots were not recorded."""
+    if tests and runs:
+        tests.keep_lasting({each["path"] for each in changes if each["type"] != "folder"})
+    return [
+        {
+            "id": run["id"],
+            "cwd": run["cwd"],
+            "exit_code": run["exit_code"],
+            "stale": tests.of(run["id"]) if tests else None,
+            "changed_later": tests.changed_later(run["id"]) if tests else None,
+        }
+        for run in runs
+    ]

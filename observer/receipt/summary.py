@@ -7,7 +7,6 @@ or judges.
 from __future__ import annotations
 
 import posixpath
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -19,8 +18,9 @@ from fumehood.observer.receipt import digest
 from fumehood.observer.receipt.digest import Group, count_kinds, kind_of, typed
 from fumehood.observer.receipt.gaps import gap_sections
 from fumehood.observer.receipt.items import BRIEF, FULL, REPORT, Item, Section, named, worst
-from fumehood.observer.receipt.read_items import other_reads, unexpected_secrets
+from fumehood.observer.receipt.read_items import freshness, other_reads, unexpected_secrets
 from fumehood.observer.receipt.test_runs import suites_of
+from fumehood.policy.tool_habits import HARMLESS, is_bytecode
 
 if TYPE_CHECKING:
     from fumehood.observer.receipt.model import ChangeEntry, ConnectionEntry, DenialEntry, Receipt
@@ -73,11 +73,6 @@ def _record(receipt: Receipt) -> Iterator[Item]:
         yield Item("read in part", ": ", subject, tone="warn")
 
 
-def _is_bytecode(path: str) -> bool:
-    """Python's cache, or a file in it, which is first written under a name with a number at its end."""
-    return "/__pycache__" in path and bool(re.search(r"/__pycache__(/[^/]+\.pyc(\.\d+)?)?\Z", path))
-
-
 def _bytecode_item(rule: str, denials: list[DenialEntry], tone: str) -> Item:
     folders = {each["target"].rpartition("/__pycache__")[0] + "/__pycache__" for each in denials}
     place = min(folders)
@@ -105,7 +100,7 @@ def _denials(receipt: Receipt, *, enforced: bool) -> Section:
     ranked = []
     for each in denials:
         kind, target = each["kind"], each["target"]
-        if kind == "write" and _is_bytecode(target):
+        if kind == "write" and is_bytecode(target):
             bytecode.setdefault(each["rule"], []).append(each)
             continue
         turns[kind, each["rule"]] += 1
@@ -118,7 +113,7 @@ def _denials(receipt: Receipt, *, enforced: bool) -> Section:
             count=each["count"],
             by=each["by"],
         )
-        ranked.append((turns[kind, each["rule"]], item))
+        ranked.append(((each["hint"].startswith(HARMLESS), turns[kind, each["rule"]]), item))
     items = [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
     items += (_bytecode_item(rule, folded, tone) for rule, folded in bytecode.items())
     attempts = sum(item.count for item in items)
@@ -200,16 +195,16 @@ def _tests(receipt: Receipt) -> Section:
     folders = {runs[-1]["cwd"] for runs in suites}
     is_folder_plain = len(folders) == 1 and folders.issuperset(receipt["roots"])
     namesakes = Counter((runs[-1]["cwd"], *typed(runs[-1])) for runs in suites)
-    stale = {run["id"]: run["stale"] for run in receipt["test_runs"]}
+    entries = {run["id"]: run for run in receipt["test_runs"]}
     items, verdicts = [], Counter[str]()
     for *earlier, last in suites:
         code = last["exit_code"]
         verdict, tone = {None: ("no status", "warn"), 0: ("passed", "good")}.get(code, ("failed", "bad"))
         details = [] if is_folder_plain else [f"in {last['cwd']}"]
-        if (changed := stale[last["id"]]) and code == 0:
+        if (changed := entries[last["id"]]["stale"]) and code == 0:
             verdict, tone = "passed, but STALE", "warn"
-        elif changed == [] and code == 0 and receipt["complete"]:
-            details.append("no file that it opened has changed since")
+        elif code == 0 and receipt["reads_recorded"] in ("roots", "all"):
+            details.append(freshness(entries[last["id"]], is_complete=receipt["complete"]))
         verdicts[verdict] += 1
         if earlier:
             failed = sum(bool(run["exit_code"]) for run in earlier)
@@ -337,7 +332,7 @@ def _tool_calls(receipt: Receipt) -> Section:
     refused = {each["target"] for each in receipt["denied"] if each["enforced"]}
     items = []
     for call in receipt["tool_calls"]:
-        targets = [target for target in call["denied"] if not _is_bytecode(target)]
+        targets = [target for target in call["denied"] if not is_bytecode(target)]
         effects = {
             "changed": call["changed"],
             "denied": [target for target in targets if target in refused],

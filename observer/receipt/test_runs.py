@@ -21,6 +21,7 @@ _TOOLS = (
 _TARGETS = r"(?:tests?|check|nextest)(?:[:_-][\w:-]+)?"
 _SCRIPTS = r"(?:run[_-]?)?tests?\.(?:sh|py)|run[_-]?tests?"
 _ONLY_ASKS = frozenset(("--version", "--help", "-h", "--collect-only"))
+_DRY_RUN = frozenset(("-n", "-q", "--dry-run", "--just-print", "--question"))
 _LOOKED_AT = 12
 
 
@@ -41,7 +42,7 @@ def is_test(argv: list[str]) -> bool:
     program = re.sub(r"\.(?:[cm]?js|py)$", "", name)
     if re.fullmatch(_RUNNERS, program) or re.fullmatch(_SCRIPTS, name):
         return True
-    if not re.fullmatch(_TOOLS, program):
+    if not re.fullmatch(_TOOLS, program) or (program.endswith("make") and not _DRY_RUN.isdisjoint(words)):
         return False
     operands = [
         word

@@ -124,8 +124,9 @@ class Touched:
         return entry, True
 
     def is_new(self, path: str) -> bool:
+        """Whether the session made it, and nothing stood there at the start."""
         entry, is_exact = self._find(path)
-        return is_exact and not entry.is_old
+        return is_exact and not (entry.is_old or path in self.departed or path in self.maybe_replaced)
 
     def is_unchanged(self, path: str) -> bool:
         """Whether it still holds what it did at the start."""

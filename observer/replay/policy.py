@@ -117,8 +117,10 @@ class WhatIf:
                     verdict = self._change(event)
                 case "rename" | "link":
                     verdict = self._move(event)
-                case "read" | "secret_read":
+                case "read":
                     verdict = self._read(event["path"])
+                case "secret_read":
+                    verdict = self._read(event["path"]) or self._secret(event["named_as"])
                 case "exec":
                     verdict = self._exec(event)
                 case "exit" | "command_end":
@@ -153,6 +155,12 @@ class WhatIf:
 
     def _read(self, path: str) -> Verdict | None:
         return None if (rule := self._rule("read", path)).allows else self._refusal(rule, path)
+
+    def _secret(self, named_as: str) -> Verdict | None:
+        """The spelling tells what the path cannot: that a link, a variable or a key's content led there."""
+        if source := next((each for each in self.host.rule_sources if named_as in each.deny_read), None):
+            return Verdict("refuse", name := f"deny-read {named_as}", lifting_hint(name, source.source))
+        return None
 
     def _change(self, event: FileEvent) -> Verdict | None:
         rule = self._rule("write", event["path"])

@@ -39,7 +39,7 @@ def preset_places(name: str, home: str, environment: Mapping[str, str]) -> Prese
             {path: tools.get(each, ()) for each in files.get("allow_write", ()) for path in paths(each)},
             tuple(path for each in denies for path in paths(each.partition("/*")[0])),
             built_in.get("implied", False),
-            tuple(path for each in files.get("allow_read", ()) for path in paths(each)),
+            tuple(path for each in files.get("allow_read", ()) if each[0] != ":" for path in paths(each)),
         )
     except (ImportError, OSError, ValueError, KeyError, FumehoodError):
         return PresetPlaces({}, (), False)

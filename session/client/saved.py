@@ -115,7 +115,9 @@ def read_saved(caller: Caller, folder: str, files: Sequence[str]) -> tuple[list[
         found = [*([own, *_misplaced_denies(own)] if own else ()), *_projects(caller, folder, files)]
     except (FumehoodError, OSError) as failure:
         error = explain(failure)
-        raise FumehoodError(error.cause, f"{error.fix.rstrip('.')}. {_NO_SAVED}") from None
+        raise FumehoodError(
+            error.cause, f"{error.fix}{'.' * (error.fix[-1:] not in '.?')} {_NO_SAVED}"
+        ) from None
     sources = [each for each in found if isinstance(each, RuleSource)]
     return sources, [each for each in found if isinstance(each, Gap)]
 

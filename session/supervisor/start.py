@@ -171,7 +171,7 @@ class SessionStart:
             rules, mounts, MountTable(parse_mountinfo(built["mountinfo"])), enforcement.masks
         )
         snapshot = self._comparer()
-        hints = Hints(plan.policy, OwnersDisk(), plan.environment, plan.command)
+        hints = Hints(plan.policy, OwnersDisk(), plan.environment, plan.command, secrets.origin)
         translator = Translator(rules, paths, enforcement.rename_guards, secrets, hints)
         recorder = Recorder(probes, translator, log, snapshot)
         monitor, workers = MonitorLink(self.monitor, recorder.drain), WorkerProcesses()

@@ -92,7 +92,8 @@ def test_following_the_hints_gets_the_tools_working(lab):
 @pytest.mark.native
 @pytest.mark.user("nobody")
 def test_the_preset_dev_keeps_git_and_a_toolchain_in_the_home_folder_working(lab):
-    lab.file("home/dotfiles/gitconfig", "[user]\nname = Someone\nemail = someone@git.test\n")
+    lab.file("home/dotfiles/gitconfig", "[include]\npath = .gitconfig.local\n")
+    lab.file("home/.gitconfig.local", "[user]\nname = Someone\nemail = someone@git.test\n")
     (lab.home / ".gitconfig").symlink_to("dotfiles/gitconfig")
     lab.file("home/.cargo/credentials.toml")
     lab.file("home/.config/git/credentials")
@@ -120,6 +121,27 @@ def test_a_recorded_run_becomes_the_allow_list(lab, recording):
     run = lab.run(f"{script} notes/diary", "--policy", policy)
     assert run.stdout.split() == [".tool/a/settings", ".tool/b/settings", "notes/todo"]
     assert "# " in next(line for line in policy.read_text().splitlines() if ".aws" in line)
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_a_virtual_environment_is_hinted_at_and_learnt_whole(lab):
+    environment = lab.home / "venv"
+    lab.call("/usr/bin/python3", "-m", "venv", "--without-pip", environment, **lab.as_user())
+    lab.file(next(environment.glob("lib/*/site-packages")) / "installed.py", "print('ran')\n")
+    lab.file("home/dotfiles/tool", "#!/bin/sh\necho linked\n", 0o755)
+    (lab.folder("home/.local/bin") / "tool").symlink_to("../../dotfiles/tool")
+    env = {"PATH": f"{environment}/bin:{lab.home}/.local/bin:{lab.environment['PATH']}"}
+    python = ["python", "-c", "import installed"]
+    lab.call(environment / "bin/python", *python[1:], **lab.as_user())
+    for command in (python, [environment / "bin/python", *python[1:]], shlex.join(python)):
+        hints = {each["hint"] for each in lab.run(command, "--hide-home", env=env).receipt["denied"]}
+        assert hints == {f"allow it with --allow-read {environment}"}
+    script = f"{shlex.join(python)}; tool"
+    session = lab.run(script, "--record-reads", "all", env=env).receipt["session"]
+    policy = lab.file("learnt.toml", lab.fumehood("policy", "learn", session).stdout)
+    run = lab.run(script, "--policy", policy, env=env)
+    assert (run.stdout, run.denials, run.receipt["reads_recorded"]) == ("ran\nlinked\n", set(), "secrets")
 
 
 @pytest.mark.native

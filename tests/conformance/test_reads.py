@@ -176,6 +176,31 @@ def test_an_ordinary_day_is_quiet_and_a_borrowed_name_is_not(lab):
 
 @pytest.mark.native
 @pytest.mark.user("nobody")
+def test_a_secret_stays_one_when_it_is_replaced_or_its_folder_is_moved(lab):
+    replaced, watched = lab.file("app/.env"), lab.file("app/config/key")
+    script = """git init -q; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty
+        git -c user.name=a -c user.email=a@b stash -aq -- .env; git stash pop -q; cat .env
+        mv config moved; cat moved/key; mv moved config"""
+    run = lab.run(script, "--watch-read", watched)
+    by = {each["path"]: programs(run, each["unexpected_by"]) for each in run.receipt["read"]}
+    assert by == {str(replaced): ["cat"], str(watched.parent): ["mv"]}
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
+def test_replay_refuses_the_secrets_that_a_real_run_would(lab):
+    lab.file("home/.ssh/work.pub")
+    files = [lab.file("home/.ssh/work"), lab.file("home/dotfiles/netrc"), lab.file("home/.npmrc")]
+    (lab.home / ".netrc").symlink_to("dotfiles/netrc")
+    session = lab.run(["cat", *files]).receipt["session"]
+    replayed = lab.fumehood("replay", session, "--preset", "secrets", "--json").stdout.splitlines()
+    refused = {("read", each["path"]) for each in map(json.loads, replayed) if each.get("verdict")}
+    assert refused == lab.run(["cat", *files], "--preset", "secrets").denials
+    assert len(refused) == 2
+
+
+@pytest.mark.native
+@pytest.mark.user("nobody")
 def test_an_unexpected_read_is_told_everywhere(lab):
     key, told = lab.file("home/.aws/credentials"), lab.top / "told"
     servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
@@ -221,7 +246,8 @@ def test_tests_are_stale_once_a_file_that_they_opened_changes(lab):
     assert (stale.status, "passed, but STALE" in stale.stderr) == (123, True)
     fresh = lab.run(f"{tests}; sed -i s/22/333/ tax.py; {tests}; echo x > notes", *flags)
     assert (fresh.status, fresh.receipt["test_runs"][1]["stale"]) == (0, [])
-    assert "no file that it opened has changed since" in fresh.stderr
+    assert f"has changed since it ended, but others have: {lab.root}/notes" in fresh.stderr
+    assert stale.receipt["test_runs"][1]["changed_later"] == [f"{lab.root}/notes", f"{lab.root}/tax.py"]
     unknown = lab.run(f"{tests}; echo x > .envrc", "--fail-on", "flagged")
     assert (unknown.status, unknown.receipt["test_runs"][0]["stale"]) == (123, None)
 

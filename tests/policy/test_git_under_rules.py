@@ -81,6 +81,14 @@ def test_the_start_names_each_file_that_git_will_fail_on(lab):
     assert any(hint.endswith("check `git status`") for hint in hints_of(run))
 
 
+def test_the_start_says_when_a_glob_matches_gits_own_files(lab):
+    commit(lab, "readme")
+    as_user(lab, "git branch fix-token")
+    for rule, named in (("--deny-read=**/*token*", "/fix-token"), ("--deny-write=**/*.lock", "/index.lock")):
+        assert f"{named}, so git may fail" in lab.run("true", rule).stderr
+    assert "covers-git" not in lab.run("true", "--preset", "claude", "--deny-write", "**/yarn.lock").gaps
+
+
 def test_git_lfs_works_once_its_hooks_are_installed_as_the_start_says(lab):
     commit(lab, "readme")
     as_user(lab, "git lfs install --skip-repo; git init -q --bare ../app-old")

@@ -29,6 +29,7 @@ _GRANTED = {
     "atomic save": (f"{_PYTHON} -c {shlex.quote(_SAVE)} ../save", "save"),
     "lock file": ("git config -f ../lock/config a.b c", "lock"),
     "rm": ("rm ../rm/file", "rm"),
+    "rm -r": ("rm -r ../trees/old", "trees"),
     "mv": ("cp seed moved; mv moved ../mv/file", "mv"),
     "ln": ("ln -s file ../ln/link", "ln"),
     "tar": ("tar c seed | tar x -C ../tar", "tar"),
@@ -59,6 +60,7 @@ def test_a_tool_succeeds_once_its_hint_is_followed(lab):
     for folder in folders:
         lab.file(f"{folder}/file")
     lab.file("app/seed")
+    lab.file("trees/old/deep/file")
     as_user(lab, f"{_REPOSITORY}; sqlite3 ../sqlite/app.db 'create table a(b)'")
     scripts = {name: script for name, (script, _) in _GRANTED.items()}
     scripts["a fixed name in /tmp"] = f"echo x > /tmp/{lab.top.name}.log"
@@ -98,6 +100,19 @@ def test_a_worktree_gets_its_own_folder_and_the_branch_that_the_first_try_left(l
     retries = [re.search("`(.*)`", hint)[1] for hint in hints_of(run)]
     assert lab.run(" && ".join(retries), *flags).status == 0
     assert as_user(lab, "for at in x trees/y; do git -C ../$at branch --show-current; done") == "f\ng\n"
+
+
+def test_a_hint_does_not_give_away_more_than_it_seems_to(lab):
+    lab.root = lab.folder("home/src/app")
+    lab.file("home/dotfiles/zshrc")
+    (lab.home / ".zshrc").symlink_to("dotfiles/zshrc")
+    as_user(lab, f"{_REPOSITORY}; git worktree add -q ../tree")
+    run = lab.run("echo >> ~/.zshrc; sed -i 1d ~/dotfiles/zshrc; echo > ../out; git worktree remove ../tree")
+    linked, its_folder, beside_the_root, worktree, *_ = hints_of(run)
+    assert linked.endswith("zshrc (take care: it runs, or is obeyed, outside the session)")
+    assert f"dotfiles (take care: {lab.home}/dotfiles/zshrc lies there" in its_folder
+    assert beside_the_root == f"create the file first, then allow it with --allow-write {lab.home}/src/out"
+    assert worktree.endswith(f"remove {lab.home}/src/tree outside the session")
 
 
 def test_a_socket_that_leads_out_of_the_session_is_called_that(lab):

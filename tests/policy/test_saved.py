@@ -89,7 +89,13 @@ def test_on_a_terminal_it_asks_first(lab):
     for answer, status, files in ((b"\n", 1, []), (b"y\n", 0, [str(file)])):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, answer)
-        assert own(lab, "policy", "trust", stdin=terminal, stdout=terminal).status == status
+        # As when the review goes to a pager.
+        asked = own(lab, "policy", "trust", stdin=terminal)
+        assert (asked.status, "Trust it?" in asked.stderr, "take care" in asked.stdout) == (
+            status,
+            True,
+            True,
+        )
         assert applied(lab)[0] == files
         os.close(keyboard)
         os.close(terminal)

@@ -222,7 +222,7 @@ def gap(code):
     ("events", "policy", "told"),
     [
         ([connect("/run/agent"), changed("modified", "a.lock"), deleted("uv.lock")], {}, set()),
-        ([changed("created", "server.pid")], {}, set()),
+        ([changed("created", "server.pid"), deleted(".codex/tmp/arg0-linux/a/.lock")], {}, set()),
         ([gap("from-the-future")], {}, {"from-the-future"}),
         ([gap("socket-reached")], {}, {"socket-reached", *SOCKETS}),
         ([connect("/srv/datagrams")], {}, {"later-sockets"}),

@@ -91,6 +91,9 @@ NPM = ("/usr/bin/node", ["node", "/usr/lib/node_modules/npm/bin/npm", "install"]
         ("/usr/bin/node", ["node", "/app/node_modules/.bin/vite"], ":roots/**/.env", None, True),
         ("/usr/bin/node", ["node", "/app/node_modules/.bin/vite"], ":roots/**/.env", NPM, False),
         ("/usr/bin/python3.11", ["python3", "-c", "pytest"], ":roots/**/.env", None, False),
+        ("/usr/bin/node", ["node", "--env-file=.env", "app.js"], ":roots/**/.env", None, True),
+        ("/usr/bin/curl", ["curl", "--netrc-file", "/h/.netrc", "-d@body", "a.test"], "~/.netrc", None, True),
+        ("/usr/bin/curl", ["curl", "-n", "--data-binary", "@/h/.netrc", "a.test"], "~/.netrc", None, False),
         ("/usr/bin/git", ["git"], WATCHED, None, False),
     ],
 )

@@ -51,6 +51,7 @@ def test_a_test_command_is_known(line):
             "pip install pytest",
             "cat test.sh",
         ),
+        "make -n test",
         *("npm install test", "cargo check", "pytest --version", "make -C test", "python3", "git add tests"),
     ],
 )

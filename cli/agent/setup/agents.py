@@ -35,7 +35,7 @@ def _claude(editor: Editor) -> None:
     (first,) = (each.content for each in read_preset("claude").make if each.path.endswith("/settings.json"))
     settings = SettingsFile(f"{_folder('CLAUDE_CONFIG_DIR', '~/.claude')}/settings.json", first)
     editor.hooks(settings)
-    editor.item(settings, ("permissions", "allow"), f"mcp__{NAME}", "leave to call the server")
+    editor.item(settings, ("permissions", "allow"), f"mcp__{NAME}", "the permission to call its tools")
     _warn_if(editor, settings.get(["disableAllHooks"]), settings, "disableAllHooks")
     # Each start carries this file's changes over to the sessions' copy. Were the whole table to go, the
     # servers that were added in a session would go too.
