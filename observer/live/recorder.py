@@ -19,7 +19,7 @@ from fumehood.observer.live.other_names import MAX_NAMES, find_other_names
 from fumehood.observer.live.repeats import Repeats
 from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.capped import CappedLog
-from fumehood.observer.log.writer import open_lines
+from fumehood.observer.log.writer import EVENTS_PER_SEAL, open_lines
 from fumehood.observer.metrics.counts import count_event, series_key
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.net_changes import net_changes
@@ -88,11 +88,16 @@ class Recorder:
         lines: list[str] = []
         are_file_events = True
         for kind, run in groupby(events, type):
-            if kind is str:
-                lines += cast("Iterable[str]", run)
-            else:
+            if kind is not str:
                 are_file_events = False
                 lines += open_lines([event for event in cast("Iterable[Event]", run) if self._is_news(event)])
+            elif len(of_files := list(cast("Iterable[str]", run))) < EVENTS_PER_SEAL:
+                lines += of_files
+            else:
+                # By themselves, so that the receipt which `run` prints can skip them.
+                self.log.add_lines(lines, are_file_events=are_file_events)
+                self.log.add_lines(of_files, are_file_events=True)
+                lines, are_file_events = [], True
         self.log.add_lines(lines, are_file_events=are_file_events)
 
     def _is_news(self, event: Event) -> bool:

@@ -380,6 +380,8 @@ def fold_receipt(
     # The "change" events of a settled log supersede its file events, but do not tell when a test went stale.
     is_superseded = log.has_ended and not knows_reads_of_roots(log.header)
     skipped = (*(FILE_KINDS if is_superseded else ()), *(["content"] if transitions is None else ()))
+    # An abridged log has only some of its plain reads, and no test run that needs them.
+    skipped += (*FILE_KINDS, "read") if log.is_abridged else ()
     seal, missing, seals = None, 0, 0
     for line, event in log.events(skip=skipped):
         if isinstance(event, UnknownEvent):

@@ -9,12 +9,33 @@
 #define MAX_DEPTH (1 << 16)
 // A call costs more than a step, most of all where the CPU's returns are guarded.
 #define BYTES_A_ROUND 8
+#define SHORT_NAME 32
 
 // Callbacks get the workspace by way of the stack, as bpf_loop requires.
 struct loop {
 	struct work *w;
 	void *table;
 };
+
+// A short name is copied by words, from its end. The last word spills into the room that is not yet in use.
+INLINE void prepend_name(struct work *w, const unsigned char *name, u64 length)
+{
+	u64 end = w->cursor;
+	char *to = prepend(w, length + 1);
+
+	OPAQUE(length);
+	if (HAS_DIRECT_LOADS && length <= SHORT_NAME) {
+		for (u64 done = 0; done < SHORT_NAME && done < length; done += sizeof(u64)) {
+			u64 offset = end - done - sizeof(u64);
+
+			OPAQUE(offset);
+			*(u64 *)(w->buffer + (offset & (EVENT_TOP - 1))) = LOAD(u64, name + length - done - sizeof(u64));
+		}
+	} else {
+		bpf_probe_read_kernel(to + 1, length & MAX_NAME, name);
+	}
+	*to = '/';
+}
 
 static long climb(u32 round, struct loop *loop)
 {
@@ -37,12 +58,7 @@ static long climb(u32 round, struct loop *loop)
 	if (w->length + length + 1 > MAX_PATH + MAX_NAME + 1)
 		return LOOP_DONE;
 
-	const unsigned char *name = READ(dentry, d_name.name);
-	char *to = prepend(w, length + 1);
-
-	*to = '/';
-	OPAQUE(length);
-	bpf_probe_read_kernel(to + 1, length & MAX_NAME, name);
+	prepend_name(w, READ(dentry, d_name.name), length);
 	return LOOP_ON;
 }
 
@@ -174,13 +190,13 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 	if (!w)
 		return 0;
 	u64 id = w->session;
-	struct loop loop = { w, bpf_map_lookup_elem(&rules, &id) };
+	struct loop loop = { w, w->needs_no_verdict ? NULL : bpf_map_lookup_elem(&rules, &id) };
 
 	*(u32 *)prepend(w, sizeof(device)) = device;
 	__builtin_memset(w->verdicts, 0, sizeof(w->verdicts));
 	w->guarded = w->listable = w->waypoint = false;
 	w->outlook = 0;
-	if (loop.table && !w->needs_no_verdict) {
+	if (loop.table) {
 		struct cell *cell = walk_from(&loop, STATE_START);
 
 		if (cell) {

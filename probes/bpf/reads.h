@@ -20,45 +20,43 @@ struct {
 MAP(read_fingerprints, BPF_MAP_TYPE_ARRAY, u32, u64, READ_FINGERPRINTS);
 
 // A Bloom filter. Most hashes fail at their first bit.
+INLINE u64 has_first_bit(struct name_filter *filter, u64 hash)
+{
+	u64 bit = hash % FILTER_BITS;
+
+	return filter->bytes[bit / 8] >> bit % 8 & 1;
+}
+
 INLINE bool holds(struct name_filter *filter, u64 hash)
 {
-	for (int probe = 0; probe < FILTER_PROBES; probe++, hash /= FILTER_BITS) {
-		u64 bit = hash % FILTER_BITS;
-
-		if (!(filter->bytes[bit / 8] >> bit % 8 & 1))
+	for (int probe = 0; probe < FILTER_PROBES; probe++, hash /= FILTER_BITS)
+		if (!has_first_bit(filter, hash))
 			return false;
-	}
 	return true;
 }
 
-// Global, so that the verifier follows its branches once and not for each name. A filesystem's top has its
-// device's number for a name.
-GLOBAL int interest_in_name(struct name_filter *filter, u64 dentry_address, bool is_top)
+// Global, so that the verifier follows its branches once and not for each name.
+GLOBAL int interest_in_hashes(struct name_filter *filter, u64 whole, u64 prefix, u64 suffix)
 {
-	struct dentry *dentry = (void *)dentry_address;
-	u64 length = 0, start, end;
-
 	if (!filter)
 		return INTEREST_NONE;
-	if (is_top) {
-		start = end = READ(READ(dentry, d_sb), s_dev);
-	} else {
-		const unsigned char *name = READ(dentry, d_name.name);
-
-		length = READ(dentry, d_name.len);
-		start = LOAD(u64, name);
-		if (length < sizeof(u64))
-			start = end = start & ((1ULL << 8 * length) - 1);
-		else
-			end = LOAD(u64, name + length - sizeof(u64));
-	}
-
-	u64 whole = mix(mix(length, start), end);
-	u64 shift = 8 * ((length < sizeof(u64) ? length : sizeof(u64)) - 3) & 63;
-	if (holds(filter, whole) || holds(filter, mix(FILTER_PREFIX << 24, start & THREE_BYTES)) ||
-	    holds(filter, mix(FILTER_SUFFIX << 24, end >> shift & THREE_BYTES)))
+	if (holds(filter, whole) || holds(filter, prefix) || holds(filter, suffix))
 		return INTEREST_SECRET;
 	return holds(filter, mix(whole, FILTER_ROOT)) ? INTEREST_PLAIN : INTEREST_NONE;
+}
+
+// `start` and `end` are the name's first and last eight bytes. Most names are spared the call.
+INLINE int interest_in_name(struct name_filter *filter, u64 length, u64 start, u64 end)
+{
+	u64 shift = 8 * ((length < sizeof(u64) ? length : sizeof(u64)) - 3) & 63;
+	u64 whole = mix(mix(length, start), end);
+	u64 prefix = mix(FILTER_PREFIX << 24, start & THREE_BYTES);
+	u64 suffix = mix(FILTER_SUFFIX << 24, end >> shift & THREE_BYTES);
+	u64 bits = has_first_bit(filter, whole) | has_first_bit(filter, prefix) | has_first_bit(filter, suffix) |
+		   has_first_bit(filter, mix(whole, FILTER_ROOT));
+
+	OPAQUE(bits);
+	return bits ? interest_in_hashes(filter, whole, prefix, suffix) : INTEREST_NONE;
 }
 
 GLOBAL int interest_in_path(u64 session, u64 dentry_address)
@@ -73,15 +71,26 @@ GLOBAL int interest_in_path(u64 session, u64 dentry_address)
 	for (int depth = 0; depth < MOST_NAMES_TESTED; depth++) {
 		struct dentry *parent = READ(dentry, d_parent);
 
-		found |= interest_in_name(filter, (u64)dentry, parent == dentry);
-		if (parent == dentry)
-			return found;
+		// A filesystem's top has its device's number for a name.
+		if (parent == dentry) {
+			u64 device = READ(READ(dentry, d_sb), s_dev);
+
+			return found | interest_in_name(filter, 0, device, device);
+		}
+
+		const unsigned char *name = READ(dentry, d_name.name);
+		u64 length = READ(dentry, d_name.len), start = LOAD(u64, name), end;
+
+		if (length < sizeof(u64))
+			start = end = start & ((1ULL << 8 * length) - 1);
+		else
+			end = LOAD(u64, name + length - sizeof(u64));
+		found |= interest_in_name(filter, length, start, end);
 		dentry = parent;
 	}
 	return INTEREST_SECRET;
 }
 
-// INTEREST_NONE also if this program has opened the file before, under this name and as it is now.
 INLINE enum interest interest_in_open(struct member *member, struct file *file)
 {
 	u32 level = member->session->reads;
@@ -97,12 +106,16 @@ INLINE enum interest interest_in_open(struct member *member, struct file *file)
 	int found = interest_in_path(member->id, (u64)dentry) | (level == READS_ALL ? INTEREST_PLAIN : 0);
 	if (!found || is_private(READ(inode, i_sb)))
 		return INTEREST_NONE;
-
-	u64 subject = mix(mix(identity(inode), (u64)dentry), ctime_of(inode));
-	u64 fingerprint = mix(mix(subject, member->id), current_actor(member));
-	if (!is_new(&read_fingerprints, fingerprint % READ_FINGERPRINTS, fingerprint))
-		return INTEREST_NONE;
 	return found & INTEREST_SECRET ? INTEREST_SECRET : INTEREST_PLAIN;
+}
+
+// False if this program has opened the file before, under this name and as it is now.
+INLINE bool is_first_read(struct work *w, struct inode *inode)
+{
+	u64 subject = mix(mix(identity(inode), (u64)w->dentry), ctime_of(inode));
+	u64 fingerprint = mix(mix(subject, w->session), w->event.actor);
+
+	return is_new(&read_fingerprints, fingerprint % READ_FINGERPRINTS, fingerprint);
 }
 
 // For a file that has been opened, or whose open has passed the rules.
@@ -114,8 +127,10 @@ INLINE void record_read(struct member *member, struct file *file)
 	if (!w)
 		return;
 	w->dentry = READ(file, f_path.dentry);
-	w->needs_no_verdict = true;
-	judge_dentry(w);
-	emit(w, KIND_READ, interest);
+	if (is_first_read(w, READ(file, f_inode))) {
+		w->needs_no_verdict = true;
+		judge_dentry(w);
+		emit(w, KIND_READ, interest);
+	}
 	finish(w);
 }
