@@ -1,7 +1,7 @@
 """Which files count as secrets when they are opened."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from fumehood.base.paths import lineage
 from fumehood.policy import globs
@@ -24,11 +24,14 @@ class Secrets:
                 self.paths[folder] = origin
         self._of_presets = GlobSet(each for each in self.wild if each[2] != WATCHED)
         self._watched = GlobSet(each for each in self.wild if each[2] == WATCHED)
-        # The presets' globs begin at a root, which cannot be moved.
-        places = {folder: WATCHED for folder, _, origin in self.wild if origin == WATCHED} | self.paths
-        self.holders = {above: origin for place, origin in places.items() for above in lineage(place)}
         # Each rename and link asks, and most share a few folders.
         self._at = lru_cache(maxsize=256)(self._at_folder)
+
+    @cached_property
+    def holders(self) -> dict[str, str]:
+        """Each folder above a secret, with its origin. A preset's glob begins at a root, which stays put."""
+        places = {folder: WATCHED for folder, _, origin in self.wild if origin == WATCHED} | self.paths
+        return {above: origin for place, origin in places.items() for above in lineage(place)}
 
     def _at_folder(self, folder: str) -> tuple[str | None, Progress, Progress]:
         origin = next(filter(None, map(self.paths.get, lineage(folder))), None)

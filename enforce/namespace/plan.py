@@ -142,9 +142,9 @@ class MountPlan:
         for path in sorted(places - {"/"}, key=lambda path: (path.count("/"), path)):
             under = next(laid[folder] for folder in ancestors(path) if folder in laid)
             is_covered = under.mask and not (under.is_skeleton and self._is_kept_readable(path))
-            if is_covered or _is_replaced(path, self._attributes(path), under) or os.path.islink(path):
-                continue
             attributes = self._attributes(path)
+            if is_covered or _is_replaced(path, attributes, under) or os.path.islink(path):
+                continue
             attributes |= mounts.NO_EXEC * (path in denied) | mounts.READ_ONLY * (path in protected)
             layer = Layer(path, attributes, self._socket_barrier(path, under))
             if path in self.homes and path not in masked and os.path.isdir(path):

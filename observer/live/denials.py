@@ -137,13 +137,13 @@ class OwnersDisk(Disk):
 class Denials:
     """Looks at the disk, so it needs the file rights of the session's owner."""
 
-    def __init__(self, rules: Rules, rename_guards: Mapping[str, Rule], hints: Hints) -> None:
+    def __init__(self, rules: Rules, rename_guards: Mapping[str, Rule], hints: Hints | None) -> None:
         """`rename_guards` are those that the back end has beside the policy's own."""
         self._rules, self._rename_guards, self._hints = rules, rename_guards, hints
 
     def by_rule(self, rule: Rule, path: str, write: Write = "change", by: int = 0) -> Denial:
         kind = "tamper" if rule.action == "write" and rule.rank == Rank.OWN else rule.action
-        return Denial(kind, path, rule.name, self._hints.of(rule, path, write, by))
+        return Denial(kind, path, rule.name, self._hints.of(rule, path, write, by) if self._hints else "")
 
     def of_rename_guard(self, path: str) -> Denial | None:
         denies = (self._rules.decide(action, path) for action in ("exec", "connect"))
@@ -152,7 +152,7 @@ class Denials:
             or self._rename_guards.get(path)
             or next((rule for rule in denies if rule.is_explicit_deny), None)
         )
-        if rule and rule.allows and path in self._rules.policy.allow_write:
+        if self._hints and rule and rule.allows and path in self._rules.policy.allow_write:
             hint = f"it is allowed alone, so it cannot be moved or replaced; {self._hints.of_replacing(path)}"
             return Denial("write", path, rule.name, hint)
         return _shedding(rule, path) if rule else None

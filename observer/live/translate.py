@@ -111,6 +111,8 @@ class Translator:
         self.rules = self._paths.rules = rules
         self._denials = Denials(rules.enforced, self._rename_guards, self.hints)
         self._audited = Denials(rules, {}, self.hints)
+        # Nobody reads a hint for these, and the first takes a tenth of a start to work out.
+        self._canarys = Denials(rules.enforced, self._rename_guards, None)
         self._rule_names = ["", *map(self.authority, self.rules.all)]
 
     def _rule_name(self, verdict: int) -> str:
@@ -149,7 +151,8 @@ class Translator:
             offset = following
 
     def _note_canary(self, record: RingEvent) -> None:
-        if record.kind in (layout.KIND_DENIED, layout.KIND_FAILED) and (denial := self._denial(record)):
+        is_refusal = record.kind in (layout.KIND_DENIED, layout.KIND_FAILED)
+        if is_refusal and (denial := self._denial(record, self._canarys)):
             self.refused_to_init.add(denial.target)
 
     def _time(self, record: RingEvent) -> str:
@@ -355,7 +358,7 @@ class Translator:
         return self._add_connect(record, target, "unix")
 
     def _deny(self, record: RingEvent) -> Deny | None:
-        denial = self._denial(record)
+        denial = self._denial(record, self._denials)
         return self._add_denial(record, record.actor, denial) if denial else None
 
     def _refused_path(self, subject: bytes, flags: int) -> str:
@@ -386,7 +389,7 @@ class Translator:
         is_allowed = rule.allows or (rule.name == HIDE_HOME and path in self.rules.listable)
         return None if is_allowed else self._audited.by_rule(rule, path, write, record.actor)
 
-    def _denial(self, record: RingEvent) -> Denial | None:
+    def _denial(self, record: RingEvent, explained: Denials) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
             target, policy = endpoint_of(record), self.rules.policy
@@ -407,17 +410,17 @@ class Translator:
             denial = self._would_be_denial(record, paths)
             return denial and denial._replace(enforced=False)
         if record.kind == layout.KIND_FAILED:
-            return self._denials.of_failure(
+            return explained.of_failure(
                 ACTIONS[record.detail], record.number, record.flags, paths, record.actor
             )
         if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
             return None
-        if record.flags & layout.FLAG_GUARDED and (denial := self._denials.of_shedding(paths)):
+        if record.flags & layout.FLAG_GUARDED and (denial := explained.of_shedding(paths)):
             return denial
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
             write = denials.write_of(record.flags, paths)
-            return self._denials.by_rule(self._rule_in(number, paths[-1]), paths[-1], write, record.actor)
+            return explained.by_rule(self._rule_in(number, paths[-1]), paths[-1], write, record.actor)
         if number:
             return denials.device(paths[-1])
         return Denial(

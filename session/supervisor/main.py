@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.linux import libc
 from fumehood.linux.identity import Identity, take_file_rights
+from fumehood.linux.mount_table import MountTable
+from fumehood.policy.model import Policy
 from fumehood.policy.sources.gather import host_sources
 from fumehood.protocol.plan import SessionPlan, Terms
 
@@ -23,9 +25,10 @@ if TYPE_CHECKING:
 def _warm_up() -> None:
     for name in ("session.supervisor.loop", "observer.log.signatures"):
         importlib.import_module(f"fumehood.{name}")
-    from fumehood.enforce.resolve.secrets import secret_spellings
+    from fumehood.session.supervisor.start import watch_secrets
 
-    secret_spellings()
+    # The patterns that it compiles, and the names' hashes, are the same for every user.
+    watch_secrets(Policy(roots=("/nowhere",), home="/nowhere"), {}, os.getuid(), MountTable.read())
     # For what that imports. The files are read again when a session comes.
     with suppress(FumehoodError):
         host_sources()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.gaps import Gap
@@ -19,7 +19,7 @@ from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.capped import CappedLog
 from fumehood.policy.hints import Hints
-from fumehood.policy.model import RuleSource, Scratch
+from fumehood.policy.model import Policy, RuleSource, Scratch
 from fumehood.policy.rules import Rules
 from fumehood.policy.secrets import Secrets
 from fumehood.probes.reader import ProbeReader
@@ -94,6 +94,15 @@ def import_what_it_needs(plan: SessionPlan, of_host: Sequence[RuleSource]) -> No
         importlib.import_module(f"fumehood.{name}")
 
 
+def watch_secrets(
+    policy: Policy, environment: Mapping[str, str], uid: int, mounts: MountTable
+) -> tuple[Secrets, bytes]:
+    """With the probes' filter. Here and not in the client, who could leave some out."""
+    resolver = Resolver(environment, policy.home, uid, mounts)
+    secrets = Secrets({}) if policy.reads == "none" else find_secrets(policy, resolver, uid)
+    return secrets, compile_name_filter(secrets, policy.roots if policy.reads == "roots" else (), mounts)
+
+
 class SessionStart:
     def __init__(
         self,
@@ -117,7 +126,8 @@ class SessionStart:
             self._plan = checked_plan(self._plan, self.terms, self._of_host)
             self.monitor.send({"kind": "plan", "plan": self._plan.to_json()})
         rules, mounts, lock = Rules(self._plan.policy), MountTable.read(), self._lock()
-        secrets = self._watch_secrets(mounts)
+        secrets, bits = watch_secrets(self._plan.policy, self._plan.environment, self.terms.owner.uid, mounts)
+        self.monitor.send({"kind": "name-filter", "bits": bits.hex()})
         built, descriptors = self.monitor.receive_with_descriptors()
         if built["kind"] != "built":
             raise self.monitor.error_for(built, "monitor")
@@ -130,15 +140,6 @@ class SessionStart:
         self.canary = session.canary
         session.canary.check()
         return session
-
-    def _watch_secrets(self, mounts: MountTable) -> Secrets:
-        """Here and not in the client, whose start it would slow, and who could leave some out."""
-        plan, uid = self._plan, self.terms.owner.uid
-        policy, resolver = plan.policy, Resolver(plan.environment, plan.home, uid, mounts)
-        secrets = Secrets({}) if policy.reads == "none" else find_secrets(policy, resolver, uid)
-        bits = compile_name_filter(secrets, policy.roots if policy.reads == "roots" else (), mounts)
-        self.monitor.send({"kind": "name-filter", "bits": bits.hex()})
-        return secrets
 
     def _lock(self) -> HostLock | None:
         """For grants."""
