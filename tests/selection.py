@@ -75,26 +75,23 @@ _KERNEL_CORE = (
     "conformance/test_spawns.py::test_a_denied_program_does_not_run",
     "conformance/test_writes.py",
 )
-_EVERY_SPELLING = "conformance/test_spellings.py::test_every_spelling_gets_the_same_answer"
+_SPELLINGS = (
+    "conformance/test_reads.py::test_each_secret_that_was_opened_is_on_the_receipt_and_no_other_file",
+    "conformance/test_spellings.py::test_every_spelling_gets_the_same_answer",
+)
 # Tests marked `native` that show each feature on bpf-lsm, which not every host can load.
 _FEATURES = (
-    "conformance/test_record.py::test_what_will_run_later_is_flagged",
     "conformance/test_many_denies.py::test_each_of_200_globs_holds_and_is_named",
     "approvals/test_shared_programs.py::test_a_grant_adds_one_name",
     "policy/test_saved_guard.py::test_a_folder_that_is_not_there_yet_cannot_be_made",
     "gateways/test_clients.py::test_the_gateways_serve_no_one_outside_the_session",
-    "gateways/test_clients.py::test_a_server_outside_the_session_gets_its_secret_on_loopback",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
-    "lifecycle/test_leftovers.py::test_a_timeout_kills_a_command_that_ignores_it",
-    "lifecycle/test_reap.py::test_it_waits_ten_minutes_by_default_and_keeps_the_record",
-    "records/test_undo_refs.py::test_objects_that_stay_outside_the_roots_do_not_count",
-    "client/test_statuses.py::test_the_commands_own_unless_fail_on_applies",
 )
 # By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
 IN_GUESTS = {
     ("6.1", "bpf-lsm", "nobody"): _FEATURES,
     ("6.1", "namespace", "root"): _DENIES_AND_SOCKETS,
-    ("6.12-systemd", "bpf-lsm", "root"): (*_KERNEL_CORE, "conformance/test_tampering.py", _EVERY_SPELLING),
+    ("6.12-systemd", "bpf-lsm", "root"): (*_KERNEL_CORE, "conformance/test_tampering.py", *_SPELLINGS),
     ("6.1", "bpf-lsm", "member"): ("service/test_members.py::test_a_whole_session_needs_no_sudo",),
     ("6.12-no-bpf", "namespace", "member"): _DENIES_AND_SOCKETS,
 }
@@ -134,6 +131,7 @@ SLOW_IN_GUESTS = (
     "conformance/test_network.py::test_a_listener_of_its_own_is_no_way_to_a_strangers",
     "conformance/test_network.py::test_no_answer_leaves_for_a_host_that_calls_in",
     "conformance/test_private_tmp.py",
+    "conformance/test_record.py::test_random_operations_match_a_walk_of_the_disk",
     "conformance/test_record.py::test_a_file_changes_under_each_name_that_it_had",
     "conformance/test_record.py::test_a_rename_that_changes_the_meaning_of_its_own_paths",
     "conformance/test_record.py::test_each_exec_is_there_with_its_parent_and_status",
@@ -162,6 +160,7 @@ SLOW_IN_GUESTS = (
     "records/test_formats.py",
     "records/test_random_sequences.py",
     "records/test_snapshots.py",
+    "upgrades/test_release_sessions.py",
 )
 
 

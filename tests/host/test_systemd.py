@@ -13,7 +13,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 WAIT = "touch ../app-old/x; touch started; until [ -e go ]; do sleep 0.2; done"
 
 
-@pytest.fixture(params=["bpf-lsm", "namespace"])
+@pytest.fixture(params=[pytest.param("bpf-lsm", marks=pytest.mark.long), "namespace"])
 def lab(request):
     lab = Lab(request.param, "nobody")
     yield lab
