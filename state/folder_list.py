@@ -36,6 +36,8 @@ def enter(state: StateFolder) -> None:
         if state.path not in (DEFAULT_STATE_FOLDER, *(each.path for each in entries.values())):
             import hashlib
 
+            # Made later, it would lie open to other folders' sessions until their mounts were mended.
+            os.makedirs(state.snapshots, 0o755, exist_ok=True)
             os.makedirs(_LIST, 0o755, exist_ok=True)
             os.symlink(state.path, f"{_LIST}/{hashlib.sha256(os.fsencode(state.path)).hexdigest()[:16]}")
 

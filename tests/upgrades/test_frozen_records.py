@@ -20,8 +20,9 @@ FIXTURES = Path(__file__).with_name("fixtures") / RELEASE
 OUTPUTS = json.loads((FIXTURES / "outputs.json").read_text())
 # The records name /srv, so the command gets a /srv of its own.
 _AT_SRV = 'mount --bind "$0" /srv && cd /srv/app && exec "$@"'
-# A file that a session is yet to make cannot be allowed by its own name.
-_CORRECTED = {"--allow-write /srv/shared/file": "--allow-write /srv/shared"}
+# A file that a session is yet to make can be allowed by its own name only once it is there.
+_HINT = "allow it with --allow-write /srv/shared/file"
+_CORRECTED = {_HINT: f"create the file first, then {_HINT}"}
 _ENVIRONMENT = {
     "PATH": os.defpath,
     "HOME": "/srv/home",
