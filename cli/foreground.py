@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from fumehood.base import hashing
 from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.linux.identity import become
@@ -36,6 +37,7 @@ def run_in_foreground(
     reporting: Reporting,
 ) -> int:
     runner = CommandRunner(connection, caller, command)
+    hashing.load()
     if os.geteuid() == 0:
         become(caller.user)
     outcome = runner.wait(insists=True)

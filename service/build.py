@@ -14,7 +14,6 @@ from fumehood.base.gaps import Gap
 from fumehood.enforce import host
 from fumehood.enforce.backend import Backend, SandboxContext
 from fumehood.enforce.tables.address_table import compile_addresses
-from fumehood.enforce.tables.rule_table import compile_rules
 from fumehood.observer.metrics.counter_files import Canary
 from fumehood.policy.kinds import READ_LEVEL
 from fumehood.policy.model import Scratch
@@ -104,7 +103,7 @@ class SessionBuilder:
         self._init_pid: int | None = None
         self._handed: dict[str, int] = {}  # to the supervisor
 
-    def build(self, client: int, ring: int | None) -> Parts:
+    def build(self, client: int, table: bytes, ring: int | None) -> Parts:
         """Ends by handing the session, and the client, to the supervisor. It makes a ring if given none."""
         terms, plan, sandbox, handed = self._terms, self._plan, self._sandbox, self._handed
         scratch, owner = Scratch(terms.scratch), sandbox.owner
@@ -126,10 +125,10 @@ class SessionBuilder:
         self._init_pid = init_pid
         _detach(sandbox)
         cgroup, cgroup_id = self._create_cgroup(init_pid)
-        registration = self._register(pins, cgroup, init_pid, ring)
+        registration = self._register(pins, cgroup, init_pid, table, ring)
         if plan.policy.has_gateways:
-            if table := compile_addresses(plan.policy, [*ports[1], *filter(None, ports[:1])]):
-                registration.set_addresses(table)
+            if addresses := compile_addresses(plan.policy, [*ports[1], *filter(None, ports[:1])]):
+                registration.set_addresses(addresses)
             handed["gateway"] = listeners.start(terms.session, cgroup_id, sandbox, self._workers)
         handed["log"] = self._files.create_log(owner.uid)
         handed["control"] = self._files.listen(owner.uid).detach()
@@ -210,10 +209,9 @@ class SessionBuilder:
         return cgroup, cgroup_id
 
     def _register(
-        self, pins: Pins, cgroup: SessionCgroup, init_pid: int, ring: int | None
+        self, pins: Pins, cgroup: SessionCgroup, init_pid: int, table: bytes, ring: int | None
     ) -> ProbeRegistration:
         plan, policy = self._plan, self._plan.policy
-        table = compile_rules(self._sandbox.rules, self._sandbox.mounts)
         self._write_manifest(self._manifest._replace(pinned_bytes=plan.ring_size + len(table)))
         if self._quota:
             self._quota.check_live()

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from fumehood.service.spare import Spare
 
     ClientChannel = Channel[FromHandler, ToHandler]
+    _Accepted = tuple[SessionPlan, SandboxContext, bytes]  # with the probes' table of rules
 
 _TRIAL_SECONDS = 60
 
@@ -178,7 +179,7 @@ class Handler:
 
     def _accept_plan(
         self, terms: Terms, supervisor: SupervisorProcess, naming: ExitStack
-    ) -> tuple[SessionPlan, SandboxContext] | None:
+    ) -> _Accepted | None:
         """The plan's name, if it has one, stays locked in `naming`."""
         while found := self._await_start(may_start=True):
             request, descriptors = found
@@ -189,15 +190,16 @@ class Handler:
             if plan.name:
                 naming.enter_context(naming_lock(terms.state, plan.name))
             if not (namesake := terms.state.live_namesake(plan.name) if plan.name else None):
-                plan = self._checked(plan, terms, supervisor)
-                return plan, self._sandbox_for(plan, descriptors)
+                return self._checked(plan, descriptors, terms, supervisor)
             naming.close()
             for descriptor in descriptors:
                 os.close(descriptor)
             self._client.send({"kind": "name-taken", "is_own": namesake.uid == self._requester.owner.uid})
         return None
 
-    def _checked(self, plan: SessionPlan, terms: Terms, supervisor: SupervisorProcess) -> SessionPlan:
+    def _checked(
+        self, plan: SessionPlan, descriptors: list[int], terms: Terms, supervisor: SupervisorProcess
+    ) -> _Accepted:
         """A member's plan is held to the host's policy by the supervisor, which may look at their files."""
         if self._peer:
             check_rule_size(plan.policy)
@@ -205,13 +207,22 @@ class Handler:
                 seconds = min(plan.policy.timeout or _TRIAL_SECONDS, _TRIAL_SECONDS)
                 plan = plan._replace(policy=plan.policy._replace(timeout=seconds), max_log=SMALLEST_CAP)
         supervisor.channel.send({"kind": "plan", "plan": plan.to_json()})
+        # Meanwhile, since the check seldom changes a plan.
+        accepted = self._compiled(plan, descriptors)
         if not self._peer:
-            return plan
+            return accepted
         if (answer := supervisor.channel.receive())["kind"] == "start-failed":
             raise FumehoodError(answer["cause"], answer["fix"])
         if answer["kind"] != "plan":
             raise supervisor.channel.error_for(answer, "supervisor")
-        return SessionPlan.from_json(answer["plan"])
+        checked = SessionPlan.from_json(answer["plan"])
+        return accepted if checked == plan else self._compiled(checked, descriptors)
+
+    def _compiled(self, plan: SessionPlan, descriptors: list[int]) -> _Accepted:
+        from fumehood.enforce.tables.rule_table import compile_rules
+
+        sandbox = self._sandbox_for(plan, descriptors)
+        return plan, sandbox, compile_rules(sandbox.rules, sandbox.mounts)
 
     def _sandbox_for(self, plan: SessionPlan, descriptors: list[int]) -> SandboxContext:
         rules, owner, is_members = Rules(plan.policy), self._requester.owner, self._peer is not None
@@ -235,7 +246,12 @@ class Handler:
         )
 
     def _start(
-        self, terms: Terms, supervisor: SupervisorProcess, plan: SessionPlan, sandbox: SandboxContext
+        self,
+        terms: Terms,
+        supervisor: SupervisorProcess,
+        plan: SessionPlan,
+        sandbox: SandboxContext,
+        table: bytes,
     ) -> Monitor:
         from fumehood.service.build import SessionBuilder
 
@@ -243,7 +259,7 @@ class Handler:
         builder, failure = SessionBuilder(terms, self._requester, plan, sandbox, supervisor, quota), None
         ring = self._spare.take_ring(plan.ring_size) if self._spare else None
         try:
-            parts = builder.build(self._client.fileno(), ring)
+            parts = builder.build(self._client.fileno(), table, ring)
             # While the supervisor tries the canary.
             from fumehood.service.monitor import Monitor
 

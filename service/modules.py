@@ -11,6 +11,7 @@ LATE_MODULES = (
     "fumehood.observer.metrics.counters",
     "fumehood.service.monitor",
     "fumehood.service.upkeep",
+    "hashlib",
     "shutil",
     "subprocess",
 )

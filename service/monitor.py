@@ -9,6 +9,7 @@ import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
+from fumehood.base import hashing
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.glob_walk import Matches
@@ -69,6 +70,7 @@ class Monitor:
 
     def serve(self) -> None:
         """If the supervisor dies, this leaves too. The rules stay, and a reaper clears up."""
+        hashing.load()
         while True:
             message, descriptors = self._next_message()
             if message["kind"] == "close":

@@ -36,7 +36,8 @@ class StatusWriter:
         return summary._replace(**own), metrics._replace(  # type: ignore[arg-type]
             gauges={**metrics.gauges, "record_bytes": self._counters.record_bytes(self._session)},
             pins=parts.manifest.pins,
-            attached=is_enforced(parts.manifest, self.written[1].attached if self.written else True),
+            # At first the canary has just shown it.
+            attached=is_enforced(parts.manifest, self.written[1].attached) if self.written else True,
         )
 
     def _store(self, summary: Summary, metrics: SessionMetrics) -> None:

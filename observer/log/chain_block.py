@@ -1,10 +1,10 @@
 """The lines between two seals, and where they differ from what was sealed."""
 
-import hashlib
 import json
 import re
 from typing import NamedTuple
 
+from fumehood.base.hashing import sha256
 from fumehood.observer.log.writer import EVENTS_PER_SEAL
 
 SEAL_START = '{"kind":"seal",'
@@ -46,7 +46,7 @@ def seal_of(number: int, line: str) -> Seal | None:
 
 
 def _chained(previous: str, lines: list[bytes]) -> str:
-    return hashlib.sha256(previous.encode() + b"".join(lines)).hexdigest()
+    return sha256(previous.encode() + b"".join(lines)).hexdigest()
 
 
 def _events(first: int, last: int) -> str:
@@ -56,7 +56,7 @@ def _events(first: int, last: int) -> str:
 class Block:
     def __init__(self, previous: Seal) -> None:
         self._previous = previous
-        self._hash = hashlib.sha256(previous.hash.encode())
+        self._hash = sha256(previous.hash.encode())
         self._seqs: list[int | None] = []
         # Only to place a fault more exactly, so it may stop short.
         self._kept: list[bytes] = []

@@ -1,10 +1,10 @@
 """Follows the hash chain while a log is read for another purpose. Placing a fault is left to `verify`."""
 
-import hashlib
 import json
 from contextlib import suppress
 
 from fumehood.base.gaps import Gap
+from fumehood.base.hashing import sha256
 from fumehood.observer.log.chain_block import SEAL_START, seal_of
 
 ALTERED, UNVERIFIABLE = "altered", "unverifiable"
@@ -12,7 +12,7 @@ ALTERED, UNVERIFIABLE = "altered", "unverifiable"
 
 class ChainWatch:
     def __init__(self) -> None:
-        self._hash = hashlib.sha256()
+        self._hash = sha256()
         self._sealed_line = self._last_line = 0
         self._broken: tuple[int, int] | None = None
 
@@ -22,7 +22,7 @@ class ChainWatch:
         if line.startswith(SEAL_START) and (seal := seal_of(number, line.removesuffix("\n") + "\n")):
             if seal.hash != self._hash.hexdigest():
                 self._broken = self._broken or (self._sealed_line + 1, number)
-            self._hash, self._sealed_line = hashlib.sha256(seal.hash.encode()), number
+            self._hash, self._sealed_line = sha256(seal.hash.encode()), number
             return
         # A log is written in ASCII, and `jq -c` changes nothing but that.
         if not line.isascii():

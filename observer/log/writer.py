@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from fumehood.base.files import write_all
+from fumehood.base.hashing import sha256
 from fumehood.base.text import json_text
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class LogWriter:
             batch = lines[start : start + EVENTS_PER_SEAL]
             block = "".join([f'{line},"seq":{each}}}\n' for each, line in enumerate(batch, number)]).encode()
             number += len(batch)
-            seal = hashlib.sha256(seal.encode() + block).hexdigest()
+            seal = sha256(seal.encode() + block).hexdigest()
             signed = f',"signature":"{self._sign(seal)}"' if self._sign else ""
             chunks += [block, f'{{"kind":"seal","through":{number - 1},"hash":"{seal}"{signed}}}\n'.encode()]
         data = b"".join(chunks)

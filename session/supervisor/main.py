@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fumehood.base import hashing
 from fumehood.base.errors import FumehoodError, explain
 from fumehood.linux import libc
 from fumehood.linux.identity import Identity, take_file_rights
@@ -27,6 +28,7 @@ def _warm_up() -> None:
         importlib.import_module(f"fumehood.{name}")
     from fumehood.session.supervisor.start import watch_secrets
 
+    hashing.load()
     # The patterns that it compiles, and the names' hashes, are the same for every user.
     watch_secrets(Policy(roots=("/nowhere",), home="/nowhere"), {}, os.getuid(), MountTable.read())
     # For what that imports. The files are read again when a session comes.
@@ -55,6 +57,7 @@ def prepare(monitor: MonitorChannel, monitor_pid: int, is_spare: bool) -> Callab
 
         # While the installation can still be read.
         secret_spellings()
+        hashing.load()
         signer = None
         for key in keys:
             from fumehood.observer.log.signatures import Signer
