@@ -1,4 +1,4 @@
-"""Loading OpenSSL takes 4 ms, which `run` puts off until its command has started."""
+"""Loading OpenSSL takes 4 ms, which a start should not wait for."""
 
 from __future__ import annotations
 

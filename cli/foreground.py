@@ -6,7 +6,6 @@ import os
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base import hashing
 from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
 from fumehood.linux.identity import become
@@ -37,7 +36,6 @@ def run_in_foreground(
     reporting: Reporting,
 ) -> int:
     runner = CommandRunner(connection, caller, command)
-    hashing.load()
     if os.geteuid() == 0:
         become(caller.user)
     outcome = runner.wait(insists=True)
@@ -54,7 +52,11 @@ def _receipt(connection: SessionConnection, outcome: Outcome, reporting: Reporti
         name, stretches = f"the log of session {connection.session}", outcome.file_stretches
         if stretches and reporting.receipt_file and _lists_plain_reads(connection.log):
             stretches = ()
-        reader = abridged(log.fileno(), stretches, name) if stretches else LogReader(log, name)
+        if stretches:
+            reader = abridged(log.fileno(), stretches, name)
+        else:
+            # It comes straight from its writer, so its seals could only be found to hold.
+            reader = LogReader(log, name, checks_chain=False)
         receipt = fold_receipt(reader, is_supervised=outcome.is_supervised)
     if not outcome.is_recorded and not receipt["settled"]:
         receipt["complete"], receipt["lost_events"] = False, None

@@ -31,6 +31,6 @@ class _Remainder(io.RawIOBase):
 
 
 def abridged(descriptor: int, stretches: Iterable[list[int]], name: str) -> LogReader:
-    reader = LogReader(io.BufferedReader(_Remainder(descriptor, stretches)), name)
+    reader = LogReader(io.BufferedReader(_Remainder(descriptor, stretches)), name, checks_chain=False)
     reader.has_ended = reader.is_abridged = True
     return reader

@@ -8,11 +8,12 @@ from fumehood.base.hashing import sha256
 from fumehood.observer.log.writer import EVENTS_PER_SEAL
 
 SEAL_START = '{"kind":"seal",'
-_SEAL = re.compile(
+# Not compiled here, since `run` imports this and uses neither.
+_SEAL = (
     r'\{"kind":"seal","through":(0|[1-9][0-9]{0,17}),"hash":"([0-9a-f]{64})"'
     r'(?:,"signature":"([0-9a-f]{128})")?\}\n'
 )
-_SEQ = re.compile(r',"seq":([0-9]{1,18})\}\n')
+_SEQ = r',"seq":([0-9]{1,18})\}\n'
 _SEQ_WIDTH = 32
 # Two blocks, so that a dropped seal can still be placed.
 _MAX_LINES = 2 * EVENTS_PER_SEAL + 1
@@ -41,7 +42,7 @@ NO_SEAL = Seal("", -1, 0)
 
 
 def seal_of(number: int, line: str) -> Seal | None:
-    found = _SEAL.fullmatch(line)
+    found = re.fullmatch(_SEAL, line)
     return Seal(found[2], int(found[1]), number, found[3]) if found else None
 
 
@@ -70,7 +71,7 @@ class Block:
         self._size += len(data)
         if self._size <= _MAX_KEPT:
             self._kept.append(data)
-        found = _SEQ.search(line, len(line) - _SEQ_WIDTH)
+        found = re.search(_SEQ, line[-_SEQ_WIDTH:])
         self._seqs.append(int(found[1]) if found else None)
         self.numbers.append(number)
         return len(self.numbers) <= _MAX_LINES

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.gaps import Gap
 from fumehood.base.text import EXACT_SUFFIX, exact
 from fumehood.observer.log.chain_watch import ChainWatch
 from fumehood.observer.log.packing import is_gzip, unzipped
@@ -173,23 +174,29 @@ def ending_of(path: str) -> tuple[End | None, Seal | None]:
 
 
 class LogReader(LogLines):
-    def __init__(self, file: BinaryIO, name: str) -> None:
+    def __init__(self, file: BinaryIO, name: str, *, checks_chain: bool = True) -> None:
         super().__init__(file, name)
         self.damaged_lines = array("Q")
-        self.is_abridged = False  # its writer had lines skipped, so its seals cannot be checked
+        self.is_abridged = False  # its writer had lines skipped
         number, line = next(((number, line) for number, line in self.lines if line.strip()), (0, ""))
         self.header = _header_of(line, name)
-        self.chain = ChainWatch()
-        self.chain.add(number, line)
+        self._chain = ChainWatch() if checks_chain else None
+        if self._chain:
+            self._chain.add(number, line)
+
+    def chain_gap(self, *, is_finished: bool) -> Gap | None:
+        """Ask after the last line."""
+        return self._chain.gap(is_finished=is_finished) if self._chain else None
 
     def events(self, *, skip: tuple[str, ...] = ()) -> Iterator[tuple[int, Event | Seal | UnknownEvent]]:
         """Each sound line after the header, with its number. Kinds in `skip` may be left unparsed."""
         prefixes = tuple(f'{{"kind":"{kind}",' for kind in skip)
-        watch = self.chain.add
+        chain = self._chain
         for number, line in self.lines:
             if line.isspace():
                 continue
-            watch(number, line)
+            if chain:
+                chain.add(number, line)
             if line.startswith(prefixes):
                 continue
             fields = _parse(line)

@@ -406,7 +406,7 @@ def fold_receipt(
         fold.add_gap("cut", "the log is cut off in the middle of a line")
     is_whole = not (log.damaged_lines or missing or is_cut)
     is_finished = fold.has_ended and not (is_supervised or is_cut)
-    if doubt := None if log.is_abridged else log.chain.gap(is_finished=is_finished):
+    if doubt := log.chain_gap(is_finished=is_finished):
         fold.add_gap(*doubt)
         is_whole = is_whole and doubt.code != ALTERED
     return fold.receipt(None if doubt else seal, is_supervised=is_supervised, is_whole=is_whole)

@@ -13,11 +13,16 @@ if TYPE_CHECKING:
 
 
 _LAUNCHERS = r"env|node|(?:ba|da|z)?sh|python[\d.]*|pypy\d*|ruby|php|perl|npx|uvx"
-_RUNNERS = r"py\.?test(?:-3)?|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|ctest|bats|prove"
-_TOOLS = (
-    r"npm(?:-cli)?|pnpm|yarn|bun|deno|cargo|go|dotnet|mix|swift|zig|flutter|dart|meson|bazel(?:isk)?|playwright"
-    r"|mvnw?|gradlew?|sbt|g?make|ninja|just|rake|rails|manage"
-)
+_RUNNERS = {
+    *("pytest", "py.test", "pytest-3", "py.test-3", "unittest", "tox", "nox"),
+    *("jest", "vitest", "mocha", "ava", "rspec", "phpunit", "ctest", "bats", "prove"),
+}
+_TAKE_SEVERAL_TARGETS = {"mvn", "mvnw", "gradle", "gradlew", "sbt", "make", "gmake", "ninja", "rake"}
+_TOOLS = {
+    *("npm", "npm-cli", "pnpm", "yarn", "bun", "deno", "cargo", "go", "dotnet", "mix", "swift", "zig"),
+    *("flutter", "dart", "meson", "bazel", "bazelisk", "playwright", "just", "rails", "manage"),
+    *_TAKE_SEVERAL_TARGETS,
+}
 _TARGETS = r"(?:tests?|check|nextest)(?:[:_-][\w:-]+)?"
 _SCRIPTS = r"(?:run[_-]?)?tests?\.(?:sh|py)|run[_-]?tests?"
 _ONLY_ASKS = frozenset(("--version", "--help", "-h", "--collect-only"))
@@ -39,10 +44,10 @@ def is_test(argv: list[str]) -> bool:
     if not words or not _ONLY_ASKS.isdisjoint(words):
         return False
     name = posixpath.basename(words[0])
-    program = re.sub(r"\.(?:[cm]?js|py)$", "", name)
-    if re.fullmatch(_RUNNERS, program) or re.fullmatch(_SCRIPTS, name):
+    program = name.rpartition(".")[0] if name.endswith((".js", ".cjs", ".mjs", ".py")) else name
+    if program in _RUNNERS or ("test" in name and re.fullmatch(_SCRIPTS, name)):
         return True
-    if not re.fullmatch(_TOOLS, program) or (program.endswith("make") and not _DRY_RUN.isdisjoint(words)):
+    if program not in _TOOLS or (program.endswith("make") and not _DRY_RUN.isdisjoint(words)):
         return False
     operands = [
         word
@@ -52,7 +57,7 @@ def is_test(argv: list[str]) -> bool:
         and word != "run"
         and before not in ("-C", "-f", "-j")
     ]
-    takes_several = re.fullmatch(r"mvnw?|gradlew?|sbt|g?make|ninja|rake", program)
+    takes_several = program in _TAKE_SEVERAL_TARGETS
     return any(
         re.fullmatch(_TARGETS, word) and (takes_several or word != "check")
         for word in (operands if takes_several else operands[:1])

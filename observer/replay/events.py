@@ -88,7 +88,7 @@ class Replay:
         return f"{self._programs.get(exec_id) or '?'}#{exec_id}" if exec_id else "-"
 
     def chain_gap(self, *, is_supervised: bool = False) -> Gap | None:
-        return self._log.chain.gap(is_finished=self.has_ended and not (is_supervised or self._log.is_cut))
+        return self._log.chain_gap(is_finished=self.has_ended and not (is_supervised or self._log.is_cut))
 
     def holes(self, *, is_supervised: bool) -> Iterator[str]:
         """Each reason why the events may not be all that happened. Ask after the last one."""

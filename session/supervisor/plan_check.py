@@ -58,4 +58,7 @@ def checked_plan(plan: SessionPlan, terms: Terms, of_host: Sequence[RuleSource])
         rules, matches, _ = HostLock(of_host, policy, plan.environment, uid, mounts).bind(policy, matches)
         policy = resolver.without_resolvers(rules.policy)
         plan = plan._replace(matches=matches.by_name(), unsearched=matches.unsearched)
+    # As the client has it. A plan that differs costs root a second compilation.
+    if not policy.hide_home:
+        policy = policy._replace(homes=())
     return plan._replace(policy=policy, gaps=tuple(dict.fromkeys((*plan.gaps, *[AUDIT_GAP] * policy.audit))))
