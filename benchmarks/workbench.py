@@ -62,8 +62,9 @@ class Workbench:
             command,
             cwd=self.workspace,
             env=self.environment,
-            user=self.user.pw_uid if self.user else None,
-            group=self.user.pw_gid if self.user else None,
+            # Given for root too: without them Python uses vfork, which spares a tool some milliseconds.
+            user=self.user.pw_uid if self.user else os.getuid(),
+            group=self.user.pw_gid if self.user else os.getgid(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
