@@ -112,10 +112,10 @@ class HostPolicy(TypedDict):
 
 
 class Planned(TypedDict):
-    """To the supervisor. For a member it sends the plan back, held to the host's policy."""
+    """To the supervisor. For a member it answers with the plan, held to the host's policy."""
 
     kind: Literal["plan"]
-    plan: Fields
+    plan: Fields | None  # None in an answer that changes nothing
 
 
 class NameFilter(TypedDict):

@@ -215,8 +215,9 @@ class Handler:
             raise FumehoodError(answer["cause"], answer["fix"])
         if answer["kind"] != "plan":
             raise supervisor.channel.error_for(answer, "supervisor")
-        checked = SessionPlan.from_json(answer["plan"])
-        return accepted if checked == plan else self._compiled(checked, descriptors)
+        if answer["plan"] is None:
+            return accepted
+        return self._compiled(SessionPlan.from_json(answer["plan"]), descriptors)
 
     def _compiled(self, plan: SessionPlan, descriptors: list[int]) -> _Accepted:
         from fumehood.enforce.tables.rule_table import compile_rules

@@ -42,10 +42,10 @@ def is_enforced(manifest: Manifest | None, last_known: bool) -> bool:
     """Root asks the kernel. For the others, what root last found stands."""
     if not (manifest and manifest.pins):
         return last_known
-    if not (cgroup := cgroup_in(manifest)):
+    if not (cgroup := cgroup_in(manifest)) or not cgroup.is_populated():
         return True
     if os.geteuid() == 0:
         with suppress(OSError, FumehoodError):
             last_known = is_covered(Pins(manifest.pins), cgroup.agent)
-    # Looked at second, since a session that ends in good order is emptied before its programs go.
+    # Looked at again, since a session that ends in good order is emptied before its programs go.
     return last_known or not cgroup.is_populated()

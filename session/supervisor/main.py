@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ from fumehood.linux.identity import Identity, take_file_rights
 from fumehood.linux.mount_table import MountTable
 from fumehood.policy.model import Policy
 from fumehood.policy.sources.gather import host_sources
-from fumehood.protocol.plan import SessionPlan, Terms
+from fumehood.protocol.plan import WORD, SessionPlan, Terms
 
 if TYPE_CHECKING:
     from fumehood.session.monitor_link import MonitorChannel
@@ -26,11 +27,14 @@ if TYPE_CHECKING:
 def _warm_up() -> None:
     for name in ("session.supervisor.loop", "observer.log.signatures"):
         importlib.import_module(f"fumehood.{name}")
+    from fumehood.policy.environment import variable_names
     from fumehood.session.supervisor.start import watch_secrets
 
     hashing.load()
-    # The patterns that it compiles, and the names' hashes, are the same for every user.
+    # The patterns that these compile, and the names' hashes, are the same for every user.
     watch_secrets(Policy(roots=("/nowhere",), home="/nowhere"), {}, os.getuid(), MountTable.read())
+    variable_names({"NAME": ""})
+    re.compile(WORD)
     # For what that imports. The files are read again when a session comes.
     with suppress(FumehoodError):
         host_sources()

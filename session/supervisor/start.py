@@ -123,8 +123,8 @@ class SessionStart:
 
     def run(self) -> Session:
         if self.terms.is_members:
-            self._plan = checked_plan(self._plan, self.terms, self._of_host)
-            self.monitor.send({"kind": "plan", "plan": self._plan.to_json()})
+            asked, self._plan = self._plan, checked_plan(self._plan, self.terms, self._of_host)
+            self.monitor.send({"kind": "plan", "plan": None if self._plan == asked else self._plan.to_json()})
         rules, mounts, lock = Rules(self._plan.policy), MountTable.read(), self._lock()
         secrets, bits = watch_secrets(self._plan.policy, self._plan.environment, self.terms.owner.uid, mounts)
         self.monitor.send({"kind": "name-filter", "bits": bits.hex()})
