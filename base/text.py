@@ -7,7 +7,7 @@ import binascii
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 EXACT_SUFFIX = "_base64"
@@ -81,6 +81,10 @@ def command_line(argv: Iterable[str], width: int | None = None) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def named(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import ancestors
+from fumehood.base.text import named
 from fumehood.policy.program_names import is_own_name
 
-_SHOWN = 3
 _RUN_OTHERS = ("sh", "ash", "hush", "bash", "xargs", "find")
 _MANY = 8  # a file with so many unlike names is taken to be several programs
 
@@ -42,10 +42,6 @@ def _unlike(others: Iterable[str], names: Sequence[str]) -> list[str]:
     ]
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else "")
-
-
 class _File:
     def __init__(self, path: str, spelt: Sequence[str], survey: Survey) -> None:
         self.path, self.sharing = path, survey(path, spelt)
@@ -62,7 +58,7 @@ class _File:
         self.entries = [f"{path}/{name}" for name in self.names]
 
     def gap(self, flag: str, text: str) -> Gap:
-        return Gap("shared-program", f"--{flag} {_some(self.names)}: {self.path} {text}")
+        return Gap("shared-program", f"--{flag} {named(self.names)}: {self.path} {text}")
 
 
 def for_only_exec(spellings: Spellings, survey: Survey) -> Held:
@@ -80,7 +76,7 @@ def for_only_exec(spellings: Spellings, survey: Survey) -> Held:
                 text += f". Its {runners[0]} may run them without an exec, which NO rule sees"
             gaps.append(file.gap("only-exec", text))
         elif file.unlike:
-            text = f"is also {_some(file.unlike)}, and can be made to run as any of its names"
+            text = f"is also {named(file.unlike)}, and can be made to run as any of its names"
             gaps.append(file.gap("only-exec", text))
     return Held(tuple(names), gaps)
 
@@ -94,13 +90,13 @@ def for_deny_exec(spellings: Spellings, survey: Survey) -> Held:
         names += file.entries if file.sharing.has_hard_links else ()
         still_run = [each for each in file.sharing.hard_links if each not in denied]
         if still_run or (file.sharing.has_hard_links and not file.sharing.hard_links):
-            links = f"the hard links {_some(still_run)}" if still_run else "hard links elsewhere"
+            links = f"the hard links {named(still_run)}" if still_run else "hard links elsewhere"
             text = f"has {links}. Those still run, unless they are called by the denied name"
             gaps.append(file.gap("deny-exec", text))
         is_shared = file.is_several or bool(file.unlike)
         if is_shared and not file.is_named_whole and posixpath.basename(path) not in file.names:
             text = (
-                f"is one file with {_some(file.others)}, and all of it is refused. To refuse one name "
+                f"is one file with {named(file.others)}, and all of it is refused. To refuse one name "
                 f"alone, use --deny-command {file.names[0]}"
             )
             gaps.append(file.gap("deny-exec", text))

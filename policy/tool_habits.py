@@ -33,7 +33,7 @@ class Program(NamedTuple):
         name = posixpath.basename(self.argv[0] if self.argv else self.exe)
         if re.fullmatch(_INTERPRETER, name) and "-c" not in self.argv[1:3]:
             script = next((word for word in self.argv[1:] if not word.startswith("-")), name)
-            return re.sub(r"\.(?:[cm]?js|py)$", "", posixpath.basename(script))
+            return script_name(script)
         return name
 
     @property
@@ -79,6 +79,12 @@ class Program(NamedTuple):
             if option := re.fullmatch(r"-[fq]*b(.*)", word):
                 return branch if re.fullmatch(_BRANCH, branch := option[1] or following) else None
         return None
+
+
+def script_name(path: str) -> str:
+    """The name that a script is known by, as `jest` for jest.js."""
+    name = posixpath.basename(path)
+    return name.rpartition(".")[0] if name.endswith((".js", ".cjs", ".mjs", ".py")) else name
 
 
 def installation_of(path: str) -> str | None:

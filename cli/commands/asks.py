@@ -6,7 +6,7 @@ import sys
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import COULD_NOT_TELL, YES
-from fumehood.base.text import command_line, printable
+from fumehood.base.text import command_line, named, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.observer.receipt.text import section
 from fumehood.policy.model import Policy
@@ -43,11 +43,7 @@ def _rules_in_force(ask: ListedAsk) -> list[str]:
     keys: dict[str, list[str]] = {}
     for key, value in Policy.from_json(dict(ask["policy"])).settings():
         keys.setdefault(key, []).append(value)
-    return [
-        f"{key}: {', '.join(values[:_MOST_RULES])}"
-        + (f" and {len(values) - _MOST_RULES:,} more" * bool(values[_MOST_RULES:]))
-        for key, values in keys.items()
-    ]
+    return [f"{key}: {named(values, _MOST_RULES)}" for key, values in keys.items()]
 
 
 def _text(ask: ListedAsk) -> str:

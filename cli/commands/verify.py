@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 
 from fumehood.base.documents import read_document
 from fumehood.base.status import NO, YES
-from fumehood.base.text import counted, printable
+from fumehood.base.text import counted, named, printable
 from fumehood.cli.bundle_check import Finding, check_members, is_of_this_version, spoilt_by
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
 from fumehood.cli.record import add_record, locate, open_source
@@ -121,8 +121,7 @@ def _report(
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(name[:80] for name in names[:_MOST_NAMED]) + more
+    return named([name[:80] for name in names], _MOST_NAMED)
 
 
 def _words_on_members(members: _MembersReport) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import FIFOS_RECORDED, Gap
 from fumehood.base.paths import is_within, parent
+from fumehood.base.text import named
 from fumehood.enforce.backend import SandboxContext
 from fumehood.enforce.resolve.glob_walk import MAX_MATCHES, MAX_NAMES
 from fumehood.linux import landlock
@@ -47,8 +48,7 @@ def refuse_impossible(sandbox: SandboxContext, landlock_abi: int) -> None:
 
 
 def _listed(paths: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(paths))
-    return ", ".join(unique[:_LISTED]) + (f" and {len(unique) - _LISTED:,} more" if unique[_LISTED:] else "")
+    return named(list(dict.fromkeys(paths)), _LISTED)
 
 
 def _gaps_in_denies(sandbox: SandboxContext) -> Iterator[Gap]:

@@ -3,13 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from fumehood.base.gaps import Gap
+from fumehood.base.text import named
 from fumehood.enforce.resolve import git
 from fumehood.enforce.resolve.git_ignores import denied_paths, exclusions
 from fumehood.policy.rules import Rules
-
-
-def _named(paths: list[str]) -> str:
-    return paths[0] + f" and {len(paths) - 1:,} more" * bool(paths[1:])
 
 
 def _own_files_denied(top: str, rules: Rules, matches: Iterable[str]) -> Iterator[Gap]:
@@ -28,17 +25,17 @@ def git_gaps(rules: Rules, matches: Iterable[str], environment: Mapping[str, str
             text = (
                 "its history shows it, and `git add`, `commit -a`, `stash` and `reset --hard` may fail on it"
             )
-            yield Gap("hidden-but-tracked", f"git tracks the hidden {_named(tracked)}: {text}")
+            yield Gap("hidden-but-tracked", f"git tracks the hidden {named(tracked, 1)}: {text}")
     if rules.policy.audit:
         return
     for each in exclusions(rules, matches, environment):
         if each.obstacle:
-            text = f"`git add .` and `git stash -u` may fail on the hidden {_named(each.paths)}"
+            text = f"`git add .` and `git stash -u` may fail on the hidden {named(each.paths, 1)}"
             yield Gap("hidden-not-ignored", f"{text}: {each.obstacle}; have git ignore it")
     for top, paths in denied_paths(rules, matches, hidden=False).items():
         if tracked := git.tracked(top, paths):
             text = "a checkout, merge or reset that would change it stops halfway"
-            yield Gap("locked-but-tracked", f"git tracks the read-only {_named(tracked)}: {text}")
+            yield Gap("locked-but-tracked", f"git tracks the read-only {named(tracked, 1)}: {text}")
     for top in dict.fromkeys(filter(None, map(git.top_level, rules.policy.roots))):
         yield from _own_files_denied(top, rules, matches)
         hook = git.missing_lfs_hook(top)

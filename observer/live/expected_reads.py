@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fumehood.base.files import real_path
+from fumehood.policy.tool_habits import script_name
 
 _NODE_TOOLS = r"npm|npx|pnpm|pnpx|yarn|yarnpkg|corepack|bun|bunx|deno"
 _PYTHON_TOOLS = r"pip[\d.]*|pipx|pipenv|uv|uvx|poetry|pdm|hatch|twine|flit|conda|mamba"
@@ -118,7 +119,7 @@ class Program(NamedTuple):
             real = (real_path(script) or script) if script.startswith("/") else script
             paths += [script, real] if is_believed(real) and is_believed(os.path.normpath(script)) else []
         for path in paths:
-            yield re.sub(r"\.(?:[cm]?js|py)$", "", os.path.basename(path))
+            yield script_name(path)
             yield from (name for pattern, name in _AGENTS_PATHS.items() if re.search(pattern, path))
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.gaps import FIFOS_RECORDED
 from fumehood.base.paths import is_within
+from fumehood.base.text import named
 from fumehood.observer.receipt.digest import kind_of
 from fumehood.observer.receipt.items import FULL, Item, Section
 from fumehood.policy.secrets import SECRET_PRESETS
@@ -36,7 +37,6 @@ _PACKAGE_LISTS = frozenset(
     for name in ("Cargo", "Gemfile", "Pipfile", "bun", "composer", "deno", "flake", "poetry", "uv", "yarn")
 )
 _CODEXS_FLOCKS = "/tmp/arg0"
-_LOCKS_NAMED = 3
 
 
 def _taken_locks(changes: list[ChangeEntry]) -> Iterator[str]:
@@ -147,8 +147,7 @@ def gap_sections(receipt: Receipt) -> dict[str, Section]:
     for gap in receipt["gaps"]:
         item = Item(gap["code"], ": ", gap["text"], tone="bad" if gap["code"] in _GRAVE else "plain")
         if gap["code"] == "outside-pids" and (locks := evidence.taken_locks):
-            more = f" and {len(locks) - _LOCKS_NAMED:,} more" * (len(locks) > _LOCKS_NAMED)
-            item.tone, item.detail = "warn", f"removed or replaced: {', '.join(locks[:_LOCKS_NAMED])}{more}"
+            item.tone, item.detail = "warn", f"removed or replaced: {named(locks)}"
         # Nearly every deny has this gap, and the record would name a miss, so it is left to `show`.
         if gap["code"] == "nested-namespace" and evidence.is_whole and not evidence.has_missed_deny:
             item.level = FULL

@@ -53,7 +53,3 @@ class Section:
 
 def worst(tones: Iterable[str]) -> str:
     return max(tones, key=_TONES.index, default="plain")
-
-
-def named(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fumehood.base.text import counted
-from fumehood.observer.receipt.items import FULL, Item, Section, named
+from fumehood.base.text import counted, named
+from fumehood.observer.receipt.items import FULL, Item, Section
 
 if TYPE_CHECKING:
     from fumehood.observer.receipt.model import Receipt, TestRunEntry

@@ -12,12 +12,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fumehood.base.text import counted
+from fumehood.base.text import counted, named
 from fumehood.base.units import spell_size
 from fumehood.observer.receipt import digest
 from fumehood.observer.receipt.digest import Group, count_kinds, kind_of, typed
 from fumehood.observer.receipt.gaps import gap_sections
-from fumehood.observer.receipt.items import BRIEF, FULL, REPORT, Item, Section, named, worst
+from fumehood.observer.receipt.items import BRIEF, FULL, REPORT, Item, Section, worst
 from fumehood.observer.receipt.read_items import freshness, other_reads, unexpected_secrets
 from fumehood.observer.receipt.test_runs import suites_of
 from fumehood.policy.tool_habits import HARMLESS, is_bytecode

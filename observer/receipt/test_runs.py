@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from fumehood.policy.tool_habits import script_name
+
 if TYPE_CHECKING:
     from fumehood.observer.receipt.model import RunEntry
 
@@ -44,7 +46,7 @@ def is_test(argv: list[str]) -> bool:
     if not words or not _ONLY_ASKS.isdisjoint(words):
         return False
     name = posixpath.basename(words[0])
-    program = name.rpartition(".")[0] if name.endswith((".js", ".cjs", ".mjs", ".py")) else name
+    program = script_name(name)
     if program in _RUNNERS or ("test" in name and re.fullmatch(_SCRIPTS, name)):
         return True
     if program not in _TOOLS or (program.endswith("make") and not _DRY_RUN.isdisjoint(words)):

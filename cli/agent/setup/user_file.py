@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import replace_file
-from fumehood.base.paths import ancestors
+from fumehood.base.paths import ancestors, lineage
 
 _MAX_BYTES = 256 << 20
 _MARK = "\ufeff"
@@ -79,6 +79,4 @@ class UserFile:
 
 
 def _broken_link(path: str) -> str | None:
-    return next(
-        (each for each in (path, *ancestors(path)) if os.path.islink(each) and not os.path.exists(each)), None
-    )
+    return next((each for each in lineage(path) if os.path.islink(each) and not os.path.exists(each)), None)
