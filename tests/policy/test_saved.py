@@ -176,3 +176,10 @@ def test_a_dropped_preset_is_said_only_when_it_is_dropped(lab):
     assert start("--policy", lab.file("mine.toml", "presets = ['codex']")) == (True, False)
     lab.file(OWN, "presets = ['secrets']")
     assert start() == (True, False)
+
+
+def test_the_review_tells_rules_on_reading_that_restrict_from_those_that_allow(lab):
+    lab.file(PROJECT, "[files]\nhide_home = true\nallow_read = '/srv'\n[record]\nwatch_read = '/srv/key'\n")
+    allows, _, restricts = own(lab, "policy", "trust").stdout.partition("restricts")
+    assert "files.allow_read" in allows
+    assert "files.hide_home" in restricts and "record.watch_read" in restricts
