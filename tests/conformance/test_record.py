@@ -257,6 +257,8 @@ def test_no_session_reads_the_records_in_another_state_folder(lab):
     assert lab.call("cat", log, **lab.as_user()).status == 0
     run = lab.run(["cat", log])
     assert (run.stdout, run.denials) == ("", {("read", str(log))})
+    # No snapshot was taken, but only a folder that is there can be masked from the start.
+    assert (elsewhere / "snapshots").is_dir()
 
 
 @pytest.mark.user("nobody")
