@@ -2,9 +2,9 @@
 
 SESSION_PACKAGES := libbpf1 python3-venv rsync
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
-BENCH_PACKAGES := gcc git libc6-dev $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
+BENCH_PACKAGES := gcc git iproute2 libc6-dev passt $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
-	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git git-lfs iproute2 make openssh-client openssl procps prometheus \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git git-lfs make openssh-client openssl procps prometheus \
 	socat sqlite3 sudo systemd tmux util-linux \
 	bash-completion fish groff-base mandoc zsh \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
@@ -81,11 +81,11 @@ test-guest: test-packages
 	@$(RUN_TESTS) $(GUEST) -- $(ARGS)
 
 test-long: test-packages
-	@$(APT_INSTALL) bpfcc-tools ccache golang-go
+	@$(APT_INSTALL) bpfcc-tools ccache default-jdk-headless golang-go postgresql
 	@$(AS_ROOT) sh scripts/install.sh npm-agents $(NPM_AGENTS)
 	@$(AS_ROOT) sh scripts/install.sh pypi-agent aider '$(AIDER)'
 	@$(AS_ROOT) sh scripts/install.sh pypi-agent hermes '$(HERMES)'
-	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.guests.docker
+	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.unpacked
 	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb"
 	@$(RUN_TESTS) 6.1 host 6.12-systemd -- --long $(ARGS)
 

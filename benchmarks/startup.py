@@ -10,12 +10,11 @@ from benchmarks.arena import admit, arena
 from benchmarks.ratios import ratio_text
 from benchmarks.record_check import take_record
 from benchmarks.rounds import SECONDS, Result, interleaved
-from benchmarks.service import as_member
+from benchmarks.service import SECONDS_FOR_A_SPARE, as_member
 from benchmarks.tools import CODEX, FUMEHOOD, FUMEHOOD_AS_USER, SANDBOX_RUNTIME, Tool
 from benchmarks.workbench import ORDINARY_USER, Workbench
 
 _MEMBER = "fumehood-member"  # through the service
-_SECONDS_FOR_A_SPARE = 0.1
 
 
 def _rival(bench: Workbench, tool: Tool) -> float:
@@ -30,8 +29,7 @@ def _session(bench: Workbench, *flags: str) -> float:
 
 def _members_session(bench: Workbench) -> float:
     seconds = _session(bench)
-    # The service now gets its next spare ready, which must not slow the tool whose turn follows.
-    time.sleep(_SECONDS_FOR_A_SPARE)
+    time.sleep(SECONDS_FOR_A_SPARE)
     return seconds
 
 

@@ -13,6 +13,9 @@ EXAMPLES: dict[str, dict[str, str]] = {
         "Hide secrets, and hold each push for approval": (
             "fumehood run --preset secrets --ask-command 'git push' -- make release"
         ),
+        "Give it its own ports, and let your database in": (
+            "fumehood run --private-net --host-port 5432 -- claude"
+        ),
         "Print the receipt as JSON, after the command's output": "fumehood run --receipt - -- make test",
     },
     "show": {
@@ -49,10 +52,14 @@ EXAMPLES: dict[str, dict[str, str]] = {
     "asks": {
         "List what waits": "fumehood asks",
         "Let a held command run": "fumehood asks approve 65c99c6c",
+        "Let a host through from now on": "fumehood asks approve 65c99c6c --for-session",
         "Refuse it, and tell the agent why": "fumehood asks refuse 65c99c6c 'Open a pull request instead'",
         "Answer a question": "fumehood asks answer 65c99c6c 'Use the staging database'",
     },
-    "grant": {"Let a live session write to one more folder": "fumehood grant last --allow-write ~/notes"},
+    "grant": {
+        "Let a live session write to one more folder": "fumehood grant last --allow-write ~/notes",
+        "Let it reach one more host": "fumehood grant last --only-host registry.npmjs.org",
+    },
     "setup": {
         "See what would change in Claude Code's settings": "fumehood setup claude --dry-run",
         "Take the hook and the MCP server out again": "fumehood setup claude --remove",

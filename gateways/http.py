@@ -102,9 +102,9 @@ class Connection(ABC):
         if data := b"".join(self.http.send(event) or b"" for event in events):
             await self.write(data)
 
-    async def copy_raw_to(self, sink: "Connection") -> None:
-        """All that follows the last HTTP message, then the end of the stream."""
-        if already_read := self.http.trailing_data[0]:
+    async def copy_raw_to(self, sink: "Connection", opening: bytes = b"") -> None:
+        """All that follows the last HTTP message, then the end. `opening` is its start, if that was read."""
+        if already_read := opening or self.http.trailing_data[0]:
             await sink.write(already_read)
         while data := await self.read():
             await sink.write(data)

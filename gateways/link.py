@@ -4,20 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import resource
 import socket
 from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from fumehood.linux.procfs import cgroup_of
-from fumehood.linux.sock_diag import cgroups_on_port, tcp_peer
+from fumehood.linux.sock_diag import SocketMaker, cgroups_on_port, tcp_peer
+from fumehood.policy.hosts import HostRules
 from fumehood.policy.model import Policy
 from fumehood.protocol import envelope
 from fumehood.protocol.decisions import Decision
 from fumehood.protocol.peers import peer_of
+from fumehood.service.network.socket_source import request_socket
 
 if TYPE_CHECKING:
     from fumehood.observer.events import GatewayReport
-    from fumehood.protocol.messages import AskPerson, FromGateway, LogDenial, LogUse, Reply, ToGateway
+    from fumehood.protocol.messages import (
+        AskPerson,
+        FindOrigin,
+        FromGateway,
+        LogDenial,
+        LogUse,
+        Reply,
+        ToGateway,
+    )
 
 MAX_MESSAGE = 96 << 10
 # So few that their answers always fit in the socket, and a busy gateway never blocks its supervisor.
@@ -28,7 +40,16 @@ class Peer(NamedTuple):
     """Who is at the far end of a connection, as the supervisor can look it up."""
 
     pid: int | None = None
-    cookie: int | None = None
+    cookie: int | None = None  # of its socket
+    actor: int | None = None  # its exec, if that is known already
+
+
+class Origin(NamedTuple):
+    """Who sent something that was steered here, and where they meant it to go."""
+
+    peer: Peer
+    address: str
+    port: int
 
 
 class GatewayConfig(NamedTuple):
@@ -37,11 +58,19 @@ class GatewayConfig(NamedTuple):
     policy: Policy
     environment: Mapping[str, str]  # the caller's, with its keys and its own proxy
     uid: int
+    socket_source: socket.socket | None = None  # if the network is private
 
 
 class Link:
     def __init__(self, supervisor: socket.socket, config: GatewayConfig) -> None:
-        self.session, self._cgroup_id, self.policy, self.environment, self.uid = config
+        self.session, self.cgroup_id, self.policy, self.environment, self.uid, self._source = config
+        self.hosts = HostRules(self.policy)
+        # In the session's network, which may not be this process's.
+        self.make_socket: SocketMaker = (
+            partial(request_socket, self._source) if self._source else socket.socket
+        )
+        self.published: set[int] = set()  # the host's ports that lead into the session
+        self.has_new_listener = asyncio.Event()
         self._supervisor = supervisor
         self._tickets = itertools.count()
         self._answers: dict[int, asyncio.Future[Reply | None]] = {}
@@ -58,13 +87,24 @@ class Link:
                 peer = peer_of(connection)
                 is_ours = peer and cgroup_of(peer[0]).endswith(f"/fumehood-{self.session}/agent")
                 return Peer(pid=peer[0]) if peer and is_ours else None
-            far = tcp_peer(connection.getsockname(), connection.getpeername())
+            far = tcp_peer(connection.getsockname(), connection.getpeername(), self.make_socket)
         except OSError:
             return None
-        return Peer(cookie=far.cookie) if far.cgroup_id == self._cgroup_id else None
+        # A socket that is closed already has no cgroup. In a private network there is no one else.
+        return Peer(cookie=far.cookie) if self._source or far.cgroup_id == self.cgroup_id else None
+
+    async def origin(self, protocol: str, source: tuple[str, int]) -> Origin | None:
+        """None unless the probes steered it here from this session."""
+        reply = await self._request(
+            {"kind": "origin", "ticket": next(self._tickets), "source": (protocol, source[0], source[1])}
+        )
+        if not (found := reply and reply["origin"]):
+            return None
+        pid, actor, address, port = found
+        return Origin(Peer(pid=pid, actor=actor), address, port)
 
     def is_sessions_port(self, port: int) -> bool:
-        return self._cgroup_id in cgroups_on_port(port)
+        return port in self.published or self.cgroup_id in cgroups_on_port(port)
 
     async def log(self, peer: Peer | None, report: GatewayReport) -> bool:
         """False if it is not in the log. Then the use must not go ahead."""
@@ -80,19 +120,22 @@ class Link:
         denial = (kind, target, rule, hint, enforced)
         await self._request({"kind": "deny", "ticket": next(self._tickets), "peer": peer, "denial": denial})
 
-    async def ask(self, peer: Peer, what: str, rule: str) -> Decision:
+    async def note_gap(self, code: str, text: str) -> None:
+        await self._send({"kind": "gap", "code": code, "text": text})
+
+    async def ask(self, peer: Peer, asks: str, what: str, rule: str) -> Decision:
         """Cancelling it withdraws the ask."""
         ticket = next(self._tickets)
         try:
             reply = await self._request(
-                {"kind": "ask", "ticket": ticket, "peer": peer, "what": what, "rule": rule}
+                {"kind": "ask", "ticket": ticket, "peer": peer, "asks": asks, "what": what, "rule": rule}
             )
         except asyncio.CancelledError:
             await asyncio.shield(self._send({"kind": "withdraw", "ticket": ticket}))
             raise
         return Decision(*reply["decision"]) if reply else Decision("refused", "the lack of a supervisor")
 
-    async def _request(self, message: LogUse | LogDenial | AskPerson) -> Reply | None:
+    async def _request(self, message: LogUse | LogDenial | AskPerson | FindOrigin) -> Reply | None:
         answer = self._answers[message["ticket"]] = asyncio.get_running_loop().create_future()
         try:
             async with self._turns:
@@ -111,14 +154,27 @@ class Link:
             return False
         return True
 
+    def _take(self, message: ToGateway) -> None:
+        if message["kind"] == "reply":
+            if (answer := self._answers.get(message["ticket"])) and not answer.done():
+                answer.set_result(message)
+        elif message["kind"] == "host":
+            host, policy = message["host"], self.policy
+            sources = {**policy.sources, f"only-host {host}": message["source"]}
+            self.policy = policy._replace(only_hosts=(*policy.only_hosts, host), sources=sources)
+            self.hosts = HostRules(self.policy)
+        else:
+            (self.ending if message["kind"] == "ending" else self.has_new_listener).set()
+
     async def listen(self) -> None:
+        loop = asyncio.get_running_loop()
+        if self._source:
+            # It is readable only if its process has died. The gateway then ends too, which the record shows.
+            loop.add_reader(self._source, self.ending.set)
+        await self._send({"kind": "ready"})
         try:
-            while data := await asyncio.get_running_loop().sock_recv(self._supervisor, MAX_MESSAGE):
-                message = cast("ToGateway", envelope.decode(data)[0])
-                if message["kind"] == "ending":
-                    self.ending.set()
-                elif (answer := self._answers.get(message["ticket"])) and not answer.done():
-                    answer.set_result(message)
+            while data := await loop.sock_recv(self._supervisor, MAX_MESSAGE):
+                self._take(cast("ToGateway", envelope.decode(data)[0]))
         except OSError:
             pass
         self._is_lost = True
@@ -135,9 +191,13 @@ Gateway = Callable[[Link], Coroutine[None, None, None]]
 def run(gateways: list[Gateway], supervisor: socket.socket, config: GatewayConfig) -> None:
     async def serve_all() -> None:
         link = Link(supervisor, config)
+        serving = asyncio.gather(*(gateway(link) for gateway in gateways))
+        # After them, so that each has read its files by the time that this says "ready".
         listening = asyncio.create_task(link.listen())
-        await asyncio.gather(*(gateway(link) for gateway in gateways))
+        await serving
         listening.cancel()
 
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     supervisor.setblocking(False)
     asyncio.run(serve_all())

@@ -6,22 +6,33 @@ from functools import partial
 
 from fumehood.enforce.backend import SandboxContext
 from fumehood.gateways import link
-from fumehood.protocol import envelope
-from fumehood.service.gateway_process import GatewayListeners
+from fumehood.linux import libc
+from fumehood.service.network.listeners import GatewayListeners
 
 
 def prepare(
     listeners: GatewayListeners,
     supervisor: socket.socket,
+    socket_source: socket.socket | None,
     session: str,
     cgroup_id: int,
     sandbox: SandboxContext,
 ) -> Callable[[], None]:
+    libc.prctl(libc.PR_SET_NAME, "fumehood-gate")
     gateways: list[link.Gateway] = []
     if listeners.proxy:
         from fumehood.gateways.web import proxy
 
-        gateways.append(partial(proxy.serve, listeners.proxy))
+        gateways.append(partial(proxy.serve, listeners.proxy[0]))
+    if listeners.steered:
+        from fumehood.gateways.names import steered
+
+        gateways.append(partial(steered.serve, listeners.steered, listeners.queries))
+    if socket_source:
+        from fumehood.gateways.ports import host_ports, publisher
+
+        gateways.append(partial(publisher.serve, listeners.published))
+        gateways.append(partial(host_ports.serve, listeners.host_ports, listeners.name_servers))
     if listeners.keys:
         from fumehood.gateways.web import keys
 
@@ -31,11 +42,6 @@ def prepare(
 
         gateways.append(partial(server.serve, listeners.docker))
     config = link.GatewayConfig(
-        session, cgroup_id, sandbox.rules.policy, sandbox.environment, sandbox.owner.uid
+        session, cgroup_id, sandbox.rules.policy, sandbox.environment, sandbox.owner.uid, socket_source
     )
-
-    def serve() -> None:
-        supervisor.send(envelope.encode({"kind": "ready"}))
-        link.run(gateways, supervisor, config)
-
-    return serve
+    return partial(link.run, gateways, supervisor, config)

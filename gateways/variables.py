@@ -46,3 +46,8 @@ def without_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str 
     spared = environment.get("no_proxy") or environment.get("NO_PROXY")
     has_proxy = any(environment.get(name) for name in _in_both_cases((*_PROXIES, "all_proxy"), None))
     return _in_both_cases(("no_proxy",), ",".join(filter(None, [spared, "127.0.0.1"]))) if has_proxy else {}
+
+
+def has_tls_proxy(environment: Mapping[str, str]) -> bool:
+    urls = (value for variable, value in environment.items() if variable.lower().endswith("_proxy"))
+    return any(url.strip().lower().startswith("https://") for url in urls)

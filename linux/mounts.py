@@ -1,12 +1,9 @@
 """The descriptor-based mount calls. A mount is built detached, then attached in one step."""
 
 import os
-import signal
 import struct
 
-from fumehood.base.files import write_text
 from fumehood.linux import libc
-from fumehood.linux.forks import fork
 from fumehood.linux.identity import Identity, open_as
 from fumehood.linux.libc import syscall
 
@@ -109,27 +106,3 @@ def refresh_overlay(path: str, *, but_device: int) -> None:
             os.close(context)
     finally:
         os.close(top)
-
-
-def make_id_map(uids: str, gids: str) -> int:
-    """A user namespace with these maps, for `restrict`. Only a process can make one, so one is borrowed."""
-    ready, announce = os.pipe()
-
-    def hold_a_namespace() -> None:
-        libc.unshare(libc.CLONE_NEWUSER)
-        libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
-        os.close(ready)
-        os.write(announce, b".")
-        signal.pause()
-
-    child = fork(hold_a_namespace)
-    os.close(announce)
-    try:
-        os.read(ready, 1)
-        write_text(f"/proc/{child}/uid_map", uids)
-        write_text(f"/proc/{child}/gid_map", gids)
-        return os.open(f"/proc/{child}/ns/user", os.O_RDONLY)
-    finally:
-        os.close(ready)
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)

@@ -73,6 +73,7 @@ class Header(SessionFacts):
     linked: NotRequired[list[LinkedFile]]
     snapshot: NotRequired[SnapshotFacts | None]
     reads: NotRequired[ReadLevel]  # whose opens for reading are recorded; absent means none
+    has_names: NotRequired[bool]  # lookups are recorded, and connects have their names
     traceparent: NotRequired[object]  # the caller's; one that is not valid is passed over
     tracestate: NotRequired[object]
 
@@ -203,6 +204,7 @@ class Connect(_Effect):
     target: str
     protocol: str
     count: int
+    host: NotRequired[str]  # the name that was looked up to get this address
 
 
 class ConnectResult(_Effect):
@@ -297,7 +299,7 @@ class Change(_Event, NetChange):
 class Ask(_Effect):
     kind: Literal["ask"]
     id: str
-    asks: str  # command, docker or question
+    asks: str  # command, docker, host or question
     what: str
     rule: str | None
 
@@ -356,6 +358,19 @@ class FetchReport(TypedDict):
     received: int
 
 
+class LookupReport(TypedDict):
+    kind: Literal["lookup"]
+    name: str
+    server: str  # the address of the name server that answered, or "gateway"
+    addresses: list[str]  # those in the answer; from the gateway, those that stand in for the name
+
+
+class PublishReport(TypedDict):
+    kind: Literal["publish"]
+    port: int  # the session's
+    published: str | None  # its address on the host; null once it has none
+
+
 class DockerReport(TypedDict):
     kind: Literal["docker"]
     what: str
@@ -372,7 +387,15 @@ class ContainerReport(TypedDict):
 
 
 class Fetch(_Effect, FetchReport):
-    """A connection through the proxy or a key's gateway."""
+    """A connection that the gateway made for the session."""
+
+
+class Lookup(_Effect, LookupReport):
+    """A program's DNS query for a name. Repeats with the same answer are left out."""
+
+
+class Publish(_Effect, PublishReport):
+    """A port of a private network was put on the host's loopback, or taken off it."""
 
 
 class Docker(_Effect, DockerReport):
@@ -435,10 +458,12 @@ Event = (
     | Mark
     | Call
     | Fetch
+    | Lookup
+    | Publish
     | Docker
     | Container
     | Content
     | End
 )
 # What a gateway sends its supervisor, which adds the time and the actor.
-GatewayReport = FetchReport | DockerReport | ContainerReport
+GatewayReport = FetchReport | LookupReport | PublishReport | DockerReport | ContainerReport

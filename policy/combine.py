@@ -91,6 +91,7 @@ class _Combination:
             kinds.PROGRAMS: self._program,
             kinds.COMMANDS: self._command,
             kinds.HOSTS: self._host_name,
+            **dict.fromkeys((kinds.PORTS, kinds.PORT_PAIRS), lambda spelling, flag, source: [spelling]),
         }
         self._hides_home = any(each.hide_home for each in sources)
         self._homes = (defaults.homes or (defaults.home,)) if self._hides_home else ()
@@ -117,6 +118,10 @@ class _Combination:
         others = {field: self._combined(field) for field in POLICY_ROWS if field not in lists}
         policy = self._defaults._replace(**lists, **others, **self._exec_names(), homes=self._homes)
         self._check_reads(policy)
+        if policy.private_net or policy.publish or policy.host_ports:
+            from fumehood.policy.ports import check_ports
+
+            self.gaps += check_ports(policy, [each for each in self._sources if each.source == COMMAND_LINE])
         return policy._replace(
             docker_socket=self._docker_socket(),
             env_defaults={
@@ -162,7 +167,7 @@ class _Combination:
 
     def _resolved(self, field: str) -> tuple[str, ...]:
         # By itself, also_hosts limits nothing.
-        if field == "only_hosts" and not any(each.only_hosts for each in self._sources):
+        if field == "only_hosts" and not self._lists_hosts():
             return self._defaults.only_hosts
         if field == "allow_read" and not self._hides_home:
             return ()
@@ -173,6 +178,11 @@ class _Combination:
                     found |= dict.fromkeys(self._meanings(spelling, part, ROWS[field].word, source))
                     check_size(len(self._origins))
         return tuple(found)
+
+    def _lists_hosts(self) -> bool:
+        sources = self._sources
+        asks = any(each.ask_hosts for each in sources) and all(each.network_enabled for each in sources)
+        return asks or any(each.only_hosts for each in sources)
 
     def _meanings(self, spelling: str, field: str, flag: str, source: RuleSource) -> Iterator[str]:
         try:

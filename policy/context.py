@@ -1,6 +1,6 @@
 """A policy as a short block for a prompt."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from fumehood.base.text import printable
 from fumehood.policy.model import Policy
@@ -8,7 +8,7 @@ from fumehood.policy.program_names import listed_programs
 from fumehood.policy.views import stand_ins
 
 # A block for a prompt must stay short, whatever the policy's size.
-_MOST_CHARACTERS = 700
+_MOST_CHARACTERS, _MOST_PORTS = 700, 20
 _COARSE = (
     "A policy confines every process here. No retry, sudo or chmod gets past it.",
     "Work in the workspace. If the work needs more, tell the user what, and why.",
@@ -56,10 +56,14 @@ def _lines(policy: Policy) -> Iterator[str]:
     if policy.docker_socket:
         yield "Docker works through $DOCKER_HOST. What touches others' containers or the host asks a person."
     if policy.limits_network:
-        yield from line(
-            "Network, by way of $HTTPS_PROXY", ["the session's own listeners", *policy.only_hosts]
-        )
-    yield "Other hosts are off limits." if policy.limits_network else "The IP network is open."
+        yield from line("Network, over TCP", ["the session's own listeners", *policy.only_hosts])
+        yield f"Other hosts {'wait until a person approves' if policy.ask_hosts else 'are off limits'}."
+    else:
+        yield "The IP network is open."
+    if policy.private_net:
+        yield "localhost and its ports are this session's own, and the user's servers are not on it."
+        yield from line("Ports of the user's localhost that are let in", policy.host_ports)
+        yield "The user reaches each server here at another address, which `fumehood context` gives."
     yield from line("Only these programs run", listed_programs(policy))
     yield from line("These wait until a person approves", policy.ask_commands)
     yield "Denies that no approval can lift:"
@@ -77,10 +81,14 @@ def _lines(policy: Policy) -> Iterator[str]:
     yield "If the work needs more, tell the user which path, and why."
 
 
-def context_block(policy: Policy, *, for_agent: bool = True) -> str:
+def published_lines(published: Mapping[int, str]) -> list[str]:
+    """By the session's port, its address on the host."""
+    latest = list(published.items())[-_MOST_PORTS:]
+    return [f"The user reaches this session's port {port} at {address}." for port, address in latest]
+
+
+def context_block(policy: Policy, published: Mapping[int, str], *, for_agent: bool = True) -> str:
+    rules = _COARSE if for_agent and policy.coarse_feedback else _lines(policy)
     # No path may close the block.
-    lines = (
-        printable(line).replace("</", "<\\/")
-        for line in (_COARSE if for_agent and policy.coarse_feedback else _lines(policy))
-    )
+    lines = (printable(line).replace("</", "<\\/") for line in (*rules, *published_lines(published)))
     return "\n".join(["<fumehood>", *lines, "</fumehood>"])

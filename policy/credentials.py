@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.policy.hosts import address_of, parse_host
+from fumehood.policy.hosts import is_loopback, parse_host
 from fumehood.policy.model import Credential
 
 _URL = re.compile(r"(https?)://([^/?#@\s]+)((?:/[\w.~%!$&'()*+,;=:@-]*)*)", re.ASCII | re.IGNORECASE)
@@ -18,11 +18,6 @@ class Upstream(NamedTuple):
     name: str
     port: int
     path: str  # empty, or with a slash at its start and none at its end
-
-
-def is_loopback(name: str) -> bool:
-    address = address_of(name)
-    return address.is_loopback if address else name == "localhost"
 
 
 def parse_upstream(url: str) -> Upstream:

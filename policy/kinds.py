@@ -1,5 +1,6 @@
 """The kinds of value that a rule can have: how each is read, stored, shown and added up over sources."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -8,6 +9,7 @@ from fumehood.base.units import parse_duration
 
 T = TypeVar("T")
 MAX_COUNT = 2**31 - 1
+MAX_PORTS = 64  # in one list
 
 
 class Credential(NamedTuple):
@@ -78,6 +80,30 @@ class Entries(Kind[tuple[str, ...]]):
 
     def texts(self, value: tuple[str, ...]) -> Iterable[str]:
         return value
+
+
+class Ports(Entries):
+    """TCP ports, each as text. With `in_pairs`, HOSTPORT:PORT too."""
+
+    def __init__(self, *, in_pairs: bool) -> None:
+        super().__init__()
+        self._in_pairs = in_pairs
+
+    def from_flag(self, text: str) -> str:
+        parts = text.split(":", self._in_pairs)
+        if not all(re.fullmatch("[0-9]{1,5}", each) and 0 < int(each) < 1 << 16 for each in parts):
+            pairs = ", or HOSTPORT:PORT; the address is always loopback" * self._in_pairs
+            raise ValueError(f"'{text[:100]}' is no TCP port from 1 to 65535{pairs}")
+        return ":".join(dict.fromkeys(str(int(each)) for each in parts))
+
+    def from_toml(self, value: str | int | list[Any]) -> tuple[str, ...]:
+        return tuple(self.from_flag(str(each)) for each in (value if isinstance(value, list) else [value]))
+
+    def from_json(self, stored: object) -> tuple[str, ...]:
+        try:
+            return tuple(map(self.from_flag, super().from_json(stored)))
+        except ValueError:
+            raise TypeError from None
 
 
 class Switch(Kind[bool]):
@@ -170,6 +196,27 @@ class Level(Text):
         return super().from_json(stored)
 
 
+class AddressRange(Text):
+    """Of IPv4 addresses that a program can connect to, as 198.18.0.0/15."""
+
+    def from_flag(self, text: str) -> str:
+        from ipaddress import IPv4Network
+
+        try:
+            network = IPv4Network(text)
+        except ValueError:
+            network = IPv4Network("0.0.0.0/0")
+        if not 8 <= network.prefixlen <= 24 or network.is_multicast or network[0].packed[0] in (0, 127, 255):
+            raise ValueError(f"'{text[:100]}' is no range of ordinary IPv4 addresses, from a /8 to a /24")
+        return str(network)
+
+    def from_json(self, stored: object) -> str | None:
+        try:
+            return None if (text := super().from_json(stored)) is None else self.from_flag(text)
+        except ValueError:
+            raise TypeError from None
+
+
 class Pairs(Kind[Mapping[str, str]]):
     """Names with values. Of those that share a name, the last holds."""
 
@@ -222,6 +269,8 @@ SOCKETS = Entries()
 PROGRAMS = Entries()
 COMMANDS = Entries()
 HOSTS = Entries()
+PORTS = Ports(in_pairs=False)
+PORT_PAIRS = Ports(in_pairs=True)
 NAMES = Entries(is_resolved=False)
 VARIABLES = Entries(is_resolved=False)
 OFF = Switch(default=False)
@@ -229,6 +278,7 @@ ON = Switch(default=True)
 COUNT = Count()
 DURATION = Duration()
 TEXT = Text()
+ADDRESS_RANGE = AddressRange()
 READ_LEVEL = Level("none", "secrets", "roots", "all")
 PAIRS = Pairs()
 CREDENTIALS = Credentials()

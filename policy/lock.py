@@ -67,6 +67,10 @@ class _Binding:
         if host.private_tmp and "/tmp" in opened - {*host.allow_write, *host.allow_sockets}:
             raise self._refusal("allowing /tmp", "it makes /tmp private")
 
+    def _leave_out(self, rule: str) -> None:
+        text = f"{rule} is left out: the host's policy is locked by {self._host.locked_by}"
+        self.gaps.append(Gap("locked-out", text))
+
     def _hold(self, field: str, is_listed: Callable[[str], bool], why: str) -> None:
         kept, word = [], POLICY_ROWS[field].word
         for entry in getattr(self.policy, field):
@@ -74,8 +78,7 @@ class _Binding:
             if is_listed(entry):
                 kept.append(entry)
             elif source.startswith(PRESET) or source in self._files:
-                text = f"{word} {entry} is left out: the host's policy is locked by {self._host.locked_by}"
-                self.gaps.append(Gap("locked-out", text))
+                self._leave_out(f"{word} {entry}")
             else:
                 raise self._refusal(f"{word} {entry}", why)
         self.policy = self.policy._replace(**{field: tuple(kept)})
@@ -89,7 +92,12 @@ class _Binding:
             self.policy = self.policy._replace(only_exec=tuple(programs), only_exec_names=self._exec_names())
         if host.scrub_env:
             self._hold("keep_env", self._is_kept_variable, "it scrubs that variable")
+        if self.policy.private_net and (host.limits_network or host.private_net):
+            self._hold("host_ports", self._is_listed_port, "it does not let that port in")
         if host.limits_network:
+            if self.policy.ask_hosts and not host.ask_hosts:
+                self._leave_out("ask-hosts")
+                self.policy = self.policy._replace(ask_hosts=False)
             self._hold("only_hosts", self._is_listed_host, "it does not list that host")
             hosts = dict.fromkeys((*self.policy.only_hosts, *host.only_hosts))
             self.policy = self.policy._replace(only_hosts=tuple(hosts))
@@ -119,6 +127,11 @@ class _Binding:
         name, port = parse_host(spelling)
         # No rule names the port 0, so only one for every port admits it.
         return HostRules(self._host).rule_for(name, port or 0) is not None
+
+    def _is_listed_port(self, port: str) -> bool:
+        """Where the host makes networks private, its list of hosts says nothing of its loopback."""
+        host = self._host
+        return port in host.host_ports or (not host.private_net and self._is_listed_host(f"127.0.0.1:{port}"))
 
     def _is_closed_engine(self, path: str) -> bool:
         is_engine = posixpath.basename(path) in ENGINE_NAMES or path in self._engines()

@@ -10,6 +10,8 @@ from fumehood.policy.table import CommonRules, SourceRules
 
 MAX_RULES = 4096
 ASK_SECONDS = 300.0
+DOCKER_PORTS = (2375, 2376)
+DNS_PORT = 53
 GRANT = "granted by "  # begins the source of a rule that was added to a live session
 PRESET = "preset "  # begins the source of a preset's rules
 COMMAND_LINE = "the command line"
@@ -98,7 +100,12 @@ class Policy(CommonRules):
 
     @property
     def has_gateways(self) -> bool:
-        return self.limits_network or bool(self.credentials or self.docker_socket)
+        return self.limits_network or self.private_net or bool(self.credentials or self.docker_socket)
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether the gateway answers the session's DNS queries, and dials the names for it."""
+        return self.limits_network and not self.audit
 
     def source_of(self, field: str, entry: str = "") -> str:
         """Of a limit, or of one entry of a list."""

@@ -11,6 +11,7 @@ from fumehood.policy import kinds
 from fumehood.policy.kinds import Credential
 from fumehood.policy.row import Frozen, row
 
+STAND_INS = "198.18.0.0/15"  # set aside for benchmarks, so no real host has one
 SECTIONS = {
     "files": "What a session may write and read.",
     "sockets": "Which Unix sockets a session may connect to.",
@@ -27,7 +28,13 @@ SECTIONS = {
 
 
 def _network_line(rules: "CommonRules") -> str:
+    if rules.ask_hosts:
+        return "ask   ask-hosts: any other host"
     return f"deny  {rules.network_rule}" if rules.limits_network else "allow default: any IP address"
+
+
+def _private_line(rules: "CommonRules") -> str | None:
+    return "deny  private-net: the host's loopback; the session has its own" if rules.private_net else None
 
 
 def _docker_line(rules: "CommonRules") -> str | None:
@@ -162,8 +169,17 @@ class CommonRules(Frozen):
         about="The only hosts that it may reach.",
         example=["pypi.org", "127.0.0.1:5432"],
         flag="--only-host HOST[:PORT]",
-        help="refuse connects to any other host; names go through a proxy",
+        help="let the session reach this name or address, and no host that is not listed so",
+        grants="connect",
         shown=("network", "allow only-host {}"),
+    )
+    ask_hosts: bool = row(
+        kinds.OFF,
+        "network.ask",
+        about="A connect to a host that is not listed waits for a person's approval.",
+        example=True,
+        flag="--ask-hosts",
+        help="hold a connect to any host that is not listed until `fumehood asks approve`",
     )
     network_enabled: bool = row(
         kinds.ON,
@@ -173,6 +189,42 @@ class CommonRules(Frozen):
         flag="--no-network",
         help="refuse all IP traffic, except to the session's own listeners",
         shown=("network", _network_line),
+    )
+    stand_in_range: str | None = row(
+        kinds.ADDRESS_RANGE,
+        "network.stand_in_range",
+        about=f"The addresses that listed names resolve to in the session. Default: {STAND_INS}.",
+        example="100.127.0.0/16",
+        flag="--stand-in-range CIDR",
+        help=f"the addresses that listed names resolve to in the session; default: {STAND_INS}",
+        shown=("network", "names resolve to stand-in-range {}"),
+    )
+    private_net: bool = row(
+        kinds.OFF,
+        "network.private",
+        about="Gives the session its own loopback and ports.",
+        example=True,
+        flag="--private-net",
+        help="give the session its own loopback and ports; each is published on a free port of the host's",
+        shown=("network", _private_line),
+    )
+    publish: tuple[str, ...] = row(
+        kinds.PORT_PAIRS,
+        "network.publish",
+        about="With private: ports of the session, each on a fixed port of the host's loopback.",
+        example=[1455, "13000:3000"],
+        flag="--publish [HOSTPORT:]PORT",
+        help="with --private-net: publish the session's PORT on this port of the host's loopback",
+        shown=("network", "allow publish {}"),
+    )
+    host_ports: tuple[str, ...] = row(
+        kinds.PORTS,
+        "network.host_ports",
+        about="With private: ports of the host's loopback that the session reaches on its own.",
+        example=[5432],
+        flag="--host-port PORT",
+        help="with --private-net: let the session reach this port of the host's loopback",
+        shown=("network", "allow host-port {}"),
     )
     credentials: tuple[Credential, ...] = row(
         kinds.CREDENTIALS,
@@ -294,12 +346,22 @@ class CommonRules(Frozen):
 
     @property
     def limits_network(self) -> bool:
-        return bool(self.only_hosts) or not self.network_enabled
+        return bool(self.only_hosts) or self.ask_hosts or not self.network_enabled
 
     @property
     def network_rule(self) -> str:
         """What refuses a host when the network is limited."""
-        return "only-host: not on the list" if self.only_hosts else "no-network"
+        return "only-host: not on the list" if self.only_hosts or self.ask_hosts else "no-network"
+
+    @property
+    def fixed_ports(self) -> dict[int, int]:
+        """By a port of the host's, the session's port that is published there."""
+        pairs = (entry.split(":") for entry in self.publish if self.private_net)
+        return {int(pair[0]): int(pair[-1]) for pair in pairs}
+
+    @property
+    def ports_let_in(self) -> list[int]:
+        return [int(entry) for entry in self.host_ports if self.private_net]
 
 
 class SourceRules(CommonRules):
@@ -329,7 +391,7 @@ class SourceRules(CommonRules):
     also_hosts: tuple[str, ...] = row(
         kinds.HOSTS,
         "network.also_hosts",
-        about="Added to only_hosts, if any source has those.",
+        about="Added to only_hosts, if any source has those, or has ask.",
         example=["*.example.org:443"],
         adds_to="only_hosts",
     )

@@ -35,7 +35,7 @@ def _has_own_programs(pins: Pins, cgroup: int) -> bool:
         entry = libbpf.lookup(sessions, struct.pack("Q", os.fstat(cgroup).st_ino), layout.SESSION.size)
     if not entry:
         return False
-    *_, is_audited, limits_network, _ = layout.SESSION.unpack(entry)
+    is_audited, limits_network = layout.SESSION.unpack(entry)[4:6]
     for path, attach_type in pins.cgroup_programs(is_limited=limits_network and not is_audited):
         with pins.opened(path) as program:
             if _program_id(program) not in _attached_ids(cgroup, attach_type):

@@ -6,8 +6,10 @@ from struct import Struct
 EVENT = Struct("<QQIIIiIHHHHH2x")
 # owner, next, four verdicts, marks, otherwise, outlook
 CELL = Struct("<II4IIII")
-# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network, reads
-SESSION = Struct("<QIIIIII")
+# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network, reads, network
+SESSION = Struct("<QIIIIII32s")
+# gateway_cgroup, stand_ins, stand_in_mask, tcp_port, udp_port, is_private, asks
+NETWORK = Struct("<Q4s4sIIII")
 # address, port
 ADDRESS_KEY = Struct("<16sI")
 # session, pid
@@ -35,6 +37,8 @@ KIND_FAILED = 16
 KIND_CONNECT_RESULT = 17
 KIND_CORE_DUMP = 18
 KIND_READ = 19
+KIND_STEERED = 20
+KIND_DNS_ANSWER = 21
 
 ACTION_WRITE = 0
 ACTION_READ = 1
@@ -90,6 +94,7 @@ REACH_REFUSED = 0
 REACH_DIRECT = 1
 REACH_GATEWAY = 2
 REACH_NOBODY = 3
+REACH_STEERED = 4
 
 READS_NONE = 0
 READS_SECRETS = 1

@@ -23,6 +23,7 @@ class ProbeRegistration:
         audit: bool,
         limits_network: bool,
         reads: int,
+        network: bytes,
     ) -> None:
         self._ring = ring
         self._key = struct.pack("Q", os.stat(cgroup).st_ino)
@@ -33,17 +34,17 @@ class ProbeRegistration:
                 # Until a session has entered, another version's `reap` takes the programs for unused.
                 if not pins.is_loaded():
                     pins.load()
-                self._enter(pins, init_pid, audit, limits_network, reads)
+                self._enter(pins, init_pid, audit, limits_network, reads, network)
                 self.set_rules(rule_table)
                 pins.attach()
             pins.attach_to_cgroup(folder, is_limited=limits_network and not audit)
         finally:
             os.close(folder)
 
-    def _enter(self, pins: Pins, init_pid: int, *switches: int) -> None:
+    def _enter(self, pins: Pins, init_pid: int, *fields: int | bytes) -> None:
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
         with pins.opened("maps/sessions") as sessions:
-            libbpf.update(sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, *switches))
+            libbpf.update(sessions, self._key, layout.SESSION.pack(0, 0, init_pid, pid_namespace, *fields))
         self._set_inner_map("rings", self._ring)
 
     def _set_inner_map(self, name: str, inner: int) -> None:

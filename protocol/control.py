@@ -205,12 +205,26 @@ def waiting_asks(state: StateFolder, session: str) -> list[WaitingAsk]:
 
 
 def decide(
-    state: StateFolder, session: str, ask: str, decision: str, answer: str | None, sudo_user: str | None
+    state: StateFolder,
+    session: str,
+    ask: str,
+    decision: str,
+    answer: str | None,
+    sudo_user: str | None,
+    *,
+    for_session: bool = False,
 ) -> None:
     _request(
         state,
         session,
-        {"kind": "settle", "id": ask, "decision": decision, "answer": answer, "sudo_user": sudo_user},
+        {
+            "kind": "settle",
+            "id": ask,
+            "decision": decision,
+            "answer": answer,
+            "sudo_user": sudo_user,
+            "for_session": for_session,
+        },
     )
 
 

@@ -49,11 +49,12 @@ class Settle(TypedDict):
     decision: str
     answer: str | None
     sudo_user: str | None
+    for_session: NotRequired[bool]  # of an approved host: grant it too
 
 
 class Grant(TypedDict):
     kind: Literal["grant"]
-    rules: dict[str, list[str]]  # paths, by the policy's field
+    rules: dict[str, list[str]]  # paths or hosts, by the policy's field
     sudo_user: str | None
 
 
@@ -289,12 +290,12 @@ ToRoot = Handoff | Start
 FromRoot = Ready | Admitted
 
 
-# The gateway, which first sends `Ready`, and the supervisor.
+# The gateway, which sends `Ready` once it is at work, and the supervisor.
 
 
 class _OnBehalf(TypedDict):
     ticket: int
-    peer: tuple[int | None, int | None]  # the session's process, by its pid or by its socket's cookie
+    peer: tuple[int | None, int | None, int | None]  # the session's process: a `link.Peer`
 
 
 class LogUse(_OnBehalf):
@@ -309,8 +310,23 @@ class LogDenial(_OnBehalf):
 
 class AskPerson(_OnBehalf):
     kind: Literal["ask"]
+    asks: str  # docker or host
     what: str
     rule: str
+
+
+class FindOrigin(TypedDict):
+    """Who sent what the probes have steered to the gateway, and where to? Each is told only once."""
+
+    kind: Literal["origin"]
+    ticket: int
+    source: tuple[str, str, int]  # protocol, address and port
+
+
+class NoteGap(TypedDict):
+    kind: Literal["gap"]
+    code: str
+    text: str
 
 
 class Withdraw(TypedDict):
@@ -323,14 +339,23 @@ class Reply(TypedDict):
     ticket: int
     is_logged: NotRequired[bool]
     decision: NotRequired[Decision]
+    origin: NotRequired[tuple[int, int, str, int] | None]  # pid, exec, and the address and port it asked for
 
 
-class Ending(TypedDict):
-    kind: Literal["ending"]
+class Notice(TypedDict):
+    """With "listening", the session has begun to listen on a port."""
+
+    kind: Literal["ending", "listening"]
 
 
-FromGateway = LogUse | LogDenial | AskPerson | Withdraw
-ToGateway = Reply | Ending
+class NewHost(TypedDict):
+    kind: Literal["host"]
+    host: str
+    source: str  # who granted it
+
+
+FromGateway = Ready | LogUse | LogDenial | AskPerson | FindOrigin | NoteGap | Withdraw
+ToGateway = Reply | Notice | NewHost
 
 
 # The agent and the supervisor. These come from inside the session, so the supervisor checks each field.

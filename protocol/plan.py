@@ -158,6 +158,7 @@ def parse_policy(value: object) -> Policy:
             _require(math.isfinite(value) and value > 0)
         elif kind is not None:
             _list(list(kind.texts(value)), _text)
+    _require(max(len(policy.publish), len(policy.host_ports)) <= kinds.MAX_PORTS)
     _pairs(dict(policy.sources))
     _list([policy.home, policy.cwd, policy.scratch, *filter(None, [policy.docker_socket])], _path)
     return policy

@@ -193,7 +193,7 @@ class Widen(TypedDict):
     policy: Fields
     matches: dict[str, str]
     unsearched: list[str]
-    granted: list[tuple[str, str]]
+    granted: list[tuple[str, str]]  # each action and path; a host shows only in the policy
 
 
 class Notify(TypedDict):

@@ -36,5 +36,7 @@ echo "Installing with apt:$missing" >&2
 # One unreachable source fails the update, though the others may have all that is needed.
 apt_get update || true
 apt_get install -y --no-install-recommends $missing
-# From the next boot on, it would listen on every address.
-case "$missing " in *" prometheus "*) as_root /usr/sbin/update-rc.d prometheus disable >&2 ;; esac
+# From the next boot on, they would run and listen.
+for server in postgresql prometheus; do
+    case "$missing " in *" $server "*) as_root /usr/sbin/update-rc.d $server disable >&2 ;; esac
+done

@@ -13,7 +13,6 @@ from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.enforce import host
 from fumehood.enforce.backend import Backend, SandboxContext
-from fumehood.enforce.tables.address_table import compile_addresses
 from fumehood.observer.metrics.counter_files import Canary
 from fumehood.policy.kinds import READ_LEVEL
 from fumehood.policy.model import Scratch
@@ -24,7 +23,6 @@ from fumehood.protocol.channel import Channel
 from fumehood.protocol.plan import SessionPlan, Terms
 from fumehood.service.callers import Requester
 from fumehood.service.cgroup import SessionCgroup, choose_folder
-from fumehood.service.gateway_process import GatewayListeners
 from fumehood.service.init.main import InitConfig, fork_init
 from fumehood.service.quotas import Quota
 from fumehood.service.record_files import RecordFiles
@@ -39,6 +37,7 @@ from fumehood.state.policy_info import SessionPolicyInfo
 if TYPE_CHECKING:
     from fumehood.protocol.messages import InitToSupervisor, SupervisorToInit
     from fumehood.protocol.verbs import Built, Enforced
+    from fumehood.service.network.builder import NetworkBuilder
 
     _InitChannel = Channel[SupervisorToInit, InitToSupervisor]
 
@@ -59,6 +58,7 @@ class Parts(NamedTuple):
     cgroup: SessionCgroup
     init_pid: int
     registration: ProbeRegistration
+    network: NetworkBuilder | None
     supervisor: SupervisorProcess
     workers: WorkerProcesses
     quota: Quota | None
@@ -116,20 +116,21 @@ class SessionBuilder:
             self._quota.check_disk()
         decoy_listener = create_scratch(scratch, owner, stand_ins(plan.policy).values())
         handed["agent"] = listen_at(scratch.agent_socket, owner, socket.SOCK_SEQPACKET).detach()
-        listeners = GatewayListeners.open(sandbox, scratch)
-        ports = listeners.ports()
+        network = self._network(scratch)
         backend = _backend(self._backend_name, sandbox)
 
         # The init must stay in the caller's terminal session, so it is forked before this process leaves.
-        init_pid, to_init = fork_init(InitConfig(backend, scratch, plan.folder, self._requester, plan.keep))
+        namespace = network.namespace if network else None
+        config = InitConfig(backend, scratch, plan.folder, self._requester, plan.keep, namespace)
+        init_pid, to_init = fork_init(config)
         self._init_pid = init_pid
         _detach(sandbox)
         cgroup, cgroup_id = self._create_cgroup(init_pid)
-        registration = self._register(pins, cgroup, init_pid, table, ring)
-        if plan.policy.has_gateways:
-            if addresses := compile_addresses(plan.policy, [*ports[1], *filter(None, ports[:1])]):
-                registration.set_addresses(addresses)
-            handed["gateway"] = listeners.start(terms.session, cgroup_id, sandbox, self._workers)
+        for_probes = network.open(cgroup.supervisor_id()) if network else b""
+        registration = self._register(pins, cgroup, init_pid, table, ring, for_probes)
+        if network:
+            network.set_addresses(registration, plan.policy)
+            handed |= network.start(terms.session, cgroup_id)
         handed["log"] = self._files.create_log(owner.uid)
         handed["control"] = self._files.listen(owner.uid).detach()
         reserve = self._files.reserve_space()
@@ -153,7 +154,7 @@ class SessionBuilder:
             "cgroup_id": cgroup_id,
             "init_pid": init_pid,
             "mountinfo": read_text(f"/proc/{init_pid}/mountinfo"),
-            "ports": ports,
+            "ports": network.ports if network else (None, []),
             "descriptors": list(handed),
         }
         favour(self._supervisor.pid, os.getpid())
@@ -173,6 +174,7 @@ class SessionBuilder:
             cgroup=cgroup,
             init_pid=init_pid,
             registration=registration,
+            network=network,
             supervisor=self._supervisor,
             workers=self._workers,
             quota=self._quota,
@@ -201,6 +203,13 @@ class SessionBuilder:
         self._manifest = manifest
         self._files.write_manifest(manifest)
 
+    def _network(self, scratch: Scratch) -> NetworkBuilder | None:
+        if not self._plan.policy.has_gateways:
+            return None
+        from fumehood.service.network.builder import NetworkBuilder
+
+        return NetworkBuilder(self._sandbox, scratch, self._workers)
+
     def _create_cgroup(self, init_pid: int) -> tuple[SessionCgroup, int]:
         member, mount = self._requester.member, host.cgroup_mount(self._sandbox.mounts)
         cgroup = SessionCgroup(choose_folder(mount, self._terms.session, member.cgroup if member else None))
@@ -209,7 +218,7 @@ class SessionBuilder:
         return cgroup, cgroup_id
 
     def _register(
-        self, pins: Pins, cgroup: SessionCgroup, init_pid: int, table: bytes, ring: int | None
+        self, pins: Pins, cgroup: SessionCgroup, init_pid: int, table: bytes, ring: int | None, network: bytes
     ) -> ProbeRegistration:
         plan, policy = self._plan, self._plan.policy
         self._write_manifest(self._manifest._replace(pinned_bytes=plan.ring_size + len(table)))
@@ -224,6 +233,7 @@ class SessionBuilder:
             audit=policy.audit,
             limits_network=policy.limits_network,
             reads=READ_LEVEL.words.index(policy.reads),
+            network=network,
         )
 
     def _name_filter(self) -> bytes:

@@ -94,6 +94,9 @@ class SessionCgroup:
         write_text(f"{self._supervisor}/cgroup.procs", "0")
         return os.stat(self.agent).st_ino
 
+    def supervisor_id(self) -> int:
+        return os.stat(self._supervisor).st_ino
+
     def open_procs(self, leaf: str = "agent") -> int:
         """A process enters by writing "0" to it. To move another, the kernel would wait a grace period."""
         return os.open(f"{self.folder}/{leaf}/cgroup.procs", os.O_WRONLY)

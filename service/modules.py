@@ -10,6 +10,7 @@ LATE_MODULES = (
     "fumehood.policy.hosts",
     "fumehood.observer.metrics.counters",
     "fumehood.service.monitor",
+    "fumehood.service.network.builder",
     "fumehood.service.upkeep",
     "hashlib",
     "shutil",

@@ -202,13 +202,16 @@ class Monitor:
         granted = [(cast(Action, action), path) for action, path in verb["granted"]]
         if parts.quota:
             check_rule_size(widened.rules.policy)
-        parts.backend.check_grant(widened, granted)
+        if granted:
+            parts.backend.check_grant(widened, granted)
         table = compile_rules(widened.rules, widened.mounts)
         if verb["kind"] == "try-grant":
             return None
         self._sandbox = widened
         parts.registration.set_rules(table)
-        gaps = parts.backend.apply_grant(widened, granted, parts.init_pid)
+        if parts.network:
+            parts.network.set_addresses(parts.registration, widened.rules.policy)
+        gaps = parts.backend.apply_grant(widened, granted, parts.init_pid) if granted else []
         self._info = self._info._replace(policy=widened.rules.policy, held=parts.backend.held)
         self._info.write(Scratch(parts.terms.scratch).policy_info, widened.owner.uid)
         return enforced_by(parts.backend, gaps)

@@ -24,7 +24,8 @@ class SessionPolicyInfo(NamedTuple):
     def write(self, path: str, uid: int) -> None:
         told = self
         if self.policy.coarse_feedback:
-            told = self._replace(policy=Policy(coarse_feedback=True), held=Policy(), gaps=[])
+            coarse = Policy(coarse_feedback=True, private_net=self.policy.private_net)
+            told = self._replace(policy=coarse, held=Policy(), gaps=[])
         fields = {**told._asdict(), "policy": told.policy.to_json(), "held": told.held.to_json()}
         replace_json(path, fields, lambda descriptor: os.fchown(descriptor, uid, -1))
 

@@ -48,6 +48,7 @@ def _rules_in_force(ask: ListedAsk) -> list[str]:
 
 def _text(ask: ListedAsk) -> str:
     process, name = ask["process"], f" ({ask['name']})" if ask["name"] else ""
+    is_host = ask["kind"] == "host"
     verb = "answer {} TEXT" if ask["kind"] == "question" else "approve {}"
     # Only the session's own command has run nothing yet when it is held.
     asker = command_line(process["argv"], 300) or ("unknown" if process["id"] else "the session's command")
@@ -58,7 +59,8 @@ def _text(ask: ListedAsk) -> str:
         "because": [ask["rule"]] if ask["rule"] else [],
         "rules": _rules_in_force(ask),
         "settle": [
-            f"fumehood asks {verb.format(ask['id'])}; it is refused at {ask['expires_at'][11:19]} UTC"
+            f"fumehood asks {verb.format(ask['id'])}; it is refused at {ask['expires_at'][11:19]} UTC",
+            *["that lets through what waits now; add --for-session for later connects too"] * is_host,
         ],
     }
     headline = printable(f"ask {ask['id']} of session {ask['session']}{name}, run as {ask['user']}")
@@ -70,11 +72,13 @@ def _check_words(parser: Parser, options: argparse.Namespace) -> None:
         parser.error("`list` takes no ID, and the others need one")
     if options.verb == "answer" and not "".join(options.text).strip():
         parser.error("`answer` needs the text")
+    if options.for_session and options.verb != "approve":
+        parser.error("--for-session goes with `approve`")
 
 
 def _with_text_set_apart(words: list[str]) -> list[str]:
     """A reason may name a flag, as in `refuse ID use --dry-run`. A leading space makes it text."""
-    own = ("--state-dir", "--json", "--help", "-h", "--")
+    own = ("--state-dir", "--json", "--for-session", "--help", "-h", "--")
     first = next((index + 2 for index, word in enumerate(words) if word in _DECISIONS), len(words))
     text = (
         f" {word}" if word.startswith("-") and word.partition("=")[0] not in own else word
@@ -84,12 +88,17 @@ def _with_text_set_apart(words: list[str]) -> list[str]:
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
-    parser.usage = "fumehood asks [list] [--json] | approve ID | refuse ID [REASON] | answer ID TEXT"
+    parser.usage = (
+        "fumehood asks [list] [--json] | approve ID [--for-session] | refuse ID [REASON] | answer ID TEXT"
+    )
     parser.add_argument(
         "verb", nargs="?", choices=("list", *_DECISIONS), default="list", help="default: list"
     )
     parser.add_argument("id", nargs="?", type=not_empty, metavar="ID", help="an ask's whole id")
     parser.add_argument("text", nargs="*", metavar="TEXT", help="the agent is told it")
+    parser.add_argument(
+        "--for-session", action="store_true", help="approve a host for the rest of the session, as a grant"
+    )
     parser.add_json()
     options = parser.parse_intermixed_args(_with_text_set_apart(invocation.arguments[1:]))
     _check_words(parser, options)
@@ -108,6 +117,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         raise FumehoodError(f"no ask {options.id} of yours is waiting", "See `fumehood asks list`.")
     decision = _DECISIONS[options.verb]
     text = " ".join(word.strip() for word in options.text) or None
-    control.decide(state, ask["session"], ask["id"], decision, text, invocation.sudo_user())
-    print(printable(f"{decision}: {ask['what']}"))
+    if (for_session := options.for_session) and ask["kind"] != "host":
+        raise FumehoodError(f"ask {ask['id']} is not for a host", "Approve it without --for-session.")
+    control.decide(
+        state, ask["session"], ask["id"], decision, text, invocation.sudo_user(), for_session=for_session
+    )
+    print(printable(f"{decision}{' for the session' * for_session}: {ask['what']}"))
     return YES

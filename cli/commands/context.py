@@ -1,6 +1,7 @@
 """fumehood context"""
 
 import sys
+from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.status import YES
@@ -10,15 +11,30 @@ from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.rule_flags import has_rule_flags
 from fumehood.policy.context import context_block
 from fumehood.policy.model import Policy
+from fumehood.protocol import agent_calls
 
 
-def _recorded_policy(path: str) -> Policy:
+def _of_a_record(path: str) -> str:
     from fumehood.cli.commands.show import read_receipt
 
+    receipt = read_receipt(path)
     try:
-        return Policy.from_json(read_receipt(path)["policy"])
+        policy = Policy.from_json(receipt["policy"])
     except ValueError as error:
         raise FumehoodError(f"{path}: {error}", "The log has been altered.") from None
+    live = receipt["listening"] if receipt["state"] in ("running", "kept") else []
+    published = {
+        each["port"]: each["published"] for each in live if each["published"] and each["is_published"]
+    }
+    return context_block(policy, published, for_agent=False)
+
+
+def _of_this_session(policy: Policy) -> str:
+    """Only the supervisor knows where ports are published."""
+    if policy.private_net:
+        with suppress(FumehoodError):
+            return agent_calls.call({"kind": "policy"})["text"]
+    return context_block(policy, {})
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -29,7 +45,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         if has_rule_flags(options):
             parser.error("give a session or rules, not both")
         state = invocation.state(options)
-        policy = _recorded_policy(state.log(invocation.find(state, options.session).session))
+        block = _of_a_record(state.log(invocation.find(state, options.session).session))
     else:
         info = effective_policy(invocation, options, may_be_coarse=True)
         for gap in () if info.session else info.gaps:
@@ -40,6 +56,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
             raise FumehoodError(
                 "this is no session", "Run it inside one, name one, or give rules as for `run`."
             )
-        policy = info.policy
-    print(context_block(policy, for_agent=options.session is None))
+        block = _of_this_session(info.policy) if info.session else context_block(info.policy, {})
+    print(block)
     return YES

@@ -19,6 +19,7 @@ from fumehood.policy.model import RuleSource
 from fumehood.protocol.verbs import Check
 from fumehood.service.callers import SERVICE_ACCOUNT, STAND_IN_ACCOUNT
 from fumehood.service.keys import public_key_path
+from fumehood.service.network.pasta import find_pasta
 from fumehood.service.upkeep import pass_stages
 from fumehood.session.client.caller import Caller
 from fumehood.session.client.request import RunRequest
@@ -173,6 +174,8 @@ def _notes(report: _Report) -> Iterable[str]:
         yield f"  ok    seals are signed: `fumehood verify --key` takes {report['public_key']}"
     elif report["account"]:
         yield "  note  seals are unsigned, since there is no key; `fumehood serve` makes one"
+    if not find_pasta():
+        yield "  note  the package passt is missing, which --private-net needs for an open network"
 
 
 def _text(report: _Report) -> str:

@@ -9,14 +9,17 @@ from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.observer.log.reader import LogReader
 from fumehood.policy import kinds
+from fumehood.policy.hosts import parse_host
 from fumehood.policy.spelling import Anchors, check_spelling, expand, is_bare_name
 from fumehood.policy.table import GRANTABLE, ROWS
-from fumehood.protocol import control
+from fumehood.protocol import control, envelope
 
 
 def _absolute(field: str, spelling: str, anchors: Anchors) -> list[str]:
     """Symlinks are left for the supervisor, which knows those that the session could have made."""
     check_spelling(spelling)
+    if ROWS[field].kind is kinds.HOSTS:
+        return [str(parse_host(spelling))]
     if ROWS[field].kind is kinds.SOCKETS and (spelling := spelling.removeprefix("unix://")).startswith("@"):
         return [spelling]
     if ROWS[field].kind is kinds.PROGRAMS and is_bare_name(spelling):
@@ -53,6 +56,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
         )
     with open(state.log(summary.session), "rb") as file:
         header = LogReader(file, file.name).header
+    # An earlier supervisor would pass over the field, and seem to have granted it.
+    if options.only_hosts and not header.get("has_names"):
+        raise envelope.outdated_session()
     anchors = Anchors(header["home"], os.getcwd(), invocation.caller.environment, tuple(header["roots"]))
     wanted = {
         field: [path for each in getattr(options, field) for path in _absolute(field, each, anchors)]

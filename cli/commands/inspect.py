@@ -22,8 +22,8 @@ from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.linux.processes import Process
-    from fumehood.observer.events import GapEntry, GrantEntry
-    from fumehood.observer.receipt.model import AskEntry, ContainerEntry, ListenerEntry, State
+    from fumehood.observer.events import Address, GapEntry, GrantEntry
+    from fumehood.observer.receipt.model import AskEntry, Attributed, ContainerEntry, State
 
     class _Use(TypedDict):
         cpu_seconds: float | None
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     class _Process(Process, _Use):
         id: int | None  # of its exec
 
-    class _Listener(ListenerEntry):
+    class _Listener(Attributed, Address):
+        published: str | None
         pids: list[int]
 
     class _Would(TypedDict):
@@ -90,11 +91,18 @@ def _report_of(state: StateFolder, summary: Summary) -> _Report:
         {**each, **_use_of_host(each["pid"]), "id": exec_ids.get(each["pid"])}
         for each in live_processes(state, summary.session)
     ]
-    actors = {(each["port"], each["protocol"]): each["by"] for each in receipt["listening"]}
+    recorded = {(each["port"], each["protocol"]): each for each in receipt["listening"]}
     listening: dict[tuple[object, ...], _Listener] = {}
     for process in processes:
         for each in process["listening"]:
-            entry: _Listener = {**each, "by": actors.get((each["port"], each["protocol"]), []), "pids": []}
+            known = recorded.get((each["port"], each["protocol"]))
+            published = known["published"] if known and known["is_published"] else None
+            entry: _Listener = {
+                **each,
+                "published": published,
+                "by": known["by"] if known else [],
+                "pids": [],
+            }
             listening.setdefault(tuple(each.values()), entry)["pids"].append(process["pid"])
     is_supervised = receipt["state"] in ("running", "kept")
     if manifest is None:
@@ -148,6 +156,11 @@ def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
     yield "the default policy"
 
 
+def _listener_line(listener: _Listener) -> str:
+    line = "{address} port {port}/{protocol}, pid ".format(**listener) + ", ".join(map(str, listener["pids"]))
+    return f"{line}, published at {listener['published']}" if listener["published"] else line
+
+
 def _text(report: _Report) -> str:
     name = f" ({report['name']})" if report["name"] else ""
     supervisor = f", supervisor pid {report['supervisor_pid']}" if report["supervisor_pid"] else ""
@@ -162,10 +175,7 @@ def _text(report: _Report) -> str:
         ),
         "gaps": (f"{gap['code']}: {gap['text']}" for gap in report["gaps"]),
         "processes": list(_tree(report["processes"])) or ["none"],
-        "listening": (
-            "{address} port {port}/{protocol}, pid ".format(**each) + ", ".join(map(str, each["pids"]))
-            for each in report["listening"]
-        ),
+        "listening": map(_listener_line, report["listening"]),
         "docker": (
             f"container {each['id'][:12]} {each['name'] or ''} ({each['image']})"
             for each in report["containers"]

@@ -63,9 +63,13 @@ def _processes(state: StateFolder, summary: Summary) -> list["Process"]:
 
 
 def _holds_port(state: StateFolder, summary: Summary, port: int) -> bool:
-    return any(
-        each["port"] == port for process in _processes(state, summary) for each in process["listening"]
-    )
+    ports = {each["port"] for process in _processes(state, summary) for each in process["listening"]}
+    if port in ports or not ports:
+        return bool(ports)
+    from fumehood.cli.commands.show import read_receipt
+
+    listening = read_receipt(state.log(summary.session))["listening"]
+    return any(each["is_published"] and str(each["published"]).endswith(f":{port}") for each in listening)
 
 
 def _was_live_since(state: StateFolder, summary: Summary, cutoff: str) -> bool:

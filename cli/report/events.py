@@ -15,7 +15,7 @@ from fumehood.observer.replay.events import Replay
 _GROUPS = {
     **dict.fromkeys(FILE_KINDS, "files"),
     **dict.fromkeys(("exec", "exit"), "commands"),
-    **dict.fromkeys(("connect", "connect_result", "listen", "fetch"), "network"),
+    **dict.fromkeys(("connect", "connect_result", "lookup", "listen", "publish", "fetch"), "network"),
     "deny": "denials",
     "read": "reads",
     "secret_read": "secrets",

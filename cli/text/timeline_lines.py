@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import assert_never
 
-from fumehood.base.text import counted, printable
+from fumehood.base.text import counted, named, printable
 from fumehood.observer.events import Change, Deny, Event, Exec, Leftover, Link, Outcome, Rename
 from fumehood.observer.log.validation import UnknownEvent
 from fumehood.observer.receipt.gaps import STANDING
@@ -85,7 +85,13 @@ class TimelineText:
             case "deny":
                 return _deny(event)
             case "connect":
-                return f"{event['target']} ({event['protocol']}){_times(event['count'])}"
+                name = f"{event['host']} at " if "host" in event else ""
+                return f"{name}{event['target']} ({event['protocol']}){_times(event['count'])}"
+            case "lookup":
+                told = named(event["addresses"]) or "no address"
+                return f"{event['name']}: {told} (from {event['server']})"
+            case "publish":
+                return f"port {event['port']} is at {event['published'] or 'no address any more'}"
             case "connect_result":
                 return f"{event['target']} {event['outcome']}{_times(event['count'])}"
             case "listen":

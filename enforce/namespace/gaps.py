@@ -83,7 +83,7 @@ def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
         "a Unix socket that another program binds later, by a relative name or in another network namespace, "
         "can be reached unless it lies behind a socket barrier, as in /run; the record names such connects",
     )
-    if landlock_abi < landlock.ABI_SCOPES:
+    if landlock_abi < landlock.ABI_SCOPES and not policy.private_net:
         yield Gap(
             "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
         )

@@ -11,6 +11,7 @@ from fumehood.enforce.namespace.plan import Layer, MountPlan
 from fumehood.enforce.namespace.skeleton import build_skeleton
 from fumehood.linux import mounts
 from fumehood.linux.identity import Identity, file_rights_of, open_as
+from fumehood.linux.namespaces import make_id_map
 
 # Every uid as it is, and one unused gid. The kernel refuses write access, which a connect needs, to a
 # file whose gid is not mapped.
@@ -21,7 +22,7 @@ _NO_GIDS = "4294967294 4294967294 1"
 def barrier_id_map() -> int | None:
     """None on a host without user namespaces, where overlays serve as barriers."""
     with suppress(OSError):
-        return mounts.make_id_map(_ALL_UIDS, _NO_GIDS)
+        return make_id_map(_ALL_UIDS, _NO_GIDS)
     return None
 
 

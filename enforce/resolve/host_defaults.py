@@ -2,13 +2,16 @@
 
 import os
 import pwd
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
+from fumehood.base.files import read_text
 from fumehood.base.paths import is_within, parent
 from fumehood.linux.mount_table import MountTable
+from fumehood.linux.resolv_conf import resolver_settings
 
 HARMLESS_DEVICES = tuple(
     f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx")
@@ -27,7 +30,8 @@ SERVICE_SOCKETS = (
 )
 
 # Each sends a query for any name out of the host. The others may too, if they are set up to.
-RESOLVER_SOCKETS = ("/run/avahi-daemon/socket", "/run/systemd/resolve")
+_RESOLVED = "/run/systemd/resolve"
+_RESOLVER_SOCKETS = ("/run/avahi-daemon/socket", _RESOLVED)
 CACHING_RESOLVER = "/var/run/nscd/socket"
 
 _RUNTIME_ENGINES = (
@@ -48,6 +52,21 @@ PACKAGES = (
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _MAX_KEY_FOLDERS = 200
 _KEY_HEADERS = (b"PRIVATE KEY", b"PuTTY-User-Key-File")
+
+
+def closed_resolvers(*, is_limited: bool) -> tuple[str, ...]:
+    """They would look up any name for a limited network.
+
+    On an open one, the probes see a lookup only if it is DNS. So systemd-resolved's own socket is closed
+    where lookups then fall back on its DNS port, which gives the same answers.
+    """
+    if is_limited:
+        return _RESOLVER_SOCKETS
+    if os.path.exists(f"{_RESOLVED}/io.systemd.Resolve") and resolver_settings().servers == ["127.0.0.53"]:
+        with suppress(OSError):
+            if re.search(r"(?m)^\s*hosts:[^#\n]*\bresolve\b[^#\n]*\bdns\b", read_text("/etc/nsswitch.conf")):
+                return (_RESOLVED,)
+    return ()
 
 
 def engine_sockets(environment: Mapping[str, str], home: str, uid: int) -> Iterator[str]:

@@ -73,8 +73,7 @@ class Resolver(HostView):
         )
 
     def without_resolvers(self, policy: Policy) -> Policy:
-        """They would look up any name for a session whose network is limited."""
-        closed = self._real(host_defaults.RESOLVER_SOCKETS) if policy.limits_network else ()
+        closed = self._real(host_defaults.closed_resolvers(is_limited=policy.limits_network))
         return policy._replace(
             service_sockets=tuple(each for each in policy.service_sockets if each not in closed)
         )

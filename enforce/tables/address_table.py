@@ -1,16 +1,21 @@
-"""The addresses that the probes let a session reach: see `struct address_key` in probes/bpf/events.h."""
+"""What the probes know of a session's network: `struct address_key` and `struct network` in events.h."""
 
+import socket
 from collections.abc import Iterable
 
 from fumehood.policy.model import Policy
+from fumehood.policy.table import STAND_INS
 from fumehood.probes import layout
 
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _LOOPBACK = _IPV4_MAPPED + bytes([127, 0, 0, 1])
+_IPV6_LOOPBACK = bytes(15) + b"\1"
 
 
 def compile_addresses(policy: Policy, gateway_ports: Iterable[int]) -> dict[bytes, int]:
-    table = {layout.ADDRESS_KEY.pack(_LOOPBACK, port): layout.REACH_GATEWAY for port in gateway_ports}
+    ends = [(_LOOPBACK, port) for port in gateway_ports]
+    ends += ((address, port) for port in policy.ports_let_in for address in (_LOOPBACK, _IPV6_LOOPBACK))
+    table = {layout.ADDRESS_KEY.pack(*end): layout.REACH_GATEWAY for end in ends}
     if policy.only_hosts:
         from fumehood.policy.hosts import HostRules
 
@@ -19,3 +24,17 @@ def compile_addresses(policy: Policy, gateway_ports: Iterable[int]) -> dict[byte
             for each in (port or layout.PORT_ANY, layout.PORT_SOME):
                 table.setdefault(layout.ADDRESS_KEY.pack(packed, each), layout.REACH_DIRECT)
     return table
+
+
+def compile_network(policy: Policy, gateway_cgroup: int, tcp_port: int, udp_port: int) -> bytes:
+    first, _, length = (policy.stand_in_range or STAND_INS).partition("/")
+    mask = (0xFFFFFFFF << 32 - int(length) & 0xFFFFFFFF).to_bytes(4)
+    return layout.NETWORK.pack(
+        gateway_cgroup,
+        socket.inet_aton(first),
+        mask,
+        tcp_port,
+        udp_port,
+        policy.private_net,
+        policy.ask_hosts,
+    )

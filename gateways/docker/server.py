@@ -109,7 +109,7 @@ class _Gateway:
                 outcome = "audited"
             elif len(what) > MAX_QUESTION:  # never cut: nobody should approve what they cannot see
                 raise malformed(f"the ask would be over {MAX_QUESTION:,} characters")
-            elif (decision := await client.while_connected(link.ask(peer, what, rule))).is_approval:
+            elif (decision := await client.while_connected(link.ask(peer, "docker", what, rule))).is_approval:
                 outcome = "approved"
             else:
                 await link.deny(peer, "docker", what, rule, decision.words())

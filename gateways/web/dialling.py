@@ -12,9 +12,10 @@ import h11
 
 from fumehood.gateways.http import HttpError, StreamConnection, reason_of
 from fumehood.gateways.link import Link
-from fumehood.gateways.web.parent_proxy import ParentProxy, has_tls_proxy
-from fumehood.policy.credentials import is_loopback
-from fumehood.policy.hosts import Address, Host, address_of
+from fumehood.gateways.variables import has_tls_proxy
+from fumehood.gateways.web.parent_proxy import ParentProxy
+from fumehood.linux.sock_diag import SocketMaker
+from fumehood.policy.hosts import Address, Host, address_of, is_loopback
 
 _TIMEOUT_SECONDS = 30.0
 _STAGGER_SECONDS = 0.25  # between one address and the next, so that a dead IPv6 route costs little
@@ -41,14 +42,6 @@ class Dialler:
         except OSError as error:
             raise HttpError(502, reason_of(error)) from None
         return list(dict.fromkeys(filter(None, (address_of(str(each[4][0])) for each in found))))
-
-    async def connect(self, addresses: Sequence[Address], port: int) -> StreamConnection:
-        try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                connection = await _first_to_connect(addresses, port)
-            return StreamConnection(*await asyncio.open_connection(sock=connection), to_session=False)
-        except OSError as error:
-            raise HttpError(504 if isinstance(error, TimeoutError) else 502, reason_of(error)) from None
 
     def refuse_session_listener(self, remote: StreamConnection, port: int) -> None:
         """Before a secret goes out in the clear. The session can take a port that its server has left."""
@@ -79,7 +72,7 @@ class Dialler:
 
     async def connect_to_proxy(self, proxy: ParentProxy) -> StreamConnection:
         try:
-            remote = await self.connect(await self.resolve(proxy.name), proxy.port)
+            remote = await connect(await self.resolve(proxy.name), proxy.port)
             if proxy.is_tls:
                 await self.start_tls(remote, proxy.name)
             elif proxy.headers:
@@ -99,6 +92,17 @@ class Dialler:
                 raise HttpError(504, "the caller's proxy: timed out") from None
             raise
         return StreamConnection(remote.reader, remote.writer, to_session=False)
+
+
+async def connect(
+    addresses: Sequence[Address], port: int, make: SocketMaker = socket.socket
+) -> StreamConnection:
+    try:
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            connection = await _first_to_connect(addresses, port, make)
+        return StreamConnection(*await asyncio.open_connection(sock=connection), to_session=False)
+    except OSError as error:
+        raise HttpError(504 if isinstance(error, TimeoutError) else 502, reason_of(error)) from None
 
 
 def _load_tls_context(environment: Mapping[str, str]) -> ssl.SSLContext | None:
@@ -126,13 +130,13 @@ async def _ask_for_tunnel(remote: StreamConnection, proxy: ParentProxy, target: 
         raise HttpError(502, f"the caller's proxy answered {answer.status_code}")
 
 
-async def _first_to_connect(addresses: Sequence[Address], port: int) -> socket.socket:
+async def _first_to_connect(addresses: Sequence[Address], port: int, make: SocketMaker) -> socket.socket:
     waiting, attempts = list(addresses), set[asyncio.Task[socket.socket]]()
     error: BaseException = ConnectionError()
     try:
         while waiting or attempts:
             if waiting:
-                attempts.add(asyncio.create_task(_attempt(waiting.pop(0), port)))
+                attempts.add(asyncio.create_task(_attempt(waiting.pop(0), port, make)))
             timeout = _STAGGER_SECONDS if waiting else None
             done, _ = await asyncio.wait(attempts, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             for attempt in done:
@@ -147,9 +151,9 @@ async def _first_to_connect(addresses: Sequence[Address], port: int) -> socket.s
                 attempt.result().close()
 
 
-async def _attempt(address: Address, port: int) -> socket.socket:
+async def _attempt(address: Address, port: int, make: SocketMaker) -> socket.socket:
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
-    connection = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    connection = make(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
         connection.setblocking(False)
         await asyncio.get_running_loop().sock_connect(connection, (str(address), port))

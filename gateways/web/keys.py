@@ -9,7 +9,7 @@ import h11
 from fumehood.gateways.http import Headers, HttpError, StreamConnection
 from fumehood.gateways.link import Link, Peer
 from fumehood.gateways.variables import PLACEHOLDER
-from fumehood.gateways.web.dialling import Dialler
+from fumehood.gateways.web.dialling import Dialler, connect
 from fumehood.gateways.web.fetches import Fetch
 from fumehood.gateways.web.parent_proxy import parent_proxy
 from fumehood.gateways.web.relay import Mask, exchange, forwarded_headers
@@ -76,7 +76,7 @@ class _KeyGateway:
         if parent := parent_proxy(self._link.environment, "https", name, port):
             remote = await self._dialler.tunnel_through(parent, Host(name, port))
         else:
-            remote = await self._dialler.connect(await self._dialler.resolve(name), port)
+            remote = await connect(await self._dialler.resolve(name), port)
         if is_tls:
             await self._dialler.start_tls(remote, name)
         else:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from fumehood.gateways.http import Headers, HttpError
-from fumehood.policy.credentials import is_loopback
-from fumehood.policy.hosts import address_of
+from fumehood.policy.hosts import address_of, is_loopback
 
 
 class ParentProxy(NamedTuple):
@@ -34,11 +33,6 @@ def parent_proxy(environment: Mapping[str, str], scheme: str, name: str, port: i
         raise HttpError(
             502, f"the caller's {scheme}_proxy or all_proxy is no http:// or https:// URL"
         ) from None
-
-
-def has_tls_proxy(environment: Mapping[str, str]) -> bool:
-    urls = (value for variable, value in environment.items() if variable.lower().endswith("_proxy"))
-    return any(url.strip().lower().startswith("https://") for url in urls)
 
 
 def _parse(url: str) -> ParentProxy:

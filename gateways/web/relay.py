@@ -1,6 +1,7 @@
 """Streams one request and its answer, or a tunnel's bytes, between the session and a remote server."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import h11
@@ -121,18 +122,24 @@ async def _pass_answer(remote: StreamConnection, client: StreamConnection, mask:
     await client.send(h11.EndOfMessage())
 
 
-async def tunnel(client: StreamConnection, remote: StreamConnection) -> None:
-    """Each direction ends by itself, so a half-closed connection still gets its answer."""
-    directions = (
-        asyncio.create_task(client.copy_raw_to(remote)),
-        asyncio.create_task(remote.copy_raw_to(client)),
-    )
+async def tunnel(
+    client: StreamConnection, remote: StreamConnection, opening: Callable[[], Awaitable[bytes]] | None = None
+) -> None:
+    """Each direction ends by itself, so a half-closed connection still gets its answer.
+
+    `opening` reads and judges the client's first bytes. The server may speak meanwhile.
+    """
+
+    async def upload() -> None:
+        await client.copy_raw_to(remote, await opening() if opening else b"")
+
+    directions = (asyncio.create_task(upload()), asyncio.create_task(remote.copy_raw_to(client)))
     try:
         # Clients and servers often reset a connection that they have finished with.
         with suppress(ClientLeftError):
             await asyncio.gather(*directions)
-    except HttpError:
-        if not (client.reader.at_eof() or remote.reader.at_eof()):
+    except HttpError as error:
+        if error.status == 403 or not (client.reader.at_eof() or remote.reader.at_eof()):
             raise
     finally:
         await cancel_and_wait(*directions)

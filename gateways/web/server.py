@@ -1,16 +1,16 @@
 """Accepts the session's connections, and hands each request on them to the proxy or a credential gateway."""
 
 import asyncio
-import resource
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import h11
 
-from fumehood.gateways.http import HttpError, StreamConnection, accept_forever
+from fumehood.gateways.http import HttpError, StreamConnection
 from fumehood.gateways.link import Link, Peer
-from fumehood.gateways.tasks import cancel_and_wait, start_tracked
+from fumehood.gateways.listening import serve_connections
 
 MAX_CONNECTIONS = 512
 _IDLE_SECONDS = 300.0
@@ -20,31 +20,21 @@ Handler = Callable[[StreamConnection, h11.Request, Peer], Awaitable[None]]
 
 
 async def serve_requests(listener: socket.socket, link: Link, handle: Handler) -> None:
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    listener.setblocking(False)
-    listener.listen(MAX_CONNECTIONS)
-    connections: set[asyncio.Task[None]] = set()
-
-    def on_connection(connection: socket.socket) -> None:
-        if (peer := link.admit(connection)) is None:
-            _reject(connection, HttpError(403, "this gateway serves one session alone"))
-        elif len(connections) >= MAX_CONNECTIONS:
-            _reject(connection, HttpError(503, f"more than {MAX_CONNECTIONS} connections are open"))
+    async def serve(connection: socket.socket) -> None:
+        if peer := link.admit(connection):
+            await _serve_connection(connection, peer, handle)
         else:
-            start_tracked(connections, _serve_connection(connection, peer, handle))
+            with connection:
+                _reject(HttpError(403, "this gateway serves one session alone"), connection)
 
-    accepting = asyncio.create_task(accept_forever(listener, on_connection))
-    await link.ending.wait()
-    accepting.cancel()
-    if connections:
-        await asyncio.wait(connections, timeout=_GRACE_SECONDS)
-    await cancel_and_wait(accepting, *connections)
-    listener.close()
+    too_many = partial(_reject, HttpError(503, f"more than {MAX_CONNECTIONS} connections are open"))
+    await serve_connections(
+        [listener], link.ending, serve, turn_away=too_many, most=MAX_CONNECTIONS, grace_seconds=_GRACE_SECONDS
+    )
 
 
-def _reject(connection: socket.socket, error: HttpError) -> None:
-    with connection, suppress(OSError):
+def _reject(error: HttpError, connection: socket.socket) -> None:
+    with suppress(OSError):
         connection.send(_error_response(error))
 
 
@@ -62,7 +52,6 @@ def _error_response(error: HttpError) -> bytes:
 
 
 async def _serve_connection(connection: socket.socket, peer: Peer, handle: Handler) -> None:
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     client = StreamConnection(*await asyncio.open_connection(sock=connection), to_session=True)
     try:
         async with asyncio.timeout(None) as deadline:

@@ -10,12 +10,12 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.base.text import command_line, counted
 from fumehood.observer.learn.folders import SIBLINGS, covering_folders, outermost
+from fumehood.observer.learn.hosts import hazard_of, needed_hosts, refused_host
 from fumehood.observer.learn.readable import covering_reads, needed_reads
 from fumehood.observer.learn.recorded_rules import from_home, own_rules
 from fumehood.observer.receipt.model import DenialEntry, Receipt
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.hazards import ON_PATH, Hazards, program_folder
-from fumehood.policy.hosts import Host, address_of, parse_host
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
 from fumehood.policy.rules import HIDE_HOME
 from fumehood.policy.sources.toml_text import Withheld
@@ -47,25 +47,6 @@ def _saves_another(path: str, written: set[str]) -> bool:
     """As `config.lock` or `config.tmp.42` does for `config`."""
     start = len(parent(path)) + 2
     return any(path[:cut] in written for cut in range(start, len(path)) if path[cut] in ".~")
-
-
-def _refused_host(denial: DenialEntry) -> Host | None:
-    if denial["kind"] != "connect" or not denial["rule"].startswith(("only-host:", "no-network")):
-        return None
-    try:
-        host = parse_host(denial["target"])
-    except FumehoodError:
-        return None
-    return host if host.port and "*" not in host.name else None
-
-
-def _hazard_of(host: Host) -> str | None:
-    address = address_of(host.name)
-    if host.port == 53:
-        return "a name server carries data to anyone, and the proxy looks up names itself"
-    if address and not (address.is_global or address.is_loopback):
-        return "it is inside your network, where services may trust this machine"
-    return None
 
 
 def _is_liftable(denial: DenialEntry) -> bool:
@@ -242,8 +223,8 @@ class _Learner:
                 yield address
 
     def _hosts(self) -> Iterator[str]:
-        for host in sorted(set(filter(None, map(_refused_host, self._receipt["denied"])))):
-            if reason := _hazard_of(host):
+        for host in needed_hosts(self._receipt, self._policy):
+            if reason := hazard_of(host):
                 self._withhold("only_hosts", str(host), reason)
             else:
                 yield str(host)
@@ -278,7 +259,7 @@ class _Learner:
     def _still_refused(self) -> Iterator[str]:
         by_rule: dict[str, list[DenialEntry]] = {}
         for denial in self._receipt["denied"]:
-            if not (_is_liftable(denial) or _refused_host(denial) or denial["rule"] == HIDE_HOME):
+            if not (_is_liftable(denial) or refused_host(denial) or denial["rule"] == HIDE_HOME):
                 by_rule.setdefault(denial["rule"], []).append(denial)
         for rule, (first, *others) in list(by_rule.items())[:_MAX_NOTES]:
             more = f" and {len(others):,} more" if others else ""

@@ -63,17 +63,8 @@ def refused_command(match: "CommandMatch", argv: list[str]) -> Denial:
     return Denial("exec", command_line(start, _COMMAND_WIDTH), match.rule, hint)
 
 
-DOCKER_PORTS = (2375, 2376)
-
-
 def docker_port(target: str) -> Denial:
     return Denial("connect", target, "default: no Docker ports (2375, 2376)", "no rule allows these ports")
-
-
-def direct_traffic(policy: Policy, target: str) -> Denial:
-    is_lookup = target.endswith(":53")
-    hint = "names are for the proxy in $HTTPS_PROXY" if is_lookup else f"allow it with --only-host {target}"
-    return Denial("connect", target, policy.network_rule, hint)
 
 
 def other_protocol(number: int) -> Denial:

@@ -157,7 +157,7 @@ class Recorder:
 
     def note_gaps(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
-            self.note({"kind": "gap", "time": now(), "code": gap.code, "text": gap.text})
+            self.note_counted({"kind": "gap", "time": now(), "code": gap.code, "text": gap.text})
 
     def count_losses(self) -> int:
         lost = self.probes.lost_events() + self.translator.unnamed + self.log.losses

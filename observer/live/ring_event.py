@@ -57,11 +57,6 @@ def address_in(raw: bytes) -> str:
     return socket.inet_ntop(socket.AF_INET6, raw)
 
 
-def endpoint_of(record: RingEvent) -> str:
-    address = address_in(record.first)
-    return f"[{address}]:{record.number}" if ":" in address else f"{address}:{record.number}"
-
-
 def protocol_of(record: RingEvent) -> str:
     return {socket.IPPROTO_TCP: "tcp", socket.IPPROTO_UDP: "udp"}.get(record.detail, str(record.detail))
 

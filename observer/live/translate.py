@@ -16,17 +16,15 @@ from fumehood.observer.live import denials
 from fumehood.observer.live.core_dumps import CoreDumps
 from fumehood.observer.live.denials import Denial, Denials
 from fumehood.observer.live.fast_path import FastPath, repeat_key
+from fumehood.observer.live.network import NetworkEvents
 from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.reads import Reads
 from fumehood.observer.live.ring_event import (
     FILE_KINDS,
     RingEvent,
     add_flags,
-    address_in,
-    endpoint_of,
     file_event,
     parse_ring_event,
-    protocol_of,
 )
 from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
@@ -51,7 +49,8 @@ _FOLDED_KINDS = (
     layout.KIND_FAILED,
 )
 _DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
-_REMEMBERED_CALLERS = 4096
+# Where it is closed, a lookup tries it and goes on to DNS. Nothing was withheld.
+_RESOLVED = "/run/systemd/resolve/io.systemd.Resolve"
 _NO_RULE = "none: changed through a descriptor that was handed in"
 
 
@@ -68,6 +67,7 @@ class Translator:
     ) -> None:
         self._paths, self._rename_guards = paths, rename_guards
         self.hints = hints or Hints(rules.policy, denials.OwnersDisk(), {})
+        self.network = NetworkEvents(rules.policy)
         self.use_rules(rules)
         self._commands = None
         if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
@@ -75,7 +75,6 @@ class Translator:
 
             self._commands = CommandRules(rules.policy)
         self._last_commands: dict[str, tuple[int, tuple[str, ...]]] = {}
-        self._gateway_callers: dict[int, int] = {}
         scratch = Scratch(rules.policy.scratch or "")
         self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
         self._core_dumps = CoreDumps()
@@ -98,6 +97,8 @@ class Translator:
             layout.KIND_LISTEN: self._listen,
             layout.KIND_CONNECT_IP: self._connect_ip,
             layout.KIND_CONNECT_RESULT: self._connect_result,
+            layout.KIND_STEERED: self._steered,
+            layout.KIND_DNS_ANSWER: self._dns_answer,
             layout.KIND_CORE_DUMP: self._core_dump,
             layout.KIND_CONNECT_UNIX: self._connect_unix,
             layout.KIND_DENIED: self._deny,
@@ -109,6 +110,7 @@ class Translator:
     def use_rules(self, rules: Rules) -> None:
         """Again after each grant."""
         self.rules = self._paths.rules = rules
+        self.network.use_policy(rules.policy)
         self._denials = Denials(rules.enforced, self._rename_guards, self.hints)
         self._audited = Denials(rules, {}, self.hints)
         # Nobody reads a hint for these, and the first takes a tenth of a start to work out.
@@ -143,7 +145,7 @@ class Translator:
             if record.flags & layout.FLAG_FROM_INIT:
                 self._note_canary(record)
             elif record.kind == layout.KIND_CONNECT_IP and record.was:
-                self._note_gateway_caller(record)
+                self.network.note_caller(record)
             else:
                 event = self._handlers[record.kind](record)
                 if record.kind in _FOLDED_KINDS:
@@ -163,18 +165,6 @@ class Translator:
 
     def _add_denial(self, record: RingEvent, by: int, denial: Denial) -> Deny:
         self._events.append(event := denial.event(self._time(record), by))
-        return event
-
-    def _add_connect(self, record: RingEvent, target: str, protocol: str) -> Connect:
-        event: Connect = {
-            "kind": "connect",
-            "time": self._time(record),
-            "by": record.actor,
-            "target": target,
-            "protocol": protocol,
-            "count": 1,
-        }
-        self._events.append(event)
         return event
 
     def _add_file_event(self, event: FileEvent) -> None:
@@ -311,40 +301,24 @@ class Translator:
             self._add_file_event(event)
 
     def _listen(self, record: RingEvent) -> None:
-        self._events.append(
-            {
-                "kind": "listen",
-                "time": self._time(record),
-                "by": record.actor,
-                "address": address_in(record.first),
-                "port": record.number,
-                "protocol": protocol_of(record),
-            }
-        )
-
-    def _note_gateway_caller(self, record: RingEvent) -> None:
-        """A gateway logs its own uses, and knows its callers only by their sockets."""
-        self._gateway_callers[record.was] = record.actor
-        if len(self._gateway_callers) > _REMEMBERED_CALLERS:
-            del self._gateway_callers[next(iter(self._gateway_callers))]
-
-    def actor_of_socket(self, cookie: int | None) -> int | None:
-        return self._gateway_callers.get(cookie or 0)
+        self._events.append(self.network.listen(record, self._time(record)))
 
     def _connect_ip(self, record: RingEvent) -> Connect:
-        return self._add_connect(record, endpoint_of(record), protocol_of(record))
+        self._events.append(event := self.network.connect(record, self._time(record)))
+        return event
 
     def _connect_result(self, record: RingEvent) -> ConnectResult:
-        event: ConnectResult = {
-            "kind": "connect_result",
-            "time": self._time(record),
-            "by": record.actor,
-            "target": endpoint_of(record),
-            "outcome": "connected" if record.detail else "failed",
-            "count": 1,
-        }
-        self._events.append(event)
+        self._events.append(event := self.network.connect_result(record, self._time(record)))
         return event
+
+    def _steered(self, record: RingEvent) -> None:
+        if denial := self.network.steered(record):
+            self._add_denial(record, record.actor, denial)
+
+    def _dns_answer(self, record: RingEvent) -> None:
+        self._events += filter(None, [self.network.lookup(record, self._time(record))])
+        # The next connect to the same address may be for another name.
+        self.fast_path.repeats.clear()
 
     def _connect_unix(self, record: RingEvent) -> Connect | None:
         target = self._path(record.first, record.flags) or self._paths.label(record.first)
@@ -355,11 +329,22 @@ class Translator:
         if is_foreign and not (self.rules.policy.audit or self.rules.allows("connect", target)):
             text = f"the session reached {target}, which no rule allows"
             self._add_gap(record, "socket-reached", text)
-        return self._add_connect(record, target, "unix")
+        event: Connect = {
+            "kind": "connect",
+            "time": self._time(record),
+            "by": record.actor,
+            "target": target,
+            "protocol": "unix",
+            "count": 1,
+        }
+        self._events.append(event)
+        return event
 
     def _deny(self, record: RingEvent) -> Deny | None:
         denial = self._denial(record, self._denials)
-        return self._add_denial(record, record.actor, denial) if denial else None
+        if not denial or (denial.target == _RESOLVED and denial.rule.startswith("default:")):
+            return None
+        return self._add_denial(record, record.actor, denial)
 
     def _refused_path(self, subject: bytes, flags: int) -> str:
         is_resolved = not flags & layout.FLAG_UNRESOLVED
@@ -392,12 +377,7 @@ class Translator:
     def _denial(self, record: RingEvent, explained: Denials) -> Denial | None:
         is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
         if record.detail == layout.ACTION_CONNECT_IP:
-            target, policy = endpoint_of(record), self.rules.policy
-            is_docker = record.number in denials.DOCKER_PORTS
-            denial: Denial | None = (
-                denials.docker_port(target) if is_docker else denials.direct_traffic(policy, target)
-            )
-            return denial and denial._replace(enforced=not is_audited)
+            return self.network.denial(record)
         if record.detail == layout.ACTION_PROTOCOL:
             return denials.other_protocol(record.number)
         if record.detail >= len(ACTIONS):

@@ -67,6 +67,7 @@ HEADER: Shape = (
     ("linked", (list, Absent), _LINKED_FILE),
     ("snapshot", (dict, NoneType, Absent), _SNAPSHOT_FACTS),
     ("reads", (str, Absent), r"none|secrets|roots|all"),
+    ("has_names", (bool, Absent), None),
 )
 
 SHAPES: dict[str, Shape] = {
@@ -177,6 +178,7 @@ SHAPES: dict[str, Shape] = {
         ("target", (str,), None),
         ("protocol", (str,), None),
         ("count", (int,), None),
+        ("host", (str, Absent), None),
     ),
     "connect_result": (
         ("time", (str,), None),
@@ -283,6 +285,19 @@ SHAPES: dict[str, Shape] = {
         ("outcome", (str,), None),
         ("sent", (int,), None),
         ("received", (int,), None),
+    ),
+    "lookup": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("name", (str,), None),
+        ("server", (str,), None),
+        ("addresses", (list,), {str}),
+    ),
+    "publish": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("port", (int,), None),
+        ("published", (str, NoneType), None),
     ),
     "docker": (
         ("time", (str,), None),

@@ -34,6 +34,14 @@ def count_event(counts: Counter[str], event: Event, engine_sockets: Collection[s
     elif event["kind"] == "connect":
         protocol = event["protocol"] if event["protocol"] in PROTOCOLS else "other"
         counts[series_key("connects", protocol)] += event["count"]
+    elif event["kind"] == "fetch" and event["outcome"] == "opened":
+        counts["fetches"] += 1
+    elif event["kind"] == "lookup":
+        counts["lookups"] += 1
+    elif event["kind"] == "publish" and event["published"]:
+        counts["ports_published"] += 1
+    elif event["kind"] == "gap" and event["code"] in ("gateway-died", "pasta-died"):
+        counts["gateway_failures"] += 1
     elif event["kind"] == "secret_read":
         counts[series_key("secret_reads", event["expected"])] += 1
     elif event["kind"] == "deny":

@@ -30,6 +30,10 @@ _COUNTERS = (
     ("denials", "Operations that a rule refused.", ("kind", "enforced")),
     ("file_changes", "Net changes to files, added when a session settles.", ("change",)),
     ("connects", "Connects that were let through.", ("protocol",)),
+    ("fetches", "Connections that a gateway made for a session.", ()),
+    ("lookups", "Names that were looked up, once for each program and answer.", ()),
+    ("ports_published", "Ports of private networks that were put on the host's loopback.", ()),
+    ("gateway_failures", "Times that a session lost its gateway or pasta, and so its network.", ()),
     ("secret_reads", "Secrets that were opened, once for each program and file.", ("expected",)),
     ("engine_attempts", "Refused or audited connects to a container engine.", ()),
 )

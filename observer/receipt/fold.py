@@ -11,6 +11,7 @@ from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.observer.log.validation import UnknownEvent
+from fumehood.observer.receipt.connections import Connections, named_target
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.gateway_uses import GatewayUses, endpoint
 from fumehood.observer.receipt.net_changes import net_changes
@@ -71,9 +72,7 @@ class _Fold:
         self._touched = Touched()
         self._changed: list[model.ChangeEntry] = []
         self._denied: Tally[model.DenialEntry] = Tally()
-        self._connected: Tally[model.ConnectionEntry] = Tally()
-        self._connect_results: Counter[tuple[str, str]] = Counter()
-        self._listening: Tally[model.ListenerEntry] = Tally()
+        self._connections = Connections()
         self._leftovers: dict[int, events.LeftoverEntry] = {}
         self._discarded: list[events.DiscardedEntry] = []
         self._gaps: dict[tuple[str, str], None] = {}
@@ -112,9 +111,13 @@ class _Fold:
             case "connect":
                 self._connect(event)
             case "connect_result":
-                self._connect_results[event["target"], event["outcome"]] += event["count"]
+                self._connections.result(event)
+            case "lookup":
+                self._connections.lookup(event)
             case "listen":
-                self._listen(event)
+                self._connections.listen(event)
+            case "publish":
+                self._connections.publish(event)
             case "leftover":
                 self._leftover(event)
             case "discarded":
@@ -214,35 +217,10 @@ class _Fold:
         self._tool_calls.deny(event["by"], target)
 
     def _connect(self, event: events.Connect) -> None:
-        key = target, protocol = event["target"], event["protocol"]
-        first: model.ConnectionEntry = {
-            "target": target,
-            "protocol": protocol,
-            "host": None,
-            "outcome": "unknown",
-            "by": [],
-            "count": 0,
-        }
-        self._connected.add(key, event["by"], first)["count"] += event["count"]
-        if protocol != "unix":
+        self._connections.connect(event)
+        if event["protocol"] != "unix":
+            target = named_target(event["target"], event.get("host"))
             self._reads.connect(event["time"], event["by"], target, self._ran)
-
-    def _connections(self) -> list[model.ConnectionEntry]:
-        """A Unix connect is logged once the kernel has found its listener. A datagram gets no receipt."""
-        entries, results = self._connected.listed(), self._connect_results
-        for entry in entries:
-            is_tcp = entry["protocol"] == "tcp"
-            if entry["protocol"] == "unix" or (is_tcp and results[entry["target"], "connected"]):
-                entry["outcome"] = "connected"
-            elif is_tcp and results[entry["target"], "failed"] >= max(1, entry["count"]):
-                entry["outcome"] = "failed"
-        return entries + self._gateways.connected()
-
-    def _listen(self, event: events.Listen) -> None:
-        key = address, port, protocol = event["address"], event["port"], event["protocol"]
-        self._listening.add(
-            key, event["by"], {"address": address, "port": port, "protocol": protocol, "by": []}
-        )
 
     def _leftover(self, event: events.Leftover) -> None:
         self._leftovers[event["pid"]] = {
@@ -318,7 +296,7 @@ class _Fold:
         lost = self._lost if is_whole and state != "abandoned" else None
         header, outcome, changed = self._header, self._outcome, self._changes()
         ran = sorted(self._ran.values(), key=lambda run: run["id"])
-        tests, connected = runs_of_tests(ran), self._connections()
+        tests, connected = runs_of_tests(ran), self._connections.connected() + self._gateways.connected()
         if unlisted := self._reads.unlisted:
             text = f"{counted(unlisted, 'read')} did not fit on the receipt; `fumehood replay` has all"
             self.add_gap("reads-unlisted", text)
@@ -354,7 +332,8 @@ class _Fold:
             "read": None if self._level == "none" else self._reads.listed(connected),
             "denied": self._denied.listed(),
             "connected": connected,
-            "listening": self._listening.listed(),
+            "lookups": self._connections.lookups.listed(),
+            "listening": self._connections.listening(is_live=state in ("running", "kept")),
             "leftovers": list(self._leftovers.values()),
             "discarded": self._discarded,
             "asks": list(self._asks.values()),

@@ -53,3 +53,7 @@ class Section:
 
 def worst(tones: Iterable[str]) -> str:
     return max(tones, key=_TONES.index, default="plain")
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items())

@@ -68,20 +68,27 @@ class DenialEntry(Attributed):
 class ConnectionEntry(Attributed):
     target: str
     protocol: str
-    host: str | None  # known only through a gateway, where the protocol is "proxy"
+    host: str | None  # the name that was looked up; through the gateway, the protocol is "proxy"
     outcome: str  # connected if any attempt did, failed if all did, and else unknown
     count: int
 
 
+class LookupEntry(Attributed):
+    name: str
+    server: str  # the address of the name server that answered, or "gateway"
+    addresses: list[str]  # up to 100; from the gateway, those that stand in for the name
+
+
 class ListenerEntry(Attributed, Address):
-    pass
+    published: str | None  # with --private-net, its latest address on the host
+    is_published: bool  # it is there now
 
 
 class AskEntry(Attributed):
     id: str
     what: str
     rule: str | None
-    kind: str  # command, docker or question
+    kind: str  # command, docker, host or question
     asked_at: str
     decision: str | None  # null while it is open
     decided_by: str | None
@@ -144,6 +151,7 @@ class Receipt(SessionFacts, Outcome):
     read: list[ReadEntry] | None  # null if reads were not recorded
     denied: list[DenialEntry]
     connected: list[ConnectionEntry]
+    lookups: list[LookupEntry]
     listening: list[ListenerEntry]
     leftovers: list[LeftoverEntry]
     discarded: list[DiscardedEntry]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from fumehood.observer.receipt.connections import named_target
+
 if TYPE_CHECKING:
     from fumehood.observer.events import Read, SecretRead
     from fumehood.observer.receipt.model import ConnectionEntry, ReadEntry, RunEntry
@@ -64,7 +66,9 @@ class ReadFiles:
 
     def listed(self, connections: Iterable[ConnectionEntry]) -> list[ReadEntry]:
         """Secrets first."""
-        failed = {each["target"] for each in connections if each["outcome"] == "failed"}
+        outcomes = {(named_target(each["target"], each["host"]), each["outcome"]) for each in connections}
+        # A name may have several addresses.
+        failed = {name for name, _ in outcomes} - {name for name, outcome in outcomes if outcome != "failed"}
         for path, entry in self._secrets.items():
             if readers := entry.get("unexpected_by"):
                 later = (

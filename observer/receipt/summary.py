@@ -17,23 +17,20 @@ from fumehood.base.units import spell_size
 from fumehood.observer.receipt import digest
 from fumehood.observer.receipt.digest import Group, count_kinds, kind_of, typed
 from fumehood.observer.receipt.gaps import gap_sections
-from fumehood.observer.receipt.items import BRIEF, FULL, REPORT, Item, Section, worst
+from fumehood.observer.receipt.items import FULL, REPORT, Item, Section, tally, worst
+from fumehood.observer.receipt.network_items import network_section
 from fumehood.observer.receipt.read_items import freshness, other_reads, unexpected_secrets
 from fumehood.observer.receipt.test_runs import suites_of
 from fumehood.policy.tool_habits import HARMLESS, is_bytecode
 
 if TYPE_CHECKING:
-    from fumehood.observer.receipt.model import ChangeEntry, ConnectionEntry, DenialEntry, Receipt
+    from fumehood.observer.receipt.model import ChangeEntry, DenialEntry, Receipt
 
 
 # The sections whose items are command lines.
 OF_COMMANDS = ("asks", "leftovers", "tests", "calls")
 _CHANGE_TONES = {"created": "good", "modified": "info", "deleted": "warn", "overwritten": "warn"}
 _MOST_CHANGE_ITEMS = 100
-
-
-def _tally(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {word}" for word, count in counts.items())
 
 
 def times(count: int) -> str:
@@ -136,7 +133,7 @@ def _asks(receipt: Receipt) -> Section:
             by=ask["by"],
         )
         items.append(item)
-    return Section(sorted(items, key=lambda item: item.label != "OPEN"), _tally(outcomes))
+    return Section(sorted(items, key=lambda item: item.label != "OPEN"), tally(outcomes))
 
 
 def _grants(receipt: Receipt) -> Iterator[Item]:
@@ -186,7 +183,7 @@ def _docker(receipt: Receipt) -> Section:
         item = Item(outcome, ": ", call["what"], detail=call["request"], by=call["by"], level=FULL)
         item.count, item.tone = call["count"], "warn" if outcome == "audited" else "plain"
         items.append(item)
-    return Section(items, f"calls: {_tally(outcomes)}" if outcomes else "")
+    return Section(items, f"calls: {tally(outcomes)}" if outcomes else "")
 
 
 def _tests(receipt: Receipt) -> Section:
@@ -219,7 +216,7 @@ def _tests(receipt: Receipt) -> Section:
             by=[run["id"] for run in (*earlier, last)],
         )
         items.append(item)
-    return Section(items, _tally(dict(sorted(verdicts.items()))))
+    return Section(items, tally(dict(sorted(verdicts.items()))))
 
 
 def change_item(change: ChangeEntry) -> Item:
@@ -253,7 +250,7 @@ def _group_item(group: Group) -> Item:
     item = Item(changes[0]["change"], " ", f"{' and '.join(amounts)} in {group.folder}/", source=group)
     if group.is_housekeeping:
         if len(kinds) > 1 or "overwritten" in kinds:
-            item.label, item.detail = "changed", _tally(kinds)
+            item.label, item.detail = "changed", tally(kinds)
         return item
     (kind,) = kinds
     item.tone = _CHANGE_TONES.get(kind, "plain")
@@ -274,7 +271,7 @@ def _changes(receipt: Receipt, entries: list[ChangeEntry | Group], kinds: dict[s
     # The gravest lead, so these have the tone of all.
     leading = entries[:_MOST_CHANGE_ITEMS]
     items = (_group_item(each) if isinstance(each, Group) else change_item(each) for each in leading)
-    return Section(items, _tally(kinds), len(receipt["changed"]))
+    return Section(items, tally(kinds), len(receipt["changed"]))
 
 
 def _flagged(receipt: Receipt) -> Iterator[Item]:
@@ -283,49 +280,6 @@ def _flagged(receipt: Receipt) -> Iterator[Item]:
             item = change_item(change)
             item.tone = "warn"
             yield item
-
-
-def _connection(entry: ConnectionEntry) -> Item:
-    outcome, protocol = entry["outcome"], entry["protocol"]
-    if outcome == "connected":
-        label, joint, detail = "connected", " to ", ""
-    elif outcome == "failed":
-        label, joint, detail = "failed", " to connect to ", ""
-    elif protocol == "udp":
-        label, joint, detail = "sent", " to ", "udp"
-    else:
-        label, joint, detail = "tried", " to connect to ", "outcome unknown"
-    item = Item(label, joint, entry["target"], detail=detail, count=entry["count"], by=entry["by"])
-    item.tone, item.level = (
-        "info" if outcome == "connected" else "plain",
-        FULL if protocol == "unix" else BRIEF,
-    )
-    return item
-
-
-def _network(receipt: Receipt) -> Section:
-    items = [
-        Item(
-            "listened",
-            " on ",
-            f"{each['address']} port {each['port']}/{each['protocol']}",
-            tone="info",
-            by=each["by"],
-        )
-        for each in receipt["listening"]
-    ]
-    for fetch in receipt["fetches"]:
-        detail = f"{spell_size(fetch['bytes_sent'])} sent, {spell_size(fetch['bytes_received'])} received"
-        if fetch["failed"]:
-            detail += f"; {fetch['failed']:,} failed: {fetch['last_failure']}"
-        item = Item("fetched", " from ", f"{fetch['host']}:{fetch['port']}", detail=detail, by=fetch["by"])
-        item.count, item.tone = max(fetch["count"], fetch["failed"]), "info"
-        if fetch["failed"] >= fetch["count"] and not (fetch["bytes_sent"] or fetch["bytes_received"]):
-            item.label, item.joint, item.tone = "failed", " to fetch from ", "plain"
-        items.append(item)
-    # Those through the proxy are the fetches.
-    items += [_connection(each) for each in receipt["connected"] if each["protocol"] != "proxy"]
-    return Section(items, _tally(Counter(item.label for item in items)))
 
 
 def _tool_calls(receipt: Receipt) -> Section:
@@ -366,7 +320,7 @@ class ReceiptSummary:
             "reads": other_reads(receipt),
             "discarded": _discarded(receipt),
             "calls": _tool_calls(receipt),
-            "network": _network(receipt),
+            "network": network_section(receipt),
             **gap_sections(receipt),
         }
         self.ending, tone = _ending(receipt)

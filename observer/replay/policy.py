@@ -72,7 +72,9 @@ class WhatIf:
         self._refusing = {rule.name for rule in self.host.rules.all if not rule.allows}
         self._rule = QuickJudge(self.host.rules).judge
         self._commands = CommandRules(self._policy)
-        self._network = NetworkJudge(self._policy, self._recorded)
+        self._network = NetworkJudge(
+            self._policy, self._recorded, knows_names=replay.header.get("has_names", False)
+        )
         self._has_bad_start = False
         self._deadline = self._find_deadline(replay.header["started_at"])
         self._types = Recent[str]()  # of the paths that the session made or opened, by their hash
@@ -131,6 +133,8 @@ class WhatIf:
                     verdict = self._deny(event)
                 case "fetch":
                     verdict = self._fetch(event)
+                case "lookup":
+                    verdict = self._network.lookup(event["name"])
                 case "listen":
                     self._network.listen(event["port"])
                     verdict = None
@@ -302,7 +306,7 @@ class WhatIf:
     def _connect(self, event: Connect) -> Verdict | None:
         target = event["target"]
         if event["protocol"] != "unix":
-            return self._network.connect(target)
+            return self._network.connect(target, event.get("host"))
         if (rule := self._rule("connect", target)).allows:
             return None
         # A connect that no rule allowed went to the session's own socket, unless a gap says otherwise.

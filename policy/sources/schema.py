@@ -69,6 +69,23 @@ def _seconds(value: object) -> object:
         raise ValueError("is not a duration") from None
 
 
+def _parsed_as(kind: kinds.Kind[Any], what: str) -> BeforeValidator:
+    def parsed(value: object) -> object:
+        try:
+            kind.from_toml(value)
+        except (ValueError, TypeError):
+            raise ValueError(f"takes {what}") from None
+        return value
+
+    return BeforeValidator(parsed)
+
+
+def _ports(kind: kinds.Ports, what: str, pattern: str) -> object:
+    port = [{"type": "integer", "minimum": 1, "maximum": 65535}, {"type": "string", "pattern": pattern}]
+    shape = {"anyOf": [{"type": "array", "items": {"anyOf": port}, "maxItems": kinds.MAX_PORTS}, *port]}
+    return Annotated[object, _parsed_as(kind, what), WithJsonSchema(shape)]
+
+
 _ENTRY = {"type": "string", "minLength": 1, "maxLength": MAX_ENTRY_LENGTH}
 _ONE_OR_MORE = WithJsonSchema({"anyOf": [{"type": "array", "items": _ENTRY, "maxItems": MAX_RULES}, _ENTRY]})
 _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": _MAX_SECONDS}
@@ -126,6 +143,9 @@ _TYPES: dict[object, object] = {
     **dict.fromkeys((kinds.SOCKETS, kinds.PROGRAMS, kinds.NAMES), Entries),
     kinds.COMMANDS: Commands,
     kinds.HOSTS: Hosts,
+    kinds.PORTS: _ports(kinds.PORTS, "ports from 1 to 65535", "^[0-9]{1,5}$"),
+    kinds.PORT_PAIRS: _ports(kinds.PORT_PAIRS, "ports, or HOSTPORT:PORT", "^[0-9]{1,5}(:[0-9]{1,5})?$"),
+    kinds.ADDRESS_RANGE: Annotated[str, _parsed_as(kinds.ADDRESS_RANGE, "an IPv4 range, from a /8 to a /24")],
     kinds.VARIABLES: Variables,
     kinds.OFF: bool,
     kinds.ON: bool,

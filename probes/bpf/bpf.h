@@ -64,6 +64,8 @@ HELPER(114, long, bpf_probe_read_user_str, void *to, u32 size, const void *from)
 HELPER(115, long, bpf_probe_read_kernel_str, void *to, u32 size, const void *from);
 HELPER(125, u64, bpf_ktime_get_boot_ns, void);
 HELPER(130, long, bpf_ringbuf_output, void *ring, void *data, u64 size, u64 flags);
+HELPER(131, void *, bpf_ringbuf_reserve, void *ring, u64 size, u64 flags);
+HELPER(132, void, bpf_ringbuf_submit, void *record, u64 flags);
 HELPER(134, u64, bpf_ringbuf_query, void *ring, u64 what);
 HELPER(181, long, bpf_loop, u32 count, void *callback, void *context, u64 flags);
 HELPER(184, long, bpf_get_func_ret, void *context, u64 *value);

@@ -23,6 +23,8 @@ enum kind {
 	KIND_CONNECT_RESULT, // of a TCP connect; the detail says whether it succeeded
 	KIND_CORE_DUMP, // the subject is the process's current folder
 	KIND_READ, // an open for reading; the detail is an enum interest
+	KIND_STEERED, // the subjects are the destination and the source; "thread" is the source's port
+	KIND_DNS_ANSWER, // the subjects are the server's address and the start of the message
 };
 
 // The first four index a cell's verdicts.
@@ -117,6 +119,15 @@ struct table_page {
 	struct cell cells[TABLE_PAGE_CELLS];
 };
 
+// All zero for a session that has no gateway.
+struct network {
+	u64 gateway_cgroup; // where its gateway's listeners were made
+	u32 stand_ins, stand_in_mask; // the range of IPv4 addresses that stand in for names
+	u32 tcp_port, udp_port; // on loopback, where traffic is steered to; zero if none is
+	u32 is_private;
+	u32 asks;
+};
+
 struct session {
 	u64 lost;
 	u32 last_exec;
@@ -125,6 +136,7 @@ struct session {
 	u32 is_audited;
 	u32 limits_network;
 	u32 reads; // enum reads
+	struct network network;
 };
 
 enum reads { READS_NONE, READS_SECRETS, READS_ROOTS, READS_ALL };
@@ -155,6 +167,7 @@ enum reach {
 	REACH_DIRECT,
 	REACH_GATEWAY, // the event has the socket's cookie as "was", by which the gateway names its caller
 	REACH_NOBODY, // nothing listens there
+	REACH_STEERED, // see steering.h
 };
 
 struct process_key {

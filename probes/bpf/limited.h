@@ -19,32 +19,46 @@ int limited_protocols(struct bpf_sock *context)
 	return REFUSE;
 }
 
-// Returns the length of the IP header, or zero if it cannot be read.
-INLINE u32 read_addresses(void *packet, struct endpoint *from, struct endpoint *to)
-{
-	u8 start[10];
-
-	if (bpf_skb_load_bytes(packet, 0, start, sizeof(start)))
-		return 0;
-	if (start[0] >> 4 == 6) {
-		to->protocol = start[6];
-		return bpf_skb_load_bytes(packet, 8, from->address, 16) || bpf_skb_load_bytes(packet, 24, to->address, 16) ?
-			       0 : 40;
+// Resolvers drop an answer that seems to come from another server than they asked.
+#define PEER_HOOK(name, ADDRESS, field)                                                    \
+	SEC("cgroup/" #name)                                                               \
+	int limited_##name(struct bpf_sock_addr *context)                                  \
+	{                                                                                  \
+		SOCKET_MEMBERS_ONLY(member);                                               \
+		struct endpoint peer = { ADDRESS(context, field), USER_PORT(context) };    \
+		struct steered *steered = steered_to(SOCKET(context), &peer);              \
+		if (steered) {                                                             \
+			SET_##ADDRESS(context, steered->to);                               \
+			SET_PORT(context, steered->to);                                    \
+		}                                                                          \
+		return PERMIT;                                                             \
 	}
-	to->protocol = start[9];
-	to->address[2] = IPV4_MAPPED;
-	return bpf_skb_load_bytes(packet, 12, &from->address[3], 4) || bpf_skb_load_bytes(packet, 16, &to->address[3], 4) ?
-		       0 : 4 * (start[0] & 15);
+
+PEER_HOOK(recvmsg4, IPV4, user_ip4)
+PEER_HOOK(recvmsg6, IPV6, user_ip6)
+PEER_HOOK(getpeername4, IPV4, user_ip4)
+PEER_HOOK(getpeername6, IPV6, user_ip6)
+
+// A UDP connect to a stand-in succeeds, since resolvers make one to sort addresses. Its datagrams do not.
+INLINE int send_steered(struct member *member, void *packet, struct steered *steered, struct endpoint *from,
+			struct endpoint *to)
+{
+	bool is_stream = to->protocol == IPPROTO_TCP, is_query = !is_stream && steered->to.port == DNS_PORT;
+
+	if (is_query && !is_gateways(member, packet, from, to))
+		return REFUSE;
+	if (is_query || !steered->is_reported)
+		report_steered(member, steered, from);
+	return is_stream || is_query ? PERMIT : REFUSE;
 }
 
 // A packet can also leave in answer to a connection from outside, or by a source route. And the port that a
 // UDP socket is connected to may since have gone to a stranger.
 SEC("cgroup_skb/egress")
-int limited_packets(void *packet)
+int limited_packets(struct __sk_buff *packet)
 {
 	struct member member;
 	struct endpoint from = {}, to = {};
-	u16 ports[2];
 
 	if (!join(&member, bpf_skb_cgroup_id(packet)))
 		return PERMIT;
@@ -54,13 +68,15 @@ int limited_packets(void *packet)
 		return REFUSE;
 	if (!is_loopback(to.address))
 		return listed_as(member.id, to.address, PORT_SOME) ? PERMIT : REFUSE;
+	if (!read_ports(packet, length, &from, &to))
+		return REFUSE;
+
+	struct steered *steered = steered_to(socket_of(packet), &to);
+	if (steered)
+		return answer(send_steered(&member, packet, steered, &from, &to));
 	if (to.protocol == IPPROTO_TCP)
 		return PERMIT;
-	if (to.protocol != IPPROTO_UDP || bpf_skb_load_bytes(packet, length, ports, sizeof(ports)))
-		return REFUSE;
-	from.port = __builtin_bswap16(ports[0]);
-	to.port = __builtin_bswap16(ports[1]);
 	if (listed_as(member.id, to.address, to.port) == REACH_DIRECT || listed_as(member.id, to.address, PORT_ANY))
 		return PERMIT;
-	return reach_on_loopback(member.id, packet, &from, &to) == REACH_REFUSED ? REFUSE : PERMIT;
+	return answer(reach_on_loopback(member.id, packet, &from, &to) != REACH_REFUSED);
 }

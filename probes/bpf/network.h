@@ -1,45 +1,16 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // IP connects and listeners. These attach to a session's cgroup, so they see its sockets alone.
 #pragma once
-#include "attempts.h"
+#include "dns.h"
+#include "steering.h"
 
-#define PERMIT 1
-#define REFUSE 0
 #define ECONNREFUSED_RESULT -111
 #define AF_INET6 10
 #define BPF_SOCK_OPS_ACTIVE_ESTABLISHED_CB 4
 #define BPF_SOCK_OPS_TCP_LISTEN_CB 11
 #define DOCKER_PORT 2375
 #define DOCKER_TLS_PORT 2376
-
-// The leading fields of the kernel's context types, whose layout is ABI.
-struct bpf_sock_addr {
-	u32 user_family, user_ip4, user_ip6[4], user_port, family, type, protocol, msg_src_ip4, msg_src_ip6[4];
-	struct bpf_sock *sk;
-};
-
-struct bpf_sock {
-	u32 bound_dev_if, family, type, protocol, mark, priority, src_ip4, src_ip6[4], src_port;
-};
-
-struct bpf_sock_ops {
-	u32 op, args[4], family, remote_ip4, local_ip4, remote_ip6[4], local_ip6[4], remote_port, local_port;
-	u32 unused[28];
-	struct bpf_sock *sk;
-};
-
-struct __sk_buff {
-	u32 unused[42];
-	struct bpf_sock *sk;
-};
-
-// The kernel takes context reads only in their plain form.
-#define FIELD(context, name) (*(volatile u32 *)&(context)->name)
-#define SOCKET(context) (*(struct bpf_sock *volatile *)&(context)->sk)
-#define IPV4(context, name) { 0, 0, IPV4_MAPPED, FIELD(context, name) }
-#define IPV6(context, name) \
-	{ FIELD(context, name[0]), FIELD(context, name[1]), FIELD(context, name[2]), FIELD(context, name[3]) }
-#define USER_PORT(context) __builtin_bswap16(FIELD(context, user_port))
+#define LOOPBACK_DEVICE 1
 
 // Not every cgroup program type has bpf_get_current_cgroup_id.
 #define SOCKET_MEMBERS_ONLY(member)                            \
@@ -62,40 +33,60 @@ INLINE void report(struct member *member, struct endpoint *endpoint, enum kind k
 	finish(w);
 }
 
-INLINE enum reach judge_endpoint(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
+INLINE enum reach judge_endpoint(struct member *member, struct bpf_sock_addr *context, struct endpoint *to,
+				 bool is_datagram)
 {
 	struct bpf_sock *own = SOCKET(context);
 	bool is_docker = to->protocol == IPPROTO_TCP && (to->port == DOCKER_PORT || to->port == DOCKER_TLS_PORT);
-	enum reach reach = is_docker ? REACH_REFUSED : reach_of(member, context, to, FIELD(own, src_port));
+	enum reach reach = REACH_REFUSED;
 
+	if (!is_docker)
+		reach = with_steering(&member->session->network, to, reach_of(member, context, to, FIELD(own, src_port)));
+	// A UDP connect to nobody is no denial: resolvers make one to sort the addresses of "localhost".
+	if (reach == REACH_NOBODY && is_datagram)
+		reach = REACH_REFUSED;
 	if (reach == REACH_REFUSED)
 		report(member, to, KIND_DENIED, ACTION_CONNECT_IP, 0);
 	return member->session->is_audited && reach != REACH_GATEWAY ? REACH_DIRECT : reach;
 }
 
+// As the kernel would answer, but a stranger could begin to listen before it did.
+INLINE int refuse_for_nobody(void)
+{
+	bpf_set_retval(ECONNREFUSED_RESULT);
+	return REFUSE;
+}
+
 INLINE int connect_to(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
 {
-	enum reach reach = judge_endpoint(member, context, to);
+	enum reach reach = judge_endpoint(member, context, to, false);
 
 	if (reach == REACH_REFUSED)
 		return REFUSE;
+	if (reach == REACH_STEERED)
+		return steer(member, context, to) ? PERMIT : refuse_for_nobody();
 	struct attempt *attempt = reach == REACH_GATEWAY ? NULL : begin_attempt(member, SOCKET(context), to);
 	// A UDP connect reaches nobody until a datagram follows. Resolvers make one just to learn a route.
 	if (!attempt || to->protocol != IPPROTO_UDP)
 		report(member, to, KIND_CONNECT_IP, to->protocol,
 		       reach == REACH_GATEWAY ? bpf_get_socket_cookie(context) : 0);
-	if (reach != REACH_NOBODY)
-		return PERMIT;
-	// As the kernel would answer, but a stranger could begin to listen before it did.
-	bpf_set_retval(ECONNREFUSED_RESULT);
-	return REFUSE;
+	return reach == REACH_NOBODY ? refuse_for_nobody() : PERMIT;
 }
 
 // One event for each program and destination, however many datagrams follow.
 INLINE int send_to(struct member *member, struct bpf_sock_addr *context, struct endpoint *to)
 {
-	if (judge_endpoint(member, context, to) == REACH_REFUSED)
+	enum reach reach = judge_endpoint(member, context, to, true);
+
+	if (reach == REACH_REFUSED)
 		return REFUSE;
+	if (reach == REACH_STEERED)
+		return steer(member, context, to) ? PERMIT : refuse_for_nobody();
+
+	// The answer comes in any task, and is put down to whoever asked.
+	struct attempt *query = to->port == DNS_PORT ? begin_attempt(member, SOCKET(context), to) : NULL;
+	if (query)
+		query->session = 0;
 	if (first_time(member->id, current_actor(member), fingerprint_of(to)))
 		report(member, to, KIND_CONNECT_IP, to->protocol, 0);
 	return PERMIT;
@@ -124,7 +115,10 @@ INLINE int answer(u32 decision)
 		SOCKET_MEMBERS_ONLY(member);                                                                \
 		FIX_WILDCARD_##ADDRESS(context);                                                                  \
 		struct endpoint to = { ADDRESS(context, field), USER_PORT(context), FIELD(context, protocol) }; \
-		return answer(handle(&member, context, &to));                                                \
+		u32 decision = handle(&member, context, &to);                                               \
+		SET_##ADDRESS(context, to);                                                                 \
+		SET_PORT(context, to);                                                                      \
+		return answer(decision);                                                                    \
 	}
 
 DESTINATION_HOOK(connect4, IPV4, user_ip4, connect_to)
@@ -147,15 +141,26 @@ DESTINATION_HOOK(sendmsg6, IPV6, user_ip6, send_to)
 BIND_HOOK(post_bind4, IPV4, src_ip4)
 BIND_HOOK(post_bind6, IPV6, src_ip6)
 
+// A socket that is bound to pasta's device can address 127.0.0.1 through it, and that would be the host's.
+INLINE bool is_for_hosts_loopback(struct member *member, struct __sk_buff *packet)
+{
+	struct endpoint from = {}, to = {};
+
+	if (!member->session->network.is_private || FIELD(packet, ifindex) == LOOPBACK_DEVICE)
+		return false;
+	return !read_addresses(packet, &from, &to) || is_loopback(to.address);
+}
+
 SEC("cgroup_skb/egress")
-int ip_first_datagram(struct __sk_buff *packet)
+int ip_packet(struct __sk_buff *packet)
 {
 	struct member member;
 
 	if (!join(&member, bpf_skb_cgroup_id(packet)))
 		return PERMIT;
-	struct bpf_sock *socket = SOCKET(packet);
-	socket = socket ? bpf_sk_fullsock(socket) : NULL;
+	if (is_for_hosts_loopback(&member, packet))
+		return REFUSE;
+	struct bpf_sock *socket = socket_of(packet);
 	struct attempt *attempt = socket && FIELD(socket, protocol) == IPPROTO_UDP ? open_attempt(socket) : NULL;
 	if (attempt)
 		close_attempt(attempt, KIND_CONNECT_IP, IPPROTO_UDP);

@@ -48,6 +48,7 @@ class InitConfig(NamedTuple):
     folder: str
     requester: Requester
     keep: bool
+    network: int | None  # the namespace, if it is private
 
 
 def fork_init(config: InitConfig) -> tuple[int, Channel[SupervisorToInit, InitToSupervisor]]:
@@ -84,6 +85,8 @@ def _forget_keys(sandbox: SandboxContext) -> None:
 
 def _main(config: InitConfig, supervisor: _SupervisorChannel) -> None:
     try:
+        if config.network is not None:
+            libc.setns(config.network, libc.CLONE_NEWNET)
         libc.close_all_but([supervisor.fileno(), *config.backend.sandbox.for_the_init])
         _make_room_for(config.requester.limits)
         if config.requester.member:

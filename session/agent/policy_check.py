@@ -15,11 +15,12 @@ from fumehood.observer.live.denials import OwnersDisk
 from fumehood.observer.live.disk import HostDisk
 from fumehood.policy import program_names
 from fumehood.policy.hints import Hints
-from fumehood.policy.model import COMMAND_LINE, Policy
+from fumehood.policy.model import COMMAND_LINE, DOCKER_PORTS, Policy
 from fumehood.policy.rules import Action, Rules
 from fumehood.state.policy_info import SessionPolicyInfo
 
 _ENDPOINT = r"(?:tcp://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})"
+_OPEN_NETWORK = "default: any IP address"
 _OWN_FILES = r"/dev/(?:std(?:in|out|err)|fd/\d+)|/proc/self/\w+"
 
 
@@ -43,17 +44,23 @@ class Answer(NamedTuple):
 
 
 def _of_endpoint(policy: Policy, target: str, name: str, port: int) -> Answer:
-    if port in denials.DOCKER_PORTS:
+    if port in DOCKER_PORTS:
         denial = denials.docker_port(target)
         return Answer("connect", target, False, denial.rule, hint=denial.hint)
-    if not policy.limits_network:
-        return Answer("connect", target, True, "default: any IP address")
-    # Slow to import. A supervisor with a limited network has it already, for its gateway.
-    from fumehood.policy.hosts import HostRules, refusal
+    if not (policy.limits_network or policy.private_net):
+        return Answer("connect", target, True, _OPEN_NETWORK)
+    # Slow to import. A supervisor with such a network has it already, for its gateway.
+    from fumehood.policy.hosts import HostRules, is_loopback, refusal
 
     if rule := HostRules(policy).rule_for(name, port):
         return Answer("connect", target, True, rule, policy.sources.get(rule))
     rule, hint = refusal(policy, name, port)
+    if policy.private_net and is_loopback(name):
+        hint = f"the session reaches only its own server there; for the host's, {hint}"
+    elif policy.ask_hosts:
+        hint = f"it would wait for a person, or {hint}"
+    elif not policy.limits_network:
+        return Answer("connect", target, True, _OPEN_NETWORK)
     return Answer("connect", target, False, rule, hint=hint)
 
 

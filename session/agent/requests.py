@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
@@ -14,7 +14,7 @@ from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.redact import redact
 from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.observer.receipt.text import render
-from fumehood.policy.context import context_block
+from fumehood.policy.context import context_block, published_lines
 from fumehood.policy.rules import ACTIONS
 from fumehood.protocol.decisions import Decision
 from fumehood.service.workers import WorkerProcesses
@@ -44,7 +44,11 @@ class AgentRequestHandler:
         monitor: MonitorLink,
         workers: WorkerProcesses,
         log: int,
+        published: Mapping[int, str],
     ) -> None:
+        """`published` changes in place."""
+        self._published = published
+        self._ports_told: set[tuple[int, str]] = set()
         self._live, self._recorder, self._asks = policy, recorder, asks
         self._monitor, self._workers, self._log = monitor, workers, log
         self._is_coarse = policy.info.policy.coarse_feedback
@@ -76,7 +80,7 @@ class AgentRequestHandler:
 
     def _policy(self, call: Call) -> None:
         self._note(call)
-        call.tell(context_block(self._live.info.policy))
+        call.tell(context_block(self._live.info.policy, self._published))
 
     def _check(self, call: Call) -> None:
         action, target = (
@@ -106,7 +110,11 @@ class AgentRequestHandler:
         )
         opened = list(self._recorder.secrets_opened.items())[self._secrets_told :] if phase == "end" else []
         self._secrets_told += len(opened)
-        call.tell(self._feedback(denials, opened))
+        ports = {*self._published.items()} - self._ports_told if phase == "end" else set()
+        self._ports_told |= ports
+        call.tell(
+            "\n".join(filter(None, [self._feedback(denials, opened), *published_lines(dict(sorted(ports)))]))
+        )
 
     def _feedback(self, denials: list[Deny], opened: list[tuple[str, str]]) -> str:
         coarse = self._is_coarse

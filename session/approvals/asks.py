@@ -28,7 +28,7 @@ _LOGGED_WIDTH = 2_000
 
 
 class Ask(NamedTuple):
-    kind: str  # "command", "docker" or "question"
+    kind: str  # "command", "docker", "host" or "question"
     what: str  # exact, for the person; only `logged` reaches the disk
     logged: str
     rule: str | None
@@ -100,11 +100,25 @@ class Asks:
             for name, (ask, asked_at, deadline) in self._waiting.items()
         ]
 
-    def decide(self, name: str, decision: Decision) -> None:
+    def _find(self, name: str) -> Ask:
         self.keep_time()
         if name not in self._waiting:
             raise FumehoodError(f"ask {name} is no longer waiting", "See `fumehood asks list`.")
-        if decision.decision == "answered" and self._waiting[name].ask.kind != "question":
+        return self._waiting[name].ask
+
+    def host_of(self, name: str) -> str:
+        if (ask := self._find(name)).kind != "host":
+            raise FumehoodError(f"ask {name} is not for a host", "Approve it without --for-session.")
+        return ask.what
+
+    def approve_hosts(self, is_listed: Callable[[str], bool], by: str) -> None:
+        """After a grant, which has answered them."""
+        for name, (ask, _, _) in list(self._waiting.items()):
+            if ask.kind == "host" and is_listed(ask.what):
+                self._close(name, Decision("approved", by, "for the session"))
+
+    def decide(self, name: str, decision: Decision) -> None:
+        if self._find(name).kind != "question" and decision.decision == "answered":
             raise FumehoodError(f"ask {name} is no question", "Approve it, or refuse it with your reason.")
         if len(decision.answer or "") > MAX_ANSWER:
             raise FumehoodError(f"the answer has more than {MAX_ANSWER:,} characters", "Shorten it.")

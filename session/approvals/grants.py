@@ -17,7 +17,7 @@ from fumehood.enforce.resolve.resolver import check_links
 from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.capped import NO_ROOM
-from fumehood.policy.model import GRANT, MAX_RULES, Policy
+from fumehood.policy.model import DOCKER_PORTS, GRANT, MAX_RULES, Policy
 from fumehood.policy.program_names import with_name
 from fumehood.policy.rules import Action, Rank, Rule, Rules
 from fumehood.policy.table import GRANTABLE
@@ -57,6 +57,41 @@ def _widened(rules: Rules, field: str, spelling: str, by: str) -> tuple[Policy, 
     if is_socket and policy.private_tmp:
         fields["socket_links"] = tuple(dict.fromkeys((*policy.socket_links, *links_on(spelling))))
     return policy._replace(**fields, sources={**policy.sources, f"{flag} {path}": GRANT + by}), path
+
+
+def _lists_host(policy: Policy, spelling: str) -> bool:
+    """For a limited network, whose supervisor has this module already."""
+    from fumehood.policy.hosts import HostRules, parse_host
+
+    name, port = parse_host(spelling)
+    # No rule names the port 0, so only one for every port admits it.
+    return HostRules(policy).rule_for(name, port or 0) is not None
+
+
+def _with_host(rules: Rules, _: str, spelling: str, by: str) -> tuple[Policy, str] | None:
+    """As `_widened`."""
+    if not (policy := rules.policy).limits_network and not policy.private_net:
+        return None
+    from fumehood.policy.hosts import is_loopback, parse_host
+
+    host = parse_host(spelling)
+    if host.port in DOCKER_PORTS:
+        raise FumehoodError(
+            f"no grant opens {host}, which is Docker's port", "Start a session with --docker."
+        )
+    if policy.private_net and is_loopback(host.name) and not _lists_host(policy, spelling):
+        raise FumehoodError(
+            f"the session has a loopback of its own, so {host} cannot be granted",
+            f"Give --host-port {host.port or 'PORT'} to a new `fumehood run`.",
+        )
+    if not policy.limits_network or _lists_host(policy, spelling):
+        return None
+    sources = {**policy.sources, f"only-host {host}": GRANT + by}
+    return policy._replace(only_hosts=(*policy.only_hosts, str(host)), sources=sources), str(host)
+
+
+def _is_path(target: str) -> bool:
+    return target.startswith(("/", "@"))
 
 
 class Enforcement:
@@ -104,7 +139,7 @@ class LivePolicy:
             "policy": rules.policy.to_json(),
             "matches": matches.by_name(),
             "unsearched": list(matches.unsearched),
-            "granted": list(granted),
+            "granted": [each for each in granted if _is_path(each[1])],
         }
         self._monitor.ask(request)
         self._log(rules, granted, by)
@@ -123,6 +158,9 @@ class LivePolicy:
             )
         return [*notes, *(gap.text for gap in gaps)]
 
+    def lists_host(self, spelling: str) -> bool:
+        return _lists_host(self.rules.policy, spelling)
+
     def _work_out(
         self, wanted: Mapping[str, Sequence[str]], by: str
     ) -> tuple[Rules, Matches, list[tuple[Action, str]], list[str]]:
@@ -130,8 +168,9 @@ class LivePolicy:
         rules, notes = self.rules, []
         granted: list[tuple[Action, str]] = []
         for field, (_, action) in GRANTABLE.items():
+            widen = _with_host if field == "only_hosts" else _widened
             for spelling in wanted.get(field, ()):
-                if result := _widened(rules, field, str(spelling), by):
+                if result := widen(rules, field, str(spelling), by):
                     rules = Rules(result[0])
                     granted.append((action, result[1]))
                 else:
@@ -144,7 +183,7 @@ class LivePolicy:
             policy = bound.policy
         # In one step, as the monitor does it, so that both number the rules alike.
         rules = Rules(policy, after=self.rules)
-        if len(rules.all) > 5 * MAX_RULES:
+        if len(rules.all) + len(policy.only_hosts) > 5 * MAX_RULES:
             raise FumehoodError("the session has too many rules", "Start another.")
         return rules, matches, granted, notes
 
@@ -158,7 +197,9 @@ class LivePolicy:
                 "granted_by": by,
                 "action": action,
                 "path": path,
-                "rule": rules.decide(action, path).name,
+                "rule": rules.decide(action, path).name
+                if _is_path(path)
+                else f"only-host {path}, {GRANT}{by}",
             }
             for action, path in granted
         ]

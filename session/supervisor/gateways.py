@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import time
 from collections.abc import Mapping
@@ -12,7 +13,11 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.base.waiting import wait_until
-from fumehood.gateways.variables import gateway_variables, without_proxy_for_loopback
+from fumehood.enforce.resolve.host_defaults import CACHING_RESOLVER
+from fumehood.gateways.variables import gateway_variables, has_tls_proxy, without_proxy_for_loopback
+from fumehood.linux.loopback import LOOPBACK
+from fumehood.linux.resolv_conf import resolver_settings
+from fumehood.linux.signals import wait_for
 from fumehood.observer.live.denials import Denial
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.redact import redact
@@ -25,7 +30,7 @@ from fumehood.session.approvals.asks import Ask, Asks
 from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
-    from fumehood.protocol.messages import Asker, AskPerson, FromGateway, ToGateway
+    from fumehood.protocol.messages import Asker, AskPerson, FromGateway, LogDenial, LogUse, ToGateway
 
 _MAX_MESSAGE, _MOST_AT_ONCE, _TEXT_WIDTH = 96 << 10, 64, 500
 _READY = envelope.encode({"kind": "ready"})
@@ -45,38 +50,55 @@ def variables_for(plan: SessionPlan, proxy_port: int | None, key_ports: list[int
     policy = plan.policy
     by_credential = dict(zip(policy.credentials, key_ports, strict=True))
     variables = gateway_variables(policy, Scratch(policy.scratch or ""), proxy_port, by_credential)
-    return (
-        variables | without_proxy_for_loopback(plan.environment)
-        if key_ports and not proxy_port
-        else variables
-    )
+    if key_ports and not proxy_port:
+        variables |= without_proxy_for_loopback(plan.environment)
+    if policy.limits_network and os.path.exists(CACHING_RESOLVER) and "LOCALDOMAIN" not in plan.environment:
+        # With this set, glibc asks DNS itself. nscd would give a real address, which is not listed.
+        variables["LOCALDOMAIN"] = " ".join(resolver_settings().search)
+    return variables
+
+
+def _must_start_first(plan: SessionPlan) -> bool:
+    """It reads certificates that the session might change, or will have containers to remove."""
+    return bool(plan.policy.credentials or plan.policy.docker_socket) or has_tls_proxy(plan.environment)
 
 
 class Gateways:
-    """Logs and asks on the gateway process's behalf."""
+    """Logs and asks on the gateway process's behalf. The command need not wait for that process to start."""
 
     def __init__(
         self,
+        plan: SessionPlan,
         link: socket.socket,
+        pasta: int | None,
         variables: dict[str, str | None],
         recorder: Recorder,
         asks: Asks,
         monitor: MonitorLink,
     ) -> None:
-        if link.recv(_MAX_MESSAGE) != _READY:
+        """`pasta` is that program's standard error."""
+        self._is_ready = _must_start_first(plan)
+        if self._is_ready and link.recv(_MAX_MESSAGE) != _READY:
             raise FumehoodError(
                 "the session's gateway did not start", "Reinstall Fumehood with its dependencies."
             )
         link.setblocking(False)
         self.variables, self._recorder, self._asks, self._monitor = variables, recorder, asks, monitor
         self._link: socket.socket | None = link
+        self._pasta, self._is_private = pasta, plan.policy.private_net
+        self._network = recorder.translator.network
         self._wanted: set[int] = set()  # the tickets of open asks
         self._is_ending = False
+        self.published: dict[int, str] = {}  # by the session's port, its address on the host
+        for host_port, port in plan.policy.fixed_ports.items():
+            address = f"{LOOPBACK[0]}:{host_port}"
+            self._log({"kind": "publish", "time": now(), "by": 0, "port": port, "published": address})
 
     def descriptors(self) -> list[int]:
-        return [self._link.fileno()] if self._link else []
+        return [*([self._link.fileno()] if self._link else ()), *filter(None, [self._pasta])]
 
     def serve(self) -> None:
+        self._watch_pasta()
         deadline = time.monotonic() + _TURN_SECONDS
         for _ in range(_MOST_AT_ONCE):
             try:
@@ -93,13 +115,35 @@ class Gateways:
             if time.monotonic() > deadline:
                 return
 
+    def _watch_pasta(self) -> None:
+        if self._pasta and wait_for([self._pasta], 0) and not os.read(self._pasta, _MAX_MESSAGE):
+            os.close(self._pasta)
+            self._pasta = None
+            text = "pasta died, so the private network has had no way out since"
+            self._recorder.note_gaps([Gap("pasta-died", text)])
+
     def _lose_link(self) -> None:
-        if self._link:
-            self._link.close()
-            self._link = None
-            if not self._is_ending:
-                text = "the gateway died, so what it served is refused, and containers may be left"
-                self._recorder.note_gaps([Gap("gateway-died", text)])
+        if not self._link:
+            return
+        self._link.close()
+        self._link = None
+        if not self._is_ending:
+            text = "the gateway died, so the hosts, lookups, ports, keys or Docker calls that it served fail"
+            if not self._is_ready:
+                text = "the gateway did not start, so no listed name or port works; reinstall Fumehood"
+            self._recorder.note_gaps([Gap("gateway-died", text)])
+            for port in list(self.published):
+                self._log({"kind": "publish", "time": now(), "by": 0, "port": port, "published": None})
+
+    def tell_of_listeners(self) -> None:
+        """It must not wait for a gateway that is busy or stopped, and tries again at the next event."""
+        if self._is_private and self._link and self._network.has_new_listener:
+            with suppress(OSError):
+                self._link.send(envelope.encode({"kind": "listening"}))
+                self._network.has_new_listener = False
+
+    def add_host(self, host: str, source: str) -> None:
+        self._send({"kind": "host", "host": host, "source": source})
 
     def _send(self, message: ToGateway) -> None:
         if self._link:
@@ -109,15 +153,29 @@ class Gateways:
             self._link.setblocking(False)
 
     def _handle(self, message: FromGateway) -> None:
+        if message["kind"] == "ready":
+            self._is_ready = True
+        elif message["kind"] == "gap":
+            self._recorder.note_gaps([Gap(message["code"], message["text"])])
+        elif message["kind"] == "withdraw":
+            self._wanted.discard(message["ticket"])
+        elif message["kind"] == "origin":
+            self._recorder.drain()
+            protocol, address, port = message["source"]
+            origin = self._network.take_origin((protocol, address, port))
+            self._send({"kind": "reply", "ticket": message["ticket"], "origin": origin})
+        else:
+            self._act_for_a_process(message)
+
+    def _act_for_a_process(self, message: LogUse | LogDenial | AskPerson) -> None:
         recorder, ticket = self._recorder, message["ticket"]
-        if message["kind"] == "withdraw":
-            self._wanted.discard(ticket)
-            return
         recorder.drain()
-        pid, cookie = message["peer"]
-        actor = (recorder.probes.exec_id(pid) if pid else recorder.translator.actor_of_socket(cookie)) or 0
+        pid, cookie, actor = message["peer"]
+        if pid is None:
+            pid, actor = self._network.caller(cookie)
+        actor = (recorder.probes.exec_id(pid) or 0) if actor is None else actor
         if message["kind"] == "ask":
-            self._ask(message, self._monitor.asker(pid or 0, actor or None))
+            self._ask(message, self._monitor.asker(pid, actor or None))
         elif message["kind"] == "deny":
             kind, target, rule, hint, enforced = message["denial"]
             recorder.note_denial(actor, Denial(kind, str(_for_the_log(target)), rule, hint, enforced))
@@ -134,6 +192,13 @@ class Gateways:
         match event["kind"]:
             case "docker" | "container" | "fetch":
                 return self._recorder.note_counted(event)
+            case "lookup":
+                return not self._network.note_lookup(event) or self._recorder.note_counted(event)
+            case "publish":
+                self.published.pop(event["port"], None)
+                if (is_logged := self._recorder.note_counted(event)) and event["published"]:
+                    self.published[event["port"]] = event["published"]
+                return is_logged
         return False
 
     def _ask(self, message: AskPerson, process: Asker) -> None:
@@ -147,13 +212,16 @@ class Gateways:
             return self._link is not None and ticket in self._wanted
 
         self._wanted.add(ticket)
-        self._asks.put(
-            Ask("docker", what, str(_for_the_log(what)), message["rule"], process, on_decision, is_wanted)
-        )
+        logged = str(_for_the_log(what))
+        self._asks.put(Ask(message["asks"], what, logged, message["rule"], process, on_decision, is_wanted))
 
     def close(self) -> None:
         """Once the session's processes have ended, so that none makes a container behind the clearing."""
+        self.serve()
         self._is_ending = True
+        # With nothing to pass on or to clear up, it need not finish starting. The monitor ends it.
+        if not (self._is_ready or self._network.has_called_gateway):
+            return
         self._send({"kind": "ending"})
         if not wait_until(lambda: self._link is None, _CLEARING_SECONDS, self.serve):
             text = "the gateway did not finish clearing up; containers of the session may be left"

@@ -50,6 +50,7 @@ def header_of(
         "linked": linked_later(policy),
         "snapshot": plan.snapshot.facts if plan.snapshot else None,
         "reads": policy.reads,
+        "has_names": True,
         "traceparent": environment.get("TRACEPARENT", "")[:_TRACE_WIDTH] or None,
         "tracestate": environment.get("TRACESTATE", "")[:_TRACE_WIDTH] or None,
         "gaps": [{"code": gap.code, "text": gap.text} for gap in gaps],

@@ -88,7 +88,7 @@ class _Supervisor:
         while not self._is_ending:
             self._handle(self._wait(is_resting))
             is_resting = self._recorder.drain_batch() > 0
-            self._services.notify_of_secrets()
+            self._services.follow_events()
             self._keep_time(is_active=is_resting)
             self._recorder.note_gaps(self._session.monitor.take_gaps())
         self._end(first_client)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError, explain
+from fumehood.policy.model import GRANT
 from fumehood.protocol.control import signer
 from fumehood.protocol.decisions import Decision
 from fumehood.session.supervisor.start import Session
@@ -46,6 +48,11 @@ class Services:
         session.asks.keep_time()
         return (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
 
+    def follow_events(self) -> None:
+        self.notify_of_secrets()
+        if self._session.gateways:
+            self._session.gateways.tell_of_listeners()
+
     def notify_of_secrets(self) -> None:
         session = self._session
         opened = session.recorder.secrets_opened
@@ -76,12 +83,28 @@ class Services:
             return {"kind": "asks", "asks": session.asks.listing(session.policy.info.policy)}
         by = signer(client, request.get("sudo_user"))
         if request["kind"] == "grant":
-            return {"kind": "grant", "notes": session.policy.grant(request["rules"], by)}
+            return {"kind": "grant", "notes": self._grant(request["rules"], by)}
         if request["decision"] not in ("approved", "refused", "answered"):
             raise FumehoodError("there is no such decision", "Approve, refuse or answer.")
         answer = None if request["answer"] is None else str(request["answer"])
-        session.asks.decide(request["id"], Decision(request["decision"], by, answer))
+        if request.get("for_session") and request["decision"] == "approved":
+            self._grant({"only_hosts": [session.asks.host_of(request["id"])]}, by)
+        else:
+            session.asks.decide(request["id"], Decision(request["decision"], by, answer))
         return {"kind": "settle"}
+
+    def _grant(self, wanted: Mapping[str, Sequence[str]], by: str) -> list[str]:
+        session = self._session
+        before = set(session.policy.rules.policy.only_hosts)
+        try:
+            return session.policy.grant(wanted, by)
+        finally:
+            # A host is granted even if a path beside it then fails to be mounted.
+            policy = session.policy.rules.policy
+            if session.gateways and policy.limits_network:
+                for host in (each for each in policy.only_hosts if each not in before):
+                    session.gateways.add_host(host, GRANT + by)
+                session.asks.approve_hosts(session.policy.lists_host, by)
 
     def stop_asking(self) -> None:
         self._session.asks.close()

@@ -84,7 +84,7 @@ def import_what_it_needs(plan: SessionPlan, of_host: Sequence[RuleSource]) -> No
     needs = {
         "enforce.resolve.host_lock": any(each.locked for each in of_host),
         "policy.commands": policy.deny_commands or policy.ask_commands,
-        "policy.hosts": policy.limits_network,
+        "policy.hosts": policy.limits_network or policy.private_net,
         "session.approvals.exec_gate": policy.holds_execs,
         "session.snapshots": plan.snapshot,
         "session.supervisor.gateways": policy.has_gateways,
@@ -182,7 +182,9 @@ class SessionStart:
         init.channel.socket.settimeout(_INIT_PATIENCE_SECONDS)
         info = SessionPolicyInfo(terms.session, built["backend"], plan.policy, enforcement.held, gaps)
         policy = LivePolicy(rules, info, enforcement, lock, recorder, monitor)
-        handler = AgentRequestHandler(policy, recorder, asks, monitor, workers, handed["log"])
+        gateways = _gateways(plan, built, handed, recorder, asks, monitor)
+        published = gateways.published if gateways else {}
+        handler = AgentRequestHandler(policy, recorder, asks, monitor, workers, handed["log"], published)
         client: ClientChannel = Channel.adopt(handed["client"])
         client.socket.settimeout(CLIENT_SECONDS)
         owner_uid = terms.owner.uid
@@ -205,7 +207,7 @@ class SessionStart:
                 socket.socket(fileno=handed["agent"]), terms.session, handler.handle, monitor.cgroup_of
             ),
             gate=gate,
-            gateways=_gateways(plan, built, handed.get("gateway"), recorder, asks, monitor),
+            gateways=gateways,
             tool_variables=_tool_variables(plan, rules),
             workers=workers,
             control=ControlSocket(socket.socket(fileno=handed["control"]), owner_uid, monitor.cgroup_of),
@@ -230,13 +232,19 @@ def _tool_variables(plan: SessionPlan, rules: Rules) -> dict[str, str]:
 
 
 def _gateways(
-    plan: SessionPlan, built: Built, link: int | None, recorder: Recorder, asks: Asks, monitor: MonitorLink
+    plan: SessionPlan,
+    built: Built,
+    handed: dict[str, int],
+    recorder: Recorder,
+    asks: Asks,
+    monitor: MonitorLink,
 ) -> Gateways | None:
-    if link is None:
+    if "gateway" not in handed:
         return None
     from fumehood.session.supervisor.gateways import Gateways, variables_for
 
-    return Gateways(socket.socket(fileno=link), variables_for(plan, *built["ports"]), recorder, asks, monitor)
+    link, variables = socket.socket(fileno=handed["gateway"]), variables_for(plan, *built["ports"])
+    return Gateways(plan, link, handed.get("pasta"), variables, recorder, asks, monitor)
 
 
 def _exec_gate(

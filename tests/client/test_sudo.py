@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from tests.client.accounts import GROUPS
+from tests.client.accounts import GROUPS, Accounts
+from tests.gateways.web_world import web_world
 from tests.host.refusal import assert_refused
 from tests.lab import PYTHON, SYSTEM_PATH, wait_for
 from tests.machine import FUMEHOOD
@@ -174,6 +175,17 @@ def test_keep_and_exec(lab, accounts, fumehood):
     assert (joined.status, joined.stdout) == (0, "200\n")
     wait_for((lab.root / "went").exists, "the kept process to go on")
     assert accounts.call(*fumehood, "stop", "last").status == 0
+
+
+@pytest.mark.native
+@both_ways
+def test_names_and_a_private_network(lab, fumehood):
+    with web_world(lab.folder("world")), Accounts(lab) as accounts:
+        script = "curl -s --noproxy '*' site.test/hello other.test/hello localhost:3128/hello localhost/hello"
+        for rules, count in (("--only-host", "site.test"), 2), ((), 3):
+            flags = ("--backend", lab.backend, "--private-net", "--host-port", "3128", *rules)
+            run = accounts.call(*fumehood, "run", "--state-dir", lab.state, *flags, "--", "sh", "-c", script)
+            assert run.stdout == "hello\n" * count, run.stderr
 
 
 @pytest.mark.native

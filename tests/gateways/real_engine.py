@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.guests import docker
+from tests import unpacked
 from tests.lab import SYSTEM_PATH, wait_for
 from tests.machine import GUEST, PATIENCE
 
@@ -17,7 +17,7 @@ IMAGE = "box"
 GROUP = "users"  # stands for `docker`, which only an installed package would add
 APPLETS = ("sh", "cat", "echo", "sleep", "touch", "true", "test")
 
-_UNPACKED = docker.folder()
+_UNPACKED = unpacked.folder("docker")
 CLIENT_ENVIRONMENT = {
     "PATH": f"{_UNPACKED}/usr/bin:{_UNPACKED}/usr/sbin:{_UNPACKED}/sbin:{SYSTEM_PATH}",
 }
@@ -42,7 +42,7 @@ def _image():
 class Engine:
     def __init__(self):
         assert GUEST, "an engine is started only in a guest"
-        assert _UNPACKED.exists(), "on the host, run `make test-long` or `python -m tests.guests.docker`"
+        assert _UNPACKED.exists(), "on the host, run `make test-long` or `python -m tests.unpacked`"
         self.top = Path(tempfile.mkdtemp(prefix="engine-", dir="/run"))
         self.top.chmod(0o755)
         self.socket, self.log = self.top / "docker.sock", self.top / "log"

@@ -16,7 +16,6 @@ from fumehood.gateways.variables import PLACEHOLDER
 from tests import footprint
 from tests.agents.drivers import Claude
 from tests.agents.mock_model import LAST_WORDS, MockModel
-from tests.gateways.web_world import web_world
 from tests.lab import wait_for
 from tests.machine import PATIENCE
 
@@ -32,14 +31,8 @@ npm install --silent --no-audit --no-update-notifier --cache cache --prefix . \
     --registry https://site.test/npm tiny
 curl -sS http://other.test/hello > refused
 ! curl -sS https://other.test/hello
-! curl -sS --noproxy '*' http://site.test/hello
+! curl -sS --noproxy '*' http://other.test/hello
 """
-
-
-@pytest.fixture
-def world(lab):
-    with web_world(lab.folder("world")) as world:
-        yield world
 
 
 def publish_wheel(folder):

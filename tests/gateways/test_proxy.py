@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from fumehood.gateways.http import HttpError
 from fumehood.gateways.web import proxy, server
-from fumehood.gateways.web.addresses import is_public, parse_authority
+from fumehood.gateways.web.addresses import parse_authority
 from fumehood.gateways.web.parent_proxy import parent_proxy
+from fumehood.policy.hosts import is_public
 from fumehood.policy.model import Policy
 from tests.gateways.web_bench import Bench, status_of
 from tests.gateways.web_world import PRIVATE, PUBLIC, web_world

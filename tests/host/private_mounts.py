@@ -16,7 +16,8 @@ class PrivateMounts:
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
         )
         assert self._holder.stdout.readline() == b"ready\n"
-        self.enter = ["nsenter", f"--target={self._holder.pid}", "--mount"]
+        self.pid = self._holder.pid
+        self.enter = ["nsenter", f"--target={self.pid}", "--mount"]
 
     def __enter__(self):
         return self

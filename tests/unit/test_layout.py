@@ -57,7 +57,9 @@ def offsets(shape):
     return [struct.calcsize("<" + "".join(items[:index])) for index in range(len(items))]
 
 
-@pytest.mark.parametrize("name", ["event", "cell", "session", "process_key", "process", "address_key"])
+@pytest.mark.parametrize(
+    "name", ["event", "cell", "session", "network", "process_key", "process", "address_key"]
+)
 def test_structs_agree(types, name):
     size, members = types[STRUCT, name]
     shape = getattr(layout, name.upper())

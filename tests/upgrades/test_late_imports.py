@@ -12,8 +12,9 @@ import urllib.request
 import pytest
 
 from tests.approvals.person import settle, waiting
+from tests.gateways.web_world import web_world
 from tests.lab import wait_for
-from tests.lifecycle.watch import Held, abandon, keep, read_line, succeed
+from tests.lifecycle.watch import Held, abandon, is_listening, keep, read_line, server, succeed
 from tests.machine import FUMEHOOD, PATIENCE
 from tests.operations.test_journal import entries
 from tests.upgrades.agent import McpClient, hook_event
@@ -137,6 +138,21 @@ def test_nor_does_a_plain_one_which_loads_less(lab, installed, flags):
         succeed(lab, "stop", held.id)
     held.assert_gone()
     assert lab.json("show", held.id)["complete"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--private-net",), ("--private-net", "--ask-hosts")], ids=" ".join)
+def test_nor_do_lookups_and_published_ports(lab, installed, flags):
+    with web_world(lab.folder("world")):
+        script = "getent hosts site.test >/dev/null; echo ready; read line; curl -s site.test/hello >fetched"
+        run = start(lab, installed.run_line(lab, f"{script}; {shlex.join(server())}", "--keep", *flags))
+        held = Held.only(lab)
+        installed.remove()
+        succeed(lab, "grant", held.id, "--only-host", "site.test")
+        finish(run)
+        assert (lab.root / "fetched").read_text() == "hello\n"
+        if flags:
+            address = wait_for(lambda: lab.json("inspect", held.id)["listening"][0]["published"], "a port")
+            assert is_listening(int(address.partition(":")[2]))
 
 
 def test_nor_do_clients_that_relay_a_terminal(lab, installed):
