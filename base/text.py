@@ -71,7 +71,7 @@ def _spell(character: str) -> str:
         return character
     if re.match(_RAW_BYTE, character):
         return f"\\x{ord(character) & 0xFF:02x}"
-    return character.encode("unicode_escape").decode()
+    return ascii(character)[1:-1]
 
 
 def command_line(argv: Iterable[str], width: int | None = None) -> str:

@@ -7,9 +7,11 @@ import itertools
 import resource
 import socket
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from fumehood.base.gaps import Gap
 from fumehood.linux.procfs import cgroup_of
 from fumehood.linux.sock_diag import SocketMaker, cgroups_on_port, tcp_peer
 from fumehood.policy.hosts import HostRules
@@ -120,8 +122,8 @@ class Link:
         denial = (kind, target, rule, hint, enforced)
         await self._request({"kind": "deny", "ticket": next(self._tickets), "peer": peer, "denial": denial})
 
-    async def note_gap(self, code: str, text: str) -> None:
-        await self._send({"kind": "gap", "code": code, "text": text})
+    async def note_gap(self, gap: Gap) -> None:
+        await self._send({"kind": "gap", "code": gap.code, "text": gap.text})
 
     async def ask(self, peer: Peer, asks: str, what: str, rule: str) -> Decision:
         """Cancelling it withdraws the ask."""
@@ -171,7 +173,6 @@ class Link:
         if self._source:
             # It is readable only if its process has died. The gateway then ends too, which the record shows.
             loop.add_reader(self._source, self.ending.set)
-        await self._send({"kind": "ready"})
         try:
             while data := await loop.sock_recv(self._supervisor, MAX_MESSAGE):
                 self._take(cast("ToGateway", envelope.decode(data)[0]))
@@ -192,8 +193,10 @@ def run(gateways: list[Gateway], supervisor: socket.socket, config: GatewayConfi
     async def serve_all() -> None:
         link = Link(supervisor, config)
         serving = asyncio.gather(*(gateway(link) for gateway in gateways))
-        # After them, so that each has read its files by the time that this says "ready".
         listening = asyncio.create_task(link.listen())
+        await asyncio.sleep(0)  # so that each has read its files
+        with suppress(OSError):
+            supervisor.send(envelope.encode({"kind": "ready"}))
         await serving
         listening.cancel()
 

@@ -7,7 +7,6 @@ LATE_MODULES = (
     "fumehood.enforce.tables.glob_automaton",
     "fumehood.enforce.tables.glob_passes",
     "fumehood.linux.memory",
-    "fumehood.policy.hosts",
     "fumehood.observer.metrics.counters",
     "fumehood.service.monitor",
     "fumehood.service.network.builder",

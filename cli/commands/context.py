@@ -22,10 +22,8 @@ def _of_a_record(path: str) -> str:
         policy = Policy.from_json(receipt["policy"])
     except ValueError as error:
         raise FumehoodError(f"{path}: {error}", "The log has been altered.") from None
-    live = receipt["listening"] if receipt["state"] in ("running", "kept") else []
-    published = {
-        each["port"]: each["published"] for each in live if each["published"] and each["is_published"]
-    }
+    live = (each for each in receipt["listening"] if each.get("is_published"))
+    published = {each["port"]: str(each["published"]) for each in live}
     return context_block(policy, published, for_agent=False)
 
 

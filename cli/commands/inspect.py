@@ -96,7 +96,7 @@ def _report_of(state: StateFolder, summary: Summary) -> _Report:
     for process in processes:
         for each in process["listening"]:
             known = recorded.get((each["port"], each["protocol"]))
-            published = known["published"] if known and known["is_published"] else None
+            published = known["published"] if known and known.get("is_published") else None
             entry: _Listener = {
                 **each,
                 "published": published,

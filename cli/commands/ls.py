@@ -69,7 +69,7 @@ def _holds_port(state: StateFolder, summary: Summary, port: int) -> bool:
     from fumehood.cli.commands.show import read_receipt
 
     listening = read_receipt(state.log(summary.session))["listening"]
-    return any(each["is_published"] and str(each["published"]).endswith(f":{port}") for each in listening)
+    return any(each.get("is_published") and str(each["published"]).endswith(f":{port}") for each in listening)
 
 
 def _was_live_since(state: StateFolder, summary: Summary, cutoff: str) -> bool:

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterable
 
+from fumehood.policy.hosts import HostRules
 from fumehood.policy.model import Policy
 from fumehood.policy.table import STAND_INS
 from fumehood.probes import layout
@@ -16,13 +17,10 @@ def compile_addresses(policy: Policy, gateway_ports: Iterable[int]) -> dict[byte
     ends = [(_LOOPBACK, port) for port in gateway_ports]
     ends += ((address, port) for port in policy.ports_let_in for address in (_LOOPBACK, _IPV6_LOOPBACK))
     table = {layout.ADDRESS_KEY.pack(*end): layout.REACH_GATEWAY for end in ends}
-    if policy.only_hosts:
-        from fumehood.policy.hosts import HostRules
-
-        for address, port in HostRules(policy).addresses():
-            packed = address.packed if address.version == 6 else _IPV4_MAPPED + address.packed
-            for each in (port or layout.PORT_ANY, layout.PORT_SOME):
-                table.setdefault(layout.ADDRESS_KEY.pack(packed, each), layout.REACH_DIRECT)
+    for listed, port in HostRules(policy).addresses():
+        packed = listed.packed if listed.version == 6 else _IPV4_MAPPED + listed.packed
+        for each in (port or layout.PORT_ANY, layout.PORT_SOME):
+            table.setdefault(layout.ADDRESS_KEY.pack(packed, each), layout.REACH_DIRECT)
     return table
 
 

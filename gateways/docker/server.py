@@ -1,7 +1,6 @@
 """Serves the session's Docker socket: each call is read, judged, perhaps asked about, logged and sent on."""
 
 import asyncio
-import encodings.unicode_escape  # noqa: F401 (`printable` needs it, when Python's files may be out of reach)
 import socket
 from contextlib import suppress
 from http import HTTPStatus

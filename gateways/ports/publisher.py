@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
+from fumehood.base.gaps import Gap
 from fumehood.gateways.link import Link
 from fumehood.gateways.listening import serve_connections
 from fumehood.gateways.streams import accepted
@@ -113,7 +114,7 @@ class _Publisher:
     async def _tell_of_failure(self, why: str) -> None:
         if not self._has_told_of_failure:
             self._has_told_of_failure = True
-            await self._link.note_gap("ports-unpublished", f"some ports were not published, since {why}")
+            await self._link.note_gap(Gap("ports-unpublished", f"some ports were not published, since {why}"))
 
     async def close(self) -> None:
         for end in self._ends.values():

@@ -55,7 +55,6 @@ class Connections:
             "port": port,
             "protocol": protocol,
             "published": None,
-            "is_published": False,
             "by": [],
         }
         self._listening.add(key, event["by"], first)

@@ -81,7 +81,7 @@ class LookupEntry(Attributed):
 
 class ListenerEntry(Attributed, Address):
     published: str | None  # with --private-net, its latest address on the host
-    is_published: bool  # it is there now
+    is_published: NotRequired[bool]  # with such an address: it is there now
 
 
 class AskEntry(Attributed):

@@ -225,7 +225,8 @@ def test_ip_is_recorded(lab):
     }
     assert connected == {f"127.0.0.1:{tcp[1]}": (3, [1], None), f"127.0.0.1:{udp[1]}": (1, [1], None)}
     port = int((lab.root / "port").read_text())
-    assert run.receipt["listening"] == [{"address": "127.0.0.1", "port": port, "protocol": "tcp", "by": [1]}]
+    listener = {"address": "127.0.0.1", "port": port, "protocol": "tcp", "published": None, "by": [1]}
+    assert run.receipt["listening"] == [listener]
 
 
 @pytest.mark.user("nobody")

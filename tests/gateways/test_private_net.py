@@ -139,7 +139,7 @@ def test_the_way_out_has_both_families_and_neither_end_has_privilege(lab, world)
     add_device()
     program = Program(lab, "--private-net")
     assert program("get('site.test')") == program("get('six.test')") == "hello\n"
-    assert [each.address for each in world.requests] == [PUBLIC, PUBLIC6, add_device]
+    assert [each.address for each in world.requests] == [PUBLIC, PUBLIC6]
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind((PRIVATE, 6000))
         server.settimeout(PATIENCE)

@@ -47,8 +47,6 @@ class Bench:
     def _supervise(self):
         while data := self._ours.recv(1 << 17):
             message, _ = decode(data)
-            if message["kind"] == "ready":
-                continue
             if message["kind"] == "deny":
                 self.denials.append(tuple(message["denial"]))
             elif self.can_log:

@@ -47,7 +47,14 @@ def test_the_owner_sees_the_tree_its_figures_and_who_holds_the_port(lab):
     assert child["memory_bytes"] > 40 << 20 > parent["memory_bytes"]
     assert child["cpu_seconds"] > 0
     assert plan["listening"] == [
-        {"address": "127.0.0.1", "port": port, "protocol": "tcp", "by": [1], "pids": [child["pid"]]}
+        {
+            "address": "127.0.0.1",
+            "port": port,
+            "protocol": "tcp",
+            "published": None,
+            "by": [1],
+            "pids": [child["pid"]],
+        }
     ]
     assert listed(lab, "--port", port, **lab.as_user()) == [held.id]
 

@@ -109,7 +109,8 @@ def test_an_allowed_folder_opens_no_engine_and_no_grant_does(lab, host):
 
 def test_no_ask_grant_or_host_port_adds_a_host(lab, host):
     assert_explained(host.run("true", "--private-net", "--host-port", "5432"), 125, "is refused", LOCK)
-    assert LOCK in raw(lab, prefix=host.enter, policy={"private_net": True, "host_ports": ("5432",)}).stderr
+    hostile = {"private_net": True, "host_ports": ["5432"]}
+    assert LOCK in raw(lab, prefix=host.enter, script="true", policy=hostile).stderr
     run = host.run("getent hosts other.test", "--ask-hosts", "--private-net", "--keep", "--name", "kept")
     assert run.status == 2 and "ask-hosts is left out" in run.stderr and "connect other.test" in run.stderr
     assert_explained(host.member("grant", "kept", "--only-host", "other.test"), 2, LOCK)

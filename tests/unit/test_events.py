@@ -44,6 +44,8 @@ MORE = {
     "mark": {"by": 0, "phase": "start", "id": "m", "tool": "Bash", "summary": "ls", "touched": []},
     "call": {"by": 1, "call": "check", "about": "write /x"},
     "fetch": {"by": 1, "host": "a.test", "port": 443, "outcome": "opened", "sent": 0, "received": 0},
+    "lookup": {"by": 1, "name": "a.test", "server": "127.0.0.53", "addresses": ["192.0.2.1"]},
+    "publish": {"by": 0, "port": 3000, "published": "127.0.0.1:41234"},
     "docker": {"by": 1, "what": "docker ps", "request": "GET /containers/json", "outcome": "passed"},
     "container": {"by": 1, "id": "c", "name": "n", "image": "i", "state": "created"},
     "content": {"path": "/srv/app/a", "before": None, "after": STATE},

@@ -37,8 +37,7 @@ def lesson(*denials, policy=POLICY, **fields):
         "complete": True,
         "settled": True,
         "reads_recorded": "secrets",
-        "ran": [],
-        "changed": [],
+        **{part: [] for part in ("ran", "changed", "asks", "grants", "connected", "lookups", "listening")},
         "denied": [denial(each) if isinstance(each, str) else each for each in denials],
     }
     return learn(receipt | fields, PRESETS)

@@ -71,7 +71,7 @@ def test_a_flag_means_what_its_key_does(field):
 
 @pytest.mark.parametrize("field", POLICY_ROWS)
 def test_a_rule_reaches_the_policy_its_record_and_a_learnt_policy(field):
-    needed = RuleSource(hide_home=field == "allow_read")
+    needed = RuleSource(hide_home=field == "allow_read", private_net=field in ("publish", "host_ports"))
     policy = combined(needed, example_of(field), RuleSource())
     assert getattr(policy, field) != ROWS[field].kind.default
     assert ROWS[field].key in dict(policy.settings())

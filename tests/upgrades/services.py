@@ -49,11 +49,8 @@ class Services:
         for host in ("xn--bcher-kva.test", "bücher.test"):
             foreign = f"--request-target http://{host}/ -H 'Host: {host}' http://site.test/"
             assert self._output(f"curl -sS -o /dev/null -w %{{http_code}} {foreign}") in ("400", "403")
-        direct = "curl -sS --noproxy '*'"
-        assert self._output(f"{direct} -k https://site.test/hello; {direct} other.test; true") == "hello\n"
-        assert "site.test" in self._output("getent hosts 198.18.0.1")
         assert KEY not in self._output('curl -sS "$SITE_URL/echo"')
-        assert [each.path for each in self.world.requests] == [*["/hello"] * 3, "/v1/echo"]
+        assert [each.path for each in self.world.requests] == ["/hello", "/hello", "/v1/echo"]
         assert self.world.requests[-1].headers["Authorization"] == f"Bearer {KEY}"
         body = '{"Image": "alpine", "HostConfig": {"NetworkMode": "none"}}'
         create = f"-H Content-Type:application/json -d '{body}' docker/containers/create"

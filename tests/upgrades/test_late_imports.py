@@ -143,7 +143,8 @@ def test_nor_does_a_plain_one_which_loads_less(lab, installed, flags):
 @pytest.mark.parametrize("flags", [(), ("--private-net",), ("--private-net", "--ask-hosts")], ids=" ".join)
 def test_nor_do_lookups_and_published_ports(lab, installed, flags):
     with web_world(lab.folder("world")):
-        script = "getent hosts site.test >/dev/null; echo ready; read line; curl -s site.test/hello >fetched"
+        script = "getent hosts site.test >/dev/null; echo ready; read line; getent hosts 198.18.0.1 a.b"
+        script += "; curl -sk --noproxy '*' https://site.test/hello >fetched"
         run = start(lab, installed.run_line(lab, f"{script}; {shlex.join(server())}", "--keep", *flags))
         held = Held.only(lab)
         installed.remove()
