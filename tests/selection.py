@@ -25,6 +25,8 @@ QUICK = (
     "docs",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "gateways/test_keys.py::test_the_upstream_gets_the_key_and_cannot_hand_it_back",
+    "gateways/test_names.py::test_a_listed_name_is_reached_and_no_other_is_looked_up",
+    "gateways/test_private_net.py::test_publish_fixes_the_port_and_a_taken_one_stops_the_start",
     "gateways/test_proxy.py::test_a_host_is_reached_only_when_it_is_listed",
     "guards/test_mutants.py",
     "host/test_choice.py::test_doctor_and_auto_agree",
@@ -86,6 +88,8 @@ _FEATURES = (
     "policy/test_saved_guard.py::test_a_folder_that_is_not_there_yet_cannot_be_made",
     "gateways/test_clients.py::test_the_gateways_serve_no_one_outside_the_session",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
+    "gateways/test_names.py::test_a_listed_name_is_reached_and_no_other_is_looked_up",
+    "gateways/test_private_net.py::test_the_way_out_has_both_families_and_neither_end_has_privilege",
 )
 # By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
 IN_GUESTS = {

@@ -32,7 +32,7 @@ _NO_SUCH_NAME: _Answer = (Rcode.NXDOMAIN, [])
 
 # dnspython would import these at their first use, when its files may be out of reach.
 for _kind in (RdataType.A, RdataType.AAAA, RdataType.PTR):
-    dns.rdata.get_rdata_class(IN, _kind)
+    dns.rdata.get_rdata_class(IN, _kind)  # type: ignore[no-untyped-call]
 
 
 def _records(addresses: Iterable[Address], kind: RdataType) -> list[Rdata]:

@@ -3,24 +3,27 @@
 It parses the session's packets, so it runs as an ordinary user, with capabilities over that network alone.
 """
 
+import fcntl
 import os
 import signal
 import stat
+import struct
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError, explain
-from fumehood.base.files import read_text
+from fumehood.base.files import read_text, write_text
 from fumehood.base.waiting import wait_until
 from fumehood.linux import libc, mounts
 from fumehood.linux.identity import Identity
-from fumehood.linux.namespaces import make_managed_network
+from fumehood.linux.namespaces import in_network, make_managed_network
 from fumehood.linux.signals import wait_for
 from fumehood.service.callers import service_account
 from fumehood.service.workers import WorkerProcesses
 
 _FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
 _PATIENCE_SECONDS = 60
-_TUN = os.makedev(10, 200)
+_DEVICE, _TUN = "eth0", os.makedev(10, 200)
+_ATTACH, _PERSIST, _PLAIN_TAP = 0x400454CA, 0x400454CB, 0x1002
 _BIND = 0x1000
 # In a /tmp of its own, which is where its AppArmor profile lets it open such files.
 _NAMESPACE_FILE, _PID_FILE = "/tmp/network", "/tmp/pid"
@@ -31,7 +34,7 @@ _OPTIONS = (
     *("-t", "none", "-u", "none", "-T", "none", "-U", "none", "--no-map-gw"),
     *("--dns", "none", "--search", "none", "--no-dhcp", "--no-dhcpv6", "--no-ra"),
     # Given, since it could copy none from a host with no default route. RFC 7335 sets these aside.
-    *("--config-net", "--ns-ifname", "eth0", "--mtu", "65520", "--mac-addr", "9a:55:9a:55:9a:55"),
+    *("--config-net", "--ns-ifname", _DEVICE, "--mtu", "65520", "--mac-addr", "9a:55:9a:55:9a:55"),
     *("--address", "192.0.0.2", "--netmask", "29", "--gateway", "192.0.0.1"),
 )
 _IPV6_OPTIONS = ("--address", "fd66:756d:6568::2", "--gateway", "fe80::1")
@@ -50,6 +53,16 @@ def _options_for_this_host() -> tuple[str, ...]:
     if _GLOBAL_SCOPE in devices and _LINK_SCOPE in devices:
         return "--interface", devices[_LINK_SCOPE], *_IPV6_OPTIONS
     return "--interface", "lo", "--ipv4-only"
+
+
+def _make_device() -> None:
+    """One that outlives pasta goes with the namespace, in the background. Else each end would wait 20 ms."""
+    with open("/dev/net/tun", "r+b", buffering=0) as device:
+        fcntl.ioctl(device, _ATTACH, struct.pack("16sH22x", _DEVICE.encode(), _PLAIN_TAP))
+        fcntl.ioctl(device, _PERSIST, 1)
+    # So that, should pasta die, a connect fails at once.
+    for family in filter(os.path.isdir, ("/proc/sys/net/ipv4", "/proc/sys/net/ipv6")):
+        write_text(f"{family}/conf/{_DEVICE}/ignore_routes_with_linkdown", "1")
 
 
 class Pasta:
@@ -88,6 +101,8 @@ class Pasta:
         try:
             parent, options = os.getppid(), _options_for_this_host()
             self._mount_its_files()
+            with in_network(self.namespace):
+                _make_device()
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # some versions will not start otherwise
             os.setgroups(())
             libc.setns(self._users, libc.CLONE_NEWUSER)
