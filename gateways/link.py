@@ -44,6 +44,11 @@ class Peer(NamedTuple):
     pid: int | None = None
     cookie: int | None = None  # of its socket
     actor: int | None = None  # its exec, if that is known already
+    ends: tuple[tuple[str, int], tuple[str, int]] | None = None  # of a TCP connection: this one, and its own
+
+    @property
+    def identity(self) -> tuple[int | None, int | None, int | None]:
+        return self.pid, self.cookie, self.actor
 
 
 class Origin(NamedTuple):
@@ -89,11 +94,19 @@ class Link:
                 peer = peer_of(connection)
                 is_ours = peer and cgroup_of(peer[0]).endswith(f"/fumehood-{self.session}/agent")
                 return Peer(pid=peer[0]) if peer and is_ours else None
-            far = tcp_peer(connection.getsockname(), connection.getpeername(), self.make_socket)
+            ends = connection.getsockname(), connection.getpeername()
+            far = tcp_peer(*ends, self.make_socket)
         except OSError:
             return None
         # A socket that is closed already has no cgroup. In a private network there is no one else.
-        return Peer(cookie=far.cookie) if self._source or far.cgroup_id == self.cgroup_id else None
+        return Peer(cookie=far.cookie, ends=ends) if self._source or far.cgroup_id == self.cgroup_id else None
+
+    def has_left(self, peer: Peer) -> bool:
+        """The stream cannot tell a client that has closed from one that has only finished sending."""
+        try:
+            return peer.ends is not None and not tcp_peer(*peer.ends, self.make_socket).is_open
+        except OSError:
+            return True
 
     async def origin(self, protocol: str, source: tuple[str, int]) -> Origin | None:
         """None unless the probes steered it here from this session."""
@@ -112,7 +125,7 @@ class Link:
         """False if it is not in the log. Then the use must not go ahead."""
         ticket = next(self._tickets)
         reply = await self._request(
-            {"kind": "log", "ticket": ticket, "peer": peer or Peer(), "event": report}
+            {"kind": "log", "ticket": ticket, "peer": (peer or Peer()).identity, "event": report}
         )
         return bool(reply and reply["is_logged"])
 
@@ -120,7 +133,9 @@ class Link:
         self, peer: Peer, kind: str, target: str, rule: str, hint: str, *, enforced: bool = True
     ) -> None:
         denial = (kind, target, rule, hint, enforced)
-        await self._request({"kind": "deny", "ticket": next(self._tickets), "peer": peer, "denial": denial})
+        await self._request(
+            {"kind": "deny", "ticket": next(self._tickets), "peer": peer.identity, "denial": denial}
+        )
 
     async def note_gap(self, gap: Gap) -> None:
         await self._send({"kind": "gap", "code": gap.code, "text": gap.text})
@@ -130,7 +145,14 @@ class Link:
         ticket = next(self._tickets)
         try:
             reply = await self._request(
-                {"kind": "ask", "ticket": ticket, "peer": peer, "asks": asks, "what": what, "rule": rule}
+                {
+                    "kind": "ask",
+                    "ticket": ticket,
+                    "peer": peer.identity,
+                    "asks": asks,
+                    "what": what,
+                    "rule": rule,
+                }
             )
         except asyncio.CancelledError:
             await asyncio.shield(self._send({"kind": "withdraw", "ticket": ticket}))

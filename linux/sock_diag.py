@@ -12,7 +12,7 @@ _NETLINK_SOCK_DIAG, _BY_FAMILY, _DONE, _CGROUP_ID = 4, 20, 3, 21
 _REQUEST, _DUMP_REQUEST = 0x1, 0x301
 _HEADER = struct.Struct("IHHII")
 _ATTRIBUTE = struct.Struct("HH")
-_COOKIE_AT, _ANSWER_SIZE = 44, 72  # within struct inet_diag_msg
+_COOKIE_AT, _INODE_AT, _ANSWER_SIZE = 44, 68, 72  # within struct inet_diag_msg
 _ALL, _LISTENING = 0xFFFFFFFF, 1 << 10
 # As socket.socket. The kernel answers for the network namespace that the socket was made in.
 SocketMaker = Callable[[int, int, int], socket.socket]
@@ -21,6 +21,7 @@ SocketMaker = Callable[[int, int, int], socket.socket]
 class TcpPeer(NamedTuple):
     cookie: int
     cgroup_id: int | None
+    is_open: bool  # a process still holds it
 
 
 def _request(flags: int, family: int, socket_id: bytes, states: int = _ALL) -> bytes:
@@ -50,7 +51,8 @@ def tcp_peer(near: tuple[str, int], far: tuple[str, int], make: SocketMaker = so
     # With no such connection the kernel answers for a listener on that port, which has no far end.
     if _HEADER.unpack_from(answer)[1] != _BY_FAMILY or body[4:8] != ends[:4]:
         raise OSError(errno.ENOTCONN, "the far end has gone")
-    return TcpPeer(struct.unpack_from("=Q", body, _COOKIE_AT)[0], _cgroup_in(body))
+    cookie = struct.unpack_from("=Q", body, _COOKIE_AT)[0]
+    return TcpPeer(cookie, _cgroup_in(body), any(body[_INODE_AT : _INODE_AT + 4]))
 
 
 def cgroups_on_port(port: int) -> set[int]:

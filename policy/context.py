@@ -63,7 +63,7 @@ def _lines(policy: Policy) -> Iterator[str]:
     if policy.private_net:
         yield "localhost and its ports are this session's own, and the user's servers are not on it."
         yield from line("Ports of the user's localhost that are let in", policy.host_ports)
-        yield "The user reaches each server here at another address, which `fumehood context` gives."
+        yield "The user reaches each server here at another address. Once it listens, run `fumehood context`."
     yield from line("Only these programs run", listed_programs(policy))
     yield from line("These wait until a person approves", policy.ask_commands)
     yield "Denies that no approval can lift:"

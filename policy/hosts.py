@@ -127,9 +127,10 @@ class HostRules:
 
 def refusal(policy: Policy, name: str, port: int | None) -> tuple[str, str]:
     """The rule and the hint for a host that is not listed."""
+    unless = f", unless the lock in {policy.locked_by} forbids it" if policy.locked_by else ""
     if policy.private_net and is_loopback(name):
-        return PRIVATE_NET, f"allow it with --host-port {port}"
-    return policy.network_rule, f"allow it with --only-host {Host(name, port)}"
+        return PRIVATE_NET, f"allow it with --host-port {port}{unless}"
+    return policy.network_rule, f"allow it with --only-host {Host(name, port)}{unless}"
 
 
 def refusal_of_address(policy: Policy, name: str, address: Address, port: int) -> tuple[str, str, str]:

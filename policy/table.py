@@ -215,7 +215,7 @@ class CommonRules(Frozen):
         example=[1455, "13000:3000"],
         flag="--publish [HOSTPORT:]PORT",
         help="with --private-net: publish the session's PORT on this port of the host's loopback",
-        shown=("network", "allow publish {}"),
+        shown=("network", "allow publish {}, with private-net"),
     )
     host_ports: tuple[str, ...] = row(
         kinds.PORTS,
@@ -224,7 +224,7 @@ class CommonRules(Frozen):
         example=[5432],
         flag="--host-port PORT",
         help="with --private-net: let the session reach this port of the host's loopback",
-        shown=("network", "allow host-port {}"),
+        shown=("network", "allow host-port {}, with private-net"),
     )
     credentials: tuple[Credential, ...] = row(
         kinds.CREDENTIALS,

@@ -1,6 +1,7 @@
 """fumehood policy check"""
 
 import os
+import re
 import shutil
 import sys
 
@@ -20,6 +21,10 @@ def _resolve(action: Action, target: str, rules: Rules, *, is_inside: bool) -> s
         target = target.removeprefix("unix://")
         if target.startswith("@"):
             return target
+        if re.fullmatch(r"[\w.-]+\.(?!sock)\w+", target) and not os.path.lexists(target):
+            raise FumehoodError(
+                f"{target} has no port", f"Write {target}:443 for a host, or ./{target} for a socket."
+            )
     if action == "exec" and "/" not in target:
         if not (found := shutil.which(target, os.F_OK)):
             raise FumehoodError(f"no program named {target} is on PATH", "Give its path.")

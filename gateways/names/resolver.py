@@ -1,5 +1,6 @@
 """Answers a limited session's DNS queries. No query is passed on: a name or a record could carry data out."""
 
+import socket
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -44,7 +45,10 @@ def _records(addresses: Iterable[Address], kind: RdataType) -> list[Rdata]:
 class Resolver:
     def __init__(self, link: Link, outbound: Outbound, stand_ins: StandIns) -> None:
         self._link, self._outbound, self._stand_ins = link, outbound, stand_ins
-        self._search = [f".{domain}" for domain in resolver_settings().search]
+        settings, own_name = resolver_settings(), socket.gethostname().lower()
+        self._search, self._ndots = [f".{domain}" for domain in settings.search], settings.ndots
+        self._own_names = {own_name + domain for domain in ("", *self._search)}
+        self._passed_over: set[tuple[str, RdataType]] = set()
         self._refused: set[str] = set()
         self._logged: set[tuple[int | None, str]] = set()
 
@@ -71,9 +75,12 @@ class Resolver:
             return Rcode.NOERROR, _records(LOCALHOST, question.rdtype)
         with suppress(dns.exception.SyntaxError, ValueError):
             return self._reverse(address_of(dns.reversename.to_address(question.name)), question.rdtype)
-        if self._is_a_second_try(name):
-            return _NO_SUCH_NAME
         is_listed = self._link.hosts.lists(name)
+        if name in self._own_names and not is_listed:
+            # As systemd answers it. Servers look it up to print it, so it is no denial.
+            return Rcode.NOERROR, _records(LOCALHOST, question.rdtype)
+        if self._is_a_second_try(name) or (not is_listed and self._is_an_early_try(name, question.rdtype)):
+            return _NO_SUCH_NAME
         if not is_name(name) or not (is_listed or policy.ask_hosts):
             rule, hint = refusal(policy, name, None)
             await self._deny(peer, name, rule, hint if is_name(name) else "no rule can list such a name")
@@ -105,6 +112,15 @@ class Resolver:
             ):
                 return True
         return False
+
+    def _is_an_early_try(self, name: str, kind: RdataType) -> bool:
+        """With `ndots:5`, as in Kubernetes, a name's own query comes last. A repeat was meant as it is."""
+        stems = [name.removesuffix(domain) for domain in self._search if name.endswith(domain)]
+        stem = min(stems, key=len, default="")
+        if not 0 < stem.count(".") < self._ndots or (name, kind) in self._passed_over:
+            return False
+        self._passed_over.update((each, kind) for each in (name, *stems))
+        return len(self._passed_over) < _REMEMBERED
 
     async def _exists(self, name: str) -> bool:
         try:

@@ -42,6 +42,7 @@ class _Steered:
             if not (origin := await self._link.origin("tcp", connection.getpeername())):
                 raise HttpError(403, "this gateway serves one session alone")
             peer, address, port = origin
+            peer = peer._replace(ends=(connection.getsockname(), connection.getpeername()))
             if port == DNS_PORT:
                 await self._answer_each(client, peer)
             else:

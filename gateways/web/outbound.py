@@ -11,7 +11,7 @@ from fumehood.gateways.web.parent_proxy import parent_proxy
 from fumehood.gateways.web.tls_hello import read_opening
 from fumehood.observer.live.denials import docker_port
 from fumehood.policy.hosts import Address, Host, address_of, is_loopback, refusal, refusal_of_address
-from fumehood.policy.model import DOCKER_PORTS, GRANT
+from fumehood.policy.model import ASK_SECONDS, DOCKER_PORTS, GRANT
 from fumehood.protocol.decisions import Decision
 
 TLS_PORT = 443
@@ -28,6 +28,7 @@ class Outbound:
         self._unresolved: set[str] = set()
         self._lookups: dict[str, tuple[float, asyncio.Task[list[Address]]]] = {}
         self._asks: dict[Host, asyncio.Task[Decision]] = {}
+        self._unspent: dict[Host, tuple[Decision, float]] = {}  # approvals, and when they lapse
 
     async def admit(self, peer: Peer, name: str, port: int) -> Fetch:
         """By the name alone: a look-up would already carry it to the outside."""
@@ -121,12 +122,25 @@ class Outbound:
         return "audit"
 
     async def _ask(self, peer: Peer, host: Host, rule: str) -> Decision:
-        """Connections that wait for one host share an ask. It outlives them, for a retry to join."""
+        """Connections that wait for one host share an ask. It and its approval outlive them, for a retry."""
+        decision, lapses_at = self._unspent.pop(host, (None, 0.0))
+        if decision and time.monotonic() < lapses_at:
+            return decision
         if host not in self._asks:
-            asking = self._link.ask(peer, "host", str(host), f"{ASK_RULE} ({rule})")
-            self._asks[host] = asyncio.create_task(asking)
-            self._asks[host].add_done_callback(lambda _: self._asks.pop(host))
-        return await asyncio.shield(self._asks[host])
+            self._asks[host] = asyncio.create_task(self._put_ask(peer, host, rule))
+        decision = await asyncio.shield(self._asks[host])
+        if decision.is_approval and self._link.has_left(peer):
+            # It has seen its request fail, so that must not arrive after all.
+            raise HttpError(503, "the client had gone")
+        self._unspent.pop(host, None)
+        return decision
+
+    async def _put_ask(self, peer: Peer, host: Host, rule: str) -> Decision:
+        decision = await self._link.ask(peer, "host", str(host), f"{ASK_RULE} ({rule})")
+        del self._asks[host]
+        if decision.is_approval:
+            self._unspent[host] = decision, time.monotonic() + (self._link.policy.ask_timeout or ASK_SECONDS)
+        return decision
 
     async def _refuse(self, peer: Peer, target: str, rule: str, hint: str, *, enforced: bool = False) -> None:
         """Returns only in an audit."""

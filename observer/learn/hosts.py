@@ -24,6 +24,13 @@ def refused_host(denial: DenialEntry) -> Host | None:
     return host if host and (host.port or not address_of(host.name)) else None
 
 
+def refused_by_a_person(receipt: Receipt) -> set[str]:
+    """Going by the last answer for each host."""
+    answered = (ask for ask in receipt["asks"] if ask["kind"] == "host" and ask["decided_by"] != "timeout")
+    last = {ask["what"]: ask["decision"] for ask in answered if ask["decision"] in ("approved", "refused")}
+    return {host for host, decision in last.items() if decision == "refused"}
+
+
 def hazard_of(host: Host) -> str | None:
     address = address_of(host.name)
     if host.port == DNS_PORT:
@@ -34,15 +41,19 @@ def hazard_of(host: Host) -> str | None:
 
 
 def _hosts_of(
-    entry: ConnectionEntry, target: Host, names: dict[str, list[tuple[str, set[int]]]]
+    entry: ConnectionEntry, target: Host, names: dict[str, list[tuple[str, set[int]]]], unused: set[str]
 ) -> Iterator[Host]:
     """Names that share an address cannot be told apart, so each that the same program looked up counts."""
     address = address_of(target.name)
     if not entry["host"] or entry["protocol"] != "tcp" or not (address and is_public(address)):
         yield target
+    looked_up = names.get(target.name, ())
     if entry["host"]:
-        others = (name for name, by in names.get(target.name, ()) if not by.isdisjoint(entry["by"]))
-        yield from filter(None, (_parsed(f"{name}:{target.port}") for name in (entry["host"], *others)))
+        found = [entry["host"], *(name for name, by in looked_up if not by.isdisjoint(entry["by"]))]
+    else:
+        # As in `curl $(dig +short NAME)`.
+        found = [name for name, _ in looked_up if name in unused and not is_loopback(target.name)]
+    yield from filter(None, (_parsed(f"{name}:{target.port}") for name in found))
 
 
 def _reached(receipt: Receipt, policy: Policy) -> Iterator[Host]:
@@ -51,6 +62,7 @@ def _reached(receipt: Receipt, policy: Policy) -> Iterator[Host]:
     for lookup in receipt["lookups"]:
         for address in lookup["addresses"]:
             names.setdefault(address, []).append((lookup["name"], set(lookup["by"])))
+    unused = {each["name"] for each in receipt["lookups"]} - {each["host"] for each in receipt["connected"]}
     for entry in receipt["connected"]:
         if entry["protocol"] not in ("tcp", "udp") or not (target := _parsed(entry["target"])):
             continue
@@ -58,7 +70,7 @@ def _reached(receipt: Receipt, policy: Policy) -> Iterator[Host]:
         # A name that was not reached this time is still one that the run wants.
         is_needed = entry["outcome"] != "failed" or (entry["host"] and not is_loopback(target.name))
         if is_needed and not is_own and target.port not in (None, DNS_PORT, *DOCKER_PORTS):
-            found = _hosts_of(entry, target, names)
+            found = _hosts_of(entry, target, names, unused)
             yield from (each for each in found if entry["outcome"] != "failed" or each != target)
 
 

@@ -10,7 +10,7 @@ from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within, lineage, parent
 from fumehood.base.text import command_line, counted
 from fumehood.observer.learn.folders import SIBLINGS, covering_folders, outermost
-from fumehood.observer.learn.hosts import hazard_of, needed_hosts, refused_host
+from fumehood.observer.learn.hosts import hazard_of, needed_hosts, refused_by_a_person, refused_host
 from fumehood.observer.learn.readable import covering_reads, needed_reads
 from fumehood.observer.learn.recorded_rules import from_home, own_rules
 from fumehood.observer.receipt.model import DenialEntry, Receipt
@@ -90,6 +90,9 @@ class _Learner:
             only_hosts=tuple(dict.fromkeys((*own.only_hosts, *self._hosts()))),
             only_exec=(*own.only_exec, *self._spelt("only_exec", sorted(self._targets["exec"]))),
         )
+        if learnt.only_hosts:
+            # The list limits the network by itself, and "off" beside it would mislead.
+            learnt = learnt._replace(network_enabled=True)
         learnt = self._with_hidden_home(learnt)
         withheld = [
             Withheld(field, from_home(path, policy.home), reason)
@@ -223,8 +226,9 @@ class _Learner:
                 yield address
 
     def _hosts(self) -> Iterator[str]:
+        refused = refused_by_a_person(self._receipt)
         for host in needed_hosts(self._receipt, self._policy):
-            if reason := hazard_of(host):
+            if reason := "a person refused it" if str(host) in refused else hazard_of(host):
                 self._withhold("only_hosts", str(host), reason)
             else:
                 yield str(host)

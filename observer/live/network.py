@@ -6,7 +6,7 @@ import socket
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from fumehood.linux.resolv_conf import resolver_settings
+from fumehood.linux.resolv_conf import fixed_names, resolver_settings
 from fumehood.observer.live.denials import Denial, docker_port
 from fumehood.observer.live.dns_answers import parse_answer, without_length
 from fumehood.observer.live.ring_event import RingEvent, address_in, protocol_of
@@ -49,6 +49,7 @@ class NetworkEvents:
         self._names: dict[tuple[int | None, str], str] = {}  # by who looked it up, or None for anyone
         self._lookups: dict[tuple[object, ...], None] = {}
         self._name_servers: list[str] = []
+        self._fixed_names: dict[str, list[str]] | None = None
         self._callers: dict[int, tuple[int, int]] = {}
         self._origins: dict[tuple[str, str, int], list[Origin]] = {}
         self.has_called_gateway = self.has_new_listener = False
@@ -62,8 +63,9 @@ class NetworkEvents:
         actor, name, addresses = event["by"], event["name"], event["addresses"]
         if event["server"] == "gateway" or self._is_hosts_server(event["server"]):
             for address in addresses:
-                # Any program may connect to loopback, and few by a name.
-                for who in (actor,) if address.startswith("127.") or address == "::1" else (actor, None):
+                # Only a stand-in has one name for everyone. Another program may mean a real address as it is.
+                is_stand_in = event["server"] == "gateway"
+                for who in (actor, None) if is_stand_in else (actor,):
                     _remember(self._names, (who, address), name, _REMEMBERED_NAMES)
         keys = [(actor, name, event["server"], *told) for told in (sorted(addresses), ())]
         is_new = keys[0] not in self._lookups
@@ -172,8 +174,13 @@ class NetworkEvents:
         if is_enforced or not name:
             # In a real run the gateway would have answered, and judged the name.
             is_query = port == DNS_PORT and not is_enforced
-            refusal = hosts.refusal(self._policy, address, port)
-            return None if is_query else Denial("connect", target, *refusal, is_enforced)
+            rule, hint = hosts.refusal(self._policy, address, port)
+            self._fixed_names = fixed_names() if self._fixed_names is None else self._fixed_names
+            if listed := next(
+                (each for each in self._fixed_names.get(address, ()) if rules.lists(each)), None
+            ):
+                hint = f"/etc/hosts gives {listed} this address, which needs its own rule: {hint}"
+            return None if is_query else Denial("connect", target, rule, hint, is_enforced)
         if port in (DNS_PORT, *_SORTING_PORTS):
             return None
         if not rules.rule_for(name, port):

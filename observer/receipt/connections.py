@@ -22,6 +22,7 @@ class Connections:
     def __init__(self) -> None:
         self._connected: Tally[ConnectionEntry] = Tally()
         self._results: Counter[tuple[str, str]] = Counter()
+        self._latest: dict[tuple[int, str], ConnectionEntry] = {}  # by the program and its target
         self._listening: Tally[ListenerEntry] = Tally()
         self._published: dict[int, tuple[str | None, bool]] = {}
         self.lookups: Tally[LookupEntry] = Tally()
@@ -35,11 +36,17 @@ class Connections:
             "outcome": "unknown",
             "by": [],
             "count": 0,
+            "failed": 0,
         }
-        self._connected.add(key, event["by"], first)["count"] += event["count"]
+        entry = self._connected.add(key, event["by"], first)
+        entry["count"] += event["count"]
+        if protocol == "tcp":
+            self._latest[event["by"], target] = entry
 
     def result(self, event: ConnectResult) -> None:
         self._results[event["target"], event["outcome"]] += event["count"]
+        if event["outcome"] == "failed" and (entry := self._latest.get((event["by"], event["target"]))):
+            entry["failed"] += event["count"]
 
     def lookup(self, event: Lookup) -> None:
         key = name, server = event["name"], event["server"]
@@ -74,7 +81,7 @@ class Connections:
         """A Unix connect is logged once the kernel has found its listener. A datagram gets no receipt."""
         entries, results = self._connected.listed(), self._results
         for entry in entries:
-            is_tcp = entry["protocol"] == "tcp"
+            is_tcp, entry["failed"] = entry["protocol"] == "tcp", min(entry["failed"], entry["count"])
             if entry["protocol"] == "unix" or (is_tcp and results[entry["target"], "connected"]):
                 entry["outcome"] = "connected"
             elif is_tcp and results[entry["target"], "failed"] >= max(1, entry["count"]):

@@ -71,6 +71,7 @@ class GatewayUses:
                 "outcome": self._outcome(each),
                 "by": each["by"],
                 "count": max(each["count"], each["failed"]),
+                "failed": each["failed"],
             }
             for each in self.fetches.listed()
         ]

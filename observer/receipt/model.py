@@ -71,6 +71,7 @@ class ConnectionEntry(Attributed):
     host: str | None  # the name that was looked up; through the gateway, the protocol is "proxy"
     outcome: str  # connected if any attempt did, failed if all did, and else unknown
     count: int
+    failed: int  # how many of those are known to have failed
 
 
 class LookupEntry(Attributed):

@@ -14,8 +14,6 @@ from fumehood.observer.receipt.items import BRIEF, FULL, Item, Section, tally
 if TYPE_CHECKING:
     from fumehood.observer.receipt.model import ConnectionEntry, FetchEntry, ListenerEntry, Receipt
 
-_LOOPBACK = ("127.0.0.1:", "[::1]:")
-
 
 def _listener(entry: ListenerEntry) -> Item:
     subject = f"{entry['address']} port {entry['port']}/{entry['protocol']}"
@@ -37,7 +35,7 @@ def _fetch(fetch: FetchEntry) -> Item:
 def _connection(entry: ConnectionEntry) -> Item:
     outcome, protocol = entry["outcome"], entry["protocol"]
     if outcome == "connected":
-        label, joint, remark = "connected", " to ", ""
+        label, joint, remark = "connected", " to ", f"{entry['failed']:,} failed" if entry["failed"] else ""
     elif outcome == "failed":
         label, joint, remark = "failed", " to connect to ", ""
     elif protocol == "udp":
@@ -56,13 +54,23 @@ def _connection(entry: ConnectionEntry) -> Item:
 
 def _connections(receipt: Receipt) -> Iterator[Item]:
     rules = receipt["policy"].get("network")
-    is_private = isinstance(rules, Mapping) and rules.get("private")
-    own_ports = {str(each["port"]) for each in receipt["listening"]}
+    rules = rules if isinstance(rules, Mapping) else {}
+    let_in = rules.get("host_ports")
+    told = {str(each["port"]) for each in receipt["listening"]}
+    told.update(map(str, let_in) if isinstance(let_in, list) else ())
+    names = {address: each["name"] for each in receipt["lookups"] for address in each["addresses"]}
+    servers = {each["server"] for each in receipt["lookups"]}
     # Those through the gateway are the fetches.
     for entry in (each for each in receipt["connected"] if each["protocol"] != "proxy"):
-        item, port = _connection(entry), entry["target"].rpartition(":")[2]
-        is_unserved = entry["outcome"] == "failed" and entry["target"].startswith(_LOOPBACK)
-        if is_private and is_unserved and port not in own_ports:
+        item, (address, _, port) = _connection(entry), entry["target"].rpartition(":")
+        address = address.strip("[]")
+        is_local = address.startswith("127.") or address == "::1"
+        if is_local and port == "53" and address in servers:
+            item.level = FULL  # the names say more
+        elif not (is_local or entry["host"]) and address in names:
+            item.note = f"an address of {names[address]}, which another program looked up"
+        elif is_local and rules.get("private") and entry["outcome"] == "failed" and port not in told:
+            told.add(port)
             item.note = (
                 f"the session has its own loopback; for a server on the host's, add --host-port {port}"
             )
@@ -70,12 +78,13 @@ def _connections(receipt: Receipt) -> Iterator[Item]:
 
 
 def _lookups(receipt: Receipt) -> Iterator[Item]:
-    """A name can carry data out with no connect at all."""
+    """A name can carry data out with no connect at all. After a failure, it may be the reason."""
     used = {each["host"] for each in receipt["connected"]}
+    level = BRIEF if receipt["exit_code"] else FULL
     for each in receipt["lookups"]:
         if each["name"] not in used:
-            detail = "" if each["addresses"] else "no address"
-            yield Item("looked up", " ", each["name"], detail=detail, by=each["by"], level=FULL)
+            detail = "no connect followed" if each["addresses"] else "no address"
+            yield Item("looked up", " ", each["name"], detail=detail, by=each["by"], level=level)
 
 
 def network_section(receipt: Receipt) -> Section:

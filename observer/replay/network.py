@@ -21,7 +21,8 @@ def _endpoint(target: str) -> tuple[str, int] | None:
 
 
 class NetworkJudge:
-    def __init__(self, policy: Policy, recorded: Policy, *, knows_names: bool) -> None:
+    def __init__(self, policy: Policy, recorded: Policy, own_name: str, *, knows_names: bool) -> None:
+        self._own_name = own_name.lower()
         self._policy, self._recorded, self._knows_names = policy, recorded, knows_names
         self._rules = HostRules(policy)
         self._own_ports: set[int] = set()
@@ -55,6 +56,7 @@ class NetworkJudge:
 
     def lookup(self, name: str) -> Verdict | None:
         is_answered = self._policy.ask_hosts or name.endswith(".arpa") or self._rules.lists(name[:300])
+        is_answered = is_answered or f"{name}.".startswith(f"{self._own_name}.")
         return None if is_answered or not self._policy.limits_network else self._refusal(name, None)
 
     def connect(self, target: str, host: str | None) -> Verdict | None:

@@ -73,7 +73,10 @@ class WhatIf:
         self._rule = QuickJudge(self.host.rules).judge
         self._commands = CommandRules(self._policy)
         self._network = NetworkJudge(
-            self._policy, self._recorded, knows_names=replay.header.get("has_names", False)
+            self._policy,
+            self._recorded,
+            replay.header["host"],
+            knows_names=replay.header.get("has_names", False),
         )
         self._has_bad_start = False
         self._deadline = self._find_deadline(replay.header["started_at"])

@@ -142,6 +142,10 @@ class Gateways:
                 self._link.send(envelope.encode({"kind": "listening"}))
                 self._network.has_new_listener = False
 
+    @property
+    def has_died(self) -> bool:
+        return self._link is None
+
     def add_host(self, host: str, source: str) -> None:
         self._send({"kind": "host", "host": host, "source": source})
 

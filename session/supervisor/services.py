@@ -95,6 +95,8 @@ class Services:
 
     def _grant(self, wanted: Mapping[str, Sequence[str]], by: str) -> list[str]:
         session = self._session
+        if wanted.get("only_hosts") and session.gateways and session.gateways.has_died:
+            raise FumehoodError("the session's gateway has died, so no host can be added", "Start another.")
         before = set(session.policy.rules.policy.only_hosts)
         try:
             return session.policy.grant(wanted, by)

@@ -61,6 +61,23 @@ def test_a_person_refuses_approves_once_or_approves_for_the_session(lab, world, 
     assert [each["path"] for each in receipt["grants"]] == ["other.test:80"]
 
 
+@pytest.mark.parametrize("flags", ["", "--noproxy other.test"], ids=["by-proxy", "direct"])
+def test_a_late_approval_sends_no_abandoned_request_and_covers_the_next_try(lab, world, flags):
+    program = Program(lab, "--ask-hosts")
+    program.begin(
+        f"sh('curl -s {flags} other.test/hello & until [ -e go ]; do sleep 0.05; done; kill $!; wait')"
+    )
+    (ask,) = waiting(lab)
+    (lab.workspace / "go").touch()
+    assert program.result() == ""
+    settle(lab, "approve", ask["id"])
+    fetch = f"sh('curl -sf {flags} other.test/hello')"
+    assert program(fetch) == "hello\n" and len(world.connections) == 1
+    assert answer(lab, program, fetch, "other.test:80", "refuse") == ""
+    learnt = lab.fumehood("policy", "learn", program.end()["session"]).stdout
+    assert '# "other.test:80",  # a person refused it' in learnt
+
+
 def test_an_address_asks_too_and_a_grant_answers_what_waits(lab, world):
     program = Program(lab, "--ask-hosts")
     assert answer(lab, program, f"get('{PUBLIC}')", f"{PUBLIC}:80", "approve") == "hello\n"

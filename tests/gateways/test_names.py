@@ -91,6 +91,19 @@ def test_search_domains_add_no_denial_and_carry_no_refused_name_out(lab, world):
     assert program("get('db')") == "hello\n" and not program.end()["denied"]
 
 
+def test_a_denial_names_what_was_meant_and_the_machines_own_name_is_none(lab, world):
+    with open("/etc/resolv.conf", "a") as settings, open("/etc/hosts", "a") as hosts:
+        settings.write("options ndots:5\n")
+        hosts.write(f"{PUBLIC} pinned.test\n")
+    program = Program(lab, *listing("site.test", "pinned.test"))
+    assert program("socket.gethostbyname(socket.gethostname())") == "127.0.0.1"
+    attempts = [program(f"get('{name}.test')") for name in ("site", "other", "a.b.corp", "pinned")]
+    assert attempts == ["hello\n", "no such name", "no such name", "EPERM"]
+    found = denials(program.end())
+    assert found.keys() == {"other.test", "a.b.corp.test", f"{PUBLIC}:80"}
+    assert "/etc/hosts gives pinned.test this address" in found[f"{PUBLIC}:80"]["hint"]
+
+
 def test_a_server_may_speak_first_and_what_is_sent_at_the_very_end_arrives(lab, world):
     received = []
     with socket.create_server((PUBLIC, 2222)) as server:

@@ -44,6 +44,17 @@ def test_each_connect_has_its_name_and_its_outcome(lab, world, options):
     assert Metrics(lab)("lookups_total") >= len(lookups)
 
 
+def test_a_bare_address_borrows_no_name_and_failures_are_counted(lab, world):
+    script = f"curl -s site.test/hello; curl -s {PUBLIC}/hello; curl -s site.test:81; curl -s typo.test"
+    run = lab.run(script)
+    found = {(each["host"], each["target"]): each["failed"] for each in run.receipt["connected"]}
+    assert [found[host, f"{PUBLIC}:{port}"] for host, port in ((None, 80), ("site.test", 81))] == [0, 1]
+    assert "an address of site.test, which another program looked up" in run.stderr
+    assert "looked up typo.test (no address)" in lab.fumehood("show", "last").stdout
+    policy = lab.file("learnt.toml", lab.fumehood("policy", "learn", "last").stdout)
+    assert lab.run(script, "--policy", policy).stdout == run.stdout == "hello\n" * 2
+
+
 def test_a_server_of_the_sessions_choice_names_nothing(lab, world):
     with name_server(PRIVATE, {"trusted.test": PUBLIC}):
         program = Program(lab)

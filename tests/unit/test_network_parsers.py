@@ -141,5 +141,6 @@ def test_a_port_or_a_range_is_refused_or_has_one_spelling(text):
 @given(st.text(max_size=40))
 def test_resolv_conf_as_people_save_it(junk):
     text = "# nameserver 1.1.1.1\r\nnameserver\tfe80::1%eth0 # router\nnameserver\nsearch A.test. .\n"
-    assert parse_resolv_conf(text) == (["fe80::1"], ["a.test"])
+    assert parse_resolv_conf(text) == (["fe80::1"], ["a.test"], 1)
+    assert parse_resolv_conf("options rotate ndots:5 ndots:x").ndots == 5
     assert parse_resolv_conf(junk).servers
