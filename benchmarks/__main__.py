@@ -27,6 +27,7 @@ from benchmarks import (
     snapshot,
     startup,
     supervisor,
+    watch,
     workspace,
 )
 from benchmarks.jobs import JOBS
@@ -56,6 +57,7 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "workspace": lambda bench, o: workspace.measure(bench, o.rounds or 31, o.tree),
     "ls": lambda bench, o: listing.measure(bench, o.rounds or 7, o.sessions),
     "scrape": lambda bench, o: scrape.measure(bench, o.rounds or 31, o.sessions, o.live),
+    "watch": lambda bench, o: watch.measure(bench, o.rounds or 3),
     "snapshot": lambda bench, o: snapshot.measure(bench, o.rounds or 7),
     "store": lambda bench, o: accumulation.snapshot_store(bench, o.scale),
     "links": lambda bench, o: accumulation.hard_links(bench, o.rounds or 3, o.scale),

@@ -35,7 +35,7 @@ def _add_ended(bench: Workbench, sessions: int) -> None:
 
 
 @contextmanager
-def _live(bench: Workbench, sessions: int) -> Iterator[None]:
+def live_sessions(bench: Workbench, sessions: int) -> Iterator[None]:
     try:
         for number in range(sessions):
             run = bench.session(["true"], "--keep", "--profile", f"p{number % _PROFILES}")
@@ -75,7 +75,11 @@ def _scrape(url: str, ended: int, live: int) -> float:
 def measure(bench: Workbench, rounds: int, ended: int, live: int) -> Result:
     bench.folder.chmod(0o755)
     _add_ended(bench, ended)
-    with _live(bench, live), _exporter(bench, "nobody") as plain, _exporter(bench, "root") as privileged:
+    with (
+        live_sessions(bench, live),
+        _exporter(bench, "nobody") as plain,
+        _exporter(bench, "root") as privileged,
+    ):
         trials = {
             "exporter without root": lambda: _scrape(plain, ended, live),
             "exporter as root": lambda: _scrape(privileged, ended, live),

@@ -47,7 +47,14 @@ EXAMPLES: dict[str, dict[str, str]] = {
         "Take that back": "fumehood policy trust --revoke",
     },
     "context": {"Describe these rules for an agent's prompt": "fumehood context --preset dev --no-network"},
-    "ls": {"The last day's sessions that had a denial": "fumehood ls --since 1d --denied"},
+    "ls": {
+        "The last day's sessions that had a denial": "fumehood ls --since 1d --denied",
+        "What is live in this project": "fumehood ls --state live --folder .",
+    },
+    "watch": {
+        "See all your agents, and decide what waits": "fumehood watch",
+        "Open one": "fumehood watch api",
+    },
     "inspect": {"Look into the session named api": "fumehood inspect api"},
     "asks": {
         "List what waits": "fumehood asks",

@@ -57,9 +57,12 @@ class Parser(argparse.ArgumentParser):
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON document")
 
-    def add_session(self) -> None:
+    def add_session(self, nargs: str | None = None) -> None:
         self.add_argument(
-            "session", metavar="SESSION", help="an id, a unique prefix of one, a name, `last` or `here`"
+            "session",
+            nargs=nargs,
+            metavar="SESSION",
+            help="an id, a unique prefix of one, a name, `last` or `here`",
         )
 
 

@@ -1,6 +1,7 @@
 """A record together with the contents that its snapshot kept."""
 
 import os
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
@@ -23,7 +24,7 @@ class RecordedChanges(NamedTuple):
     def reader(self, *, withholds: bool) -> Reader:
         return Reader.of(self.receipt, self.transitions, self.contents, withholds=withholds)
 
-    def require_snapshot(self) -> None:
+    def require_snapshot(self, *, may_be_live: bool = False) -> None:
         session, state = self.receipt["session"], self.receipt["state"]
         if not self.receipt["snapshot"]:
             raise FumehoodError(
@@ -38,7 +39,7 @@ class RecordedChanges(NamedTuple):
         for gap in self.receipt["gaps"]:
             if gap["code"] == "snapshot-failed":
                 raise FumehoodError(gap["text"], f"`fumehood show {session}` lists what it changed.")
-        if not self.receipt["settled"]:
+        if not (self.receipt["settled"] or may_be_live):
             raise FumehoodError(
                 f"session {session} is still {state}", f"End it with `fumehood stop {session}`."
             )
@@ -48,11 +49,15 @@ def member_for(digest: str) -> str:
     return f"content/{digest}"
 
 
+def _store_beside(record: Record) -> Store:
+    state = StateFolder(os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(record.log.name)))))
+    return Store(state.store(record.log.header.get("uid", 0)))
+
+
 def contents_of(record: Record) -> Contents:
     """From its bundle, from the folder that one was unpacked to, or from the store beside its log."""
     folder = os.path.dirname(os.path.realpath(record.log.name))
-    state = StateFolder(os.path.dirname(os.path.dirname(folder)))
-    store = Store(state.store(record.log.header.get("uid", 0)))
+    store = _store_beside(record)
 
     def read(digest: str) -> bytes | None:
         member = member_for(digest)
@@ -78,3 +83,21 @@ def read_changes(record: Record) -> RecordedChanges:
     for each in transitions:
         (elsewhere if roots.isdisjoint(lineage(each.path)) else inside).append(each)
     return RecordedChanges(receipt, inside, contents_of(record), elsewhere)
+
+
+def with_live_changes(work: RecordedChanges, record: Record) -> RecordedChanges:
+    """The log says which files to look at, and the disk what they hold now."""
+    from fumehood.linux.identity import file_rights_of, named_user
+    from fumehood.snapshot.live import LiveContents
+
+    receipt, uid = work.receipt, record.log.header.get("uid", 0)
+    if os.geteuid() not in (0, uid):
+        raise FumehoodError(
+            f"session {receipt['session']} is live, and another user's",
+            "Wait for its end, or run this as root.",
+        )
+    paths = {path for each in receipt["changed"] for path in (each["path"], each.get("old_path")) if path}
+    contents = LiveContents(_store_beside(record))
+    with file_rights_of(named_user(str(uid))) if os.geteuid() == 0 else nullcontext():
+        transitions = contents.transitions(receipt["session"], receipt["roots"], paths)
+    return work._replace(transitions=transitions, contents=contents)

@@ -12,6 +12,7 @@ _RESOURCES, _LIMIT_NAME_WIDTH = 16, 25
 class Stat(NamedTuple):
     name: str
     parent: int
+    session: int  # the pid of its leader
     terminal: int  # its device number, or 0
     started: int  # in clock ticks since the boot
 
@@ -24,7 +25,7 @@ def parse_stat(text: str) -> Stat:
     # The name may itself hold brackets and spaces.
     head, _, tail = text.rpartition(")")
     fields = tail.split()
-    return Stat(head.partition("(")[2], int(fields[1]), int(fields[4]), int(fields[19]))
+    return Stat(head.partition("(")[2], int(fields[1]), int(fields[3]), int(fields[4]), int(fields[19]))
 
 
 def status_of(pid: int | str) -> dict[str, list[str]]:

@@ -267,6 +267,37 @@ class Lost(_Event):
     total: int  # the events lost so far
 
 
+class Usage(TypedDict):
+    """Of all the session's processes, so far. Null where the host cannot tell."""
+
+    cpu_ms: int | None
+    peak_memory_bytes: int | None
+
+
+class UsageSoFar(_Event, Usage):
+    """Comes whenever a figure has grown by a tenth."""
+
+    kind: Literal["usage"]
+
+
+class LimitHit(_Effect):
+    kind: Literal["limit"]
+    limit: str  # max-memory, max-cpus or max-processes
+    count: int  # the processes killed, the periods of 0.1 s that were slowed, or the forks refused
+    killed: NotRequired[bool]  # of max-processes: the tool stayed at the limit, and was killed
+
+
+class OverlapEntry(TypedDict):
+    """A file that another session of the same user changed too, and their lives overlapped."""
+
+    path: str
+    session: str
+
+
+class Overlap(_Event, OverlapEntry):
+    kind: Literal["overlap"]
+
+
 class Outcome(TypedDict):
     ended_by: str | None  # exit, signal, timeout or stop
     exit_code: int | None
@@ -276,6 +307,7 @@ class CommandEnd(_Event, Outcome):
     """The command has ended, and the session is kept."""
 
     kind: Literal["command_end"]
+    usage: NotRequired[Usage]
 
 
 class NetChange(TypedDict):
@@ -431,6 +463,7 @@ class Content(_Event):
 class End(_Event, Outcome):
     kind: Literal["end"]
     lost_events: int
+    usage: NotRequired[Usage]
 
 
 FileEvent = Create | Open | Write | Map | Attr | Rename | Link | Delete
@@ -450,6 +483,9 @@ Event = (
     | Env
     | Gap
     | Lost
+    | UsageSoFar
+    | LimitHit
+    | Overlap
     | CommandEnd
     | Change
     | Ask

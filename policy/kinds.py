@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fumehood.base.units import parse_duration
+from fumehood.base.units import parse_duration, parse_size
 
 T = TypeVar("T")
 MAX_COUNT = 2**31 - 1
 MAX_PORTS = 64  # in one list
+MEMORY_RANGE, CPU_RANGE = (16 << 20, 1 << 50), (0.01, 8192)
 
 
 class Credential(NamedTuple):
@@ -157,6 +158,28 @@ class Duration(Limit):
         return parse_duration(value) if isinstance(value, str) else float(value)
 
 
+class Memory(Limit):
+    """In bytes."""
+
+    def from_flag(self, text: str) -> int:
+        if not MEMORY_RANGE[0] <= (size := parse_size(text)) <= MEMORY_RANGE[1]:
+            raise ValueError(f"'{text}' is not from 16M to 1024T; a bare number counts bytes")
+        return size
+
+    def from_toml(self, value: str | int) -> int:
+        return self.from_flag(str(value))
+
+
+class Cpus(Limit):
+    def from_flag(self, text: str) -> float:
+        if not (re.fullmatch(r"[0-9]*\.?[0-9]+", text) and CPU_RANGE[0] <= float(text) <= CPU_RANGE[1]):
+            raise ValueError(f"'{text[:100]}' is not a number of CPUs from 0.01 to 8192, such as 2 or 0.5")
+        return float(text)
+
+    def from_toml(self, value: float) -> float:
+        return float(value)
+
+
 class Text(Kind[str | None]):
     """One string. The last source to give one has its way."""
 
@@ -277,6 +300,8 @@ OFF = Switch(default=False)
 ON = Switch(default=True)
 COUNT = Count()
 DURATION = Duration()
+MEMORY = Memory()
+CPUS = Cpus()
 TEXT = Text()
 ADDRESS_RANGE = AddressRange()
 READ_LEVEL = Level("none", "secrets", "roots", "all")

@@ -7,6 +7,7 @@ display. row.py says what each column means, and kinds.py what each kind of valu
 from collections.abc import Mapping
 
 from fumehood.base.text import counted
+from fumehood.base.units import spell_size
 from fumehood.policy import kinds
 from fumehood.policy.kinds import Credential
 from fumehood.policy.row import Frozen, row
@@ -302,6 +303,36 @@ class CommonRules(Frozen):
         shown=("limits", "max-execs {:.15g}"),
         told=lambda count: f"At most {counted(count, 'program')} may be started in all.",
     )
+    max_memory: int | None = row(
+        kinds.MEMORY,
+        "limits.max_memory",
+        about="The memory of all its processes together. Past it, the largest tool is killed.",
+        example="4G",
+        flag="--max-memory SIZE",
+        help="kill the largest tool when the session needs more memory than this, as in 4G",
+        shown=("limits", lambda rules: rules.max_memory and f"max-memory {spell_size(rules.max_memory)}"),
+        told=lambda size: f"All processes share {spell_size(size)} of memory. Past that, a tool is killed.",
+    )
+    max_cpus: float | None = row(
+        kinds.CPUS,
+        "limits.max_cpus",
+        about="Slows the session to this many CPUs' worth of time.",
+        example=2,
+        flag="--max-cpus N",
+        help="slow the session to N CPUs' worth of time, as in 2 or 0.5",
+        shown=("limits", "max-cpus {:.15g}"),
+        told=lambda cpus: f"All processes share the time of {cpus:.15g} CPU{'s' * (cpus != 1)}.",
+    )
+    max_processes: int | None = row(
+        kinds.COUNT,
+        "limits.max_processes",
+        about="Refuses a new process or thread while this many are alive.",
+        example=512,
+        flag="--max-processes N",
+        help="refuse a new process or thread while N are alive",
+        shown=("limits", "max-processes {:.15g}"),
+        told=lambda count: f"At most {count:,} processes and threads may be alive at once.",
+    )
     ask_timeout: float | None = row(
         kinds.DURATION,
         "limits.ask_timeout",
@@ -343,6 +374,10 @@ class CommonRules(Frozen):
     @property
     def reads(self) -> str:
         return self.record_reads or "secrets"
+
+    @property
+    def limits_resources(self) -> bool:
+        return bool(self.max_memory or self.max_cpus or self.max_processes)
 
     @property
     def limits_network(self) -> bool:

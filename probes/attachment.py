@@ -29,6 +29,15 @@ def _attached_ids(cgroup: int, attach_type: int) -> list[int]:
     return ids[: count.value]
 
 
+def has_programs(folder: str) -> bool:
+    """Of anyone's, attached to that very cgroup: for packets, sockets, devices, binds or connects."""
+    cgroup = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return any(_attached_ids(cgroup, attach_type) for attach_type in (0, 1, 2, 6, 8, 9, 10, 11))
+    finally:
+        os.close(cgroup)
+
+
 def _has_own_programs(pins: Pins, cgroup: int) -> bool:
     """False too if the shared programs do not know the cgroup."""
     with pins.opened("maps/sessions") as sessions:

@@ -66,7 +66,19 @@ class Admitted(TypedDict):
     owner_uid: int
     environment: dict[str, str | None]  # changes to the caller's; None drops a variable
     may_share_terminal: bool
+    tells_of_asks: NotRequired[bool]  # it takes `Subscribe`
     supervisor_pid: NotRequired[int | None]  # the client adds it, as it sees it
+
+
+class Subscribe(TypedDict):
+    """Comes with a packet socket, which gets `AskNews` whenever the waiting asks change."""
+
+    kind: Literal["subscribe"]
+
+
+class AskNews(TypedDict):
+    kind: Literal["news"]
+    waiting: list[tuple[str, str]]  # each one's id, and the start of what it is for
 
 
 class Finished(TypedDict):
@@ -110,7 +122,7 @@ class Granted(TypedDict):
     notes: list[str]
 
 
-ToSupervisor = Join | Finish | Stop | ListAsks | Settle | Grant
+ToSupervisor = Join | Subscribe | Finish | Stop | ListAsks | Settle | Grant
 FromSupervisor = Admitted | NameTaken | Finished | WaitingAsks | Settled | Granted
 
 
@@ -242,6 +254,13 @@ class CanaryTried(TypedDict):
     let_through: list[str]
 
 
+class JobLaunched(TypedDict):
+    """Only with --max-memory."""
+
+    kind: Literal["launched"]
+    ticket: int
+
+
 class JobEnded(TypedDict):
     kind: Literal["ended"]
     ticket: int
@@ -249,7 +268,7 @@ class JobEnded(TypedDict):
 
 
 SupervisorToInit = Enter | NewClient | TryCanary | Sync | SessionEnding
-InitToSupervisor = MountsReady | Confined | CanaryTried | JobEnded | Sync | TookOver
+InitToSupervisor = MountsReady | Confined | CanaryTried | JobLaunched | JobEnded | Sync | TookOver
 
 
 # The init and the process that leads a command's own terminal, which is sent `Resume`.

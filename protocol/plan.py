@@ -154,7 +154,7 @@ def parse_policy(value: object) -> Policy:
             for entry in value:
                 _text(entry) if "sockets" in field and entry.startswith("@") else _path(entry)
         elif isinstance(kind, kinds.Limit) and value is not None:
-            _require(type(value) in ((int,) if kind is kinds.COUNT else (int, float)))
+            _require(type(value) in ((int,) if kind in (kinds.COUNT, kinds.MEMORY) else (int, float)))
             _require(math.isfinite(value) and value > 0)
         elif kind is not None:
             _list(list(kind.texts(value)), _text)

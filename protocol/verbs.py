@@ -170,6 +170,14 @@ class SignalWork(TypedDict):
 
     kind: Literal["signal"]
     numbers: list[int]
+    pids: NotRequired[list[int]]  # only to these of them
+
+
+class Shield(TypedDict):
+    """With --max-memory: spares the init, and these forks of it, from the OOM killer. None undoes that."""
+
+    kind: Literal["shield"]
+    helpers: list[int] | None
 
 
 class LookAtProcess(TypedDict):
@@ -225,6 +233,6 @@ class NewGaps(TypedDict):
     gaps: list[tuple[str, str]]
 
 
-MonitorVerb = Publish | SignalWork | LookAtProcess | PlainVerb | Widen | Notify
+MonitorVerb = Publish | SignalWork | Shield | LookAtProcess | PlainVerb | Widen | Notify
 ToMonitor = HostPolicy | Planned | NameFilter | StartFailed | MonitorVerb | Close
 FromMonitor = Assigned | Planned | Built | Result | NewGaps

@@ -24,6 +24,7 @@ from fumehood.protocol.plan import SessionPlan, Terms
 from fumehood.service.callers import Requester
 from fumehood.service.cgroup import SessionCgroup, choose_folder
 from fumehood.service.init.main import InitConfig, fork_init
+from fumehood.service.limits import apply_limits, require_controllers
 from fumehood.service.quotas import Quota
 from fumehood.service.record_files import RecordFiles
 from fumehood.service.reserve import Reserve
@@ -212,9 +213,16 @@ class SessionBuilder:
 
     def _create_cgroup(self, init_pid: int) -> tuple[SessionCgroup, int]:
         member, mount = self._requester.member, host.cgroup_mount(self._sandbox.mounts)
-        cgroup = SessionCgroup(choose_folder(mount, self._terms.session, member.cgroup if member else None))
+        policy = self._plan.policy
+        if policy.limits_resources:
+            require_controllers(mount.point, policy)
+        folder, usual_parent = choose_folder(
+            mount, self._terms.session, member.cgroup if member else None, has_limits=policy.limits_resources
+        )
+        cgroup = SessionCgroup(folder)
         self._write_manifest(self._manifest._replace(cgroup=cgroup.folder, init_pid=init_pid))
         self._manifest = self._manifest._replace(cgroup_id=(cgroup_id := cgroup.create()))
+        apply_limits(cgroup, policy, mount.point, usual_parent)
         return cgroup, cgroup_id
 
     def _register(

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text, write_text
@@ -15,6 +16,9 @@ from fumehood.linux import libc
 from fumehood.linux.mount_table import Mount
 from fumehood.linux.procfs import cgroup_of
 
+if TYPE_CHECKING:
+    from fumehood.observer.events import Usage
+
 GRACE_SECONDS = 2.0
 _KILL_SECONDS = 10.0
 _EXIT_SECONDS = 5.0
@@ -23,7 +27,11 @@ _SCOPE_SECONDS = 20.0
 _REMOVED = (errno.ENOENT, errno.ENODEV)
 
 
-def _ask_systemd_for_scope(session: str, within: str | None) -> bool:
+def has_systemd() -> bool:
+    return os.path.isdir("/run/systemd/system")
+
+
+def _ask_systemd_for_scope(session: str, within: str | None, service: str | None = None) -> bool:
     """On failure the session stays beneath its caller, which is as safe, though against systemd's rules."""
     import subprocess
 
@@ -35,6 +43,7 @@ def _ask_systemd_for_scope(session: str, within: str | None) -> bool:
         ("Description", "s", f"Fumehood session {session}"),
         ("CollectMode", "s", "inactive-or-failed"),
         *([("Slice", "s", within)] if within else ()),
+        *([("BindsTo", "as", "1", service)] if service else ()),
     )
     command = ["busctl", "call", *manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail"]
     command += [str(len(properties)), *(word for each in properties for word in each), "0"]
@@ -58,18 +67,34 @@ def _roots_part(mount: Mount, cgroup: str) -> str:
     return found
 
 
-def choose_folder(mount: Mount, session: str, members_cgroup: str | None = None) -> str:
+def _can_hand_out_controllers(folder: str) -> bool:
+    """Only the true root can while it has processes. It has no type."""
+    return not os.path.exists(f"{folder}/cgroup.type") or not read_text(f"{folder}/cgroup.procs")
+
+
+def choose_folder(
+    mount: Mount, session: str, members_cgroup: str | None = None, *, has_limits: bool = False
+) -> tuple[str, str | None]:
     """A service keeps the session in its own subtree, so that its limits and its stop apply.
 
-    A member's session lies where its caller does, or else in the same slice.
+    A member's session lies where its caller does, or else in the same slice. Limits need a parent with no
+    processes of its own. If the session moves for their sake, the second value is its usual parent.
     """
     above = cgroup_of("self") if members_cgroup is None else _roots_part(mount, members_cgroup)
     units = [name for name in above.split("/") if name.endswith((".service", ".scope", ".slice"))]
-    if os.path.isdir("/run/systemd/system") and not (units and units[-1].endswith(".service")):
-        slices = [name for name in units if name.endswith(".slice") and members_cgroup]
-        if _ask_systemd_for_scope(session, slices[-1] if slices else None):
-            above = cgroup_of("self")
-    return os.path.join(rebase(above, mount.root, mount.point), f"fumehood-{session}")
+    usual, name = rebase(above, mount.root, mount.point), f"fumehood-{session}"
+    is_in_service = bool(units) and units[-1].endswith(".service")
+    if has_systemd() and (has_limits or not is_in_service):
+        service = next(each for each in units if each.endswith(".service")) if is_in_service else None
+        outer = units[: units.index(service)] if service else units
+        slices = [each for each in outer if each.endswith(".slice") and (members_cgroup or service)]
+        if _ask_systemd_for_scope(session, slices[-1] if slices else None, service):
+            scope = rebase(cgroup_of("self"), mount.root, mount.point)
+            return os.path.join(scope, name), usual if service else None
+    if not has_limits:
+        return os.path.join(usual, name), None
+    fitting = (each for each in lineage(usual) if is_within(each, mount.point))
+    return os.path.join(next(filter(_can_hand_out_controllers, fitting), usual), name), usual
 
 
 def stuck_process(session: str) -> FumehoodError:
@@ -119,11 +144,25 @@ class SessionCgroup:
     def pids(self, *, but: int | None = None) -> list[int]:
         return sorted({int(pid) for pid in self._read("cgroup.procs").split()} - {but, 0})
 
+    def figure(self, name: str, key: str | None = None) -> int | None:
+        """From a file with one number, or with a key on each line. None if the host has no such file."""
+        with suppress(OSError, ValueError):
+            words = read_text(f"{self.agent}/{name}").split()
+            return int(words[words.index(key) + 1] if key else words[0])
+        return None
+
+    def usage(self) -> "Usage":
+        microseconds = self.figure("cpu.stat", "usage_usec")
+        return {
+            "cpu_ms": microseconds and microseconds // 1000,
+            "peak_memory_bytes": self.figure("memory.peak"),
+        }
+
     def is_populated(self) -> bool:
         return "populated 1" in self._read("cgroup.events")
 
-    def send_signals(self, spared: int | None, *numbers: int) -> None:
-        for pid in self.pids(but=spared):
+    def send_signals(self, spared: int | None, *numbers: int, only: list[int] | None = None) -> None:
+        for pid in self.pids(but=spared) if only is None else set(only) - {spared}:
             with suppress(ProcessLookupError, FileNotFoundError):
                 process = libc.pidfd_open(pid)
                 try:

@@ -24,6 +24,7 @@ from fumehood.protocol.plan import parse_policy
 from fumehood.service.build import Parts, enforced_by
 from fumehood.service.cleanup.journal import announce_end
 from fumehood.service.cleanup.reaper import reap_a_few
+from fumehood.service.limits import OomShield
 from fumehood.service.notify import Notifier
 from fumehood.service.quotas import check_rule_size
 from fumehood.service.status import StatusWriter
@@ -34,9 +35,9 @@ if TYPE_CHECKING:
     from fumehood.protocol.verbs import Close, Fields, LookAtProcess, MonitorVerb, Publish, StartFailed, Widen
 
 # Of a process in the session. Of any other, only its cgroup.
-_READABLE = ("cgroup", "cmdline", "stat", "status", "syscall")
+_READABLE = ("cgroup", "cmdline", "oom_score_adj", "stat", "status", "syscall")
 _LINKS = r"cwd|root|exe|fd/[0-9]{1,10}"
-_SIGNALS = {signal.SIGTERM, signal.SIGCONT, signal.SIGKILL}
+_SIGNALS = {signal.SIGTERM, signal.SIGSTOP, signal.SIGCONT, signal.SIGKILL}
 
 
 def _read_at(folder: int, name: str) -> str:
@@ -50,6 +51,7 @@ class Monitor:
         self._state, self._session = parts.terms.state, parts.terms.session
         self._sandbox, self._info = parts.backend.sandbox, parts.info
         self._status = StatusWriter(parts)
+        self._shield = OomShield(parts.init_pid) if parts.plan.policy.max_memory else None
         # systemd sends its SIGTERM to all, and the supervisor must end things in order.
         self._signals = SignalQueue([signal.SIGCHLD], JOB_SIGNALS)
         self._has_init, self._has_reaped = True, False
@@ -128,7 +130,11 @@ class Monitor:
         if verb["kind"] == "processes":
             return describe(parts.cgroup.pids(but=parts.init_pid))
         if verb["kind"] == "signal" and _SIGNALS.issuperset(verb["numbers"]):
-            parts.cgroup.send_signals(parts.init_pid, *verb["numbers"])
+            parts.cgroup.send_signals(parts.init_pid, *verb["numbers"], only=verb.get("pids"))
+        elif verb["kind"] == "shield" and self._shield and verb["helpers"] is None:
+            self._shield.lower()
+        elif verb["kind"] == "shield" and self._shield:
+            self._shield.raise_over(set(verb["helpers"] or ()).intersection(parts.cgroup.pids()))
         elif verb["kind"] == "kill":
             return self._kill()
         elif verb["kind"] == "try-grant" or verb["kind"] == "grant":

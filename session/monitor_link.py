@@ -96,8 +96,10 @@ class MonitoredCgroup(SessionCgroup):
         super().__init__(folder)
         self._monitor = monitor
 
-    def send_signals(self, spared: int | None, *numbers: int) -> None:
-        if self.pids(but=spared):
+    def send_signals(self, spared: int | None, *numbers: int, only: list[int] | None = None) -> None:
+        if only is not None:
+            self._monitor.ask({"kind": "signal", "numbers": list(numbers), "pids": only})
+        elif self.pids(but=spared):
             self._monitor.ask({"kind": "signal", "numbers": list(numbers)})
 
     def kill_with_init(self) -> bool:

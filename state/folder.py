@@ -10,7 +10,7 @@ usage/UID                                  what a member's records may take at m
 
 import os
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -53,6 +53,8 @@ class Summary(NamedTuple):
     changes: int = 0
     denials: int = 0  # with the audited ones
     audited: int | None = None  # what --audit let through; older versions did not store it
+    roots: Sequence[str] = ()  # nor these two
+    asks_waiting: int = 0
 
     @classmethod
     def of_header(cls, header: "Header") -> "Summary":
@@ -68,6 +70,7 @@ class Summary(NamedTuple):
             caller_uid=header["caller_uid"],
             backend=header["backend"],
             started_at=header["started_at"],
+            roots=header["roots"],
         )
 
     def with_counts(self, counts: dict[str, int]) -> "Summary":
@@ -202,6 +205,7 @@ class StateFolder:
         """With its supervisor dead. The log decides, since it is closed before the summary."""
         from fumehood.observer.log.reader import ending_of
 
+        summary = summary._replace(asks_waiting=0)
         with suppress(OSError):
             if end := ending_of(self.log(summary.session))[0]:
                 return summary._replace(state="exited", ended_at=end["time"], exit_code=end["exit_code"])

@@ -12,7 +12,7 @@ from fumehood.base.status import COULD_NOT_TELL, YES
 from fumehood.base.text import counted, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import add_record, open_record
-from fumehood.cli.record_contents import RecordedChanges, read_changes
+from fumehood.cli.record_contents import RecordedChanges, read_changes, with_live_changes
 from fumehood.observer.log.chain_watch import ALTERED, UNVERIFIABLE
 from fumehood.snapshot.edits import Edit, edits_of
 from fumehood.snapshot.patch import patch_of
@@ -67,6 +67,8 @@ def _show(pieces: Iterable[bytes]) -> None:
 
 def _hints(work: RecordedChanges, root: str) -> Iterator[str]:
     yield from (gap["text"] for gap in work.receipt["gaps"] if gap["code"] in (ALTERED, UNVERIFIABLE))
+    if not work.receipt["settled"]:
+        yield f"the session is still {work.receipt['state']}, so these are its changes so far"
     tops = [each for each in (root, *ancestors(root)) if os.path.lexists(f"{each}/.git")]
     # Git reads a patch's paths from the top of its repository, and passes over the rest in silence.
     if work.transitions and (top := max(tops, key=len, default=root)) != root:
@@ -82,7 +84,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
     notes = []
     with open_record(invocation, options) as record:
         work = read_changes(record)
-        work.require_snapshot()
+        work.require_snapshot(may_be_live=True)
+        if not work.receipt["settled"]:
+            work = with_live_changes(work, record)
         root = _choose_root(work, options.root, options.paths)
         paths = [recorded_path(each, [root], root) for each in options.paths] or [root]
         reader = work.reader(withholds=False)

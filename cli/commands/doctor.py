@@ -4,6 +4,7 @@ import os
 import signal
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TypedDict
 
 from fumehood.base.errors import FumehoodError
@@ -12,6 +13,7 @@ from fumehood.base.text import printable
 from fumehood.base.version import VERSION
 from fumehood.cli.invocation import Invocation, Parser, print_json
 from fumehood.enforce import host
+from fumehood.linux.mount_table import MountTable
 from fumehood.observer.events import GapEntry
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.receipt.fold import fold_receipt
@@ -19,6 +21,7 @@ from fumehood.policy.model import RuleSource
 from fumehood.protocol.verbs import Check
 from fumehood.service.callers import SERVICE_ACCOUNT, STAND_IN_ACCOUNT
 from fumehood.service.keys import public_key_path
+from fumehood.service.limits import FLAGS, missing_controllers
 from fumehood.service.network.pasta import find_pasta
 from fumehood.service.upkeep import pass_stages
 from fumehood.session.client.caller import Caller
@@ -174,6 +177,10 @@ def _notes(report: _Report) -> Iterable[str]:
         yield f"  ok    seals are signed: `fumehood verify --key` takes {report['public_key']}"
     elif report["account"]:
         yield "  note  seals are unsigned, since there is no key; `fumehood serve` makes one"
+    with suppress(FumehoodError):
+        if missing := missing_controllers(host.cgroup_mount(MountTable.read()).point):
+            flags = ", ".join(FLAGS[each] for each in missing)
+            yield f"  note  cgroup v2 lacks the controllers for {flags}, so `run` refuses those"
     if not find_pasta():
         yield "  note  the package passt is missing, which --private-net needs for an open network"
 

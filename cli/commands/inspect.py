@@ -156,6 +156,11 @@ def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
     yield "the default policy"
 
 
+def process_tree(state: StateFolder, session: str) -> Iterator[str]:
+    found = live_processes(state, session)
+    return _tree([{**each, **_use_of_host(each["pid"]), "id": None} for each in found])
+
+
 def _listener_line(listener: _Listener) -> str:
     line = "{address} port {port}/{protocol}, pid ".format(**listener) + ", ".join(map(str, listener["pids"]))
     return f"{line}, published at {listener['published']}" if listener["published"] else line

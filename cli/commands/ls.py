@@ -3,14 +3,16 @@
 import argparse
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import is_within, rebase
 from fumehood.base.status import YES
 from fumehood.base.text import command_line, printable
 from fumehood.base.times import timestamp
-from fumehood.cli.invocation import Invocation, Parser, duration, print_json
+from fumehood.cli.invocation import Invocation, Parser, duration, not_empty, print_json
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.shapes import FILE_KINDS
 from fumehood.state.folder import StateFolder, Summary
@@ -18,6 +20,7 @@ from fumehood.state.folder import StateFolder, Summary
 if TYPE_CHECKING:
     from fumehood.linux.processes import Process
 
+_STATES = ("live", "running", "kept", "exited", "abandoned")
 _HEADINGS = (
     "SESSION",
     "NAME",
@@ -29,6 +32,8 @@ _HEADINGS = (
     "CHANGED",
     "DENIED",
     "AUDITED",
+    "ASKS",
+    "WORKSPACE",
     "COMMAND",
 )
 
@@ -51,7 +56,24 @@ def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
         audited = _audited_in(state.log(summary.session)) if summary.denials else 0
         # A live session's log is ahead of its summary.
         summary = summary._replace(audited=audited and min(audited, summary.denials))
-    return summary
+    return summary if summary.roots else summary._replace(roots=state.roots_of(summary.session))
+
+
+def workspace_of(roots: Sequence[str]) -> str | None:
+    if not roots:
+        return None
+    home = os.path.expanduser("~")
+    first = rebase(roots[0], home, "~") if home != "/" and is_within(roots[0], home) else roots[0]
+    return first + f" +{len(roots) - 1}" * (len(roots) > 1)
+
+
+def _worked_in(summary: Summary, folder: str) -> bool:
+    return any(is_within(root, folder) or is_within(folder, root) for root in summary.roots)
+
+
+def _has_label(summary: Summary, label: str) -> bool:
+    key, has_value, value = label.partition("=")
+    return summary.labels.get(key) == value if has_value else key in summary.labels
 
 
 def _processes(state: StateFolder, summary: Summary) -> list["Process"]:
@@ -99,6 +121,8 @@ def _row(summary: Summary) -> tuple[str, ...]:
             summary.started_at[:19].replace("T", " "),
         ),
         *(summary.exit_code, summary.execs, changes, refused, summary.audited),
+        summary.asks_waiting if summary.is_live else None,
+        workspace_of(summary.roots),
         command_line(summary.command, 50),
     )
     return tuple("-" if cell is None else printable(str(cell)) for cell in cells)
@@ -109,12 +133,33 @@ def main(parser: Parser, invocation: Invocation) -> int:
     parser.add_argument("--since", type=duration, metavar="D", help="only those that were live in the last D")
     parser.add_argument("--denied", action="store_true", help="only those with a denial, audited or not")
     parser.add_argument("--port", type=_port, metavar="N", help="only those that listen on that port now")
+    parser.add_argument(
+        "--state", choices=_STATES, action="append", help="only those in that state; live is running or kept"
+    )
+    parser.add_argument(
+        "--folder", type=not_empty, metavar="DIR", help="only those with a root in or above it"
+    )
+    parser.add_argument("--profile", type=not_empty, metavar="NAME", help="only those of that profile")
+    parser.add_argument(
+        "--label", type=not_empty, action="append", metavar="KEY[=VALUE]", help="only those with that label"
+    )
     options = invocation.parse(parser)
     state = invocation.state(options)
     summaries = [_up_to_date(state, summary) for summary in state.summaries()]
     if options.since is not None:
         cutoff = timestamp(max(0, time.time_ns() - int(options.since * 1e9)))
         summaries = [each for each in summaries if _was_live_since(state, each, cutoff)]
+    if states := options.state:
+        summaries = [
+            each for each in summaries if each.state in states or (each.is_live and "live" in states)
+        ]
+    if options.folder:
+        folder = os.path.realpath(options.folder)
+        summaries = [each for each in summaries if _worked_in(each, folder)]
+    if options.profile:
+        summaries = [each for each in summaries if each.profile == options.profile]
+    for label in options.label or ():
+        summaries = [each for each in summaries if _has_label(each, label)]
     if options.denied:
         summaries = [each for each in summaries if each.denials]
     if options.port is not None:

@@ -45,7 +45,10 @@ def _row_lines(policy: Policy) -> Iterator[tuple[str, str]]:
         (title, line), value = row.shown, getattr(policy, field)
         if not isinstance(line, str):
             if text := line(policy):
-                yield title, text
+                yield (
+                    title,
+                    _with_source(text, policy.source_of(field)) if isinstance(row.kind, Limit) else text,
+                )
         elif isinstance(row.kind, Limit):
             if value:
                 yield title, _with_source(line.format(value), policy.source_of(field))

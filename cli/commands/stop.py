@@ -4,9 +4,10 @@ import os
 import signal
 import sys
 import time
+from threading import Thread
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.status import YES
+from fumehood.base.status import COULD_NOT_TELL, YES
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.protocol import control
 from fumehood.protocol.control import NoAnswerError, Patience, SupervisorWatch
@@ -98,21 +99,45 @@ def ask_to_end(state: StateFolder, session: str) -> None:
     _Request(state, session).await_end()
 
 
+def _ask_each_to_end(state: StateFolder, sessions: list[str]) -> dict[str, Exception]:
+    """All at once, since each gives its processes some seconds. Returns what went wrong."""
+    errors: dict[str, Exception] = {}
+
+    def ask(session: str) -> None:
+        try:
+            ask_to_end(state, session)
+        except Exception as error:
+            errors[session] = error
+
+    # As daemons, so that Ctrl-C does not wait for them.
+    threads = [Thread(target=ask, args=(session,), daemon=True) for session in sessions]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return errors
+
+
 def main(parser: Parser, invocation: Invocation) -> int:
-    parser.add_session()
+    parser.add_session(nargs="+")
     options = invocation.parse(parser)
     state = invocation.state(options)
-    summary = invocation.find(state, options.session)
-    had_ended = summary.state == "exited" or not state.is_uncleared(summary.session)
-    try:
-        ask_to_end(state, summary.session)
-    except NoAnswerError as error:
-        # It may yet close its record.
-        sys.stderr.write(error.lines())
-    else:
+    # All are found first, so that a mistyped name stops none.
+    found = {(summary := invocation.find(state, each)).session: summary for each in options.session}
+    had_ended = {each for each in found if found[each].state == "exited" or not state.is_uncleared(each)}
+    status, errors = YES, _ask_each_to_end(state, list(found))
+    for session in found:
+        if isinstance(error := errors.get(session), FumehoodError):
+            sys.stderr.write(error.lines())
+            # One that does not answer may yet close its record.
+            if not isinstance(error, NoAnswerError):
+                status = COULD_NOT_TELL
+                continue
+        elif error:
+            raise error
         # Only clearing up for a dead supervisor takes root.
-        if state.is_uncleared(summary.session):
+        elif state.is_uncleared(session):
             with invocation.root_link(state) as root:
-                root.ask({"kind": "clear", "session": summary.session})
-    print(f"session {summary.session} {'had ended' if had_ended else 'stopped'}", file=sys.stderr)
-    return YES
+                root.ask({"kind": "clear", "session": session})
+        print(f"session {session} {'had ended' if session in had_ended else 'stopped'}", file=sys.stderr)
+    return status

@@ -9,6 +9,7 @@ from fumehood.cli.report.model import ItemRow, SectionData, Tile
 from fumehood.observer.receipt.digest import LOSSES, Group
 from fumehood.observer.receipt.items import Item, Section
 from fumehood.observer.receipt.model import Receipt
+from fumehood.observer.receipt.resources import usage_words
 from fumehood.observer.receipt.summary import OF_COMMANDS, ReceiptSummary
 
 # For each section: its heading, and what its tile counts, as one and as many.
@@ -16,6 +17,8 @@ _WORDS = {
     "secrets": ("Secrets that were opened unexpectedly", "secret opened", "secrets opened"),
     "denied": ("Denials", "denial", "denials"),
     "audited": ("Audited: let through, though a rule would refuse it", "audited", "audited"),
+    "limits": ("Limits that were hit", "limit hit", "limits hit"),
+    "overlaps": ("Overlaps: files that another session changed too", "overlap", "overlaps"),
     "asks": ("Asks", "ask", "asks"),
     "granted": ("Grants", "grant", "grants"),
     "flagged": ("Flagged: files that act outside the session later", "flagged change", "flagged changes"),
@@ -135,6 +138,7 @@ def particulars(receipt: Receipt) -> list[tuple[str, str]]:
     facts = {
         "Session": receipt["session"],
         "Started": receipt["started_at"],
+        "Used": usage_words(receipt["usage"]),
         "Ended": receipt["ended_at"],
         "User": f"{receipt['user']} on {receipt['host']}",
         "Roots": ", ".join(receipt["roots"]),

@@ -9,7 +9,8 @@ from fumehood.base.text import counted, named, printable
 from fumehood.observer.events import Change, Deny, Event, Exec, Leftover, Link, Outcome, Rename
 from fumehood.observer.log.validation import UnknownEvent
 from fumehood.observer.receipt.gaps import STANDING
-from fumehood.observer.replay.events import Replay, ReplayEvent
+from fumehood.observer.receipt.resources import effect_of, usage_entry, usage_words
+from fumehood.observer.replay.events import Actors, ReplayEvent
 
 _UNKNOWN_WIDTH = 400
 _ACTORS_SHOWN = 3
@@ -53,7 +54,7 @@ def actor_of(event: Event | UnknownEvent) -> int | None:
 
 
 class TimelineText:
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: Actors) -> None:
         self._replay = replay
         self._day = replay.header["started_at"][:10]
 
@@ -121,6 +122,13 @@ class TimelineText:
                 return f"dropped {', '.join(event['dropped']) or 'nothing'}"
             case "gap":
                 return f"{event['code']}: {event['text']}"
+            case "usage":
+                return f"{usage_words(usage_entry(event))} so far"
+            case "limit":
+                killed = "; the tool stayed at the limit, and was killed" * event.get("killed", False)
+                return f"{event['limit']}: {effect_of(event['limit'], event['count'])}{killed}"
+            case "overlap":
+                return f"{event['path']} was also changed by session {event['session']}"
             case "lost":
                 return f"{counted(event['total'], 'event')} so far"
             case "command_end" | "end":

@@ -49,6 +49,15 @@ def git_folder(top: str) -> str | None:
     return real_path(os.path.join(top, pointer.removeprefix("gitdir: ") if pointer else ".git"))
 
 
+def branch(folder: str) -> str | None:
+    """Or the start of a commit's id. It runs no git, which would obey the session's config."""
+    own = (top := top_level(folder)) and git_folder(top)
+    head = _read_pointer(f"{own}/HEAD") if own else ""
+    if head.startswith("ref: refs/heads/"):
+        return head.removeprefix("ref: refs/heads/")
+    return head[:8] if len(head) in (40, 64) and not head.strip("0123456789abcdef") else None
+
+
 def common_folder(folder: str) -> str:
     """Where the config and the hooks lie, which all worktrees share."""
     return real_path(os.path.join(folder, _read_pointer(f"{folder}/commondir"))) or folder

@@ -90,9 +90,8 @@ class _Learner:
             only_hosts=tuple(dict.fromkeys((*own.only_hosts, *self._hosts()))),
             only_exec=(*own.only_exec, *self._spelt("only_exec", sorted(self._targets["exec"]))),
         )
-        if learnt.only_hosts:
-            # The list limits the network by itself, and "off" beside it would mislead.
-            learnt = learnt._replace(network_enabled=True)
+        if learnt.only_hosts and not learnt.network_enabled:
+            self._notes.append("`enabled = false` closes the network, except for the hosts in `only_hosts`.")
         learnt = self._with_hidden_home(learnt)
         withheld = [
             Withheld(field, from_home(path, policy.home), reason)

@@ -30,7 +30,7 @@ from fumehood.probes.reader import ProbeReader
 from fumehood.probes.ring import FRAME_BYTES
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import Deny, Event, NetChange
+    from fumehood.observer.events import Deny, Event, NetChange, Usage
 
 
 _CHANGES_PER_WRITE, _AMPLE_FOR_A_CHANGE = 2048, 4096
@@ -69,6 +69,8 @@ class Recorder:
         # Each unexpected read of a secret, once, with its program. The first ones, since a flood comes later.
         self.secrets_opened: dict[str, str] = {}
         self._has_used_docker = False
+        # Sees each event but those of files, before it is written. It must write and drain nothing.
+        self.watcher: Callable[[Event], None] | None = None
 
     def drain_batch(self) -> int:
         """How many bytes it took from the ring."""
@@ -106,6 +108,8 @@ class Recorder:
 
     def _count(self, event: Event) -> None:
         count_event(self.counts, event, self._engine_sockets)
+        if self.watcher:
+            self.watcher(event)
         self._has_used_docker |= event["kind"] == "docker" or (
             event["kind"] == "connect" and event["target"] in self._engine_sockets
         )
@@ -168,7 +172,7 @@ class Recorder:
             self._losses_logged = lost
         return lost
 
-    def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool) -> str:
+    def close(self, *, ended_by: str | None, exit_code: int | None, is_empty: bool, usage: Usage) -> str:
         """Writes the net changes and the last event. Returns its time."""
         self.catch_up()
         self._write_changes()
@@ -176,8 +180,15 @@ class Recorder:
             self.log.add_gap(Gap("stuck-process", "a killed process has not ended; it stays confined"))
         self.log.tell_what_was_left_out()
         time, lost = now(), self.count_losses()
-        self.log.add(
-            [{"kind": "end", "time": time, "ended_by": ended_by, "exit_code": exit_code, "lost_events": lost}]
+        self.note_counted(
+            {
+                "kind": "end",
+                "time": time,
+                "ended_by": ended_by,
+                "exit_code": exit_code,
+                "lost_events": lost,
+                "usage": usage,
+            }
         )
         return time
 

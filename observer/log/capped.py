@@ -23,7 +23,7 @@ _SHARES = {
     "read": _FOR_READS,
     "secret_read": _FOR_SECRETS,
     **dict.fromkeys(FILE_KINDS, _FOR_FILE_EVENTS),
-    **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap"), _FOR_DECISIONS),
+    **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap", "limit"), _FOR_DECISIONS),
     **dict.fromkeys(("leftover", "discarded"), 90),
     **dict.fromkeys(("change", "content"), 98),
 }

@@ -86,6 +86,14 @@ def _parse(line: str) -> dict[str, object] | None:
     return fields if isinstance(fields, dict) and isinstance(fields.get("kind"), str) else None
 
 
+def known_event(line: str) -> Event | None:
+    """None too for a seal."""
+    event = as_event(fields) if (fields := _parse(line)) else None
+    if event is None or isinstance(event, UnknownEvent) or event["kind"] == "seal":
+        return None
+    return event
+
+
 def header_fields(line: str, name: str) -> dict[str, object] | None:
     """Unchecked, but for the format. None if the line is no header."""
     fields = _parse(line)

@@ -30,6 +30,10 @@ _SNAPSHOT_FACTS: Shape = (
     ("left_out", (list,), _LEFT_OUT),
     ("left_out_count", (int,), None),
 )
+_USAGE: Shape = (
+    ("cpu_ms", (int, NoneType), None),
+    ("peak_memory_bytes", (int, NoneType), None),
+)
 _TOUCHED_FILE: Shape = (
     ("path", (str,), None),
     ("by", (int,), None),
@@ -222,10 +226,28 @@ SHAPES: dict[str, Shape] = {
         ("time", (str,), None),
         ("total", (int,), None),
     ),
+    "usage": (
+        ("time", (str,), None),
+        ("cpu_ms", (int, NoneType), None),
+        ("peak_memory_bytes", (int, NoneType), None),
+    ),
+    "limit": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("limit", (str,), None),
+        ("count", (int,), None),
+        ("killed", (bool, Absent), None),
+    ),
+    "overlap": (
+        ("time", (str,), None),
+        ("path", (str,), None),
+        ("session", (str,), None),
+    ),
     "command_end": (
         ("time", (str,), None),
         ("ended_by", (str, NoneType), None),
         ("exit_code", (int, NoneType), None),
+        ("usage", (dict, Absent), _USAGE),
     ),
     "change": (
         ("time", (str,), None),
@@ -326,6 +348,7 @@ SHAPES: dict[str, Shape] = {
         ("ended_by", (str, NoneType), None),
         ("exit_code", (int, NoneType), None),
         ("lost_events", (int,), None),
+        ("usage", (dict, Absent), _USAGE),
     ),
     "seal": (
         ("through", (int,), None),

@@ -11,7 +11,8 @@ from prometheus_client.utils import floatToGoString
 from fumehood.base.version import VERSION
 from fumehood.observer.metrics.counter_files import OTHER
 from fumehood.observer.metrics.counters import Reading
-from fumehood.observer.metrics.counts import DURATION_BOUNDS, PROTOCOLS, series_key
+from fumehood.observer.metrics.counts import DURATION_BOUNDS, MEMORY_BOUNDS, PROTOCOLS, series_key
+from fumehood.observer.receipt.resources import LIMITS
 
 _LABEL_VALUES = {
     "outcome": ("ok", "failed", "timeout", "stopped", "abandoned"),
@@ -20,6 +21,7 @@ _LABEL_VALUES = {
     "expected": ("true", "false"),
     "change": ("created", "modified", "deleted", "renamed", "metadata"),
     "protocol": PROTOCOLS,
+    "limit": LIMITS,
 }
 _COUNTERS = (
     ("sessions_started", "Sessions that started.", ()),
@@ -36,6 +38,11 @@ _COUNTERS = (
     ("gateway_failures", "Times that a session lost its gateway or pasta, and so its network.", ()),
     ("secret_reads", "Secrets that were opened, once for each program and file.", ("expected",)),
     ("engine_attempts", "Refused or audited connects to a container engine.", ()),
+    ("limits_hit", "Processes killed, periods slowed or forks refused by a limit.", ("limit",)),
+)
+_HISTOGRAMS = (
+    ("duration", "seconds", "How long ended sessions lasted.", DURATION_BOUNDS, "duration_ms", 1000),
+    ("peak_memory", "bytes", "The most that ended sessions held.", MEMORY_BOUNDS, "peak_memory_bytes", 1),
 )
 _SUMMED_GAUGES = (
     ("leftover_processes", "Processes that outlived their session's command and still run."),
@@ -66,7 +73,8 @@ class Series(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._live_gauges()
         yield from self._counters()
-        yield self._durations()
+        yield self._cpu_time()
+        yield from self._histograms()
         yield from self._enforcement()
         yield from self._host_gauges()
 
@@ -105,17 +113,25 @@ class Series(Collector):
                     counter.add_metric([profile, *values], counts.get(key, 0))
             yield counter
 
-    def _durations(self) -> Metric:
-        histogram = HistogramMetricFamily(
-            "fumehood_session_duration_seconds", "How long ended sessions lasted.", labels=["profile"]
+    def _cpu_time(self) -> Metric:
+        counter = CounterMetricFamily(
+            "fumehood_cpu_seconds", "CPU time that sessions used.", labels=["profile"]
         )
-        bounds = (*DURATION_BOUNDS, "+Inf")
-        keys = [series_key("duration_bucket", bound) for bound in bounds]
-        spellings = [floatToGoString(bound) for bound in bounds]  # type: ignore[no-untyped-call]
         for profile, counts in self._counts.items():
-            buckets = zip(spellings, itertools.accumulate(counts.get(key, 0) for key in keys), strict=True)
-            histogram.add_metric([profile], list(buckets), counts.get("duration_ms", 0) / 1000)
-        return histogram
+            counter.add_metric([profile], counts.get("cpu_ms", 0) / 1000)
+        return counter
+
+    def _histograms(self) -> Iterator[Metric]:
+        for name, unit, text, finite, sum_key, per_unit in _HISTOGRAMS:
+            histogram = HistogramMetricFamily(f"fumehood_session_{name}_{unit}", text, labels=["profile"])
+            bounds = (*finite, "+Inf")
+            keys = [series_key(f"{name}_bucket", bound) for bound in bounds]
+            spellings = [floatToGoString(bound) for bound in bounds]  # type: ignore[no-untyped-call]
+            for profile, counts in self._counts.items():
+                totals = itertools.accumulate(counts.get(key, 0) for key in keys)
+                buckets = list(zip(spellings, totals, strict=True))
+                histogram.add_metric([profile], buckets, counts.get(sum_key, 0) / per_unit)
+            yield histogram
 
     def _enforcement(self) -> Iterator[Metric]:
         canaries = sorted(self._reading.totals.canaries.items())

@@ -16,6 +16,7 @@ from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.gateway_uses import GatewayUses, endpoint
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.reads import ReadFiles
+from fumehood.observer.receipt.resources import Resources
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.observer.receipt.stale_tests import StaleTests, test_entries
 from fumehood.observer.receipt.tally import Tally
@@ -72,7 +73,7 @@ class _Fold:
         self._touched = Touched()
         self._changed: list[model.ChangeEntry] = []
         self._denied: Tally[model.DenialEntry] = Tally()
-        self._connections = Connections()
+        self._connections, self._resources = Connections(), Resources()
         self._leftovers: dict[int, events.LeftoverEntry] = {}
         self._discarded: list[events.DiscardedEntry] = []
         self._gaps: dict[tuple[str, str], None] = {}
@@ -147,10 +148,18 @@ class _Fold:
                 self._gateways.container(event)
             case "lost":
                 self._lost = event["total"]
+            case "usage":
+                self._resources.use(event)
+            case "limit":
+                self._resources.hit(event)
+            case "overlap":
+                self._resources.overlap(event)
             case "command_end":
                 self._outcome = event
+                self._resources.use(event.get("usage"))
             case "end":
                 self._outcome, self._lost, self._ended_at = event, event["lost_events"], event["time"]
+                self._resources.use(event.get("usage"))
             case _:
                 assert_never(event)
 
@@ -334,6 +343,9 @@ class _Fold:
             "connected": connected,
             "lookups": self._connections.lookups.listed(),
             "listening": self._connections.listening(is_live=state in ("running", "kept")),
+            "usage": self._resources.usage,
+            "limits_hit": self._resources.limits.listed(),
+            "overlaps": list(self._resources.overlaps.values()),
             "leftovers": list(self._leftovers.values()),
             "discarded": self._discarded,
             "asks": list(self._asks.values()),

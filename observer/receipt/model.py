@@ -14,6 +14,7 @@ from fumehood.observer.events import (
     LeftoverEntry,
     NetChange,
     Outcome,
+    OverlapEntry,
     SessionFacts,
     SnapshotFacts,
 )
@@ -85,6 +86,18 @@ class ListenerEntry(Attributed, Address):
     is_published: NotRequired[bool]  # with such an address: it is there now
 
 
+class UsageEntry(TypedDict):
+    """Of all the session's processes. Null where the host cannot tell."""
+
+    cpu_seconds: float | None
+    peak_memory_bytes: int | None
+
+
+class LimitEntry(Attributed):
+    limit: str  # max-memory, max-cpus or max-processes
+    count: int  # the processes killed, the periods of 0.1 s that were slowed, or the forks refused
+
+
 class AskEntry(Attributed):
     id: str
     what: str
@@ -154,6 +167,9 @@ class Receipt(SessionFacts, Outcome):
     connected: list[ConnectionEntry]
     lookups: list[LookupEntry]
     listening: list[ListenerEntry]
+    usage: UsageEntry
+    limits_hit: list[LimitEntry]
+    overlaps: list[OverlapEntry]
     leftovers: list[LeftoverEntry]
     discarded: list[DiscardedEntry]
     asks: list[AskEntry]

@@ -20,6 +20,7 @@ from fumehood.observer.receipt.gaps import gap_sections
 from fumehood.observer.receipt.items import FULL, REPORT, Item, Section, tally, worst
 from fumehood.observer.receipt.network_items import network_section
 from fumehood.observer.receipt.read_items import freshness, other_reads, unexpected_secrets
+from fumehood.observer.receipt.resources import limits_section, overlaps_section
 from fumehood.observer.receipt.test_runs import suites_of
 from fumehood.policy.tool_habits import HARMLESS, is_bytecode
 
@@ -310,6 +311,8 @@ class ReceiptSummary:
             "secrets": Section(unexpected_secrets(receipt)),
             "denied": _denials(receipt, enforced=True),
             "audited": _denials(receipt, enforced=False),
+            "limits": limits_section(receipt),
+            "overlaps": overlaps_section(receipt),
             "asks": _asks(receipt),
             "granted": Section(_grants(receipt)),
             "flagged": Section(_flagged(receipt)),

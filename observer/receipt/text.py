@@ -11,6 +11,7 @@ from fumehood.base.text import command_line, counted, printable
 from fumehood.base.times import seconds_since_epoch
 from fumehood.observer.receipt.digest import Group, outline
 from fumehood.observer.receipt.items import BRIEF, FULL, Item
+from fumehood.observer.receipt.resources import usage_words
 from fumehood.observer.receipt.summary import OF_COMMANDS, ReceiptSummary, times
 
 if TYPE_CHECKING:
@@ -136,14 +137,15 @@ def _run_line(run: RunEntry, hidden: int) -> str:
 
 def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = None) -> str:
     text = _Text(receipt, summary or ReceiptSummary(receipt), brief)
-    leading = ("record", "secrets", "denied", "audited", "asks", "granted", "flagged", "leftovers", "docker")
+    leading = ("record", "secrets", "denied", "audited", "limits", "overlaps", "asks", "granted", "flagged")
     sections: dict[str, Iterable[str]] = {
         "command": text.setting(),
-        **{name: text.part(name) for name in leading},
+        **{name: text.part(name) for name in (*leading, "leftovers", "docker")},
         "tests": text.part("tests"),
         "changed": [*text.part("changed")] or ["nothing"],
         "discarded": text.part("discarded"),
         "ran": text.ran(),
+        "used": filter(None, [usage_words(receipt["usage"])]),
         "reads": text.part("reads"),
         "calls": text.part("calls"),
         "network": text.part("network"),

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from fumehood.base.gaps import Gap
 from fumehood.base.text import counted
-from fumehood.observer.events import Event, Header
+from fumehood.observer.events import Event, Exec, Header
 from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.shapes import SHAPES
@@ -40,15 +40,29 @@ class Recent(Generic[_Value]):
         return value
 
 
-class Replay:
-    def __init__(self, log: LogReader) -> None:
-        self._log = log
+class Actors:
+    """Names the programs that a log's events refer to by number."""
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.cwd = header.get("cwd") or next(iter(header["roots"]), "/")
         self._programs = Recent[str]()
+
+    def note(self, event: Exec) -> None:
+        name = (event["argv"][0] if event["argv"] else "") or event["exe"]
+        self._programs.put(event["id"], name.rpartition("/")[2][:_NAME_WIDTH])
+
+    def actor(self, exec_id: int | None) -> str:
+        return f"{self._programs.get(exec_id) or '?'}#{exec_id}" if exec_id else "-"
+
+
+class Replay(Actors):
+    def __init__(self, log: LogReader) -> None:
+        super().__init__(log.header)
+        self._log = log
         self._line = 1
         self._last_number = 0
         self._lost = 0
-        self.header = log.header
-        self.cwd = log.header.get("cwd") or next(iter(log.header["roots"]), "/")
         self.home = log.header.get("home") or "/"
         self.count = 0
         self.unknown_kinds: Counter[str] = Counter()
@@ -67,8 +81,7 @@ class Replay:
                 if type(number := event.get("seq")) is int:
                     self._last_number = number
                 if event["kind"] == "exec":
-                    name = (event["argv"][0] if event["argv"] else "") or event["exe"]
-                    self._programs.put(event["id"], name.rpartition("/")[2][:_NAME_WIDTH])
+                    self.note(event)
                 elif event["kind"] == "lost":
                     self._lost = max(self._lost, event["total"])
                 elif event["kind"] == "end":
@@ -83,9 +96,6 @@ class Replay:
     def reject(self) -> None:
         """Counts the latest line as damaged."""
         self._log.damaged_lines.append(self._line)
-
-    def actor(self, exec_id: int | None) -> str:
-        return f"{self._programs.get(exec_id) or '?'}#{exec_id}" if exec_id else "-"
 
     def chain_gap(self, *, is_supervised: bool = False) -> Gap | None:
         return self._log.chain_gap(is_finished=self.has_ended and not (is_supervised or self._log.is_cut))

@@ -368,6 +368,9 @@ class WhatIf:
             yield "the session had a private /tmp, where writes are not recorded, and this policy gives none"
         if recorded.docker_socket and not policy.docker_socket:
             yield "Docker calls are not judged again, and this policy lacks the session's Docker gateway"
+        for field in ("max_memory", "max_cpus", "max_processes"):
+            if (limit := getattr(policy, field)) and limit < (getattr(recorded, field) or limit + 1):
+                yield f"the record cannot tell whether the session would have hit limits.{field}"
         if self._has_bad_start:
             yield "the record's start time cannot be read, so the timeout cannot be judged"
 

@@ -88,6 +88,7 @@ def _ports(kind: kinds.Ports, what: str, pattern: str) -> object:
 
 _ENTRY = {"type": "string", "minLength": 1, "maxLength": MAX_ENTRY_LENGTH}
 _ONE_OR_MORE = WithJsonSchema({"anyOf": [{"type": "array", "items": _ENTRY, "maxItems": MAX_RULES}, _ENTRY]})
+_SIZE = {"type": "string", "pattern": r"^\s*[0-9]+(\.[0-9]+)? ?([KMGTkmgt][Ii]?)?[Bb]?\s*$"}
 _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": _MAX_SECONDS}
 
 Variable = Annotated[str, AfterValidator(_variable)]
@@ -151,6 +152,12 @@ _TYPES: dict[object, object] = {
     kinds.ON: bool,
     kinds.COUNT: Annotated[int, Field(gt=0, le=kinds.MAX_COUNT)],
     kinds.DURATION: Duration,
+    kinds.MEMORY: Annotated[
+        object,
+        _parsed_as(kinds.MEMORY, 'a size from 16M to 1024T, such as "4G"'),
+        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": kinds.MEMORY_RANGE[0]}, _SIZE]}),
+    ],
+    kinds.CPUS: Annotated[float, Field(ge=kinds.CPU_RANGE[0], le=kinds.CPU_RANGE[1], allow_inf_nan=False)],
     kinds.TEXT: Entry,
     kinds.READ_LEVEL: Literal[kinds.READ_LEVEL.words],
     kinds.PAIRS: dict[Variable, Annotated[str, AfterValidator(_text)]],

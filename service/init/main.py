@@ -257,6 +257,8 @@ class _Init:
                     descriptors,
                     self._config.backend,
                 )
+                if self._supervisor and self._config.backend.sandbox.rules.policy.max_memory:
+                    self._supervisor.send({"kind": "launched", "ticket": job.ticket})
                 client.send({"kind": "started"})
             elif message["kind"] == "signal":
                 job.send_signal(message["number"], to_group=message["to_group"])

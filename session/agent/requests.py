@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.times import now
@@ -35,6 +35,10 @@ _LOGGED_WIDTH = 300
 _EXIT_SECONDS = 0.05
 
 
+class Limits(Protocol):
+    def feedback(self, *, only_news: bool) -> str: ...
+
+
 class AgentRequestHandler:
     def __init__(
         self,
@@ -45,9 +49,10 @@ class AgentRequestHandler:
         workers: WorkerProcesses,
         log: int,
         published: Mapping[int, str],
+        limits: Limits | None,
     ) -> None:
         """`published` changes in place."""
-        self._published = published
+        self._published, self._limits = published, limits
         self._ports_told: set[tuple[int, str]] = set()
         self._live, self._recorder, self._asks = policy, recorder, asks
         self._monitor, self._workers, self._log = monitor, workers, log
@@ -98,9 +103,9 @@ class AgentRequestHandler:
 
     def _denials(self, call: Call) -> None:
         self._note(call)
-        call.tell(
-            self._feedback(self._recorder.denials_since(0), list(self._recorder.secrets_opened.items()))
-        )
+        told = self._feedback(self._recorder.denials_since(0), list(self._recorder.secrets_opened.items()))
+        hits = self._limits.feedback(only_news=False) if self._limits else ""
+        call.tell("\n".join(filter(None, [told, hits])))
 
     def _mark(self, call: Call) -> None:
         if (phase := call.text("phase")) not in ("start", "end"):
@@ -112,9 +117,9 @@ class AgentRequestHandler:
         self._secrets_told += len(opened)
         ports = {*self._published.items()} - self._ports_told if phase == "end" else set()
         self._ports_told |= ports
-        call.tell(
-            "\n".join(filter(None, [self._feedback(denials, opened), *published_lines(dict(sorted(ports)))]))
-        )
+        hits = self._limits.feedback(only_news=True) if self._limits and phase == "end" else ""
+        parts = [self._feedback(denials, opened), hits, *published_lines(dict(sorted(ports)))]
+        call.tell("\n".join(filter(None, parts)))
 
     def _feedback(self, denials: list[Deny], opened: list[tuple[str, str]]) -> str:
         coarse = self._is_coarse

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,18 +14,19 @@ from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.capped import NO_ROOM
 from fumehood.observer.log.redact import redact
 from fumehood.policy.model import ASK_SECONDS, Policy
+from fumehood.protocol import envelope
 from fumehood.protocol.decisions import Decision
 from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
     from fumehood.observer import events
-    from fumehood.protocol.messages import Asker, WaitingAsk
+    from fumehood.protocol.messages import Asker, AskNews, WaitingAsk
 
 
 MAX_OPEN, MAX_IN_ALL = 16, 1_000
 MAX_ANSWER = 4_000
 _LIVENESS_SECONDS = 1.0
-_LOGGED_WIDTH = 2_000
+_LOGGED_WIDTH, _NEWS_WIDTH = 2_000, 200
 
 
 class Ask(NamedTuple):
@@ -52,6 +54,7 @@ class Asks:
         self._waiting: dict[str, _Waiting] = {}
         self._count = 0
         self._is_closed = False
+        self._subscribers: list[socket.socket] = []
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -79,9 +82,27 @@ class Asks:
             ask.on_decision(Decision("refused", "a full log"))
             return
         self._waiting[name] = _Waiting(ask, now(), time.monotonic() + self._seconds)
+        self._tell_subscribers()
         if self._notifier:
             facts = {"id": name, "session": self._session, "kind": ask.kind, "what": what}
             self._notifier.ask({"kind": "notify", "facts": facts})
+
+    def subscribe(self, descriptor: int) -> None:
+        self._subscribers.append(socket.socket(fileno=descriptor))
+        self._tell_subscribers()
+
+    def _tell_subscribers(self) -> None:
+        """One that is stopped, and so reads nothing, misses some news."""
+        waiting = [(name, each.ask.logged[:_NEWS_WIDTH]) for name, each in self._waiting.items()]
+        news: AskNews = {"kind": "news", "waiting": waiting}
+        for subscriber in list(self._subscribers):
+            try:
+                subscriber.send(envelope.encode(news), socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                continue
+            except OSError:
+                self._subscribers.remove(subscriber)
+                subscriber.close()
 
     def listing(self, policy: Policy) -> list[WaitingAsk]:
         offset = time.time() - time.monotonic()
@@ -139,6 +160,7 @@ class Asks:
         if not self._recorder.note(logged) and must_be_logged:
             return False
         self._waiting.pop(name).ask.on_decision(decision)
+        self._tell_subscribers()
         return True
 
     def wake_at(self) -> float | None:

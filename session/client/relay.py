@@ -10,7 +10,7 @@ import tty
 from contextlib import suppress
 
 from fumehood.linux.signals import wait_for
-from fumehood.session.client.terminal import Terminal, modes_of, set_modes
+from fumehood.session.client.terminal import Terminal, is_canonical, modes_of, set_modes
 
 _CHUNK = 1 << 16
 _LAST_READS = 64
@@ -33,6 +33,13 @@ class Relay(Terminal):
             if self._is_piped:
                 modes[tty.OFLAG] &= ~termios.OPOST
             set_modes(self._master, modes)
+
+    def is_line_by_line(self) -> bool:
+        return (
+            is_canonical(self._master)
+            if self._master is not None and self.is_lent
+            else super().is_line_by_line()
+        )
 
     def resize(self) -> None:
         if self._master is not None:

@@ -20,6 +20,7 @@ from fumehood.session.client.terminal import Terminal, open_controlling, termina
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import Closed, Failure, Finished, InitToClient, Launch
+    from fumehood.session.client.ask_alert import AskAlert
     from fumehood.session.client.relay import Relay
 
 # A terminal sends these to a whole job. The others are meant for one process.
@@ -57,6 +58,7 @@ class CommandRunner:
         self._numbers = terminal_numbers(caller.descriptors)
         self._wants_terminal = {0, 1} <= set(self._numbers)
         self._has_passed_interrupt = False
+        self._alert: AskAlert | None = None
         self._prepare(caller)
         # bash ignores these within $(...), but they are how the command asks for the terminal.
         self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
@@ -78,6 +80,7 @@ class CommandRunner:
         if (answer := self._init.receive())["kind"] != "started":
             self._reclaim_terminal()
             raise self._init.error_for(answer, "init")
+        self._subscribe(caller)
         _let_go(each for each in caller.descriptors.values() if each != 2 and not os.isatty(each))
 
     def _prepare(self, caller: Caller) -> None:
@@ -100,6 +103,14 @@ class CommandRunner:
         elif controlling is not None:
             self._terminal = Terminal(controlling)
 
+    def _subscribe(self, caller: Caller) -> None:
+        screens = [caller.descriptors[number] for number in (2, 1) if number in self._numbers]
+        screen = screens[0] if screens else open_controlling()
+        if screen is not None and self._connection.terms.get("tells_of_asks"):
+            from fumehood.session.client.ask_alert import AskAlert
+
+            self._alert = AskAlert(self._connection.supervisor, screen, caller.environment.get("TERM", ""))
+
     def wait(self, *, insists: bool = False) -> Outcome:
         """Returns once the command has ended and the log holds all that it did, or the supervisor hangs.
 
@@ -111,6 +122,8 @@ class CommandRunner:
                 wait_status = ending["status"] if ending["kind"] == "ended" else None
                 interrupted = self._who_is_interrupted() if wait_status == signal.SIGINT else None
             finally:
+                if self._alert:
+                    self._alert.show([])
                 self._reclaim_terminal()
             is_timed_out = ending["kind"] == "timeout" or bool(ending.get("is_timed_out"))
             self._connection.supervisor.send({"kind": "finish"})
@@ -189,7 +202,11 @@ class CommandRunner:
         while True:
             relay = self._relay
             watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]
+            watched += [self._alert.news.fileno()] if self._alert else []
             ready = wait_for(watched, None, relay.writable() if relay else ())
+            if self._alert and self._alert.news.fileno() in ready:
+                takes_lines = not self._terminal or self._terminal.is_line_by_line()
+                self._alert = self._alert if self._alert.show_news(takes_lines=takes_lines) else None
             if relay:
                 relay.pump(ready)
             self._pass_on(self._signals.take())

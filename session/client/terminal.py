@@ -32,6 +32,10 @@ def modes_of(descriptor: int) -> Modes | None:
         return None
 
 
+def is_canonical(descriptor: int) -> bool:
+    return bool((modes := modes_of(descriptor)) and modes[3] & termios.ICANON)
+
+
 def set_modes(descriptor: int, modes: Modes | None) -> None:
     if modes:
         with suppress(termios.error):
@@ -49,6 +53,10 @@ class Terminal:
 
     def is_gone(self) -> bool:
         return modes_of(self._descriptor) is None
+
+    def is_line_by_line(self) -> bool:
+        """Else a program edits a line there, or draws a screen."""
+        return is_canonical(self._descriptor)
 
     def is_ours(self) -> bool:
         """Whether this process is in the foreground, or the terminal knows of no jobs."""

@@ -33,15 +33,18 @@ class InitProcess:
     ) -> None:
         self.pid, self.channel, self._gate = pid, channel, gate
         self.ended_jobs: list[JobEnded] = []
+        self.unlaunched: set[int] = set()  # with --max-memory: the tickets for which it may yet fork
         self.takeover: TookOver | None = None
 
     def note(self, message: InitToSupervisor | Failure | Closed) -> bool:
         """False unless it is one that the init sends unasked."""
+        if message["kind"] == "ended" or message["kind"] == "launched":
+            self.unlaunched.discard(message["ticket"])
         if message["kind"] == "ended":
             self.ended_jobs.append(message)
         elif message["kind"] == "took-over":
             self.takeover = message
-        return message["kind"] in ("ended", "took-over")
+        return message["kind"] in ("ended", "launched", "took-over")
 
     def ask(self, question: SupervisorToInit) -> InitToSupervisor | Failure | Closed:
         """Jobs that end meanwhile are left in `ended_jobs`."""

@@ -129,8 +129,10 @@ class _Supervisor:
         moment = time.monotonic()
         if self._deadline is not None and moment >= self._deadline:
             self._begin_ending("timeout")
-        if moment >= self._save_at:
-            self._save_at = moment + _HEARTBEAT_SECONDS
+        if moment >= self._save_at or self._status.lacks_an_ask:
+            overlaps = self._session.overlaps
+            pause = _REST_SECONDS if overlaps.look() else _PUBLISH_SECONDS if overlaps.has_company else None
+            self._save_at = moment + (pause or _HEARTBEAT_SECONDS)
             self._status.save(in_background=True)
         if is_active or self._status.is_writing:
             self._save_at = min(self._save_at, moment + _PUBLISH_SECONDS)
@@ -140,8 +142,10 @@ class _Supervisor:
             self._is_ending, self._ended_by = True, cause
 
     def _answer(self, client: ClientChannel) -> None:
-        request = client.receive()
-        if request["kind"] == "join":
+        request, descriptors = client.receive_with_descriptors()
+        if request["kind"] == "subscribe" and descriptors:
+            self._session.asks.subscribe(descriptors.pop())
+        elif request["kind"] == "join":
             try:
                 self._session.canary.check()
                 self._admit(client, request)
@@ -152,7 +156,7 @@ class _Supervisor:
             self._session.init.ask({"kind": "sync"})
             self._note_ended_jobs()
             if not self._is_ending:
-                self._recorder.drain()
+                self._complete_record()
                 self._status.save()
                 client.send({"kind": "finished"})
         elif request["kind"] == "asks" or request["kind"] == "grant" or request["kind"] == "settle":
@@ -165,11 +169,22 @@ class _Supervisor:
                 client.send_error(envelope.outdated_session())
             del self._clients[client.fileno()]
             client.close()
+        for descriptor in descriptors:
+            os.close(descriptor)
         self._note_ended_jobs()
+
+    def _complete_record(self) -> None:
+        """For a receipt that is about to be made."""
+        self._recorder.drain()
+        if self._session.limits:
+            self._session.limits.look(in_full=True)
+        self._session.overlaps.finish()
 
     def _admit(self, client: ClientChannel, variables: Join) -> None:
         environment = self._environment_for(variables)
         session, ticket = self._session, next(self._tickets)
+        if session.limits:
+            session.limits.before_a_launch(ticket)
         for_client, for_init = socket.socketpair()
         log = reopen(session.log)
         session.init.channel.send(
@@ -181,6 +196,7 @@ class _Supervisor:
             "owner_uid": session.summary.uid,
             "environment": environment,
             "may_share_terminal": ticket == _FIRST_TICKET and not self._plan.keep,
+            "tells_of_asks": True,
         }
         client.send(terms, [for_client.fileno(), log])
         os.close(log)
@@ -218,8 +234,14 @@ class _Supervisor:
         if not self._is_ending:
             self._recorder.catch_up()
             with self._session.reserve.borrowed():
-                self._recorder.note(
-                    {"kind": "command_end", "time": now(), "ended_by": cause, "exit_code": self._exit_code}
+                self._recorder.note_counted(
+                    {
+                        "kind": "command_end",
+                        "time": now(),
+                        "ended_by": cause,
+                        "exit_code": self._exit_code,
+                        "usage": self._session.cgroup.usage(),
+                    }
                 )
             self._note_leftovers(killed=False)
             self._status.summary = self._status.summary._replace(state="kept", exit_code=self._exit_code)
@@ -271,12 +293,17 @@ class _Supervisor:
         recorder.note_gaps(session.monitor.take_gaps())
         self._services.close()
 
-        recorder.drain()
+        self._complete_record()
         self._services.notify_of_secrets()
         session.reserve.lend()
         for entry in find_discarded(self._plan.policy):
             recorder.note({"kind": "discarded", "time": now(), **entry})
-        ended_at = recorder.close(ended_by=self._ended_by, exit_code=self._exit_code, is_empty=is_empty)
+        ended_at = recorder.close(
+            ended_by=self._ended_by,
+            exit_code=self._exit_code,
+            is_empty=is_empty,
+            usage=session.cgroup.usage(),
+        )
         recorder.counts[ended_key(self._ended_by, self._exit_code)] = 1
         self._status.summary = self._status.summary._replace(
             state="exited", ended_at=ended_at, exit_code=self._exit_code

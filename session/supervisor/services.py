@@ -24,17 +24,17 @@ class Services:
         self._notices = 0
 
     def descriptors(self) -> list[int]:
-        gate, gateways = self._session.gate, self._session.gateways
+        gate, gateways, limits = self._session.gate, self._session.gateways, self._session.limits
         return [
             *self._session.agent.descriptors(),
             *([gate.fileno()] if gate else ()),
             *(gateways.descriptors() if gateways else ()),
+            *([limits.fileno()] if limits else ()),
         ]
 
     def wake_times(self) -> list[float]:
-        return [
-            each for each in (self._session.asks.wake_at(), self._session.agent.wake_at()) if each is not None
-        ]
+        parts = (self._session.asks, self._session.agent, self._session.limits)
+        return [time for each in parts if each is not None and (time := each.wake_at()) is not None]
 
     def serve(self, ready: set[int]) -> bool:
         """True if a figure may have moved."""
@@ -46,7 +46,8 @@ class Services:
         if session.gateways and not ready.isdisjoint(session.gateways.descriptors()):
             session.gateways.serve()
         session.asks.keep_time()
-        return (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
+        has_hit_limit = session.limits.serve(ready) if session.limits else False
+        return has_hit_limit or (waiting, denials) != (len(session.asks), session.recorder.denials_seen)
 
     def follow_events(self) -> None:
         self.notify_of_secrets()

@@ -35,6 +35,7 @@ from fumehood.session.approvals.grants import Enforcement, LivePolicy
 from fumehood.session.monitor_link import MonitoredCgroup, MonitorLink
 from fumehood.session.supervisor.header import header_of
 from fumehood.session.supervisor.init_process import Canary, InitProcess
+from fumehood.session.supervisor.overlaps import Overlaps
 from fumehood.session.supervisor.plan_check import checked_plan
 from fumehood.state.folder import Summary
 from fumehood.state.policy_info import SessionPolicyInfo
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from fumehood.session.monitor_link import MonitorChannel
     from fumehood.session.snapshots import SnapshotComparer
     from fumehood.session.supervisor.gateways import Gateways
+    from fumehood.session.supervisor.limits import LimitWatch
 
 _INIT_PATIENCE_SECONDS = 120
 
@@ -72,6 +74,8 @@ class Session(NamedTuple):
     agent: AgentListener
     gate: ExecGate | None
     gateways: Gateways | None
+    limits: LimitWatch | None
+    overlaps: Overlaps
     tool_variables: dict[str, str]
     workers: WorkerProcesses
     control: ControlSocket
@@ -88,6 +92,7 @@ def import_what_it_needs(plan: SessionPlan, of_host: Sequence[RuleSource]) -> No
         "session.approvals.exec_gate": policy.holds_execs,
         "session.snapshots": plan.snapshot,
         "session.supervisor.gateways": policy.has_gateways,
+        "session.supervisor.limits": policy.limits_resources,
         "session.supervisor.tool_variables": policy.deny_read or policy.allow_write,
     }
     for name in filter(needs.get, needs):
@@ -184,19 +189,23 @@ class SessionStart:
         policy = LivePolicy(rules, info, enforcement, lock, recorder, monitor)
         gateways = _gateways(plan, built, handed, recorder, asks, monitor)
         published = gateways.published if gateways else {}
-        handler = AgentRequestHandler(policy, recorder, asks, monitor, workers, handed["log"], published)
+        cgroup, summary = MonitoredCgroup(built["cgroup"], monitor), Summary.of_header(header)
+        limits = _limits(plan.policy, cgroup, init, recorder, monitor)
+        handler = AgentRequestHandler(
+            policy, recorder, asks, monitor, workers, handed["log"], published, limits
+        )
         client: ClientChannel = Channel.adopt(handed["client"])
         client.socket.settimeout(CLIENT_SECONDS)
         owner_uid = terms.owner.uid
         return Session(
             id=terms.session,
             plan=plan,
-            summary=Summary.of_header(header),
+            summary=summary,
             scratch=scratch,
             monitor=monitor,
             log=handed["log"],
             reserve=Reserve(handed["reserve"]),
-            cgroup=MonitoredCgroup(built["cgroup"], monitor),
+            cgroup=cgroup,
             init=init,
             canary=Canary(init, recorder, scratch, built["backend"]),
             recorder=recorder,
@@ -208,6 +217,8 @@ class SessionStart:
             ),
             gate=gate,
             gateways=gateways,
+            limits=limits,
+            overlaps=Overlaps(terms.state, summary, plan.policy, recorder),
             tool_variables=_tool_variables(plan, rules),
             workers=workers,
             control=ControlSocket(socket.socket(fileno=handed["control"]), owner_uid, monitor.cgroup_of),
@@ -229,6 +240,16 @@ def _tool_variables(plan: SessionPlan, rules: Rules) -> dict[str, str]:
     from fumehood.session.supervisor.tool_variables import tool_variables
 
     return tool_variables(plan, rules)
+
+
+def _limits(
+    policy: Policy, cgroup: MonitoredCgroup, init: InitProcess, recorder: Recorder, monitor: MonitorLink
+) -> LimitWatch | None:
+    if not policy.limits_resources:
+        return None
+    from fumehood.session.supervisor.limits import LimitWatch
+
+    return LimitWatch(policy, cgroup, init, recorder, monitor)
 
 
 def _gateways(

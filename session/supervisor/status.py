@@ -7,7 +7,7 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from fumehood.base.times import seconds_since_epoch
+from fumehood.base.times import now, seconds_since_epoch
 from fumehood.base.waiting import wait_until
 from fumehood.observer.metrics.counter_files import SessionMetrics
 from fumehood.observer.metrics.counts import duration_counts
@@ -25,7 +25,13 @@ class StatusPublisher:
         self.summary = session.summary
         self.is_writing = False
         self._numbers = itertools.count()
-        self._losses_forced = 0
+        self._losses_forced = self._asks_published = 0
+        self._usage_logged = (-1000, 0)
+
+    @property
+    def lacks_an_ask(self) -> bool:
+        """A person is to see that at once."""
+        return len(self._session.asks) != self._asks_published
 
     def current(self) -> tuple[Fields, Fields]:
         """The summary and the metrics."""
@@ -44,6 +50,8 @@ class StatusPublisher:
         metrics = SessionMetrics(
             summary.profile, summary.backend, counts, gauges, summary.state, session.canary.result
         )
+        self._asks_published = len(session.asks)
+        summary = summary._replace(asks_waiting=self._asks_published)
         return summary.with_counts(counts)._asdict(), metrics._asdict()
 
     def _offer(self, message: Publish) -> bool:
@@ -64,10 +72,21 @@ class StatusPublisher:
         else:
             wait_until(offer, math.inf, self._session.recorder.drain)
 
+    def _log_usage(self) -> None:
+        """So that a record has it even if it never gets its end. An idle session's log stays as it is."""
+        usage, (earlier_ms, earlier_peak) = self._session.cgroup.usage(), self._usage_logged
+        cpu_ms, peak = usage["cpu_ms"] or 0, usage["peak_memory_bytes"] or 0
+        if cpu_ms > earlier_ms * 1.1 + 100 or peak > earlier_peak * 1.1:
+            self._usage_logged = cpu_ms, peak
+            self._session.recorder.note_counted({"kind": "usage", "time": now(), **usage})
+
     def save(self, *, in_background: bool = False) -> None:
         """On a full disk the session goes on, and its reserve makes room to tell of the losses."""
         recorder = self._session.recorder
         recorder.write_repeats()
+        self._log_usage()
+        if self._session.limits:
+            self._session.limits.look()
         lost = recorder.count_losses()
         # A line in the log keeps its room, so these come ever more rarely.
         if lost > 2 * self._losses_forced:

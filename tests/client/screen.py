@@ -53,6 +53,13 @@ class Screen:
         finally:
             os.close(terminal)
 
+    def picture(self):
+        """What is on the screen now."""
+        return self._tmux("capture-pane", "-p")
+
+    def tell(self, variable):
+        return self._tmux("display-message", "-p", f"#{{{variable}}}").strip()
+
     def text(self):
         return self._transcript.read_bytes().decode(errors="replace")
 

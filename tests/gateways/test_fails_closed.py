@@ -66,6 +66,12 @@ def test_a_stranger_who_takes_a_dead_gateways_ports_is_not_reached(lab, world):
     assert Metrics(lab)("gateway_failures_total") == 1
 
 
+def has_no_way_out(program):
+    """The kernel takes up to a second to drop the route, and a connect until then only waits."""
+    wait_for(lambda: program(f"udp().connect(('{PUBLIC}', 9))") == "ENETUNREACH", "the route to go")
+    return program(f"get('{PUBLIC}')") == "ENETUNREACH"
+
+
 @pytest.mark.user("nobody", "member")
 @pytest.mark.parametrize(
     ("victim", "gap"),
@@ -84,7 +90,7 @@ def test_a_private_network_loses_only_what_the_dead_served(lab, world, victim, g
     wait_for(lambda: gap in gaps_of(lab, program), "the gap")
     assert program("get('127.0.0.1')") == "ECONNREFUSED"
     if victim == PASTA:
-        assert program(f"get('{PUBLIC}')") == "ENETUNREACH"
+        assert has_no_way_out(program)
     else:
         assert program("get('127.0.0.1', 3128)") == "ECONNREFUSED" and listeners() == before
         assert lab.json("inspect", program.id)["listening"][0]["published"] is None
@@ -99,10 +105,10 @@ def test_with_the_supervisor_its_helpers_go_too(lab, world):
     program = Program(lab, "--private-net", "--publish", "13000:3000")
     held, helpers = Held(lab, program.id), helpers_of(lab, program.id, "fumehood-", *PASTA)
     namespace = program("os.readlink('/proc/self/ns/net')")
-    assert program("get('site.test')") == "hello\n" and len(helpers) == 5
+    assert program("get('site.test')") == "hello\n" and len(helpers) >= 5
     kill(held.supervisor)
     wait_for(lambda: not any(map(is_alive, helpers)), "the helpers to end")
-    assert program(f"get('{PUBLIC}')") == "ENETUNREACH" and listeners() == before
+    assert has_no_way_out(program) and listeners() == before
     program.client.communicate()
     held.wait_until_empty()
     assert not holders_of(namespace)

@@ -68,7 +68,7 @@ def test_a_late_approval_sends_no_abandoned_request_and_covers_the_next_try(lab,
         f"sh('curl -s {flags} other.test/hello & until [ -e go ]; do sleep 0.05; done; kill $!; wait')"
     )
     (ask,) = waiting(lab)
-    (lab.workspace / "go").touch()
+    (lab.root / "go").touch()
     assert program.result() == ""
     settle(lab, "approve", ask["id"])
     fetch = f"sh('curl -sf {flags} other.test/hello')"

@@ -45,7 +45,7 @@ def test_each_connect_has_its_name_and_its_outcome(lab, world, options):
 
 
 def test_a_bare_address_borrows_no_name_and_failures_are_counted(lab, world):
-    script = f"curl -s site.test/hello; curl -s {PUBLIC}/hello; curl -s site.test:81; curl -s typo.test"
+    script = f"curl -s site.test/hello; curl -s {PUBLIC}/hello; curl -sf site.test:81; curl -sf typo.test"
     run = lab.run(script)
     found = {(each["host"], each["target"]): each["failed"] for each in run.receipt["connected"]}
     assert [found[host, f"{PUBLIC}:{port}"] for host, port in ((None, 80), ("site.test", 81))] == [0, 1]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import Lab, wait_for
+from tests.lifecycle.watch import assert_explained
 
 pytestmark = [pytest.mark.privileged, pytest.mark.guest("6.12-systemd")]
 CGROUPS = Path("/sys/fs/cgroup")
@@ -81,3 +82,18 @@ def test_from_a_service_it_stays_within_and_ends_with_it(lab, unit):
     assert receipt["exit_code"] == 143
     assert f"{lab.outside}/x" in [denial["target"] for denial in receipt["denied"]]
     assert not top.exists() and not any(lab.state.glob("live/*.lock"))
+
+
+def test_with_limits_it_keeps_its_services_own_and_ends_with_it(lab, unit):
+    start = ("systemd-run", "--quiet", "--collect", "--same-dir", f"--setenv=FUMEHOOD_STATE_DIR={lab.state}")
+    runaway = "dd if=/dev/zero of=/dev/null count=1 bs=300M"
+    line = lab.run_line(f"{runaway}; {WAIT}", "--max-cpus=1", "--max-memory=64M", "--max-processes=9")
+    assert_explained(lab.call(*start, "--pipe", "-p", "IPAddressDeny=any", *line), 125, "BPF rules")
+    assert lab.call(*start, "--unit", unit, "-p", "MemoryMax=700M", *line).status == 0
+    session, _, agent = leaves(lab)
+    assert (agent.parent / "memory.max").read_text() == f"{700 << 20}\n"
+    assert [(agent / f"{each}.max").read_text() for each in ("cpu", "pids")] == ["100000 100000\n", "10\n"]
+    lab.call("systemctl", "stop", unit)
+    wait_for(lambda: not agent.exists(), "the session to end")
+    receipt = lab.json("show", session)
+    assert receipt["state"] == "exited" and "max-memory" in {each["limit"] for each in receipt["limits_hit"]}

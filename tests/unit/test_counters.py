@@ -235,7 +235,11 @@ def test_durations_fill_cumulative_buckets(tmp_path):
     folder = open_folder(tmp_path)
     for seconds in (-3, 1, 1.5, 10**6):
         folder.merge(f"s{seconds}", SessionMetrics("default", "", duration_counts(seconds), {}))
-    found = {each.labels.get("le", each.name): each.value for each in samples(folder.read())}
+    found = {
+        each.labels.get("le", each.name): each.value
+        for each in samples(folder.read())
+        if "duration" in each.name
+    }
     assert [found[bound] for bound in ("1.0", "5.0", "86400.0", "+Inf")] == [2, 3, 3, 4]
     assert found["fumehood_session_duration_seconds_sum"] == 10**6 + 2.5
 

@@ -1,0 +1,1 @@
+"""`fumehood watch`: a live view of the sessions in a terminal. Internal."""
