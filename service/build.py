@@ -219,8 +219,10 @@ class SessionBuilder:
         folder, usual_parent = choose_folder(
             mount, self._terms.session, member.cgroup if member else None, has_limits=policy.limits_resources
         )
-        cgroup = SessionCgroup(folder)
-        self._write_manifest(self._manifest._replace(cgroup=cgroup.folder, init_pid=init_pid))
+        cgroup = SessionCgroup(folder, usual_parent)
+        self._write_manifest(
+            self._manifest._replace(cgroup=folder, usual_parent=usual_parent, init_pid=init_pid)
+        )
         self._manifest = self._manifest._replace(cgroup_id=(cgroup_id := cgroup.create()))
         apply_limits(cgroup, policy, mount.point, usual_parent)
         return cgroup, cgroup_id

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text, write_text
-from fumehood.base.paths import ancestors, is_within, lineage, rebase
+from fumehood.base.paths import ancestors, is_within, lineage, parent, rebase
 from fumehood.base.waiting import wait_until
 from fumehood.linux import libc
 from fumehood.linux.mount_table import Mount
@@ -105,8 +105,8 @@ def stuck_process(session: str) -> FumehoodError:
 
 
 class SessionCgroup:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, usual_parent: str | None = None) -> None:
+        self.folder, self._usual_parent = folder, usual_parent
         self.agent = f"{folder}/agent"
         self._supervisor = f"{folder}/supervisor"
 
@@ -196,8 +196,14 @@ class SessionCgroup:
         return wait_until(lambda: not self.is_populated(), seconds, while_waiting)
 
     def leave(self) -> None:
-        """For the nearest cgroup above that takes processes. One that hands out controllers does not."""
-        for folder in ancestors(self.folder):
+        """For the nearest cgroup that takes processes. One that hands out controllers does not."""
+        places = [*filter(None, [self._usual_parent]), *ancestors(self.folder)]
+        if (scope := parent(self.folder)).endswith(f"{os.path.basename(self.folder)}.scope"):
+            # systemd removes it with the scope.
+            with suppress(OSError):
+                os.mkdir(f"{scope}/outside", 0o755)
+            places.insert(0, f"{scope}/outside")
+        for folder in places:
             with suppress(OSError):
                 write_text(f"{folder}/cgroup.procs", "0")
                 return

@@ -19,7 +19,7 @@ def this_boot() -> str:
 def cgroup_in(manifest: Manifest | None) -> SessionCgroup | None:
     """A reboot takes the cgroups and the pins, and gives their ids to others."""
     if manifest and manifest.cgroup and manifest.boot == this_boot():
-        return SessionCgroup(manifest.cgroup)
+        return SessionCgroup(manifest.cgroup, manifest.usual_parent)
     return None
 
 

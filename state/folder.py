@@ -100,6 +100,7 @@ class Manifest(NamedTuple):
     monitor_pid: int | None = None  # up to 0.1.0 the supervisor did that part too
     member_uid: int | None = None  # who started it through the service
     pinned_bytes: int = 0
+    usual_parent: str | None = None  # the cgroup that it would lie in if it had no limits
 
 
 class StateFolder:

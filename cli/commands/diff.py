@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors, is_within
 from fumehood.base.status import COULD_NOT_TELL, YES
-from fumehood.base.text import counted, printable
+from fumehood.base.text import counted, named, printable
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import add_record, open_record
 from fumehood.cli.record_contents import RecordedChanges, read_changes, with_live_changes
@@ -28,13 +28,13 @@ def recorded_path(spelling: str, roots: list[str], start: str) -> str:
     return posixpath.normpath(posixpath.join(folder, spelling))
 
 
-def _choose_root(work: RecordedChanges, named: str | None, paths: list[str]) -> str:
+def _choose_root(work: RecordedChanges, given: str | None, paths: list[str]) -> str:
     roots = work.receipt["roots"]
-    if named:
-        spellings = (named.rstrip("/") or "/", os.path.realpath(named))
-        if found := [root for root in roots if root in spellings or posixpath.basename(root) == named]:
+    if given:
+        spellings = (given.rstrip("/") or "/", os.path.realpath(given))
+        if found := [root for root in roots if root in spellings or posixpath.basename(root) == given]:
             return found[0]
-        raise FumehoodError(f"{named} was no root of that session", f"Give --root one of: {', '.join(roots)}")
+        raise FumehoodError(f"{given} was no root of that session", f"Give --root one of: {', '.join(roots)}")
     wanted = [path for path in paths if path.startswith("/")] or [each.path for each in work.transitions]
     fitting = [root for root in roots if all(is_within(path, root) for path in wanted)]
     if not fitting and len(roots) != 1:
@@ -69,6 +69,8 @@ def _hints(work: RecordedChanges, root: str) -> Iterator[str]:
     yield from (gap["text"] for gap in work.receipt["gaps"] if gap["code"] in (ALTERED, UNVERIFIABLE))
     if not work.receipt["settled"]:
         yield f"the session is still {work.receipt['state']}, so these are its changes so far"
+    if others := sorted({each["session"] for each in work.receipt["overlaps"]}):
+        yield f"session {named(others)} changed some of these files too, and that work may show here"
     tops = [each for each in (root, *ancestors(root)) if os.path.lexists(f"{each}/.git")]
     # Git reads a patch's paths from the top of its repository, and passes over the rest in silence.
     if work.transitions and (top := max(tops, key=len, default=root)) != root:

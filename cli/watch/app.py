@@ -11,6 +11,7 @@ from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.events import Key
 from textual.widgets import Footer, Static
 from textual.worker import WorkerFailed
 
@@ -24,7 +25,7 @@ from fumehood.cli.watch.dialogs import Choose, Confirm, Reply
 from fumehood.cli.watch.grants import Grant, grant_for
 from fumehood.cli.watch.sessions import Sessions, WatchedSession
 from fumehood.cli.watch.table import SessionTable
-from fumehood.cli.watch.words import lines, plain
+from fumehood.cli.watch.words import RED, lines, plain
 from fumehood.protocol import control, envelope
 from fumehood.state.folder import StateFolder
 
@@ -38,6 +39,7 @@ _ON_ASKS = ("approve", "approve_for_session", "refuse", "reply", "read_ask")
 class WatchApp(App[None]):
     CSS_PATH = "watch.tcss"
     AUTO_FOCUS = "SessionTable, OptionList, VerticalScroll"
+    VERTICAL_BREAKPOINTS = [(0, "-low"), (19, "-tall")]  # noqa: RUF012 - Textual's own declaration
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "approve", "approve"),
@@ -49,7 +51,9 @@ class WatchApp(App[None]):
         Binding("escape", "back", "back"),
         Binding("g", "grant", "grant"),
         Binding("s", "stop", "stop"),
-        Binding("q,ctrl+c", "quit", "quit"),
+        Binding("q", "quit", "quit"),
+        Binding("ctrl+c", "quit", show=False, priority=True),
+        Binding("ctrl+z", "suspend_process", show=False, priority=True),
     ]
 
     def __init__(self, state: StateFolder, opened: str | None, sudo_user: str | None) -> None:
@@ -151,7 +155,7 @@ class WatchApp(App[None]):
     def _say(self, text: str, *, is_bad: bool = False) -> None:
         self._notices = number = self._notices + 1
         self._notice.display = True
-        self._notice.update(plain(text, "red" if is_bad else "green"))
+        self._notice.update(plain(text, RED if is_bad else "green"))
         self.set_timer(_NOTICE_SECONDS, partial(self._take_notice_down, number))
 
     def _take_notice_down(self, number: int) -> None:
@@ -199,7 +203,12 @@ class WatchApp(App[None]):
 
         self._act(request)
 
+    def on_key(self, event: Key) -> None:
+        self._asks.note_key(event.key)
+
     def _ask_at_hand(self) -> tuple[WatchedSession, WaitingAsk] | None:
+        if self._asks.is_key_held:
+            return None
         if self._asks.is_too_new:
             self._say("This is another ask than a moment ago. Read it, and press the key again.", is_bad=True)
             return None
@@ -221,7 +230,7 @@ class WatchApp(App[None]):
     @work
     async def action_read_ask(self, *, lasts: bool = False) -> None:
         if shown := self._asks.shown:
-            text = lines([Text("Approve this? The arrow keys scroll.", "bold"), words.ask_text(*shown)])
+            text = lines([Text("Approve this?", "bold"), words.ask_text(*shown)])
             if await self.push_screen_wait(Confirm(text)):
                 self._decide(shown[1], "approved", lasts=lasts)
 
@@ -229,7 +238,7 @@ class WatchApp(App[None]):
     async def action_reply(self) -> None:
         if shown := self._asks.shown:
             is_question = shown[1]["kind"] == "question"
-            prompt = "Your answer; Enter sends it" if is_question else "Why you refuse it; Enter refuses"
+            prompt = "Type your answer, and press Enter" if is_question else "Type why; Enter then refuses it"
             if text := await self.push_screen_wait(Reply(words.ask_text(*shown), prompt)):
                 self._decide(shown[1], "answered" if is_question else "refused", text)
 
@@ -257,6 +266,9 @@ class WatchApp(App[None]):
     @work
     async def action_stop(self) -> None:
         if not (session := self._selected):
+            return
+        if not session.is_uncleared:
+            self._say(f"{session.name} has ended")
             return
         count = counted(len(session.pids()), "process", "processes")
         question = plain(f"Stop {session.name}, and end its {count}?", "bold")

@@ -13,7 +13,8 @@ from fumehood.cli.watch.words import ask_text
 if TYPE_CHECKING:
     from fumehood.protocol.messages import WaitingAsk
 
-_READING_SECONDS = 0.6
+_READING_SECONDS = 0.5
+_REPEAT_SECONDS = 0.7  # X waits 0.66 s before the first repeat
 
 
 class AskPanel(Static):
@@ -23,12 +24,19 @@ class AskPanel(Static):
         super().__init__()
         self.shown: tuple[WatchedSession, WaitingAsk] | None = None
         self._lost_at = 0.0
-        self.display = False
+        self._pressed_at: dict[str, float] = {}
+        self.is_key_held = False
+        self.display, self.border_title = False, "a, r and t decide this ask"
 
     @property
     def is_too_new(self) -> bool:
         """A key may still be meant for the one before it."""
         return time.monotonic() < self._lost_at + _READING_SECONDS
+
+    def note_key(self, key: str) -> None:
+        """A key that is held down decides one ask, and not each that follows."""
+        earlier, self._pressed_at = self._pressed_at.get(key, 0.0), {key: time.monotonic()}
+        self.is_key_held = self._pressed_at[key] < earlier + _REPEAT_SECONDS
 
     @property
     def is_cut(self) -> bool:

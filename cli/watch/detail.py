@@ -16,13 +16,14 @@ from fumehood.cli.commands.inspect import process_tree
 from fumehood.cli.text.timeline_lines import TimelineText
 from fumehood.cli.watch.commands import fumehood
 from fumehood.cli.watch.sessions import WatchedSession
-from fumehood.cli.watch.words import diff_line, lines, plain
+from fumehood.cli.watch.words import RED, diff_line, lines, plain
 from fumehood.state.folder import StateFolder
 
 _PAGES = ("events", "processes", "diff", "denials")
 _MOST_LINES, _MOST_AT_ONCE, _MOST_CHARACTERS = 2000, 200, 1000
+_TREE_HEADINGS = "PID      CPU TIME      MEMORY  COMMAND"
 _PROCESS_SECONDS = 0.5
-_LOUD = {"deny": "red", "limit": "red", "ask": "yellow", "overlap": "yellow", "gap": "yellow", "lost": "red"}
+_LOUD = {"deny": RED, "limit": RED, "ask": "yellow", "overlap": "yellow", "gap": "yellow", "lost": RED}
 
 
 class Detail(Vertical):
@@ -86,7 +87,8 @@ class Detail(Vertical):
         if page == "events":
             self._add_events(session)
         elif page == "processes":
-            self._replace(map(plain, process_tree(self._state, session.id)), "No process is alive.")
+            tree = list(map(plain, process_tree(self._state, session.id)))
+            self._replace([Text(_TREE_HEADINGS, "dim"), *tree] if tree else [], "No process is alive.")
         elif page == "denials":
             self._replace(_denials(session), "Nothing has been refused.")
         elif session.header.get("snapshot") and session.summary.state != "abandoned":
@@ -137,7 +139,7 @@ class Detail(Vertical):
 
 def _denials(session: WatchedSession) -> Iterator[Text]:
     for denial in reversed(session.denials.values()):
-        yield plain(f"{denial['denied']} {denial['target']} by {session.actors.actor(denial['by'])}", "red")
+        yield plain(f"{denial['denied']} {denial['target']} by {session.actors.actor(denial['by'])}", RED)
         yield plain(f"  rule: {denial['rule']}; {denial['hint']}")
 
 

@@ -10,23 +10,45 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, OptionList, Static
 
+from fumehood.base.text import counted
 from fumehood.session.approvals.asks import MAX_ANSWER
 
 _CANCEL = Binding("escape,n", "dismiss", "cancel", key_display="n")
 
 
 class Confirm(ModalScreen[bool]):
-    """Enter is no yes, so that no stray key is."""
+    """Enter is no yes, so that no stray key is. Nor is `y`, until the text's end has been shown."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)", "yes"), _CANCEL]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "agree", "yes"), _CANCEL]
 
     def __init__(self, text: Text) -> None:
         super().__init__()
-        self._text = text
+        self._box = VerticalScroll(Static(text), classes="dialog")
 
     def compose(self) -> ComposeResult:
-        yield VerticalScroll(Static(self._text), classes="dialog")
+        yield self._box
         yield Footer()
+
+    def on_mount(self) -> None:
+        for name in ("scroll_y", "virtual_size"):
+            self.watch(self._box, name, self._on_move)
+
+    def _on_move(self) -> None:
+        self.call_after_refresh(self._count_the_rest)
+
+    @property
+    def _lines_unseen(self) -> int:
+        return round(self._box.max_scroll_y - self._box.scroll_y)
+
+    def _count_the_rest(self) -> None:
+        rest = self._lines_unseen
+        self._box.border_subtitle = f"{counted(rest, 'more line')}: y turns the page" if rest else ""
+
+    def action_agree(self) -> None:
+        if self._lines_unseen:
+            self._box.scroll_page_down(animate=False)
+        else:
+            self.dismiss(True)
 
 
 class Choose(ModalScreen[int]):
@@ -64,7 +86,8 @@ class Reply(ModalScreen[str]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog tall"):
             yield VerticalScroll(Static(self._text))
-            yield Input(placeholder=self._prompt, max_length=MAX_ANSWER)
+            yield Static(Text(self._prompt, "bold"))
+            yield Input(max_length=MAX_ANSWER)
         yield Footer()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

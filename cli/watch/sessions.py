@@ -54,11 +54,15 @@ class WatchedSession:
         self._summary_time = 0
         self._cpu: tuple[float, int] | None = None
         self._measured = (-1, 0.0)  # the count of events, and the time
-        self._is_behind = True
+        self._is_behind = self.is_uncleared = True
 
     @property
     def name(self) -> str:
         return self.summary.name or self.id
+
+    @property
+    def is_left_over(self) -> bool:
+        return self.summary.state == "abandoned" and self.is_uncleared
 
     @property
     def needs_a_look(self) -> bool:
@@ -162,7 +166,7 @@ def _urgency(session: WatchedSession) -> tuple[int, str]:
     if session.asks:
         return 0, session.asks[0]["asked_at"]
     live_rank = 2 if session.needs_a_look else 3
-    ranks = {"abandoned": 1, "running": live_rank, "kept": live_rank}
+    ranks = {"abandoned": 1 if session.is_left_over else 4, "running": live_rank, "kept": live_rank}
     return ranks.get(session.summary.state, 4), session.summary.started_at
 
 
@@ -203,7 +207,8 @@ class Sessions:
             has_new_state = session.summary.state not in ("exited", "removed") and session.check_state()
             if has_events or has_new_state or with_cpu:
                 has_news |= session.measure(with_cpu=with_cpu)
-            has_news |= has_events or has_new_state
+            has_news |= has_events or has_new_state or session.is_uncleared != (session.id in live)
+            session.is_uncleared = session.id in live
         for session in self.by_id.values() if has_news else ():
             self._tell_others_of_overlaps(session)
         ended = [each for each in self.by_id.values() if each.id not in live]

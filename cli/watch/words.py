@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -22,21 +24,22 @@ if TYPE_CHECKING:
 
 # Each column's least width, and its share of what a wider terminal adds.
 COLUMNS = {
-    "SESSION": (9, 2),
+    "SESSION": (9, 3),
     "STATE": (9, 0),
-    "WORKSPACE": (12, 5),
+    "WORKSPACE": (11, 5),
     "BRANCH": (8, 3),
     "ACTIVE": (8, 0),
-    "CHG": (4, 0),
+    "CHG": (5, 0),
     "DENY": (4, 0),
     "PORTS": (5, 2),
     "CPU": (4, 0),
     "MEM": (5, 0),
 }
+RED = "#ff7b72"  # light enough to be read when NO_COLOR turns it grey
 _ASKER_WIDTH = 100
 _NUMBERS = ("CHG", "DENY", "CPU", "MEM")
-_STATE_STYLES = {"running": "green", "kept": "cyan", "abandoned": "bold red"}
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+_STATE_STYLES = {"running": "green", "kept": "cyan", "abandoned": f"bold {RED}"}
+_DIFF_STYLES = {"+": "green", "-": RED, "@": "cyan", "d": "bold"}
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -100,12 +103,15 @@ def cells(session: WatchedSession, widths: list[int]) -> list[Text]:
         plain(workspace_of(session.header["roots"]) or "-"),
         plain(session.branch or "-"),
         Text(_clock(session.active_at)),
-        Text(short(changes), "bold reverse yellow" if session.overlaps else ""),
-        Text(short(session.denied), "bold red" if session.denied else ""),
+        Text(
+            "!" * bool(session.overlaps) + short(changes), "bold reverse yellow" if session.overlaps else ""
+        ),
+        Text(short(session.denied), f"bold {RED}" if session.denied else ""),
         Text(",".join(map(str, session.ports)) or "-"),
         Text("-" if session.cpu_percent is None else f"{session.cpu_percent}%"),
         Text(
-            "-" if session.memory is None else short(session.memory, 1024), "bold red" * bool(session.limits)
+            "-" if session.memory is None else short(session.memory, 1024),
+            f"bold {RED}" * bool(session.limits),
         ),
     )
     return list(map(fitted, COLUMNS, texts, widths))
@@ -127,16 +133,16 @@ def about(session: WatchedSession, sessions: Sessions) -> Iterator[Text]:
     yield Text.assemble(plain(session.id, "bold"), plain(f" {summary.user}: {command_line(summary.command)}"))
     ports = (f", port {port}" + f" at {address}" * bool(address) for port, address in session.ports.items())
     yield plain(f"in {workspace_of(session.header['roots'])}{on_branch}{''.join(ports)}")
-    if summary.state == "abandoned":
-        yield Text("Its supervisor died, so nothing more is recorded. s ends what is left.", "red")
+    if session.is_left_over:
+        yield Text("Its supervisor died, so nothing more is recorded. s ends what is left.", RED)
     for other, paths in islice(session.overlaps.items(), 2):
         first = next(iter(paths)).removeprefix(f"{session.header['roots'][0]}/")
         more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
         yield plain(f"overlap: {sessions.name_of(other)} also changed {first}{more}", "yellow")
     for limit, count in session.limits.items():
-        yield plain(f"hit {with_value(limit, session.header['policy'])}: {effect_of(limit, count)}", "red")
+        yield plain(f"hit {with_value(limit, session.header['policy'])}: {effect_of(limit, count)}", RED)
     for denial in islice(reversed(session.denials.values()), 1):
-        yield plain(f"denied: {denial['denied']} {denial['target']}", "red")
+        yield plain(f"denied: {denial['denied']} {denial['target']}", RED)
 
 
 def _labelled(facts: Mapping[str, str | None]) -> Iterator[Text]:
@@ -158,5 +164,9 @@ def ask_text(session: WatchedSession, ask: WaitingAsk) -> Text:
 
 
 def grant_text(grant: Grant, denial: Deny) -> Text:
+    cautions = [f"Take care: {each}." for each in re.findall(r"\(take care: (.*)\)$", denial["hint"])]
+    if grant.value.startswith("/") and not os.path.lexists(grant.value):
+        cautions.append("Nothing is there yet. Create it first, in another terminal.")
     facts = {"denied": f"{denial['denied']} {denial['target']}", "hint": denial["hint"]}
-    return lines([plain(grant.opens, "bold yellow"), *_labelled(facts)])
+    warnings = (plain(each, f"bold {RED}") for each in cautions)
+    return lines([*warnings, plain(grant.opens, "bold yellow"), *_labelled(facts)])

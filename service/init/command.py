@@ -73,7 +73,7 @@ def _exec(argv: list[str], environment: dict[str, str]) -> tuple[int, FumehoodEr
             if not failure and (is_there or is_out_of_reach):
                 failure = FumehoodError(
                     f"{path} cannot run: {error.strerror}",
-                    f"If a rule refused it, `fumehood show {session}` says which. "
+                    f"If a rule or a person refused it, `fumehood show {session}` says which. "
                     "Otherwise check its mode and its #! line.",
                 )
     if failure:

@@ -22,6 +22,7 @@ VARYING = (
     (r"after [\d.]+ s \[(namespace|bpf-lsm)\]", "after TIME [BACK END]"),
     (r"(?m)^\d\d:\d\d:\d\d\.\d+", "TIME"),
     (r"(?m)^  seal +[0-9a-f]{64}$", "SEAL"),
+    (r"(?m)^  used +[\d.]+ s of CPU time.*$", "USED"),
     ("Read-only file system", "Permission denied"),
 )
 

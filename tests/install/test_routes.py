@@ -45,6 +45,7 @@ def test_it_holds_every_module_and_object_and_no_more(site):
         "cli/report/assets",
         "cli/completion/scripts",
         "cli/agent/plugins",
+        "cli/watch",
         "policy/sources/presets",
     ):
         modules |= {path for path in (REPO / folder).iterdir() if path.is_file()}

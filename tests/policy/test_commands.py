@@ -56,7 +56,10 @@ def test_show_gives_the_policy_that_a_run_records(lab):
     flags = ("--policy", policy, "--timeout", "2h", "--max-execs", "5", "--root", lab.root)
     shown, recorded = lab.json("policy", "show", *flags), lab.run("true", *flags).receipt["policy"]
     assert all(shown[key] == recorded[key] for key in recorded.keys() - {"defaults"})
-    assert shown["limits"] == {"timeout": 3600, "max_execs": 5, "ask_timeout": None}
+    assert {key: value for key, value in shown["limits"].items() if value} == {
+        "timeout": 3600,
+        "max_execs": 5,
+    }
     text = lab.fumehood("policy", "show", *flags).stdout
     assert f"deny  deny-read {lab.root}/**/.env (from {policy})" in text
     assert f"timeout 3600 s (from {policy})" in text

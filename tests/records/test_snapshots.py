@@ -260,7 +260,7 @@ def test_a_bundle_carries_what_diff_needs_but_no_secret(lab):
 )
 def test_without_a_settled_snapshot_nothing_is_done(lab, flags, cause):
     lab.run("touch made", *flags)
-    for command in ("diff", "undo"):
+    for command in ("undo",) if flags else ("diff", "undo"):
         run = lab.fumehood(command, "last")
         assert (run.status, cause in run.stderr) == (2, True)
     assert (lab.root / "made").exists()

@@ -191,7 +191,7 @@ def test_asks_grants_fetches_docker_and_tool_calls_are_in_both(tmp_path):
 def test_only_a_connection_that_was_made_reads_as_connected(tmp_path, protocol, outcome, words):
     receipt = fold_receipt(log_of(tmp_path, [HEADER, end()]))
     entry = {"target": "192.0.2.1:9", "protocol": protocol, "outcome": outcome, "count": 1, "by": []}
-    text = render(receipt | {"connected": [entry | {"host": None}]}, brief=True)
+    text = render(receipt | {"connected": [entry | {"host": None, "failed": 0}]}, brief=True)
     assert f"network   {words} 192.0.2.1:9" in text
     assert ("connected" in text) == (outcome == "connected")
 

@@ -73,7 +73,7 @@ def test_it_lists_them_with_those_that_need_a_person_first(lab):
         assert workspace.endswith("/app") and memory.endswith("M") and view.row("refused")[5:7] == ["2", "1"]
 
         lab.run("echo 2 >>a")
-        await view.shows("overlaps in")
+        await view.shows("overlaps in", " !2 ")
         kill(refused.supervisor)
         await view.until(lambda: view.row("refused")[1] == "abandoned", "its death")
         await view.pilot.resize_terminal(160, 40)
@@ -89,21 +89,26 @@ def test_it_lists_them_with_those_that_need_a_person_first(lab):
 
 def test_one_key_decides_the_ask_that_is_shown(lab):
     question = CLIENT + 'open("answer", "w").write(call("ask", question="Which port?")["answer"])'
-    script = f'touch yes "$1"; touch no; touch long {"z" * 90}/{" w" * 600}; {" ".join(PYTHON)} "$2"'
+    script = f'touch yes "$1"; touch no; touch long {"z" * 90}/{" w" * 900}; {" ".join(PYTHON)} "$2"'
     command = ["sh", "-c", script, "sh", HOSTILE.replace("/", "|"), lab.file("ask.py", question)]
     client = lab.start(command, "--ask-command", "touch")
 
     async def steps(view):
         await view.shows("│touch yes", SPELT.replace("/", "|"))
-        await view.press("a")
+        deadline = time.monotonic() + 2
+        while time.monotonic() < deadline:
+            await view.press("a")
         await view.shows("│touch no")
         await view.readable()
         await view.press("r")
         await view.shows("│touch long", "v shows it all")
         await view.press("a")
         await view.shows("Approve this?")
-        await view.press("enter", "end", "n")
-        await view.lacks("Approve this?")
+        await view.shows("more lines: y turns the page")
+        await view.press("enter", "y")
+        await view.lacks("y turns the page")
+        await view.press("n")
+        await view.shows("v shows it all")
         await view.press("t", *"nay", "enter")
         await view.shows("│Which port?")
         await view.press("t", *"8080", "enter")
