@@ -176,8 +176,8 @@ class Cpus(Limit):
             raise ValueError(f"'{text[:100]}' is not a number of CPUs from 0.01 to 8192, such as 2 or 0.5")
         return float(text)
 
-    def from_toml(self, value: float) -> float:
-        return float(value)
+    def from_toml(self, value: str | float) -> float:
+        return self.from_flag(str(value))
 
 
 class Text(Kind[str | None]):

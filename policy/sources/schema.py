@@ -157,7 +157,11 @@ _TYPES: dict[object, object] = {
         _parsed_as(kinds.MEMORY, 'a size from 16M to 1024T, such as "4G"'),
         WithJsonSchema({"anyOf": [{"type": "integer", "minimum": kinds.MEMORY_RANGE[0]}, _SIZE]}),
     ],
-    kinds.CPUS: Annotated[float, Field(ge=kinds.CPU_RANGE[0], le=kinds.CPU_RANGE[1], allow_inf_nan=False)],
+    kinds.CPUS: Annotated[
+        object,
+        _parsed_as(kinds.CPUS, "a number of CPUs from 0.01 to 8192"),
+        WithJsonSchema({"type": "number", "minimum": kinds.CPU_RANGE[0], "maximum": kinds.CPU_RANGE[1]}),
+    ],
     kinds.TEXT: Entry,
     kinds.READ_LEVEL: Literal[kinds.READ_LEVEL.words],
     kinds.PAIRS: dict[Variable, Annotated[str, AfterValidator(_text)]],

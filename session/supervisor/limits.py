@@ -38,7 +38,7 @@ _KILLED = 128 + signal.SIGKILL
 _FIRST_TO_GO = "1000"
 _EXIT_SECONDS = 1.0  # for which a kill waits for its victim's exit, which names it
 _FULL_SECONDS = 2.0
-_STOP_ROUNDS = 10
+_SIGNAL_ROUNDS = 10
 
 
 class LimitWatch:
@@ -57,6 +57,7 @@ class LimitWatch:
         self._told: Counter[str] = Counter()
         # By exec: the outermost program beneath the agent that it descends from. The agent's own have none.
         self._tools: dict[int, int] = {}
+        self._tool_pids: dict[int, int] = {}
         self._commands: dict[int, int] = {}  # the pids of the execs that a client started
         self._usual_score = monitor.read(init.pid, "oom_score_adj")
         self._victims: list[int] = []
@@ -97,7 +98,8 @@ class LimitWatch:
         if parent is None or self._commands.get(parent) == event["pid"]:
             self._commands[actor] = event["pid"]
         elif names.isdisjoint(self._policy.presets):
-            self._tools[actor] = self._tools.get(parent, actor)
+            self._tools[actor] = tool = self._tools.get(parent, actor)
+            self._tool_pids.setdefault(tool, event["pid"])
         if self._policy.max_memory and (actor in self._tools or parent in self._tools):
             self._score(event["pid"], _FIRST_TO_GO if actor in self._tools else self._usual_score)
 
@@ -215,16 +217,17 @@ class LimitWatch:
     def _kill_largest_tool(self) -> None:
         if (tool := self._heaviest(self._threads_of)) not in self._tools:
             return
-        # Stopped first, or each death would make room for another fork.
-        stopped: set[int] = set()
-        for _ in range(_STOP_ROUNDS):
-            self._recorder.drain()
-            found = {pid for pid, actor in self._by_exec().items() if self._tools.get(actor) == tool}
-            if found <= stopped:
-                break
-            self._cgroup.send_signals(self._init.pid, signal.SIGSTOP, only=list(found - stopped))
-            stopped |= found
-        self._cgroup.send_signals(self._init.pid, signal.SIGKILL, only=list(stopped))
+        # Stopped first, or each death would make room for another fork. But a shell that saw its own
+        # child stop would leave it as a job, and not report how it ended.
+        for number, spared in ((signal.SIGSTOP, self._tool_pids[tool]), (signal.SIGKILL, None)):
+            signalled: set[int | None] = {spared}
+            for _ in range(_SIGNAL_ROUNDS):
+                self._recorder.drain()
+                pids = (pid for pid, actor in self._by_exec().items() if self._tools.get(actor) == tool)
+                if not (found := [pid for pid in pids if pid not in signalled]):
+                    break
+                self._cgroup.send_signals(self._init.pid, number, only=found)
+                signalled.update(found)
         self._log("max-processes", self._unlogged("max-processes"), tool, killed=True)
 
     def feedback(self, *, only_news: bool) -> str:

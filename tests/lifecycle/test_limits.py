@@ -182,6 +182,8 @@ def test_a_bad_value_is_explained(lab, flag, words):
 def test_the_smallest_limit_holds(lab):
     policy = lab.file("limits.toml", '[limits]\nmax_memory = "2G"\nmax_cpus = 4\nmax_processes = 100\n')
     text = succeed(lab, "context", "--policy", policy, "--max-memory", "4G", "--max-cpus", "0.5").stdout
+    bad = lab.file("bad.toml", "limits.max_cpus = 0\n")
+    assert_explained(lab.fumehood("context", "--policy", bad), 2, "takes a number of CPUs")
     assert all(each in text for each in ("2.0 GiB of memory", "0.5 CPUs", "100 processes"))
 
 
