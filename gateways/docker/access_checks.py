@@ -1,6 +1,7 @@
 """Checks a container's mounts and networks against the policy, as the disk and the engine stand now."""
 
 from fumehood.base.files import real_path
+from fumehood.gateways.docker import values
 from fumehood.gateways.docker.access import NAMESPACES, HostAccess
 from fumehood.gateways.docker.answers import ContainerInfo
 from fumehood.gateways.docker.binds import Bind, judge_bind, overlapping_denies
@@ -25,7 +26,19 @@ def _limit_mounts(count: int) -> None:
 
 
 def _judge_binds(access: HostAccess, rules: Rules) -> list[ApprovalReason]:
-    return [reason for bind in dict.fromkeys(access.binds) if (reason := judge_bind(bind, rules))]
+    return [
+        reason
+        for bind in dict.fromkeys((*access.binds, *access.files))
+        if (reason := judge_bind(bind, rules))
+    ]
+
+
+def leave_id_file_to_the_client(host: Struct, rules: Rules) -> None:
+    """Docker's client writes it by itself. Podman would write the host's file of that name too."""
+    path = host.text("ContainerIDFile")
+    is_elsewhere = rules.view.host_path(path) != path if path.startswith("/") else bool(path)
+    if is_elsewhere and ".." not in path.split("/"):
+        host["ContainerIDFile"] = ""
 
 
 async def check_mounts(review: RequestReview, access: HostAccess) -> None:
@@ -99,7 +112,7 @@ async def check_networks(review: RequestReview, access: HostAccess) -> None:
 async def _check_network(review: RequestReview, name: str) -> None:
     if name == "none":
         return
-    if ":" in name:  # a mode, such as container:NAME
+    if not values.NAME.fullmatch(name):  # a mode, such as container:NAME, or a list
         review.reasons.append(unsafe_setting("NetworkMode", name))
         return
     driver = "bridge"

@@ -17,6 +17,7 @@ _MAX_STEPS = 256  # the gateway serves nobody else while it follows a path
 class Bind(NamedTuple):
     source: str
     is_read_only: bool = False
+    use: str = "mounts"  # as an ask words it
 
 
 class _UnresolvableError(Exception):
@@ -89,7 +90,7 @@ def _judge_resolved(path: str, bind: Bind, rules: Rules) -> ApprovalReason | Non
     # The engine makes a source that is missing.
     is_written = not bind.is_read_only or not os.path.exists(path)
     shown = bind.source if path == bind.source else f"{bind.source} (really {path})"
-    mount = f"mounts {shown} read-only" if bind.is_read_only else f"mounts {shown}"
+    mount = f"{bind.use} {shown}{' read-only' * bind.is_read_only}"
     if rules.view.host_path(path) != path:
         return ApprovalReason("private-tmp", f"{mount}, the host's and not the session's private one")
     places = (*rules.policy.roots, *rules.policy.allow_write, *rules.policy.git_folders)
@@ -105,12 +106,12 @@ def _judge_resolved(path: str, bind: Bind, rules: Rules) -> ApprovalReason | Non
 
 def judge_bind(bind: Bind, rules: Rules) -> ApprovalReason | None:
     if not bind.source.startswith("/") or "\0" in bind.source:
-        return ApprovalReason(OUTSIDE_THE_ROOTS, f"mounts {bind.source}, which is not an absolute path")
+        return ApprovalReason(OUTSIDE_THE_ROOTS, f"{bind.use} {bind.source}, which is not an absolute path")
     # The engine drops `name/..` unread from a bind's source, but not from a volume's device.
     for spelling in dict.fromkeys((os.path.normpath(bind.source), bind.source)):
         try:
             if reason := _judge_resolved(_resolve(spelling, rules), bind, rules):
                 return reason
         except _UnresolvableError as why:
-            return ApprovalReason(OUTSIDE_THE_ROOTS, f"mounts {bind.source}, {why}")
+            return ApprovalReason(OUTSIDE_THE_ROOTS, f"{bind.use} {bind.source}, {why}")
     return None

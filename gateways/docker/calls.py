@@ -36,7 +36,8 @@ class Call:
     document: JsonObject = field(default_factory=dict)
 
     def values(self, parameter: str) -> list[str]:
-        return [value for name, value in self.query if name == parameter]
+        """Podman takes a name in any case."""
+        return [value for name, value in self.query if name.lower() == parameter.lower()]
 
     def value(self, parameter: str) -> str:
         return next(iter(self.values(parameter)), "")
@@ -72,6 +73,9 @@ def parse(request: h11.Request) -> Call:
         parameters = parse_qsl(query, keep_blank_values=True, errors="strict")
     except ValueError:
         raise malformed("its URL is not UTF-8") from None
+    names = {name for name, _ in parameters}
+    if len(set(map(str.lower, names))) < len(names) or not all(map(str.isascii, names)):
+        raise malformed("a parameter's name is spelt in two ways, or is not ASCII")
     if len(path) > MAX_PATH:
         raise malformed(f"its path is over {MAX_PATH:,} characters")
     path = path.removesuffix("/") if path.endswith("/networks/") else path  # the engine has both

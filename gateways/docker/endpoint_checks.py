@@ -6,12 +6,14 @@ A check also replaces the names in the call with the ids that it judged.
 from collections.abc import Awaitable, Callable
 
 from fumehood.base.text import command_line
+from fumehood.gateways.docker import values
 from fumehood.gateways.docker.access import HostAccess
 from fumehood.gateways.docker.access_checks import (
     check_hidden_mounts,
     check_mounts,
     check_networks,
     check_sharing,
+    leave_id_file_to_the_client,
 )
 from fumehood.gateways.docker.answers import ContainerInfo
 from fumehood.gateways.docker.documents import JsonObject, field_names
@@ -27,6 +29,7 @@ from fumehood.gateways.docker.reasons import (
 )
 from fumehood.gateways.docker.review import MAX_SHOWN, RequestReview
 from fumehood.gateways.docker.routes import Kind
+from fumehood.gateways.docker.values import unless_fits
 from fumehood.gateways.http import HttpError
 
 LABEL = "fumehood.session"
@@ -43,6 +46,12 @@ _BUILD_PARAMETERS = field_names("""
     cpuquota buildargs shmsize squash labels networkmode platform target version buildid session ulimits
     extrahosts remote outputs
 """)
+_BUILD_FORMS = {
+    "t": values.IMAGE,
+    "dockerfile": values.DOCKERFILE,
+    "remote": values.BUILD_CONTEXT,
+    "outputs": values.BUILD_OUTPUTS,
+}
 
 
 async def judge(review: RequestReview) -> list[ApprovalReason]:
@@ -61,6 +70,19 @@ def _show_query(review: RequestReview) -> None:
     review.arguments = " ".join(f"{name}={value}" for name, value in given)
 
 
+def _check_parameters(review: RequestReview, forms: dict[str, values.Form]) -> None:
+    for name, form in forms.items():
+        review.reasons += unless_fits(form, name, *review.call.values(name))
+
+
+def _check_images(review: RequestReview, names: list[str]) -> None:
+    """Each with the call's tag, since the engine joins the two. It may take any of several."""
+    tags = review.call.values("tag")
+    review.reasons += unless_fits(
+        values.IMAGE, "an image", *names, *(f"{a}:{b}" for a in names for b in tags if a)
+    )
+
+
 # Calls for which it does not matter what the session owns.
 
 
@@ -73,6 +95,11 @@ async def _free(review: RequestReview) -> None:
 async def _fetch(review: RequestReview) -> None:
     if review.rules.policy.limits_network:
         review.add_reason(LIMITED_NETWORK, "the engine would use the network for it")
+
+
+async def _push(review: RequestReview) -> None:
+    _check_images(review, [review.target, *review.call.values("destination")])
+    await _fetch(review)
 
 
 async def _shared(review: RequestReview) -> None:
@@ -95,6 +122,8 @@ async def _pull(review: RequestReview) -> None:
     image, tag = review.call.value("fromImage"), review.call.value("tag")
     separator = "@" if ":" in tag else ":"
     review.subject = image + separator + tag if image and tag else image or review.call.value("fromSrc")
+    _check_images(review, [*review.call.values("fromImage"), *review.call.values("repo")])
+    _check_parameters(review, {"fromSrc": values.IMPORT_SOURCE})
     if not image:
         review.route = review.route._replace(verb="import")
     if image or review.call.values("fromSrc") != ["-"]:
@@ -103,6 +132,7 @@ async def _pull(review: RequestReview) -> None:
 
 async def _build(review: RequestReview) -> None:
     review.subject = review.call.value("t")
+    _check_parameters(review, _BUILD_FORMS)
     await _fetch(review)
     for name, value in review.call.query:
         is_default = value in ("", "null", "[]") or (name, value) == ("isolation", "default")
@@ -147,6 +177,7 @@ async def _create(review: RequestReview) -> None:
     body, access = review.body, HostAccess()
     review.subject = image = body.text("Image")
     review.arguments = f"as {name}" if (name := review.call.value("name")) else ""
+    leave_id_file_to_the_client(body.struct("HostConfig"), review.rules)
     access.add_container(body)
     review.reasons += access.reasons
     for host in (body.struct("HostConfig"), body):
@@ -220,7 +251,8 @@ async def _update(review: RequestReview) -> None:
 async def _commit(review: RequestReview) -> None:
     container = await _find_container(review, review.call.value("container"))
     review.subject = container.name
-    others = [(name, value) for name, value in review.call.query if name != "container"]
+    _check_images(review, review.call.values("repo"))
+    others = [(name, value) for name, value in review.call.query if name.lower() != "container"]
     review.call.query = [("container", container.id), *others]
     if container.id not in review.owned.containers:
         review.add_reason(NOT_OWNED)
@@ -332,6 +364,7 @@ async def _connect(review: RequestReview) -> None:
 CHECKS: dict[Kind, Callable[[RequestReview], Awaitable[object]]] = {
     "free": _free,
     "fetch": _fetch,
+    "push": _push,
     "shared": _shared,
     "tunnel": _tunnel,
     "unknown": _unknown,

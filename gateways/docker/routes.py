@@ -22,6 +22,7 @@ Kind = Literal[
     "exec",
     "use_exec",
     "pull",
+    "push",
     "build",
     "create_volume",
     "remove_volume",
@@ -91,7 +92,7 @@ _TABLE = {
     "POST /images/load": Route("free", "load", "stream"),
     "POST /images/prune": Route("shared", "image prune"),
     "POST /images/{}/tag": Route("free", "tag"),
-    "POST /images/{}/push": Route("fetch", "push"),
+    "POST /images/{}/push": Route("push", "push"),
     "DELETE /images/{}": Route("shared", "rmi"),
     "POST /build": Route("build", "build", "stream"),
     "POST /build/cancel": Route("free", "build cancel"),
@@ -112,6 +113,36 @@ _TABLE = {
     "DELETE /networks/{}": Route("remove_network", "network rm"),
     "GET /plugins": Route("free", "plugin ls"),
     "GET /plugins/{}/json": Route("free", "plugin inspect"),
+}
+# The reads of Podman's own API. Its other GETs can run a command or reveal a secret.
+_LIBPOD_READS = {
+    "_ping": "ping",
+    "version": "version",
+    "info": "info",
+    "events": "events",
+    "system/df": "system df",
+    "containers/json": "ps",
+    "containers/stats": "stats",
+    "containers/showmounted": "mount",
+    "containers/{}/(?:json|exists)": "inspect",
+    **{f"containers/{{}}/{verb}": verb for verb in ("logs", "top", "stats", "export")},
+    "containers/{}/changes": "diff",
+    "exec/{}/json": "exec inspect",
+    "images/json": "images",
+    "images/export": "save",
+    "images/{}/get": "save",
+    "images/{}/(?:json|exists|resolve)": "image inspect",
+    **{f"images/{{}}/{verb}": f"image {verb}" for verb in ("history", "tree", "changes")},
+    **{f"{kind}s/json": f"{kind} ls" for kind in ("volume", "network", "pod")},
+    **{f"{kind}s/{{}}/(?:json|exists)": f"{kind} inspect" for kind in ("volume", "network", "pod")},
+    "pods/stats": "pod stats",
+    "pods/{}/top": "pod top",
+}
+_TABLE |= {f"GET|HEAD /libpod/{path}": Route("free", verb) for path, verb in _LIBPOD_READS.items()}
+_TABLE |= {
+    "POST /libpod/containers/{}/wait": Route("free", "wait"),
+    "GET|HEAD /libpod/containers/{}/archive": Route("copy_out", "cp from"),
+    "GET /libpod/images/search": Route("fetch", "search"),
 }
 _PATTERNS = [
     (key.split()[0].split("|"), re.compile(key.split()[1].format(_NAME)), route)

@@ -66,6 +66,10 @@ def volume(**options):
     return {"Mounts": [{"Type": "volume", "VolumeOptions": {"DriverConfig": {"Options": options}}}]}
 
 
+def log(**options):
+    return {"LogConfig": {"Type": "json-file", "Config": options}}
+
+
 def filled(settings, place):
     text = json.dumps(settings).replace("ROOT", str(place.root)).replace("OUTSIDE", str(place.outside))
     return json.loads(text)
@@ -81,6 +85,11 @@ def filled(settings, place):
         "GET /networks/",
         "POST /containers/web/wait",
         "POST /images/create?fromImage=alpine&tag=3",
+        "POST /images/create?fromImage=docker&tag=dind",
+        "POST /build?t=registry.test:5000/app:1&dockerfile=ci/Dockerfile..dev&remote=https://a.test/x.git",
+        "GET /v4.3.1/libpod/_ping",
+        "GET /v5.4.2/libpod/containers/json?all=true",
+        "GET /v5.4.2/libpod/images/docker.io/library/alpine/exists",
         "POST /build?t=app&networkmode=default&isolation=default&cgroupparent=&cachefrom=%5B%5D",
     ],
 )
@@ -132,6 +141,20 @@ def test_a_verb_asks_unless_the_session_made_the_container(caller, engine, line)
         "POST /build?networkmode=host",
         "POST /build?cgroupparent=system.slice",
         "POST /build?cgroupparent=default",
+        "POST /build?remote=/etc",
+        "POST /build?dockerfile=/etc/shadow",
+        "POST /build?dockerfile=a/../../b",
+        "POST /build?t=app&t=dir:/srv/x",
+        "POST /images/create?fromSrc=/srv/x.tar",
+        "POST /images/create?FROMSRC=x.tar",
+        "POST /images/create?fromImage=docker-archive&tag=x.tar",
+        "POST /images/app/push?destination=dir:/srv/x",
+        "POST /commit?container=own&repo=oci&tag=/srv/x",
+        "POST /containers/web/attach?STDIN=1",
+        "POST /v4.3.1/libpod/containers/create",
+        "GET /v4.3.1/libpod/containers/web/healthcheck",
+        "GET /v4.3.1/libpod/secrets/key/json?showsecret=true",
+        "GET /v4.3.1/libpod/containers/vault/archive?path=/app/private",
     ],
 )
 def test_these_ask(caller, engine, line):
@@ -179,6 +202,30 @@ def test_these_ask(caller, engine, line):
         ({"LogConfig": {"Type": "syslog"}}, {"LogConfig": {"Type": "json-file"}}),
         ({"RestartPolicy": {"Name": "always"}}, {"RestartPolicy": {"Name": "on-failure"}}),
         ({"RestartPolicy": {"Name": "on-failure"}, **bind("ROOT/src")}, {"RestartPolicy": {"Name": "no"}}),
+        ({"ContainerIDFile": "OUTSIDE/id"}, {"ContainerIDFile": "ROOT/src/id"}),
+        ({"ContainerIDFile": "../id"}, {"ContainerIDFile": "id"}),
+        (log(path="OUTSIDE/log"), log(path="ROOT/src/log", tag="{{.Name}}")),
+        (log(**{"path=OUTSIDE/log": ""}), log(**{"max-size": "1m"})),
+        ({"Binds": ["ROOT/src:/x:O,upperdir=OUTSIDE,workdir=OUTSIDE/w"]}, {"Binds": ["ROOT/src:/x:O"]}),
+        ({"Binds": ["ROOT/src/a,upperdir=OUTSIDE:/x:O"]}, {"Binds": ["ROOT/src/a,b:/x:cached"]}),
+        ({"Binds": ["ROOT/docs:/x:ro,U"]}, {"Binds": ["ROOT/src:/x:U"]}),
+        ({"Binds": [".ssh:/x"]}, {"Binds": ["my.volume_1:/x:nocopy"]}),
+        (bind("ROOT/src", Target="/x,source=OUTSIDE"), bind("ROOT/src", Target="/x y")),
+        (bind("ROOT/src/a,source=OUTSIDE"), bind("ROOT/src/a=b")),
+        (bind("ROOT/src", Consistency="a,source=OUTSIDE"), bind("ROOT/src", Consistency="cached")),
+        (
+            bind("ROOT/src", BindOptions={"Propagation": "slave,source=/"}),
+            bind("ROOT/src", BindOptions={"Propagation": "slave"}),
+        ),
+        (bind("OUTSIDE/made", Type="tmpfs"), bind("", Type="tmpfs")),
+        (bind("OUTSIDE/made", Type="volume"), bind("plain", Type="volume")),
+        ({"Tmpfs": {"/x": "rbind"}}, {"Tmpfs": {"/x": "rw,noexec,size=64m,mode=1777", "/y": ""}}),
+        (
+            volume(type="tmpfs", device="OUTSIDE", o="move"),
+            volume(type="tmpfs", device="tmpfs", o="uid=1000"),
+        ),
+        ({"NetworkMode": "theirs,host"}, {"NetworkMode": "app_default"}),
+        ({"GroupAdd": ["keep-groups"]}, {"GroupAdd": ["audio"]}),
         ({"NotInventedYet": 1}, {"NotInventedYet": 0}),
     ],
     ids=lambda settings: re.sub(r"\W+", "-", json.dumps(settings))[:50],
@@ -190,6 +237,25 @@ def test_a_container_that_would_reach_past_the_policy_asks(place, caller, engine
     assert engine.changes == []
     assert caller.status("POST /containers/create", {"HostConfig": twin}) == 201
     assert engine.changes == [("POST", "/containers/create")]
+
+
+@pytest.mark.parametrize(
+    ("asks", "twin"),
+    [
+        ({"Volumes": {"OUTSIDE:/h": {}}}, {"Volumes": {"/data": {}, "ROOT/src:/h": {}}}),
+        ({"Env": ["AWS_*"]}, {"Env": ["GLOB=a*\nb", "UNSET"]}),
+        ({"Image": "oci-archive:OUTSIDE/x"}, {"Image": f"[::1]:5000/a/b:1.0@sha256:{'0' * 64}"}),
+    ],
+    ids=["Volumes", "Env", "Image"],
+)
+def test_so_does_what_podman_reads_anew_in_its_config(place, caller, engine, asks, twin):
+    assert caller.status("POST /containers/create", filled(asks, place)) == 403 and engine.changes == []
+    assert caller.status("POST /containers/create", filled(twin, place)) == 201
+
+
+def test_an_id_file_that_only_the_client_can_place_is_left_to_it(caller, engine):
+    caller.make("with-id", ContainerIDFile="relative/id")
+    assert not json.loads(engine.seen[-1].body)["HostConfig"]["ContainerIDFile"]
 
 
 def test_the_hosts_network_is_known_by_its_id_too(caller, engine):
@@ -270,6 +336,7 @@ def test_volumes_and_networks_are_its_own_only_if_it_made_them(place, caller, en
         ("POST //containers/web/stop", b"", 400),
         ("POST /containers/%ff/stop", b"", 400),
         ("POST /a b", b"", 400),
+        ("POST /commit?container=own&Container=web", b"", 400),
     ],
     ids=lambda value: str(value)[:40],
 )
