@@ -46,7 +46,7 @@ help:
 	@echo 'make lint                        ruff, mypy and import-linter'
 	@echo 'make test-host [ARGS=...]        the tests on this host; ARGS go to pytest'
 	@echo 'make test-guest GUEST=6.1 [ARGS] the tests in one guest: 6.1, 6.12-systemd or 6.12-no-bpf'
-	@echo 'make test-long                   the long tests, on this host and in two guests'
+	@echo 'make test-long                   the long tests, on this host and in three guests'
 	@echo 'make test-vagrant                builds the VM for reviewers, boots it under emulation and tries it'
 	@echo 'make vagrant-sample              records the sample incident anew'
 	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
@@ -88,6 +88,7 @@ test-long: test-packages
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.unpacked
 	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb"
 	@$(RUN_TESTS) 6.1 host 6.12-systemd -- --long $(ARGS)
+	@$(RUN_TESTS) 6.18 -- $(or $(ARGS),tests/conformance)
 
 bench: tools
 	@$(APT_INSTALL) $(BENCH_PACKAGES) $(GUEST_PACKAGES) $(RIVAL_PACKAGES)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from fumehood.base.paths import lineage
+
 
 def read_text(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
@@ -16,9 +18,13 @@ def read_text(path: str) -> str:
 def real_path(path: str) -> str | None:
     """For paths that a session controls. None if a link is unreadable or just gone, or the chain too long."""
     try:
-        return os.path.realpath(path)
+        resolved = os.path.realpath(path)
+        # From 3.13 on, it leaves an unreadable link in place and raises nothing.
+        for link in filter(os.path.islink, lineage(resolved)) if sys.version_info >= (3, 13) else ():
+            os.readlink(link)
     except (OSError, RecursionError):
         return None
+    return resolved
 
 
 def is_same_file(one: str, other: str) -> bool:

@@ -38,6 +38,10 @@ def gateway_variables(
         }
     if policy.docker_socket:
         variables |= dict.fromkeys(_OTHER_ENGINES) | {"DOCKER_HOST": f"unix://{scratch.docker_socket}"}
+        # buildx keeps builders there, and one that a session made would be used outside it.
+        variables["BUILDX_CONFIG"] = f"{scratch.temporary}/buildx"
+        # That container needs the engine's own socket, to clear up as the gateway does anyway.
+        variables["TESTCONTAINERS_RYUK_DISABLED"] = "true"
     return variables
 
 

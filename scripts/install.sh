@@ -15,13 +15,15 @@ pip() {
     "$venv/bin/python" -I -m pip --quiet --disable-pip-version-check --no-input "$@" >&2
 }
 
+# Usage: make_venv [PYTHON]
 make_venv() {
-    if ! /usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-        echo "/usr/bin/python3 is older than 3.11. Use Debian 12, Ubuntu 24.04 or later." >&2
+    python=${1:-/usr/bin/python3}
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "$python is older than 3.11. Use Debian 12, Ubuntu 24.04 or later." >&2
         exit 1
     fi
     # This also fails for a venv that was left half made, or made by a Python since upgraded.
-    "$venv/bin/python" -I -c 'import pip' 2>/dev/null || /usr/bin/python3 -m venv --clear "$venv"
+    "$venv/bin/python" -I -c 'import pip' 2>/dev/null || "$python" -m venv --clear "$venv"
 }
 
 # Usage: mirror FROM TO [RSYNC-OPTION...]
@@ -149,7 +151,7 @@ install_pypi_agent() {
 
 case $1 in
 checkout)
-    make_venv
+    make_venv "${FUMEHOOD_DEV_PYTHON:-}"
     copy_checkout
     install_checkout
     ;;

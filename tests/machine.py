@@ -18,6 +18,8 @@ _GUEST_BACKENDS = {
     "6.1": ("bpf-lsm", "namespace"),
     "6.12-systemd": ("bpf-lsm",),
     "6.12-no-bpf": ("namespace",),
+    "6.18": ("bpf-lsm", "namespace"),
+    "7.x": ("bpf-lsm", "namespace"),
 }
 
 

@@ -100,6 +100,16 @@ IN_GUESTS = {
     ("6.12-systemd", "bpf-lsm", "root"): (*_KERNEL_CORE, "conformance/test_tampering.py", *_SPELLINGS),
     ("6.1", "bpf-lsm", "member"): ("service/test_members.py::test_a_whole_session_needs_no_sudo",),
     ("6.12-no-bpf", "namespace", "member"): _DENIES_AND_SOCKETS,
+    # Not in `make test`: docs/start/hosts.md has the commands.
+    **{
+        (guest, backend, "nobody"): (
+            *_KERNEL_CORE,
+            "conformance/test_tampering.py",
+            "conformance/test_ioctls.py",
+        )
+        for guest in ("6.18", "7.x")
+        for backend in ("bpf-lsm", "namespace")
+    },
 }
 # On the host, the rest of tests/conformance goes through the service only with --long.
 FOR_A_MEMBER = (

@@ -1,18 +1,21 @@
-"""Fetch the distribution's Docker and SSH server for the long tests: python -m tests.unpacked
+"""Fetch the distribution's Docker, Podman and SSH server for the long tests: python -m tests.unpacked
 
-The packages are unpacked and not installed, so that neither ever starts on this machine.
+The packages are unpacked and not installed, so that none ever starts on this machine.
 """
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
 from tests.guests.errors import GuestError, output_of, require
 from tests.guests.kernels import dev_dir, locked, offered_packages, unpack
+from tests.guests.suites import apt_options
 
 PACKAGES = {
     # The guests' kernels have AppArmor, so the engine needs its parser to start a container.
     "docker": ("docker.io", "docker-compose", "containerd", "runc", "apparmor"),
+    "podman": ("podman", "crun", "netavark", "apparmor"),
     "sshd": ("openssh-server",),
 }
 
@@ -40,9 +43,33 @@ def fetch(name: str) -> None:
         partial.rename(folder(name))
 
 
+def fetch_newer_docker() -> None:
+    """Debian 13's, which runs on the older one's libraries and runc. With Testcontainers for Python."""
+    with locked((place := folder("docker-26")).parent):
+        if not place.exists():
+            options, partial = apt_options("trixie", place.with_name("apt")), place.with_name("partial")
+            unpack(
+                {"docker.io", "docker-cli", "docker-buildx", "docker-compose", "containerd"}, partial, options
+            )
+            output_of(
+                sys.executable, "-m", "pip", "install", "--target", partial / "python", "testcontainers>=4,<5"
+            )
+            partial.rename(place)
+
+
+def fetch_newer_podman() -> None:
+    """From conda-forge, if micromamba is installed. Else the tests have the distribution's alone."""
+    with locked((place := folder("podman-5")).parent):
+        if (micromamba := shutil.which("micromamba")) and not (place / "bin/podman").exists():
+            print("tests: downloading Podman 5", file=sys.stderr)
+            output_of(micromamba, "create", "-qy", "-p", place, "-c", "conda-forge", "podman=5", "runc")
+
+
 if __name__ == "__main__":
     try:
         for each in PACKAGES:
             fetch(each)
+        fetch_newer_docker()
+        fetch_newer_podman()
     except GuestError as error:
         sys.exit(f"tests: {error}")

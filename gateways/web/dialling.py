@@ -111,6 +111,8 @@ def _load_tls_context(environment: Mapping[str, str]) -> ssl.SSLContext | None:
         context = ssl.create_default_context(cafile=file, capath=folder)
     except OSError:
         return None
+    # As before Python 3.13, whose strict checks refuse many a company's own CA.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if extra := environment.get("NODE_EXTRA_CA_CERTS"):
         with suppress(OSError):  # as in Node
             context.load_verify_locations(extra)

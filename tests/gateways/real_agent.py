@@ -11,34 +11,28 @@ from tests.machine import PATIENCE
 
 
 class Agent:
-    def __init__(self, lab, engine):
+    def __init__(self, lab, engine, *rules, environment=CLIENT_ENVIRONMENT):
         self.lab, self._numbers = lab, itertools.count()
         self._results = lab.folder("results")
         # Cheaper to watch than `asks list`, which takes seconds under emulation.
         self._notices = lab.file("notices", "")
         self.decisions = []
-        flags = (
-            "--docker",
-            engine.socket,
-            "--allow-write",
-            self._results,
-            "--deny-read",
-            lab.root / "private",
-        )
+        rules = rules or ("--deny-read", lab.root / "private")
+        flags = ("--docker", engine.socket, "--allow-write", self._results, *rules)
         notify = ("--notify", f"echo $FUMEHOOD_ASK_ID >>{self._notices}")
-        self._client = lab.start(["sh"], *flags, *notify, stdin=subprocess.PIPE, env=CLIENT_ENVIRONMENT)
+        self._client = lab.start(["sh"], *flags, *notify, stdin=subprocess.PIPE, env=environment)
         self.run("true")
         self.session = lab.json("inspect", "last")["session"]
 
     def run(self, script):
         """It must not ask."""
         result, asks = self.run_and_settle(script, "refuse")
-        assert not asks, f"`{script}` asked"
+        assert not asks, f"`{script}` asked: {[each['what'] for each in asks]}"
         return result
 
     def output(self, script):
         result = self.run(script)
-        assert result.status == 0, result.stderr
+        assert result.status == 0, result.stdout + result.stderr
         return result.stdout
 
     def run_and_settle(self, script, verb, meanwhile=lambda: None):

@@ -1,4 +1,4 @@
-"""A real dockerd with one image, and its clients. For guests alone: it changes the machine's network."""
+"""A real dockerd or Podman with one image, and its clients. For guests alone: each changes the machine."""
 
 import io
 import json
@@ -15,7 +15,7 @@ from tests.machine import GUEST, PATIENCE
 
 IMAGE = "box"
 GROUP = "users"  # stands for `docker`, which only an installed package would add
-APPLETS = ("sh", "cat", "echo", "sleep", "touch", "true", "test")
+APPLETS = ("sh", "cat", "echo", "sleep", "touch", "true", "test", "httpd")
 
 _UNPACKED = unpacked.folder("docker")
 CLIENT_ENVIRONMENT = {
@@ -26,6 +26,19 @@ COMPOSE = (
     f"PYTHONPATH={_UNPACKED}/usr/lib/python3/dist-packages",
     f"{_UNPACKED}/usr/bin/docker-compose",
 )
+_PODMAN_SETTINGS = """
+[containers]
+apparmor_profile = "unconfined"
+default_ulimits = []
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+runtime = "{runtime}"
+conmon_path = ["{top}/bin/conmon"]
+helper_binaries_dir = ["{top}/lib/podman"]
+[engine.runtimes]
+{runtime} = ["{top}/bin/{runtime}"]
+"""
 
 
 def _image():
@@ -39,14 +52,28 @@ def _image():
     return archive.getvalue()
 
 
+def newer_clients(config):
+    """Variables for Docker 26, whose plugins are named in that folder's settings."""
+    top = unpacked.folder("docker-26")
+    config.mkdir(exist_ok=True)
+    (config / "config.json").write_text(
+        json.dumps({"cliPluginsExtraDirs": [f"{top}/usr/libexec/docker/cli-plugins"]})
+    )
+    return {
+        "PATH": f"{top}/usr/bin:{top}/usr/sbin:{CLIENT_ENVIRONMENT['PATH']}",
+        "PYTHONPATH": f"{top}/python",
+    }
+
+
 class Engine:
-    def __init__(self):
+    def __init__(self, *, is_newer=False):
         assert GUEST, "an engine is started only in a guest"
         assert _UNPACKED.exists(), "on the host, run `make test-long` or `python -m tests.unpacked`"
         self.top = Path(tempfile.mkdtemp(prefix="engine-", dir="/run"))
         self.top.chmod(0o755)
         self.socket, self.log = self.top / "docker.sock", self.top / "log"
-        self.environment = CLIENT_ENVIRONMENT | {"DOCKER_HOST": f"unix://{self.socket}", "HOME": "/root"}
+        clients = newer_clients(self.top / "client") if is_newer else CLIENT_ENVIRONMENT
+        self.environment = clients | {"DOCKER_HOST": f"unix://{self.socket}", "HOME": "/root"}
         # On a tmpfs: the guest's root is an overlay, which cannot carry another.
         self._data = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))
         (self.top / "daemon.json").write_text("{}")
@@ -61,13 +88,13 @@ class Engine:
             "exec-root": self.top / "exec",
             "pidfile": self.top / "pid",
             "iptables": "false",
-            "userland-proxy": "false",
+            "userland-proxy": str(is_newer).lower(),
         }
         libraries = f"{_UNPACKED}/usr/lib/x86_64-linux-gnu:{_UNPACKED}/lib/x86_64-linux-gnu"
         with self.log.open("w") as log:
             self._daemon = subprocess.Popen(
                 ["dockerd", *(f"--{name}={value}" for name, value in options.items())],
-                env=CLIENT_ENVIRONMENT | {"LD_LIBRARY_PATH": libraries},
+                env=clients | {"LD_LIBRARY_PATH": libraries},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -102,3 +129,45 @@ class Engine:
             self._daemon.terminate()
             self._daemon.wait(PATIENCE)
         shutil.rmtree(self._data, ignore_errors=True)
+
+
+class Podman:
+    """Root's, on a socket that every user may reach."""
+
+    def __init__(self, name):
+        top = unpacked.folder("podman")
+        assert GUEST, "an engine is started only in a guest"
+        assert top.exists(), "on the host, run `make test-long` or `python -m tests.unpacked`"
+        self._data = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))
+        self.socket = Path(tempfile.mkdtemp(prefix="engine-", dir="/run"), "podman.sock")
+        self.socket.parent.chmod(0o755)
+        # Podman gives its helpers an environment of its own.
+        shutil.copytree(top / "etc/containers", "/etc/containers", dirs_exist_ok=True)
+        Path("/etc/ld.so.conf.d/podman.conf").write_text(f"{top}/usr/lib/x86_64-linux-gnu\n")
+        subprocess.run(["ldconfig", "-X"], check=True)
+        # conda-forge's crun cannot limit devices.
+        top, runtime = (top / "usr", "crun") if name == "podman" else (unpacked.folder(name), "runc")
+        (settings := self._data / "containers.conf").write_text(
+            _PODMAN_SETTINGS.format(top=top, runtime=runtime)
+        )
+        self.client = top / "bin/podman"
+        self._environment = {"PATH": SYSTEM_PATH, "HOME": "/root", "CONTAINERS_CONF": str(settings)}
+        self._podman = [self.client, "--root", self._data / "store", "--runroot", self._data / "run"]
+        self.major = int(self.podman("--version").split()[-1].partition(".")[0])
+        self.podman("import", "-", IMAGE, input=_image())
+        service = [*self._podman, "system", "service", "--time=0", f"unix://{self.socket}"]
+        self._service = subprocess.Popen(service, env=self._environment, stdin=subprocess.DEVNULL)
+        wait_for(lambda: self._service.poll() is not None or self.socket.exists(), "Podman")
+        self.socket.chmod(0o666)
+
+    def podman(self, *arguments, **options):
+        """Outside any session."""
+        line = [*self._podman, *arguments]
+        done = subprocess.run(line, env=self._environment, capture_output=True, timeout=PATIENCE, **options)
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout.decode()
+
+    def close(self):
+        self._service.terminate()
+        self._service.wait(PATIENCE)
+        self.podman("rm", "--all", "--force")

@@ -1,7 +1,11 @@
 """The gateway for keys: the upstream gets the key, and the session never does."""
 
 import json
-from contextlib import closing
+import socket
+import ssl
+import subprocess
+import threading
+from contextlib import closing, suppress
 from functools import partial
 
 import pytest
@@ -13,7 +17,7 @@ from fumehood.gateways.web import keys
 from fumehood.gateways.web.relay import Mask
 from fumehood.policy.model import Credential, Policy
 from tests.gateways.web_bench import Bench, status_of
-from tests.gateways.web_world import PRIVATE, web_world
+from tests.gateways.web_world import PRIVATE, PUBLIC, web_world
 
 pytestmark = [pytest.mark.native, pytest.mark.privileged]
 KEY = "made-up-key-0123456789"
@@ -87,6 +91,34 @@ def test_a_failure_is_named_without_the_key(world, change, reason):
         answer = bench.ask("GET /echo")
     assert status_of(answer) == 502 and reason in answer and reason in bench.ended()[0]["outcome"]
     assert not world.requests and KEY not in answer + json.dumps(bench.fetches)
+
+
+def test_a_companys_ca_need_not_follow_every_rule(world, tmp_path):
+    """This one has no key usage, which Python insists on from 3.13."""
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    leaf = "-addext subjectAltName=DNS:site.test -addext basicConstraints=CA:FALSE -CA ca.pem -CAkey ca.key"
+    for line in (
+        "-subj /CN=ca -keyout ca.key -out ca.pem",
+        f"-subj /CN=site.test -keyout a.key -out a.pem {leaf}",
+    ):
+        subprocess.run(
+            f"openssl req -x509 {key} {line}".split(), cwd=tmp_path, check=True, capture_output=True
+        )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "a.pem", tmp_path / "a.key")
+
+    def answer_once(server):
+        with suppress(ssl.SSLError), context.wrap_socket(server.accept()[0], server_side=True) as client:
+            client.recv(4096)
+            client.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    for trusted, status in ((tmp_path / "ca.pem", 204), (world.certificate, 502)):
+        with socket.create_server((PUBLIC, 0)) as server:
+            threading.Thread(target=answer_once, args=[server], daemon=True).start()
+            upstream = f"https://site.test:{server.getsockname()[1]}"
+            with gateway(world, upstream, SSL_CERT_FILE=str(trusted)) as bench, bench.connect() as client:
+                client.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+                assert int(client.recv(100).split()[1]) == status
 
 
 def test_events_come_as_they_are_sent(world):

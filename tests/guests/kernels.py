@@ -7,12 +7,13 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import GuestError, output_of, require
+from .suites import apt_options
 
 # Debian's 6.1.0-9-amd64 and 6.12.9+deb12-amd64, Ubuntu's 6.8.0-9-generic; no cloud, rt or meta-package.
 GENERIC_IMAGE = re.compile(r"linux-image-(\d+\.\d+\.\d+(?:-\d+|\+(?:deb|bpo)[\d+]*)?-(?:amd64|generic))")
@@ -28,7 +29,10 @@ class Kernel:
 
     @property
     def image(self) -> Path:
-        return self.folder / "boot" / f"vmlinuz-{self.release}"
+        beside_modules = self.modules / "vmlinuz"
+        return (
+            beside_modules if beside_modules.is_file() else self.folder / "boot" / f"vmlinuz-{self.release}"
+        )
 
     @property
     def modules(self) -> Path:
@@ -56,26 +60,27 @@ def locked(cache: Path) -> Iterator[None]:
         yield
 
 
-def fetch(series: str | None) -> Kernel:
+def fetch(series: str | None, suite: str | None = None) -> Kernel:
     cache = dev_dir() / "kernels"
     link = cache / (series or "any")
     if not link.exists():
         with locked(cache):
             if not link.exists():  # whoever held the lock may have fetched it
-                offered = offered_packages()
+                options = apt_options(suite, cache / suite) if suite else []
+                offered = offered_packages(options)
                 release = newest_release(offered, series)
                 if not (cache / release).exists():
-                    download(Kernel(cache / release), offered)
+                    download(Kernel(cache / release), offered, options)
                 link.unlink(missing_ok=True)
                 link.symlink_to(release)
     return Kernel(link.resolve())
 
 
-def offered_packages() -> list[str]:
-    if os.geteuid() == 0:
+def offered_packages(options: Sequence[str] = ()) -> list[str]:
+    if os.geteuid() == 0 and not options:
         # A fresh host has no package lists, and stale ones name kernels that the mirrors have dropped.
         subprocess.run([require("apt-get", "apt"), "-qq", "update"], stdout=sys.stderr, check=False)
-    return output_of(require("apt-cache", "apt"), "pkgnames", "linux-").decode().split()
+    return output_of(require("apt-cache", "apt"), *options, "pkgnames", "linux-").decode().split()
 
 
 def newest_release(packages: list[str], series: str | None) -> str:
@@ -94,11 +99,11 @@ def newest_release(packages: list[str], series: str | None) -> str:
     raise GuestError("apt offers no generic amd64 kernel. Run `sudo apt-get update`.")
 
 
-def unpack(packages: Iterable[str], folder: Path) -> None:
+def unpack(packages: Iterable[str], folder: Path, options: Sequence[str] = ()) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     try:
-        output_of("apt-get", "download", *sorted(packages), cwd=folder)
+        output_of("apt-get", *options, "download", *sorted(packages), cwd=folder)
     except GuestError as error:
         raise GuestError(f"{error}\nIf the package lists are stale, run `sudo apt-get update`.") from None
     for deb in list(folder.glob("*.deb")):
@@ -106,12 +111,13 @@ def unpack(packages: Iterable[str], folder: Path) -> None:
         deb.unlink()
 
 
-def download(kernel: Kernel, offered: list[str]) -> None:
+def download(kernel: Kernel, offered: list[str], options: Sequence[str]) -> None:
     """The kernel's folder appears last, by a rename, so an interrupted download never looks complete."""
     print(f"guests: downloading kernel {kernel.release}", file=sys.stderr)
     partial = kernel.folder.with_name("partial")
-    # Ubuntu keeps the modules in a package of their own.
-    unpack({f"linux-{part}-{kernel.release}" for part in ("image", "modules")}.intersection(offered), partial)
+    # Ubuntu, and Debian from 6.19 on, keep the parts in packages of their own.
+    parts = {f"linux-{part}-{kernel.release}" for part in ("image", "base", "binary", "modules")}
+    unpack(parts.intersection(offered), partial, options)
     if not (partial / "lib").exists():
         (partial / "lib").symlink_to("usr/lib")
     output_of(require("depmod", "kmod"), "-b", partial, kernel.release)

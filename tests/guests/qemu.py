@@ -43,7 +43,7 @@ def run(
     # The parent-death signal keeps a guest from outliving a harness that was killed.
     launcher = ["setpriv", "--pdeathsig", "KILL", require("qemu-system-x86_64", "qemu-system-x86")]
     guest = GUESTS[name]
-    kernel = kernels.fetch(guest.series)
+    kernel = kernels.fetch(guest.series, guest.suite)
     if guest.headers:
         headers.fetch(kernel)
     if guest.series and not kernel.release.startswith(f"{guest.series}."):
