@@ -41,7 +41,7 @@ TMPFS_OPTIONS = _options(
 TMPFS_DEVICE = re.compile("|tmpfs|none")
 LOG_OPTION = re.compile("max-size|max-file|max-buffer-size|compress|mode|tag|(?:labels|env)(?:-regex)?")
 _TRANSPORTS = "containers-storage|dir|docker-archive|docker-daemon|oci|oci-archive|ostree|sif|tarball"
-IMAGE = re.compile(rf"(?!(?:{_TRANSPORTS}):)(?!.*(?::/|\.\.))(?:[A-Za-z0-9\[][A-Za-z0-9_.:/@\[\]-]*)?")
+IMAGE = re.compile(rf"(?!(?:{_TRANSPORTS}):)(?!.*(?::/|\.\.))(?:[A-Za-z0-9\[][A-Za-z0-9_.:;=/@\[\]-]*)?")
 URL = re.compile(r"(?:(?:https?|git)://|git@|github\.com/).*")
 IMPORT_SOURCE = re.compile(r"|-|https?://.*")
 # Within the context that was sent. Podman also takes a list in JSON, and the path of a file of its host.

@@ -255,7 +255,8 @@ def test_so_does_what_podman_reads_anew_in_its_config(place, caller, engine, ask
 
 def test_an_id_file_that_only_the_client_can_place_is_left_to_it(caller, engine):
     caller.make("with-id", ContainerIDFile="relative/id")
-    assert not json.loads(engine.seen[-1].body)["HostConfig"]["ContainerIDFile"]
+    sent = json.loads(next(seen.body for seen in engine.seen if seen.method == "POST"))
+    assert sent["HostConfig"]["ContainerIDFile"] == ""
 
 
 def test_the_hosts_network_is_known_by_its_id_too(caller, engine):
