@@ -25,6 +25,11 @@ def lineage(path: str) -> Iterator[str]:
     yield from ancestors(path)
 
 
+def are_nested(one: str, other: str) -> bool:
+    """Whether either is, or lies within, the other."""
+    return is_within(one, other) or is_within(other, one)
+
+
 def rebase(path: str, old: str, new: str) -> str:
     """Where a path within `old` lies once `old` is at `new`."""
     return (new.rstrip("/") + path[len(old.rstrip("/")) :]).rstrip("/") or "/"

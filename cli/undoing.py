@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.paths import is_within
+from fumehood.base.paths import are_nested, is_within
 from fumehood.base.text import printable
 from fumehood.cli.commands.diff import recorded_path
 from fumehood.cli.invocation import Invocation, Parser, not_empty
@@ -44,9 +44,7 @@ def _live_in(state: StateFolder, roots: list[str]) -> Iterator[str]:
     for session in filter(state.is_supervised, state.uncleared()):
         with suppress(FumehoodError), open_path(state.log(session)) as record:
             theirs = record.log.header["roots"]
-            if not record.log.has_ended and any(
-                is_within(one, other) or is_within(other, one) for one in roots for other in theirs
-            ):
+            if not record.log.has_ended and any(are_nested(one, other) for one in roots for other in theirs):
                 yield session
 
 

@@ -109,6 +109,10 @@ class HostRules:
         fitting = (Host(each, wanted) for each in _covering(name) for wanted in (port, None))
         return next((f"only-host {host}" for host in fitting if host in self._hosts), None)
 
+    def covers(self, host: Host) -> bool:
+        """No rule names the port 0, so a host with no port needs a rule for every port."""
+        return self.rule_for(host.name, host.port or 0) is not None
+
     def lists(self, name: str) -> bool:
         """With whichever port."""
         return not self._names.isdisjoint(_covering(name))

@@ -124,9 +124,7 @@ class _Binding:
         return any(name == each or (is_plain and fnmatchcase(name, each)) for each in self._host.keep_env)
 
     def _is_listed_host(self, spelling: str) -> bool:
-        name, port = parse_host(spelling)
-        # No rule names the port 0, so only one for every port admits it.
-        return HostRules(self._host).rule_for(name, port or 0) is not None
+        return HostRules(self._host).covers(parse_host(spelling))
 
     def _is_listed_port(self, port: str) -> bool:
         """Where the host makes networks private, its list of hosts says nothing of its loopback."""

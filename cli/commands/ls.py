@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.paths import is_within, rebase
+from fumehood.base.paths import are_nested, is_within, rebase
 from fumehood.base.status import YES
 from fumehood.base.text import command_line, printable
 from fumehood.base.times import timestamp
@@ -68,7 +68,7 @@ def workspace_of(roots: Sequence[str]) -> str | None:
 
 
 def _worked_in(summary: Summary, folder: str) -> bool:
-    return any(is_within(root, folder) or is_within(folder, root) for root in summary.roots)
+    return any(are_nested(root, folder) for root in summary.roots)
 
 
 def _has_label(summary: Summary, label: str) -> bool:

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base.paths import is_within
+from fumehood.base.paths import are_nested
 from fumehood.policy.table import GRANTABLE
 
 if TYPE_CHECKING:
@@ -48,7 +48,5 @@ def grant_for(denial: Deny) -> Grant | None:
         return None
     (value,) = shlex.split(found[2])
     # The hint for a new folder may name one further down.
-    is_related = value == target or (
-        value[:1] == "/" and (is_within(target, value) or is_within(value, target))
-    )
+    is_related = value == target or (value[:1] == "/" and are_nested(target, value))
     return Grant(_FIELDS[found[1]], value) if is_related else None

@@ -54,7 +54,7 @@ class WatchedSession:
         self._summary_time = 0
         self._cpu: tuple[float, int] | None = None
         self._measured = (-1, 0.0)  # the count of events, and the time
-        self._is_behind = self.is_uncleared = True
+        self.is_behind, self.is_uncleared = False, True
 
     @property
     def name(self) -> str:
@@ -95,19 +95,15 @@ class WatchedSession:
 
     def follow(self, deadline: float) -> bool:
         """True if its log had news. Past the deadline it takes one step, and the rest waits."""
-        before = self.event_count
+        before, self.is_behind = self.event_count, False
         with suppress(OSError):
             while steps := self._tail.steps_behind():
                 for event in self._tail.step(skip=("seal", "read", "open", "content")):
                     self._take(event)
-                self._is_behind = steps > 1
+                self.is_behind = steps > 1
                 if time.monotonic() > deadline:
                     break
         return self.event_count > before
-
-    @property
-    def is_behind(self) -> bool:
-        return self._is_behind and self._tail.steps_behind() > 0
 
     def check_state(self) -> bool:
         """True if it has changed. The summary is read only when its file or its supervisor has."""

@@ -84,9 +84,7 @@ def needed_hosts(receipt: Receipt, policy: Policy) -> list[Host]:
     needed.update(filter(None, map(_parsed, (*approved, *granted))))
     if not policy.limits_network or policy.audit:
         rules = HostRules(policy)
-        needed.update(
-            each for each in _reached(receipt, policy) if not rules.rule_for(each.name, each.port or 0)
-        )
+        needed.update(each for each in _reached(receipt, policy) if not rules.covers(each))
     # Once the port is known, the name's refused lookup needs no rule for all of them.
     with_port = {each.name for each in needed if each.port}
     return sorted((each for each in needed if each.port or each.name not in with_port), key=str)

@@ -38,7 +38,7 @@ class NetworkJudge:
         self._dropped = [
             Host(str(address), port)
             for address, port in HostRules(recorded).addresses()
-            if not address.is_global and not self._rules.rule_for(str(address), port or 0)
+            if not address.is_global and not self._rules.covers(Host(str(address), port))
         ]
 
     def listen(self, port: int) -> None:

@@ -63,9 +63,7 @@ def _lists_host(policy: Policy, spelling: str) -> bool:
     """For a limited network, whose supervisor has this module already."""
     from fumehood.policy.hosts import HostRules, parse_host
 
-    name, port = parse_host(spelling)
-    # No rule names the port 0, so only one for every port admits it.
-    return HostRules(policy).rule_for(name, port or 0) is not None
+    return HostRules(policy).covers(parse_host(spelling))
 
 
 def _with_host(rules: Rules, _: str, spelling: str, by: str) -> tuple[Policy, str] | None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from itertools import product
 from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.paths import is_within
+from fumehood.base.paths import are_nested, is_within
 from fumehood.base.times import now, seconds_since_epoch
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.log.tail import LogTail
@@ -99,8 +100,8 @@ class Overlaps:
     def _follow(self, session: str) -> None:
         with suppress(OSError, ValueError, FumehoodError):
             tail = LogTail(self._state.log(session))
-            pairs = ((a, b) for a in self._places for b in _places(Policy.from_json(tail.header["policy"])))
-            if common := [max(a, b, key=len) for a, b in pairs if is_within(a, b) or is_within(b, a)]:
+            pairs = product(self._places, _places(Policy.from_json(tail.header["policy"])))
+            if common := [max(a, b, key=len) for a, b in pairs if are_nested(a, b)]:
                 self._own = self._own or _Followed(LogTail(self._state.log(self._summary.session)))
                 self._others[session] = _Followed(tail)
                 self._common = [*{*self._common, *common}]

@@ -99,6 +99,7 @@ class Engine:
                 stdout=log,
                 stderr=log,
             )
+        subprocess.run(["usermod", "--append", "--groups", GROUP, "nobody"], check=True)
         wait_for(self._is_ready, "dockerd")
         self.call("docker", "import", "-", IMAGE, input=_image())
 

@@ -1,12 +1,11 @@
 """Docker 26 with buildx, Compose 2 and Testcontainers, as people use them, through the gateway."""
 
 import json
-import subprocess
 
 import pytest
 
 from tests.gateways.real_agent import Agent
-from tests.gateways.real_engine import GROUP, IMAGE, Engine, newer_clients
+from tests.gateways.real_engine import IMAGE, Engine, newer_clients
 from tests.lab import Lab
 
 pytestmark = [pytest.mark.long, pytest.mark.guest("6.1"), pytest.mark.user("nobody")]
@@ -33,7 +32,6 @@ with DockerContainer("{IMAGE}").with_command("httpd -f -p 80 -h /bin").with_expo
 @pytest.fixture(scope="module")
 def engine():
     engine = Engine(is_newer=True)
-    subprocess.run(["usermod", "--append", "--groups", GROUP, "nobody"], check=True)
     yield engine
     engine.close()
 

@@ -1,7 +1,6 @@
 """The Docker gateway between the real clients and a real dockerd, judged through the engine's own socket."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -22,7 +21,6 @@ PROJECT = {
 @pytest.fixture(scope="module")
 def engine():
     engine = Engine()
-    subprocess.run(["usermod", "--append", "--groups", GROUP, "nobody"], check=True)
     yield engine
     engine.close()
 
