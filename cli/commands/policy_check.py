@@ -22,9 +22,8 @@ def _resolve(action: Action, target: str, rules: Rules, *, is_inside: bool) -> s
         if target.startswith("@"):
             return target
         if re.fullmatch(r"[\w.-]+\.(?!sock)\w+", target) and not os.path.lexists(target):
-            raise FumehoodError(
-                f"{target} has no port", f"Write {target}:443 for a host, or ./{target} for a socket."
-            )
+            advice = f"{target} is taken for a socket's path; for a host, add a port, as in {target}:443"
+            print(f"fumehood: {advice}", file=sys.stderr)
     if action == "exec" and "/" not in target:
         if not (found := shutil.which(target, os.F_OK)):
             raise FumehoodError(f"no program named {target} is on PATH", "Give its path.")

@@ -49,6 +49,13 @@ def test_check_answers_and_names_the_rule(lab, words, status, said):
 
 
 @pytest.mark.native
+def test_a_name_with_no_port_is_a_sockets_path_and_gets_a_word_of_advice(lab):
+    for flags, status in (((), 1), (("--allow-socket", lab.root / "app.ipc"), 0)):
+        run = lab.fumehood("policy", "check", *flags, "connect", "app.ipc")
+        assert run.status == status and f"{lab.root}/app.ipc" in run.stdout and "app.ipc:443" in run.stderr
+
+
+@pytest.mark.native
 def test_show_gives_the_policy_that_a_run_records(lab):
     policy = lab.file(
         "p.toml", 'files.deny_read = ":roots/**/.env"\nlimits = {timeout = "1h", max_execs = 9}'
