@@ -4,7 +4,7 @@ SESSION_PACKAGES := libbpf1 python3-venv rsync
 GUEST_PACKAGES := qemu-system-x86 busybox-static kmod zstd
 BENCH_PACKAGES := gcc git iproute2 libc6-dev passt $(if $(shell command -v chromium || command -v chromium-browser),,chromium)
 TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
-	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git git-lfs make openssh-client openssl procps prometheus \
+	acl attr btrfs-progs bubblewrap curl dbus e2fsprogs git git-lfs libseccomp2 make openssh-client openssl procps prometheus \
 	socat sqlite3 sudo systemd tmux util-linux \
 	bash-completion fish groff-base mandoc zsh \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \

@@ -7,8 +7,10 @@ from functools import partial
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import lineage
+from fumehood.base.text import named
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import GRANT_FAILED, Backend, SandboxContext
+from fumehood.enforce.host import pins_of
 from fumehood.enforce.private_folders import (
     copy_socket_links,
     mount_private_folders,
@@ -27,6 +29,9 @@ class BpfLsm(Backend):
     def __init__(self, sandbox: SandboxContext) -> None:
         super().__init__(sandbox)
         self.check_grant(sandbox, [])
+        if hooks := pins_of(self.name).unknown_hooks():
+            text = "this kernel has security hooks that Fumehood does not know, and may let through what only"
+            self.gaps.append(Gap("unknown-hooks", f"{text} they judge: {named(hooks, 5)}"))
         self._arrivals: Arrivals | None = None
         self._watch_sockets(sandbox)
 

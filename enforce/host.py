@@ -9,15 +9,17 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.linux import mounts
-from fumehood.linux.arch import MACHINE
+from fumehood.linux.arch import processor
 from fumehood.linux.mount_table import Mount, MountTable
 from fumehood.probes import libbpf
-from fumehood.probes.pins import Pins, locked
+from fumehood.probes.hooks import ChangedHookError
+from fumehood.probes.pins import KERNEL_TYPES, Pins, locked
 
 BACKENDS = ("bpf-lsm", "namespace")
 _OBJECTS = {"bpf-lsm": "lsm", "namespace": "namespace"}
 _OLDEST_KERNEL = (6, 1)
 _USE_NAMESPACE = "--backend namespace works without that."
+_CANNOT_ATTACH = 524  # the kernel's own ENOTSUPP
 
 
 class Stage(NamedTuple):
@@ -33,14 +35,9 @@ def _kernel_version() -> tuple[int, ...]:
 
 
 def _check_kernel() -> None:
-    system = os.uname()
-    if system.machine != MACHINE:
-        raise FumehoodError(
-            f"sessions run on x86-64 only, and this host is {system.machine}",
-            "Run the session on an x86-64 host. Records open anywhere.",
-        )
+    processor()
     if _kernel_version() < _OLDEST_KERNEL:
-        raise FumehoodError(f"the kernel {system.release} is too old", "Boot Linux 6.1 or later.")
+        raise FumehoodError(f"the kernel {os.uname().release} is too old", "Boot Linux 6.1 or later.")
 
 
 def _check_privilege() -> None:
@@ -55,13 +52,13 @@ def _check_privilege() -> None:
 
 def _check_btf() -> None:
     try:
-        with open("/sys/kernel/btf/vmlinux", "rb", buffering=0) as file:
+        with open(KERNEL_TYPES, "rb", buffering=0) as file:
             present = file.read(2) == b"\x9f\xeb"
     except OSError:
         present = False
     if not present:
         raise FumehoodError(
-            "the kernel offers no BTF at /sys/kernel/btf/vmlinux",
+            f"the kernel offers no BTF at {KERNEL_TYPES}",
             "Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as the distributions' own are.",
         )
 
@@ -112,17 +109,27 @@ def _load(backend: str, trust_refusal: bool) -> None:
     with locked():
         if pins.is_loaded():
             return
-        if not (trust_refusal and pins.was_refused()):
+        if not (trust_refusal and (refusal := pins.refusal())):
             try:
                 pins.load()
                 return
+            except ChangedHookError as error:
+                raise FumehoodError(
+                    f"this kernel is too new for {backend}: {error.strerror}",
+                    f"Upgrade Fumehood. {_USE_NAMESPACE}",
+                ) from None
             except OSError as error:
-                if error.errno != errno.EPERM:
+                if error.errno not in (errno.EPERM, _CANNOT_ATTACH):
                     raise FumehoodError(
                         f"the {backend} programs do not load on this kernel: {error.strerror}",
                         "Report what `FUMEHOOD_TRACEBACK=1 fumehood doctor` prints. Try the other --backend.",
                     ) from None
-                pins.note_refusal()
+                pins.note_refusal(refusal := error.errno)
+    if refusal == _CANNOT_ATTACH:
+        raise FumehoodError(
+            f"the kernel {os.uname().release} cannot attach the BPF programs of {backend}",
+            f"On arm64, boot Linux 6.4 or later. {_USE_NAMESPACE}",
+        )
     raise FumehoodError(
         f"this host's policy refuses to load the BPF programs of {backend} (EPERM)",
         "Ask whoever runs the host to permit them." + (f" {_USE_NAMESPACE}" if backend == "bpf-lsm" else ""),
@@ -149,7 +156,7 @@ def backend_stages(backend: str, *, trust_refusal: bool = False) -> Iterator[Sta
 
 def choose_backend(wanted: str) -> str:
     """Leaves that back end's programs loaded."""
-    if wanted == "auto" and (pins := pins_of("bpf-lsm")).was_refused() and not pins.is_loaded():
+    if wanted == "auto" and (pins := pins_of("bpf-lsm")).refusal() and not pins.is_loaded():
         wanted = "namespace"
     if wanted == "auto":
         try:

@@ -3,7 +3,6 @@
 from errno import EAFNOSUPPORT, ENOSYS, EPERM
 
 from fumehood.linux import libc, seccomp
-from fumehood.linux.arch import EXECVE, EXECVEAT
 from fumehood.linux.seccomp import Refusal
 
 # ENOSYS wherever programs have an older way to fall back on.
@@ -40,7 +39,7 @@ def limit_sockets() -> None:
 
 def hold_execs() -> int:
     """Returns the listener. Should its holder die, the session must not make one of its own and answer."""
-    listener = seccomp.hold([EXECVE, EXECVEAT])
+    listener = seccomp.hold(["execve", "execveat"])
     takeover = Refusal("seccomp", EPERM, argument=1, any_bit=seccomp.NEW_LISTENER)
     seccomp.install([takeover])
     return listener

@@ -1,55 +1,35 @@
-"""What depends on the processor's architecture. probes/bpf/calls.h has the probes' share."""
+"""What depends on the processor. probes/bpf/registers.h has the probes' share."""
 
-MACHINE = "x86_64"  # as uname gives it
-AUDIT_ARCH = 0xC000003E  # as a seccomp filter sees it
-# Nobody has judged what later calls can do. KNOWN_CALLS in probes/bpf/calls.h is the same number.
-FIRST_UNKNOWN_CALL = 469
+import os
+from typing import NamedTuple
 
-CALLS = {
-    "ioctl": 16,
-    "socket": 41,
-    "clone": 56,
-    "execve": 59,
-    "setfsuid": 122,
-    "setfsgid": 123,
-    "capget": 125,
-    "capset": 126,
-    "statfs": 137,
-    "prctl": 157,
-    "mount": 165,
-    "umount2": 166,
-    "io_setup": 206,
-    "add_key": 248,
-    "request_key": 249,
-    "keyctl": 250,
-    "inotify_add_watch": 254,
-    "inotify_rm_watch": 255,
-    "unshare": 272,
-    "inotify_init1": 294,
-    "open_by_handle_at": 304,
-    "setns": 308,
-    "seccomp": 317,
-    "memfd_create": 319,
-    "bpf": 321,
-    "execveat": 322,
-    "pidfd_send_signal": 424,
-    "io_uring_setup": 425,
-    "io_uring_enter": 426,
-    "io_uring_register": 427,
-    "open_tree": 428,
-    "move_mount": 429,
-    "fsopen": 430,
-    "fsconfig": 431,
-    "fsmount": 432,
-    "fspick": 433,
-    "pidfd_open": 434,
-    "clone3": 435,
-    "close_range": 436,
-    "openat2": 437,
-    "pidfd_getfd": 438,
-    "mount_setattr": 442,
-    "landlock_create_ruleset": 444,
-    "landlock_add_rule": 445,
-    "landlock_restrict_self": 446,
+from fumehood.base.errors import FumehoodError
+from fumehood.linux.call_numbers import NUMBERS
+
+
+class Processor(NamedTuple):
+    column: int  # in NUMBERS
+    audit_arch: int  # as a seccomp filter sees it
+    unassigned: tuple[range, ...]  # numbers that a later kernel may give to new calls
+
+
+_MACHINE = os.uname().machine
+_PROCESSORS = {
+    "x86_64": Processor(0, 0xC000003E, (range(337, 424),)),
+    "aarch64": Processor(1, 0xC00000B7, (range(244, 260), range(295, 424))),
 }
-EXECVE, EXECVEAT = CALLS["execve"], CALLS["execveat"]
+
+
+def processor() -> Processor:
+    if _MACHINE not in _PROCESSORS:
+        raise FumehoodError(
+            f"sessions run on Linux for x86-64 and arm64, and this is {os.uname().sysname} for {_MACHINE}",
+            "Run the session on such a host, or in a VM. Records open anywhere.",
+        )
+    return _PROCESSORS[_MACHINE]
+
+
+def call_number(name: str) -> int:
+    number = NUMBERS[name][processor().column]
+    assert number is not None, name
+    return number

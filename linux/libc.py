@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from fumehood.linux.arch import CALLS
+from fumehood.linux.arch import call_number
 
 CLONE_NEWNS = 0x00020000
 CLONE_NEWIPC = 0x08000000
@@ -55,7 +55,7 @@ def _raw_syscall() -> Callable[[Iterable[Argument]], int]:
 
 
 def syscall(name: str, *arguments: Argument, subject: str | None = None) -> int:
-    if (result := _raw_syscall()((CALLS[name], *arguments))) < 0:
+    if (result := _raw_syscall()((call_number(name), *arguments))) < 0:
         raise OSError(-result, os.strerror(-result), f"{name} {subject}" if subject else name)
     return result
 

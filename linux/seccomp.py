@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fumehood.linux import libc
-from fumehood.linux.arch import AUDIT_ARCH, CALLS, FIRST_UNKNOWN_CALL
+from fumehood.linux.arch import call_number, processor
+from fumehood.linux.call_numbers import FIRST_UNKNOWN_CALL
 
 _LOAD, _JUMP_EQUAL, _JUMP_AT_LEAST, _JUMP_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
@@ -42,27 +43,33 @@ def install(refusals: Iterable[Refusal]) -> None:
     """A call of another architecture kills the process. Calls newer than those known are absent."""
     program = [
         _instruction(_LOAD, _ARCHITECTURE),
-        _instruction(_JUMP_EQUAL, AUDIT_ARCH, 1),
+        _instruction(_JUMP_EQUAL, processor().audit_arch, 1),
         _instruction(_RETURN, _KILL_PROCESS),
         _instruction(_LOAD, _NUMBER),
         _instruction(_JUMP_AT_LEAST, FIRST_UNKNOWN_CALL, 0, 1),
         _instruction(_RETURN, _ERRNO | errno.ENOSYS),
     ]
+    for numbers in processor().unassigned:
+        program += [
+            _instruction(_JUMP_AT_LEAST, numbers.start, 0, 2),
+            _instruction(_JUMP_AT_LEAST, numbers.stop, 1, 0),
+            _instruction(_RETURN, _ERRNO | errno.ENOSYS),
+        ]
     for refusal in refusals:
         body = [_instruction(_RETURN, _ERRNO | refusal.error)]
         if refusal.argument is not None:
             test = (_JUMP_ANY_BIT, refusal.any_bit) if refusal.any_bit else (_JUMP_EQUAL, refusal.equals)
             load = _instruction(_LOAD, _ARGUMENTS + 8 * refusal.argument)
             body = [load, _instruction(*test, 0, 1), *body, _instruction(_LOAD, _NUMBER)]
-        program += [_instruction(_JUMP_EQUAL, CALLS[refusal.call], 0, len(body)), *body]
+        program += [_instruction(_JUMP_EQUAL, call_number(refusal.call), 0, len(body)), *body]
     program.append(_instruction(_RETURN, _ALLOW))
     _load(program, 0)
 
 
-def hold(numbers: Iterable[int]) -> int:
+def hold(calls: Iterable[str]) -> int:
     """These calls then wait for whoever has the listener that is returned. Without it, they give ENOSYS."""
     program = [_instruction(_LOAD, _NUMBER)]
-    for number in numbers:
+    for number in map(call_number, calls):
         program += [_instruction(_JUMP_EQUAL, number, 0, 1), _instruction(_RETURN, _HOLD)]
     return _load([*program, _instruction(_RETURN, _ALLOW)], NEW_LISTENER | _WAIT_KILLABLY)
 

@@ -107,5 +107,6 @@ OTHER_NAMES: Mapping[str, tuple[str, ...]] = {
     "pnpm.js": ("pnpm",),
     "nodejs": ("node",),
     **dict.fromkeys(("ld-linux-x86-64.so.2", "ld-musl-x86_64.so.1"), ("ld.so",)),
+    **dict.fromkeys(("ld-linux-aarch64.so.1", "ld-musl-aarch64.so.1"), ("ld.so",)),
     "docker-compose": ("docker", "compose"),
 }

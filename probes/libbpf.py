@@ -15,6 +15,7 @@ MAP_ARRAY = 2
 MAP_RING = 27
 INNER_MAP = 1 << 12
 _ALLOW_MULTI = 2
+_PERF_EVENT_LINK = 41
 _READ_ONLY = 1 << 3
 _BTF_FUNCTION = 12
 _RECURSION_MISSES = struct.Struct("208xQ")  # within struct bpf_prog_info
@@ -70,6 +71,10 @@ def open_pinned_to_read(path: str) -> int:
 def attach_hook(program: int) -> int:
     """Attaches a tracepoint, LSM or fexit program for as long as the returned link lives."""
     return _call("bpf_raw_tracepoint_open", None, program)
+
+
+def attach_to_perf_event(program: int, event: int) -> int:
+    return _call("bpf_link_create", program, event, _PERF_EVENT_LINK, None)
 
 
 def attach_to_cgroup(program: int, cgroup: int, attach_type: int) -> None:
@@ -148,6 +153,11 @@ class Program:
         self.name: str = library().bpf_program__name(self._handle).decode()
         self.section: str = library().bpf_program__section_name(self._handle).decode()
         self.attach_type = _call("bpf_program__expected_attach_type", self._handle)
+
+    def set_type(self, kind: int, attach_type: int) -> None:
+        _call("bpf_program__set_type", self._handle, kind)
+        _call("bpf_program__set_expected_attach_type", self._handle, attach_type)
+        self.attach_type = attach_type
 
     def leave_out(self) -> None:
         _call("bpf_program__set_autoload", self._handle, False)

@@ -3,7 +3,7 @@
 A set of pins is named after its object's hash: a new version loads beside the old one.
 
     maps/NAME   hooks/NAME   cgroup/ATTACH-TYPE   limited/ATTACH-TYPE (for a limited network)
-    links/NAME (only while a session lives)
+    links/NAME (only while a session lives)   unknown/HOOK (empty)   refused/ERRNO (empty, and alone)
 """
 
 import fcntl
@@ -14,10 +14,11 @@ from functools import cache
 from io import BufferedReader
 
 from fumehood.linux import libc, mounts
-from fumehood.probes import libbpf
+from fumehood.probes import hooks, libbpf
 
 BPF_FILESYSTEM = "/sys/fs/bpf"
 PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
+KERNEL_TYPES = "/sys/kernel/btf/vmlinux"
 _BPF_MAGIC = 0xCAFE4A11
 _BY_SESSION = ("sessions", "rings", "rules", "addresses", "name_filters")
 _SHARED_MAPS = (*_BY_SESSION, "processes")
@@ -26,8 +27,6 @@ _NAMING_BYTES = 8  # of the object's hash, which build.py puts at its end
 # Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
 _DRAFT = "-draft"
 
-# Where a kernel lacks one of these hooks, the same calls pass another hook that is never optional.
-_OPTIONAL_HOOKS = frozenset({"inode_set_acl", "inode_remove_acl"})
 # Room for probe runs that were preempted, beyond one for each CPU.
 _SPARE_WORKSPACES = 64
 
@@ -57,17 +56,6 @@ def locked() -> Iterator[None]:
 
 def _open_object(name: str) -> BufferedReader:
     return open(os.path.join(os.path.dirname(__file__), f"{name}.bpf.o"), "rb")
-
-
-def _fits_kernel(program: libbpf.Program, kernel: libbpf.KernelTypes) -> bool:
-    kind, _, hook = program.section.partition("/")
-    if kind != "lsm":
-        return True
-    arguments = kernel.argument_count(f"bpf_lsm_{hook}")
-    if arguments is None:
-        return hook not in _OPTIONAL_HOOKS
-    _, has_forms, wanted = program.name.rpartition("_of_")
-    return not has_forms or int(wanted) == arguments
 
 
 def _remove_tree(folder: str) -> None:
@@ -103,14 +91,20 @@ class Pins:
             programs = []
             with closing(libbpf.KernelTypes()) as kernel:
                 for program in compiled.programs():
-                    if _fits_kernel(program, kernel):
+                    if hooks.fit_to_kernel(program, kernel):
                         programs.append(program)
                     else:
                         program.leave_out()
             compiled.resize_map("workspaces", os.sysconf("SC_NPROCESSORS_CONF") + _SPARE_WORKSPACES)
             compiled.load()
-            for part in ("maps", "hooks", "cgroup", "limited", "links"):
+            for part in ("maps", "hooks", "cgroup", "limited", "links", "unknown"):
                 os.makedirs(f"{draft}/{part}", 0o700)
+            if guard := next((each for each in programs if each.section.startswith("lsm/")), None):
+                # Some kernels for arm64 load these programs, and cannot attach them.
+                os.close(libbpf.attach_hook(guard.descriptor()))
+                with open(KERNEL_TYPES, "rb") as file:
+                    for hook in hooks.unknown_security_hooks(file.read()):
+                        os.mkdir(f"{draft}/unknown/{hook}")
             for name in _SHARED_MAPS:
                 libbpf.pin(compiled.map_descriptor(name), f"{draft}/maps/{name}")
             for program in programs:
@@ -121,12 +115,24 @@ class Pins:
         _remove_tree(self._folder)
         os.rename(draft, self._folder)
 
-    def note_refusal(self) -> None:
+    def note_refusal(self, error: int) -> None:
         """Spares later starts the attempt, until the next boot."""
-        os.makedirs(f"{self._folder}/refused", 0o700, exist_ok=True)
+        os.makedirs(f"{self._folder}/refused/{error}", 0o700, exist_ok=True)
 
-    def was_refused(self) -> bool:
-        return os.path.isdir(f"{self._folder}/refused")
+    def _names_if_any(self, part: str) -> list[str]:
+        try:
+            return self.names(part)
+        except FileNotFoundError:
+            return []
+
+    def refusal(self) -> int | None:
+        return next(map(int, self._names_if_any("refused")), None)
+
+    def unknown_hooks(self) -> list[str]:
+        return sorted(self._names_if_any("unknown"))
+
+    def judges_unix_sockets(self) -> bool:
+        return set(map(str, hooks.UNIX_ATTACH_TYPES.values())) <= set(self._names_if_any("cgroup"))
 
     def open(self, path: str) -> int:
         return libbpf.open_pinned(f"{self._folder}/{path}")
@@ -157,7 +163,7 @@ class Pins:
     def attach(self) -> None:
         for name in self._unattached():
             with self.opened(f"hooks/{name}") as program:
-                link = libbpf.attach_hook(program)
+                link = hooks.attach(name, program)
             try:
                 libbpf.pin(link, f"{self._folder}/links/{name}")
             finally:

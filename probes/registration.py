@@ -79,4 +79,6 @@ class ProbeRegistration:
     def open_for_reader(self) -> list[int]:
         """The ring, two shared maps that cannot be changed through these, and the programs."""
         maps = (self._pins.open_to_read(f"maps/{name}") for name in ("sessions", "processes"))
-        return [self._ring, *maps, *(self._pins.open(f"hooks/{name}") for name in self._pins.names("hooks"))]
+        # The programs for outcomes count their own losses, so their skipped runs do not matter.
+        names = (name for name in self._pins.names("hooks") if not name.endswith("_outcome"))
+        return [self._ring, *maps, *(self._pins.open(f"hooks/{name}") for name in names)]

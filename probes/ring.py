@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from _thread import allocate_lock
 
 # A record is its length, four unused bytes, and its content, padded to eight. The probes discard none.
 # Until it is finished, its length has the top bit set.
@@ -19,6 +20,13 @@ class Ring:
         # Through a typed view, each position is read or written in one access.
         self._consumed = memoryview(mmap.mmap(self._descriptor, page)).cast("Q")
         self._produced = memoryview(self._data).cast("Q")
+        self._lock = allocate_lock()
+        self._lock.acquire()
+
+    def _fence(self) -> None:
+        """arm64 reorders plain accesses to memory, but none across a release that an acquire follows."""
+        self._lock.release()
+        self._lock.acquire()
 
     def fileno(self) -> int:
         return self._descriptor
@@ -30,13 +38,17 @@ class Ring:
         """A batch of the oldest records. The last may be cut, and any may be marked as unfinished."""
         start = mmap.PAGESIZE + self._consumed[0] % self._size
         end = start + min(self.backlog(), BATCH_BYTES)
+        self._fence()
         batch = self._data[start:end]
+        self._fence()
         # A copy may read a record's content before it is there, and its length once that says it is.
         while batch != (again := self._data[start:end]):
             batch = again
+            self._fence()
         return batch
 
     def release(self, size: int) -> None:
+        self._fence()
         self._consumed[0] += size
 
 

@@ -53,7 +53,8 @@ copy_checkout() {
 
 # All that pip reads besides the files that it only copies.
 build_inputs() {
-    (cd "$copy" && find pyproject.toml setup.py probes/build.py probes/bpf -type f | sort | xargs sha256sum)
+    (cd "$copy" && find pyproject.toml setup.py linux/call_numbers.py probes/build.py probes/bpf -type f |
+        sort | xargs sha256sum)
 }
 
 install_checkout() {

@@ -9,6 +9,8 @@ from pathlib import Path
 
 FUMEHOOD = str(Path(sys.executable).with_name("fumehood"))
 GUEST = os.environ.get("FUMEHOOD_GUEST")
+IS_ARM64 = os.uname().machine == "aarch64"
+LOADER = "/lib/ld-linux-aarch64.so.1" if IS_ARM64 else "/lib64/ld-linux-x86-64.so.2"
 # Set by `make test`: whatever is meant for this machine must run, and a skip is a failure.
 STRICT = bool(os.environ.get("FUMEHOOD_TEST_STRICT"))
 # Only a bound on how long a test may wait for something that should come at once.
@@ -20,6 +22,9 @@ _GUEST_BACKENDS = {
     "6.12-no-bpf": ("namespace",),
     "6.18": ("bpf-lsm", "namespace"),
     "7.x": ("bpf-lsm", "namespace"),
+    "ubuntu-like": ("namespace",),
+    "6.1-arm64": ("namespace",),
+    "6.12-arm64": ("bpf-lsm", "namespace"),
 }
 
 

@@ -93,6 +93,15 @@ _FEATURES = (
     "gateways/test_names.py::test_a_listed_name_is_reached_and_no_other_is_looked_up",
     "gateways/test_private_net.py::test_the_way_out_has_both_families_and_neither_end_has_privilege",
 )
+_OTHER_KERNELS = (
+    *_KERNEL_CORE,
+    "conformance/test_ioctls.py",
+    "conformance/test_preemption.py",
+    "conformance/test_sockets.py::test_a_socket_that_is_bound_later_is_refused_too",
+    "conformance/test_sockets.py::test_one_abstract_socket_can_be_allowed",
+    "conformance/test_tampering.py",
+)
+_BOTH = ("bpf-lsm", "namespace")
 # By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
 IN_GUESTS = {
     ("6.1", "bpf-lsm", "nobody"): _FEATURES,
@@ -101,15 +110,14 @@ IN_GUESTS = {
     ("6.1", "bpf-lsm", "member"): ("service/test_members.py::test_a_whole_session_needs_no_sudo",),
     ("6.12-no-bpf", "namespace", "member"): _DENIES_AND_SOCKETS,
     # Not in `make test`: docs/start/hosts.md has the commands.
-    **{
-        (guest, backend, "nobody"): (
-            *_KERNEL_CORE,
-            "conformance/test_tampering.py",
-            "conformance/test_ioctls.py",
-        )
-        for guest in ("6.18", "7.x")
-        for backend in ("bpf-lsm", "namespace")
-    },
+    **{(guest, backend, "nobody"): _OTHER_KERNELS for guest in ("6.18", "7.x") for backend in _BOTH},
+    **{("6.12-arm64", backend, "nobody"): ("conformance",) for backend in _BOTH},
+    ("6.1-arm64", "namespace", "root"): _KERNEL_CORE,
+    ("ubuntu-like", "namespace", "nobody"): (
+        *_OTHER_KERNELS,
+        "client/test_sudo.py",
+        "client/test_terminal.py",
+    ),
 }
 # On the host, the rest of tests/conformance goes through the service only with --long.
 FOR_A_MEMBER = (
@@ -154,6 +162,8 @@ SLOW_IN_GUESTS = (
     "conformance/test_record.py::test_losses_are_counted",
     "conformance/test_record.py::test_no_session_reads_the_records_in_another_state_folder",
     "conformance/test_record.py::test_repeats_fold_into_a_count",
+    "conformance/test_sockets.py::test_a_socket_that_is_bound_later_is_refused_too",
+    "conformance/test_sockets.py::test_one_abstract_socket_can_be_allowed",
     "conformance/test_sockets.py::test_a_terminal_multiplexer_runs_nothing_for_the_session",
     "conformance/test_sockets.py::test_guarding_a_socket_leaves_the_files_around_it_usable",
     "conformance/test_sockets.py::test_ip_is_recorded",

@@ -7,6 +7,7 @@ from fumehood.base.gaps import Gap
 from fumehood.base.paths import is_within
 from fumehood.enforce import syscall_filter
 from fumehood.enforce.backend import GRANT_FAILED, Backend, SandboxContext
+from fumehood.enforce.host import pins_of
 from fumehood.enforce.namespace import gaps, grants, landlock_rules
 from fumehood.enforce.namespace.held import held_policy
 from fumehood.enforce.namespace.kernel_folders import Devices, mount_proc
@@ -34,12 +35,13 @@ class Namespace(Backend):
         super().__init__(sandbox)
         make_saved_places(sandbox)
         self._landlock_abi = landlock.abi()
+        self._has_socket_hooks = pins_of(self.name).judges_unix_sockets()
         self._is_audited = sandbox.rules.policy.audit
         if self._is_audited:
             sandbox = sandbox._replace(rules=sandbox.rules.enforced, matches=Matches({}))
         else:
             self.gaps += self._survey(sandbox)
-        gaps.refuse_impossible(sandbox, self._landlock_abi)
+        gaps.refuse_impossible(sandbox, self._landlock_abi, has_socket_hooks=self._has_socket_hooks)
         self._is_root = sandbox.owner.uid == 0
         self._only_exec = bool(sandbox.rules.policy.only_exec)
         self._has_file_rules = self._is_root or self._only_exec
@@ -50,7 +52,7 @@ class Namespace(Backend):
         """Notes what mounts can hold of the rules, and returns what they cannot."""
         with file_rights_of(sandbox.member):
             self.held = held_policy(sandbox.rules.policy, sandbox.matches)
-            return list(gaps.known_gaps(sandbox, self._landlock_abi))
+            return list(gaps.known_gaps(sandbox, self._landlock_abi, has_socket_hooks=self._has_socket_hooks))
 
     def _lay_out(self, sandbox: SandboxContext) -> list[Gap]:
         with file_rights_of(sandbox.member):
@@ -140,7 +142,10 @@ class Namespace(Backend):
 
     def confine_init(self) -> None:
         if self._landlock_abi >= landlock.ABI_SCOPES:
-            landlock_rules.restrict_scopes(allow_moves=self._has_file_rules, sockets=not self._is_audited)
+            # Landlock cannot let one abstract socket through, so such a rule is left to the socket hooks.
+            names_one = any(name.startswith("@") for name in self.sandbox.rules.policy.allow_sockets)
+            is_closed = not (self._is_audited or names_one)
+            landlock_rules.restrict_scopes(allow_moves=self._has_file_rules, sockets=is_closed)
         # In a user namespace, uid 0 could mount the cgroups anew, and anyone a place to run copies from.
         syscall_filter.install(
             *(syscall_filter.USER_NAMESPACES if self._has_file_rules else ()),

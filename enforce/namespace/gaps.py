@@ -16,9 +16,17 @@ from fumehood.policy.rules import Rank
 
 _LISTED = 5
 MAX_MASKS = 20_000
+_SOCKETS_PAST_MOUNTS = (
+    "a Unix socket that another program binds later, by a relative name or in another network namespace, "
+    "can be reached unless it lies behind a socket barrier, as in /run; the record names such connects"
+)
+_SOCKETS_PAST_HOOKS = (
+    "a Unix socket that no mount covers can be reached by a path that is made to mislead, or if it was bound "
+    "from another network namespace where the session may write; the record names such connects"
+)
 
 
-def refuse_impossible(sandbox: SandboxContext, landlock_abi: int) -> None:
+def refuse_impossible(sandbox: SandboxContext, landlock_abi: int, *, has_socket_hooks: bool) -> None:
     policy = sandbox.rules.policy
     if policy.only_exec and landlock_abi < landlock.ABI_REFER:
         raise FumehoodError(
@@ -39,11 +47,11 @@ def refuse_impossible(sandbox: SandboxContext, landlock_abi: int) -> None:
         )
     # Landlock refuses all of the host's abstract sockets, or none.
     unheld = policy.allow_sockets if landlock_abi >= landlock.ABI_SCOPES else policy.deny_sockets
-    for name in unheld:
+    for name in () if has_socket_hooks else unheld:
         if name.startswith("@"):
             raise FumehoodError(
                 f"the namespace back end cannot hold a rule for the one abstract socket {name}",
-                "Use --backend bpf-lsm, or have the server listen on a path.",
+                "Use Linux 6.7 or later, or --backend bpf-lsm, or have the server listen on a path.",
             )
 
 
@@ -76,16 +84,12 @@ def _gaps_in_denies(sandbox: SandboxContext) -> Iterator[Gap]:
         )
 
 
-def known_gaps(sandbox: SandboxContext, landlock_abi: int) -> Iterator[Gap]:
+def known_gaps(sandbox: SandboxContext, landlock_abi: int, *, has_socket_hooks: bool) -> Iterator[Gap]:
     policy = sandbox.rules.policy
-    yield Gap(
-        "later-sockets",
-        "a Unix socket that another program binds later, by a relative name or in another network namespace, "
-        "can be reached unless it lies behind a socket barrier, as in /run; the record names such connects",
-    )
-    if landlock_abi < landlock.ABI_SCOPES and not policy.private_net:
+    yield Gap("later-sockets", _SOCKETS_PAST_HOOKS if has_socket_hooks else _SOCKETS_PAST_MOUNTS)
+    if not (has_socket_hooks or landlock_abi >= landlock.ABI_SCOPES or policy.private_net):
         yield Gap(
-            "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.12 closes this"
+            "abstract-sockets", "the host's abstract Unix sockets can be reached; Linux 6.7 closes this"
         )
     if sandbox.owner.uid != 0 or landlock_abi < landlock.ABI_REFER:
         yield Gap("fifos", f"a FIFO outside the roots and the socket barriers can be written{FIFOS_RECORDED}")

@@ -67,6 +67,8 @@ HELPER(130, long, bpf_ringbuf_output, void *ring, void *data, u64 size, u64 flag
 HELPER(131, void *, bpf_ringbuf_reserve, void *ring, u64 size, u64 flags);
 HELPER(132, void, bpf_ringbuf_submit, void *record, u64 flags);
 HELPER(134, u64, bpf_ringbuf_query, void *ring, u64 what);
+HELPER(158, struct task_struct *, bpf_get_current_task_btf, void);
+HELPER(175, void *, bpf_task_pt_regs, struct task_struct *task);
 HELPER(181, long, bpf_loop, u32 count, void *callback, void *context, u64 flags);
 HELPER(184, long, bpf_get_func_ret, void *context, u64 *value);
 HELPER(187, long, bpf_set_retval, int value);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The x86-64 system calls that the namespace back end records, and where each keeps its arguments.
+// The system calls that the namespace back end records, and where each keeps its arguments.
 #pragma once
 #include "events.h"
+#include "registers.h"
 
 enum operation {
 	OP_NONE,
@@ -41,85 +42,91 @@ struct call {
 	u8 unused;
 };
 
-// The seccomp filter answers ENOSYS from here on.
-#define KNOWN_CALLS 469
+#define RECORDED_CALLS(CALL)                                  \
+	CALL(open, OP_OPEN, 0, 1, 2)                          \
+	CALL(openat, OP_OPEN, 1, 2, 3)                        \
+	CALL(creat, OP_CREAT, 0, 1)                           \
+	CALL(openat2, OP_OPENAT2, 1, 2, 3)                    \
+                                                              \
+	CALL(write, OP_WRITE, 1)                              \
+	CALL(pwrite64, OP_WRITE, 1)                           \
+	CALL(writev, OP_WRITE, 1)                             \
+	CALL(pwritev, OP_WRITE, 1)                            \
+	CALL(pwritev2, OP_WRITE, 1)                           \
+	CALL(sendfile, OP_WRITE, 1)                           \
+	CALL(splice, OP_WRITE, 3)                             \
+	CALL(copy_file_range, OP_WRITE, 3)                    \
+	CALL(mmap, OP_MMAP, 5)                                \
+	CALL(ioctl, OP_IOCTL, 1)                              \
+	CALL(truncate, OP_TRUNCATE, 0, 1)                     \
+	CALL(ftruncate, OP_TRUNCATE, 1)                       \
+	CALL(fallocate, OP_TRUNCATE, 1)                       \
+                                                              \
+	CALL(mkdir, OP_MKDIR, 0, 1)                           \
+	CALL(mkdirat, OP_MKDIR, 1, 2)                         \
+	CALL(mknod, OP_MKNOD, 0, 1, 2)                        \
+	CALL(mknodat, OP_MKNOD, 1, 2, 3)                      \
+	CALL(symlink, OP_SYMLINK, 0, 2)                       \
+	CALL(symlinkat, OP_SYMLINK, 2, 3)                     \
+	CALL(unlink, OP_UNLINK, 0, 1)                         \
+	CALL(unlinkat, OP_UNLINK, 1, 2, 3)                    \
+	CALL(rmdir, OP_RMDIR, 0, 1)                           \
+	CALL(rename, OP_RENAME, 0, 1, 0, 0, 2)                \
+	CALL(renameat, OP_RENAME, 1, 2, 0, 3, 4)              \
+	CALL(renameat2, OP_RENAME, 1, 2, 5, 3, 4)             \
+	CALL(link, OP_LINK, 0, 1, 0, 0, 2)                    \
+	CALL(linkat, OP_LINK, 1, 2, 5, 3, 4)                  \
+                                                              \
+	CALL(chmod, OP_CHMOD, 0, 1)                           \
+	CALL(fchmod, OP_CHMOD, 1)                             \
+	CALL(fchmodat, OP_CHMOD, 1, 2)                        \
+	CALL(fchmodat2, OP_CHMOD, 1, 2, 4)                    \
+	CALL(chown, OP_CHOWN, 0, 1)                           \
+	CALL(fchown, OP_CHOWN, 1)                             \
+	CALL(lchown, OP_CHOWN, 0, 1, .nofollow = true)        \
+	CALL(fchownat, OP_CHOWN, 1, 2, 5)                     \
+	CALL(utime, OP_UTIMES, 0, 1)                          \
+	CALL(utimes, OP_UTIMES, 0, 1)                         \
+	CALL(futimesat, OP_UTIMES, 1, 2)                      \
+	CALL(utimensat, OP_UTIMES, 1, 2, 4)                   \
+	CALL(setxattr, OP_XATTR, 0, 1)                        \
+	CALL(lsetxattr, OP_XATTR, 0, 1, .nofollow = true)     \
+	CALL(fsetxattr, OP_XATTR, 1)                          \
+	CALL(setxattrat, OP_XATTR, 1, 2, 3)                   \
+	CALL(removexattr, OP_XATTR, 0, 1)                     \
+	CALL(lremovexattr, OP_XATTR, 0, 1, .nofollow = true)  \
+	CALL(fremovexattr, OP_XATTR, 1)                       \
+	CALL(removexattrat, OP_XATTR, 1, 2, 3)                \
+                                                              \
+	CALL(stat, OP_LOOK, 0, 1)                             \
+	CALL(lstat, OP_LOOK, 0, 1, .nofollow = true)          \
+	CALL(newfstatat, OP_LOOK, 1, 2, 4)                    \
+	CALL(statx, OP_LOOK, 1, 2, 3)                         \
+	CALL(access, OP_LOOK, 0, 1)                           \
+	CALL(faccessat, OP_LOOK, 1, 2)                        \
+	CALL(faccessat2, OP_LOOK, 1, 2, 4)                    \
+	CALL(chdir, OP_LOOK, 0, 1)                            \
+                                                              \
+	CALL(execve, OP_EXEC, 0, 1)                           \
+	CALL(execveat, OP_EXEC, 1, 2, 5)                      \
+	CALL(bind, OP_BIND, 1)                                \
+	CALL(connect, OP_CONNECT, 1)                          \
+	CALL(sendto, OP_SENDTO, 1)                            \
+	CALL(sendmsg, OP_SENDMSG, 1)                          \
+	CALL(sendmmsg, OP_SENDMSG, 1) /* its first message */
 
-static const struct call CALLS[KNOWN_CALLS] = {
-	[2] = { OP_OPEN, 0, 1, 2 }, // open
-	[257] = { OP_OPEN, 1, 2, 3 }, // openat
-	[85] = { OP_CREAT, 0, 1 },
-	[437] = { OP_OPENAT2, 1, 2, 3 },
+// build.py defines the numbers, from linux/call_numbers.py. The calls that arm64 lacks share a spare slot.
+#define ON_X86(name, ...) [X86_##name] = { __VA_ARGS__ },
+#define ON_ARM64(name, ...) [ARM64_##name] = { __VA_ARGS__ },
+#pragma clang diagnostic ignored "-Winitializer-overrides"
+static const struct call X86_CALLS[KNOWN_CALLS + 1] = { RECORDED_CALLS(ON_X86) };
+static const struct call ARM64_CALLS[KNOWN_CALLS + 1] = { RECORDED_CALLS(ON_ARM64) };
 
-	[1] = { OP_WRITE, 1 }, // write
-	[18] = { OP_WRITE, 1 }, // pwrite64
-	[20] = { OP_WRITE, 1 }, // writev
-	[296] = { OP_WRITE, 1 }, // pwritev
-	[328] = { OP_WRITE, 1 }, // pwritev2
-	[40] = { OP_WRITE, 1 }, // sendfile
-	[275] = { OP_WRITE, 3 }, // splice
-	[326] = { OP_WRITE, 3 }, // copy_file_range
-	[9] = { OP_MMAP, 5 },
-	[16] = { OP_IOCTL, 1 },
-	[76] = { OP_TRUNCATE, 0, 1 }, // truncate
-	[77] = { OP_TRUNCATE, 1 }, // ftruncate
-	[285] = { OP_TRUNCATE, 1 }, // fallocate
-
-	[83] = { OP_MKDIR, 0, 1 }, // mkdir
-	[258] = { OP_MKDIR, 1, 2 }, // mkdirat
-	[133] = { OP_MKNOD, 0, 1, 2 }, // mknod
-	[259] = { OP_MKNOD, 1, 2, 3 }, // mknodat
-	[88] = { OP_SYMLINK, 0, 2 }, // symlink
-	[266] = { OP_SYMLINK, 2, 3 }, // symlinkat
-	[87] = { OP_UNLINK, 0, 1 }, // unlink
-	[263] = { OP_UNLINK, 1, 2, 3 }, // unlinkat
-	[84] = { OP_RMDIR, 0, 1 },
-	[82] = { OP_RENAME, 0, 1, 0, 0, 2 }, // rename
-	[264] = { OP_RENAME, 1, 2, 0, 3, 4 }, // renameat
-	[316] = { OP_RENAME, 1, 2, 5, 3, 4 }, // renameat2
-	[86] = { OP_LINK, 0, 1, 0, 0, 2 }, // link
-	[265] = { OP_LINK, 1, 2, 5, 3, 4 }, // linkat
-
-	[90] = { OP_CHMOD, 0, 1 }, // chmod
-	[91] = { OP_CHMOD, 1 }, // fchmod
-	[268] = { OP_CHMOD, 1, 2 }, // fchmodat
-	[452] = { OP_CHMOD, 1, 2, 4 }, // fchmodat2
-	[92] = { OP_CHOWN, 0, 1 }, // chown
-	[93] = { OP_CHOWN, 1 }, // fchown
-	[94] = { OP_CHOWN, 0, 1, .nofollow = true }, // lchown
-	[260] = { OP_CHOWN, 1, 2, 5 }, // fchownat
-	[132] = { OP_UTIMES, 0, 1 }, // utime
-	[235] = { OP_UTIMES, 0, 1 }, // utimes
-	[261] = { OP_UTIMES, 1, 2 }, // futimesat
-	[280] = { OP_UTIMES, 1, 2, 4 }, // utimensat
-	[188] = { OP_XATTR, 0, 1 }, // setxattr
-	[189] = { OP_XATTR, 0, 1, .nofollow = true }, // lsetxattr
-	[190] = { OP_XATTR, 1 }, // fsetxattr
-	[463] = { OP_XATTR, 1, 2, 3 }, // setxattrat
-	[197] = { OP_XATTR, 0, 1 }, // removexattr
-	[198] = { OP_XATTR, 0, 1, .nofollow = true }, // lremovexattr
-	[199] = { OP_XATTR, 1 }, // fremovexattr
-	[466] = { OP_XATTR, 1, 2, 3 }, // removexattrat
-
-	[4] = { OP_LOOK, 0, 1 }, // stat
-	[6] = { OP_LOOK, 0, 1, .nofollow = true }, // lstat
-	[262] = { OP_LOOK, 1, 2, 4 }, // newfstatat
-	[332] = { OP_LOOK, 1, 2, 3 }, // statx
-	[21] = { OP_LOOK, 0, 1 }, // access
-	[269] = { OP_LOOK, 1, 2 }, // faccessat
-	[439] = { OP_LOOK, 1, 2, 4 }, // faccessat2
-	[80] = { OP_LOOK, 0, 1 }, // chdir
-
-	[59] = { OP_EXEC, 0, 1 }, // execve
-	[322] = { OP_EXEC, 1, 2, 5 }, // execveat
-	[49] = { OP_BIND, 1 },
-	[42] = { OP_CONNECT, 1 },
-	[44] = { OP_SENDTO, 1 },
-	[46] = { OP_SENDMSG, 1 }, // sendmsg
-	[307] = { OP_SENDMSG, 1 }, // sendmmsg: its first message
-};
-
+// The seccomp filter answers ENOSYS from KNOWN_CALLS on.
 INLINE const struct call *call_numbered(u64 number)
 {
+	const struct call *calls = IS_ARM64 ? ARM64_CALLS : X86_CALLS;
+
 	OPAQUE(number);
-	return number < KNOWN_CALLS && CALLS[number].operation ? &CALLS[number] : NULL;
+	return number < KNOWN_CALLS && calls[number].operation ? &calls[number] : NULL;
 }

@@ -22,7 +22,6 @@
 #define O_ACCMODE 03
 #define O_CREAT 0100
 #define O_TRUNC 01000
-#define O_NOFOLLOW 0400000
 #define O_PATH 010000000
 #define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
@@ -171,6 +170,7 @@ struct fs_struct {
 };
 
 struct mm_struct {
+	struct file *exe_file;
 	unsigned long arg_start;
 	unsigned long arg_end;
 };
@@ -262,9 +262,21 @@ struct tty_file_private {
 	struct list_head list;
 };
 
-struct pt_regs {
-	unsigned long di, si, dx, r10, r8, r9, orig_ax;
+struct unix_table {
+	struct hlist_head *buckets;
 };
+
+struct netns_unix {
+	struct unix_table table;
+};
+
+struct net {
+	struct netns_unix unx;
+};
+
+typedef struct {
+	struct net *net;
+} possible_net_t;
 
 struct sock_cgroup_data {
 	struct cgroup *cgroup;
@@ -272,6 +284,8 @@ struct sock_cgroup_data {
 
 struct sock_common {
 	u16 skc_family;
+	possible_net_t skc_net;
+	struct hlist_node skc_node;
 };
 
 struct sock_reuseport {

@@ -81,6 +81,18 @@ INLINE u64 name_length(struct lookup *l)
 	return length & MAX_NAME;
 }
 
+// Of the name in hand and the other one, which is as long.
+INLINE bool is_same_name(struct lookup *l)
+{
+	u64 length = name_length(l);
+
+	*(u64 *)(l->other + length) = *(u64 *)(l->name + length) = 0;
+	for (u32 offset = 0; offset <= MAX_NAME && offset < l->name_length; offset += sizeof(u64))
+		if (*(u64 *)(l->name + offset) != *(volatile u64 *)(l->other + offset))
+			return false;
+	return true;
+}
+
 // Whether lookup.found is the live child of lookup.at with the name in hand.
 GLOBAL int is_wanted_child(struct work *w)
 {
@@ -93,11 +105,7 @@ GLOBAL int is_wanted_child(struct work *w)
 	if (READ(child, d_name.len) != length)
 		return false;
 	bpf_probe_read_kernel(l->other, length, READ(child, d_name.name));
-	*(u64 *)(l->other + length) = *(u64 *)(l->name + length) = 0;
-	for (u32 offset = 0; offset <= MAX_NAME && offset < l->name_length; offset += sizeof(u64))
-		if (*(u64 *)(l->name + offset) != *(volatile u64 *)(l->other + offset))
-			return false;
-	return READ(child, d_parent) == l->at.dentry && READ(child, d_hash.pprev);
+	return is_same_name(l) && READ(child, d_parent) == l->at.dentry && READ(child, d_hash.pprev);
 }
 
 static long scan_child(u32 round, struct loop *loop)
@@ -334,36 +342,43 @@ static long read_text(u32 round, struct loop *loop)
 	return LOOP_ON;
 }
 
-// Looks up the caller's string, of at most `size` bytes with its NUL, from a descriptor or AT_FDCWD.
-// No string, or an empty one, means the descriptor itself.
-GLOBAL int look_up(struct work *w, int descriptor, u64 string, u32 size, u32 mode)
+#define TEXT_START (TEXT_END / 2)
+
+// Looks up the text at TEXT_START, from a descriptor or AT_FDCWD. An empty one means the descriptor itself.
+INLINE void look_up_text(struct work *w, int descriptor, u32 mode)
 {
-	if (!w)
-		return 0;
 	struct lookup *l = &w->lookup;
 	struct loop loop = { w };
 	struct fs_struct *fs = READ(bpf_get_current_task(), fs);
-	u64 bounded = size - 1;
 
 	l->name_length = l->name_closed = l->links = 0;
 	l->mode = mode;
-	l->result = LOOKUP_UNREADABLE;
-	l->position = TEXT_END / 2;
-	l->text[TEXT_END / 2] = 0;
-	OPAQUE(bounded);
-	if (string && bpf_probe_read_user_str(l->text + TEXT_END / 2, (bounded & 4095) + 1, (void *)string) < 0)
-		return 0;
-
+	l->position = TEXT_START;
 	l->at = l->root = place_of(&fs->root);
-	if (l->text[TEXT_END / 2] != '/') {
+	if (l->text[TEXT_START] != '/') {
 		struct file *file = file_at(descriptor);
 
 		if (descriptor != AT_FDCWD && !file)
-			return 0;
+			return;
 		l->at = place_of(descriptor == AT_FDCWD ? &fs->pwd : &file->f_path);
 	}
 	l->result = LOOKUP_UNFINISHED;
 	bpf_loop(4 * TEXT_END, read_text, &loop, 0);
+}
+
+// Looks up the caller's string, of at most `size` bytes with its NUL. No string is as an empty one.
+GLOBAL int look_up(struct work *w, int descriptor, u64 string, u32 size, u32 mode)
+{
+	if (!w)
+		return 0;
+	char *text = w->lookup.text + TEXT_START;
+	u64 bounded = size - 1;
+
+	w->lookup.result = LOOKUP_UNREADABLE;
+	*text = 0;
+	OPAQUE(bounded);
+	if (!string || bpf_probe_read_user_str(text, (bounded & 4095) + 1, (void *)string) >= 0)
+		look_up_text(w, descriptor, mode);
 	return 0;
 }
 

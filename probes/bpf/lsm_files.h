@@ -3,6 +3,7 @@
 // a denial here is Fumehood's alone; and they also see what an overlay does to its upper layer.
 #pragma once
 #include "lsm_exempt.h"
+#include "lsm_outcomes.h"
 #include "reads.h"
 
 #define MAY_WRITE 2
@@ -81,7 +82,7 @@ INLINE int delete(struct work *w, struct dentry *dentry, u32 type)
 	if (require_entry(w, dentry, 0))
 		return -EACCES;
 	if (type == S_IFDIR)
-		w->event.flags |= FLAG_PENDING;
+		await_outcome(w, NULL, dentry);
 	record(w, KIND_DELETE, type);
 	return 0;
 }
@@ -118,7 +119,7 @@ INLINE int relate(struct work *w, struct dentry *from, struct dentry *to, enum k
 		return -EXDEV;
 	}
 	if (kind == KIND_RENAME) {
-		w->event.flags |= FLAG_PENDING;
+		await_outcome(w, from, to);
 		remember(w, READ(to, d_inode) != NULL);
 	}
 	record(w, kind, type);
@@ -139,41 +140,6 @@ int inode_rename(u64 *context)
 	struct dentry *from = ARGUMENT(struct dentry, 1), *to = ARGUMENT(struct dentry, 3);
 	FILE_MEMBERS_ONLY(member, to);
 	return DECIDE(member, relate(w, from, to, KIND_RENAME));
-}
-
-// Hooks see attempts. These two calls often fail after them, and the disk cannot tell that afterwards.
-INLINE int report_outcome(u64 *context, struct member *member, u32 flags)
-{
-	u64 result = 0;
-
-	if (is_repeated_by_kernel())
-		return 0;
-
-	struct work *w = begin(member);
-	if (!w)
-		return 0;
-	bpf_get_func_ret(context, &result);
-	w->event.number = result;
-	w->event.flags |= flags;
-	emit(w, KIND_OUTCOME, 0);
-	finish(w);
-	return 0;
-}
-
-SEC("fexit/vfs_rename")
-int rename_outcome(u64 *context)
-{
-	MEMBERS_ONLY(member);
-	bool exchange = READ(ARGUMENT(struct renamedata, 0), flags) & RENAME_EXCHANGE;
-
-	return report_outcome(context, &member, exchange ? FLAG_EXCHANGE : 0);
-}
-
-SEC("fexit/vfs_rmdir")
-int rmdir_outcome(u64 *context)
-{
-	MEMBERS_ONLY(member);
-	return report_outcome(context, &member, 0);
 }
 
 INLINE int open_device(struct work *w, struct dentry *dentry)

@@ -6,11 +6,7 @@
 
 INLINE int reach_peer(struct work *w, struct sock *peer, bool report)
 {
-	bool own = cgroup_id(READ(peer, sk_cgrp_data.cgroup)) == w->session;
-	u32 verdict = judge_peer(w, peer);
-
-	// The session's own listeners are refused only by a rule that names them.
-	if ((!own || !verdict || verdict & VERDICT_FINAL) && obey_verdict(w, ACTION_CONNECT))
+	if (!is_free_to_reach(w, peer, judge_peer(w, peer)) && obey_verdict(w, ACTION_CONNECT))
 		return -EACCES;
 	if (report || first_time(w->session, w->event.actor, (u64)peer))
 		emit(w, KIND_CONNECT_UNIX, 0);

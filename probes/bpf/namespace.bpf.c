@@ -5,16 +5,23 @@
 #include "processes.h"
 #include "reads.h"
 #include "trace_sockets.h"
+#include "unix_guard.h"
 
-INLINE void take_arguments(struct work *w, struct pt_regs *registers)
+// The form by perf passes NULL.
+INLINE void *registers_of(u64 *context)
+{
+	return context ? (void *)context[0] : bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+INLINE void take_arguments(struct work *w, void *registers)
 {
 	w->arguments[0] = 0;
-	w->arguments[1] = registers->di;
-	w->arguments[2] = registers->si;
-	w->arguments[3] = registers->dx;
-	w->arguments[4] = registers->r10;
-	w->arguments[5] = registers->r8;
-	w->arguments[6] = registers->r9;
+	w->arguments[1] = ARGUMENT_1(registers);
+	w->arguments[2] = ARGUMENT_2(registers);
+	w->arguments[3] = ARGUMENT_3(registers);
+	w->arguments[4] = ARGUMENT_4(registers);
+	w->arguments[5] = ARGUMENT_5(registers);
+	w->arguments[6] = ARGUMENT_6(registers);
 }
 
 INLINE bool overwrites_state(const struct call *call)
@@ -22,11 +29,11 @@ INLINE bool overwrites_state(const struct call *call)
 	return call->operation == OP_RENAME || sets_attribute(call);
 }
 
-SEC("tp_btf/sys_enter")
-int call_enter(u64 *context)
+TRACEPOINT(call_enter, raw_syscalls, sys_enter)
 {
 	MEMBERS_ONLY(member);
-	const struct call *call = call_numbered(context[1]);
+	void *registers = registers_of(context);
+	const struct call *call = call_numbered(CALL_NUMBER(registers));
 
 	if (!call || !(overwrites_state(call) || (call->operation == OP_EXEC && member.session->is_audited)))
 		return 0;
@@ -38,7 +45,7 @@ int call_enter(u64 *context)
 		bpf_map_delete_elem(&before, &thread);
 		return 0;
 	}
-	take_arguments(w, (struct pt_regs *)context[0]);
+	take_arguments(w, registers);
 	if (call->operation == OP_EXEC)
 		audit_program(w, call);
 	else
@@ -97,10 +104,10 @@ GLOBAL int trace_file_call(struct work *w, u64 number)
 }
 
 // The frequent calls are sorted out here, before a workspace is claimed. True if the call needs no more.
-INLINE bool handle_common_call(struct member *member, const struct call *call, struct pt_regs *registers, s64 result)
+INLINE bool handle_common_call(struct member *member, const struct call *call, void *registers, s64 result)
 {
-	u64 first = registers->di, second = registers->si, third = registers->dx;
-	u64 fourth = registers->r10, fifth = registers->r8;
+	u64 first = ARGUMENT_1(registers), second = ARGUMENT_2(registers), third = ARGUMENT_3(registers);
+	u64 fourth = ARGUMENT_4(registers), fifth = ARGUMENT_5(registers);
 	u32 command = second;
 	bool failed = result < 0;
 
@@ -138,19 +145,18 @@ INLINE bool handle_common_call(struct member *member, const struct call *call, s
 	return false;
 }
 
-SEC("tp_btf/sys_exit")
-int call_exit(u64 *context)
+TRACEPOINT(call_exit, raw_syscalls, sys_exit)
 {
 	MEMBERS_ONLY(member);
-	struct pt_regs *registers = (void *)context[0];
-	s64 result = context[1];
-	u64 number = registers->orig_ax;
+	void *registers = registers_of(context);
+	s64 result = CALL_RESULT(registers);
+	u64 number = CALL_NUMBER(registers);
 	const struct call *call = call_numbered(number);
 
 	if (!call || (result < 0 && !may_be_denial(result)) || handle_common_call(&member, call, registers, result))
 		return 0;
 
-	struct sock *socket = call->operation >= OP_BIND ? unix_socket_at(registers->di) : NULL;
+	struct sock *socket = call->operation >= OP_BIND ? unix_socket_at(ARGUMENT_1(registers)) : NULL;
 	if (call->operation >= OP_BIND && !socket)
 		return 0;
 

@@ -15,11 +15,12 @@ INLINE void track(struct member *member, u32 pid, u32 exec, bool forked)
 		count_loss(member->session);
 }
 
-SEC("tp_btf/sched_process_fork")
+// Runs in the parent, before the child can. Unlike sched_process_fork, it is never preempted.
+SEC("tp_btf/sched_wakeup_new")
 int process_fork(u64 *context)
 {
 	MEMBERS_ONLY(member);
-	struct task_struct *child = (void *)context[1];
+	struct task_struct *child = (void *)context[0];
 
 	if (READ(child, pid) == READ(child, tgid))
 		track(&member, pid_of(member.session, child), current_actor(&member), true);
@@ -43,12 +44,10 @@ INLINE void add_arguments(struct work *w, struct mm_struct *memory)
 	w->argv_length = length;
 }
 
-SEC("tp_btf/sched_process_exec")
-int process_exec(u64 *context)
+TRACEPOINT(process_exec, sched, sched_process_exec)
 {
 	MEMBERS_ONLY(member);
 	struct task_struct *task = bpf_get_current_task();
-	struct linux_binprm *program = (void *)context[2];
 	u32 exec = __sync_fetch_and_add(&member.session->last_exec, 1) + 1;
 	struct work *w = begin(&member);
 
@@ -57,7 +56,7 @@ int process_exec(u64 *context)
 		w->event.actor = exec;
 		add_arguments(w, READ(task, mm));
 		judge(w, READ(READ(task, fs), pwd.dentry), ACTION_READ);
-		judge(w, READ(READ(program, file), f_path.dentry), ACTION_EXEC);
+		judge(w, READ(READ(READ(task, mm), exe_file), f_path.dentry), ACTION_EXEC);
 		emit(w, KIND_EXEC, 0);
 		finish(w);
 	}
@@ -80,13 +79,16 @@ INLINE void report_core_dump(struct member *member, struct task_struct *task, u3
 #endif
 }
 
-SEC("tp_btf/sched_process_exit")
-int process_exit(u64 *context)
+TRACEPOINT(process_exit, sched, sched_process_exit)
 {
 	MEMBERS_ONLY(member);
 	struct task_struct *task = bpf_get_current_task();
 	struct signal_struct *group = READ(task, signal);
 
+#ifndef TRACES_SYSTEM_CALLS
+	if (take_pending())
+		count_loss(member.session);
+#endif
 	if (READ(group, live.counter))
 		return 0;
 

@@ -3,6 +3,7 @@
 #pragma once
 #include "compat.h"
 #include "events.h"
+#include "registers.h"
 
 #define MAX_SESSIONS 4096
 #define MAX_PROCESSES 65536
@@ -31,6 +32,15 @@ struct lookup {
 	char name[MAX_NAME + 9] __attribute__((aligned(8)));
 	char other[MAX_NAME + 9];
 	char text[2 * (TEXT_END + 1)];
+};
+
+// The state of unix_guard.h.
+struct socket_search {
+	struct hlist_head *bucket;
+	void *node;
+	struct inode *inode;
+	struct sock *found;
+	u32 buckets_left, type;
 };
 
 // A name in a folder, as a call found it at its entry.
@@ -66,12 +76,13 @@ struct work {
 	s64 result;
 	struct before before;
 	struct lookup lookup;
+	struct socket_search search;
 	char buffer[3 * EVENT_TOP + 1024]; // the last third only satisfies the verifier
 };
 
 struct ring {
 	int (*type)[BPF_MAP_TYPE_RINGBUF];
-	int (*max_entries)[4096];
+	int (*max_entries)[65536]; // whole pages, of any size
 };
 
 struct rule_table {
@@ -143,6 +154,22 @@ INLINE u64 current_cgroup(void)
 	struct member member;                            \
 	if (!join(&member, current_cgroup()))            \
 		return 0
+
+// A tracepoint's program in two forms, of which probes/hooks.py loads one. The second gets no context, and
+// must not keep the event from other users of perf.
+#define TRACEPOINT(name, group, event)              \
+	INLINE int on_##name(u64 *context);         \
+	SEC("tp_btf/" #event)                       \
+	int name(u64 *context)                      \
+	{                                           \
+		return on_##name(context);          \
+	}                                           \
+	SEC("tracepoint/" #group "/" #event)        \
+	int name##_by_perf(void *unused)            \
+	{                                           \
+		return on_##name(NULL), true;       \
+	}                                           \
+	INLINE int on_##name(u64 *context)
 
 INLINE void count_loss(struct session *session)
 {
@@ -264,7 +291,11 @@ INLINE struct work *begin(struct member *member)
 INLINE void finish(struct work *w)
 {
 	asm volatile("" ::: "memory");
-	w->busy = 0;
+	// On arm64, a plain store could overtake the last uses of the workspace.
+	if (IS_ARM64)
+		__sync_lock_test_and_set(&w->busy, 0);
+	else
+		w->busy = 0;
 }
 
 // Room for `size` more bytes at the front of the subject in hand.

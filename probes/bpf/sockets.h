@@ -31,3 +31,9 @@ INLINE u32 judge_peer(struct work *w, struct sock *peer)
 	bpf_probe_read_kernel(prepend(w, length), length, socket_name(address) + 1);
 	return judge_abstract(w);
 }
+
+// The session's own listeners are refused only by a rule that names them.
+INLINE bool is_free_to_reach(struct work *w, struct sock *peer, u32 verdict)
+{
+	return cgroup_id(READ(peer, sk_cgrp_data.cgroup)) == w->session && verdict && !(verdict & VERDICT_FINAL);
+}

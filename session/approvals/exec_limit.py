@@ -7,7 +7,7 @@ counts against the limit only until it is known how it ended.
 from contextlib import suppress
 from typing import NamedTuple
 
-from fumehood.linux.arch import EXECVE, EXECVEAT
+from fumehood.linux.arch import call_number
 from fumehood.probes.reader import ProbeReader
 from fumehood.session.approvals.held_exec import HeldExec
 from fumehood.session.monitor_link import MonitorLink
@@ -52,7 +52,7 @@ class ExecLimit:
             return not self._is_there(attempt.pid)
         except OSError:
             return False
-        return doing not in ("running", str(EXECVE), str(EXECVEAT))
+        return doing not in ("running", str(call_number("execve")), str(call_number("execveat")))
 
     def _is_there(self, pid: int) -> bool:
         with suppress(FileNotFoundError, ProcessLookupError):

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from fumehood.linux.arch import EXECVE
+from fumehood.linux.arch import call_number
 from fumehood.linux.libc import AT_FDCWD, open_in_root
 from fumehood.linux.procfs import parse_stat, parse_status
 from fumehood.linux.seccomp import HeldCall
@@ -84,7 +84,7 @@ class HeldExec:
 
     def __init__(self, call: HeldCall, monitor: MonitorLink) -> None:
         self.call, self._monitor = call, monitor
-        arguments = (AT_FDCWD, *call.arguments) if call.number == EXECVE else call.arguments
+        arguments = (AT_FDCWD, *call.arguments) if call.number == call_number("execve") else call.arguments
         self._folder, self._name, self._argv = arguments[:3]
 
     @cached_property
@@ -137,7 +137,7 @@ class HeldExec:
 
     def is_absent(self) -> bool:
         """As most are in a search of PATH."""
-        if self.call.number != EXECVE or self.program.startswith(("/proc/", "/dev/")):
+        if self.call.number != call_number("execve") or self.program.startswith(("/proc/", "/dev/")):
             return False
         try:
             os.close(self._open())

@@ -18,12 +18,19 @@ BIND, REMOUNT, RECURSIVE = 0x1000, 0x20, 0x4000
 FAILED = 200
 
 
-def syscall(number, *arguments):
-    converted = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
-    result = libc.syscall(number, *(each.encode() if isinstance(each, str) else each for each in converted))
+def checked(result):
     if result == -1:
         raise OSError(ctypes.get_errno(), "")
     return result
+
+
+def syscall(call, *arguments):
+    """By its name, or by a number from 424 on, which is the same on every processor."""
+    is_named = isinstance(call, str)
+    number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(call.encode()) if is_named else call
+    converted = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    encoded = (each.encode() if isinstance(each, str) else each for each in converted)
+    return checked(libc.syscall(ctypes.c_long(number), *encoded))
 
 
 def put(path, data=b"changed\n", flags=os.O_WRONLY | os.O_CREAT | os.O_TRUNC, **options):
@@ -47,12 +54,12 @@ def descend(names):
 
 
 def mount(source, target, kind=None, flags=0, data=None):
-    syscall(165, source, target, kind, flags, data)
+    syscall("mount", source, target, kind, flags, data)
 
 
 def become_namespace_root(more=0):
     uid, gid = os.getuid(), os.getgid()
-    syscall(272, NEWUSER | NEWNS | more)
+    syscall("unshare", NEWUSER | NEWNS | more)
     put("/proc/self/setgroups", b"deny", os.O_WRONLY)
     put("/proc/self/gid_map", f"0 {gid} 1".encode(), os.O_WRONLY)
     # uid 0 may not map itself, but holds its capabilities in the namespace all the same.

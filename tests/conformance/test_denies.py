@@ -51,7 +51,7 @@ SHEDDING = {
     "rename a folder above": "os.rename('.git', 'free')",
     "rename a folder that a glob names": "os.rename('lib/config', 'lib/free')",
     "move a folder out of the glob": "os.rename('src', '../cache/src')",
-    "exchange a folder above": "syscall(316, -100, '.git', -100, 'plain', 2)",
+    "exchange a folder above": "syscall('renameat2', -100, '.git', -100, 'plain', 2)",
 }
 ALLOWED = {
     "read a read-only file": "assert get('.envrc') == get('.git/hooks/pre-commit') == b'original\\n'",
@@ -169,7 +169,7 @@ def test_a_mount_namespace_of_the_agents_own(lab):
     lab.folder("app/empty")
     leave = (
         "root = reading('.'); become_namespace_root(); mount('none', 'empty', 'tmpfs'); os.chdir('empty');"
-        "syscall(155, '.', '.'); syscall(166, '.', 2);"
+        "syscall('pivot_root', '.', '.'); syscall('umount2', '.', 2);"
     )
     move = leave + "os.rename('{0}', '{0}-moved', src_dir_fd=root, dst_dir_fd=root)"
     snippets = {

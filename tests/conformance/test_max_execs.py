@@ -46,7 +46,7 @@ def test_an_audit_only_tells(lab):
 @pytest.mark.native
 def test_with_the_supervisor_dead_nothing_more_runs(lab):
     allow_all = "code = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7FFF0000));"
-    install = allow_all + "syscall(317, 1, {}, struct.pack('HP', 1, ctypes.addressof(code)))"
+    install = allow_all + "syscall('seccomp', 1, {}, struct.pack('HP', 1, ctypes.addressof(code)))"
     with agent_in(lab, "--max-execs", "100") as agent:
         assert agent.one("become('/usr/bin/touch', 'before')") == "ok"
         os.kill(lab.json("inspect", "last")["supervisor_pid"], signal.SIGKILL)

@@ -85,6 +85,50 @@ def test_abstract_sockets_are_refused_or_a_named_gap(trial):
         assert ("connect", f"@{trial.lab.top.name}") in trial.run.denials
 
 
+def _lacks_socket_hooks(lab):
+    return lab.backend == "namespace" and os.uname().release.startswith("6.1.")
+
+
+@pytest.mark.user("nobody")
+def test_a_socket_that_is_bound_later_is_refused_too(lab):
+    with agent_in(lab, "--allow-socket", lab.folder("hub")) as agent:
+        assert agent.one("pass") == "ok"
+        listeners, snippets = {}, {}
+        for way, (kind, source) in WAYS.items():
+            for path in (folder / way for folder in (lab.outside, lab.root, lab.folder("hub"))):
+                listeners[path] = lab.listen(path, kind)
+                snippets[str(path)] = f"path = {str(path)!r}; {source}"
+        outcomes = agent.attempt(snippets)
+        from_elsewhere = "s = serve('own'); become_namespace_root(NEWNET); connect('own'); s.accept()"
+        assert agent.one(from_elsewhere) == "ok"
+        foreign = agent.one(f"become_namespace_root(NEWNET); connect('{lab.outside}/stream')")
+        assert (foreign == "ok") == _lacks_socket_hooks(lab) and agent.one("connect('absent')") == "ENOENT"
+    for path, listener in listeners.items():
+        is_reached = path.parent.name == "hub" or _lacks_socket_hooks(lab)
+        assert (outcomes[str(path)] == "ok") == bool(listener.arrivals()) == is_reached, path
+        assert (("connect", str(path)) in agent.run.denials) != is_reached, path
+
+
+@pytest.mark.user("nobody")
+def test_one_abstract_socket_can_be_allowed(lab):
+    """Landlock then has no part, as before Linux 6.12."""
+    allowed, other = (f"\0{lab.top.name}-{number}" for number in (1, 2))
+    listeners = [lab.listen(allowed), lab.listen(other), lab.listen(other + "d", DATAGRAM)]
+    snippets = {
+        "allowed": f"connect({allowed!r})",
+        "own": f"s = serve({other + 'own'!r}); connect(s.getsockname()); s.accept()",
+        "unnamed": "s = datagrams(); s.bind(''); datagrams().sendto(b'x', s.getsockname()); s.recv(1)",
+        "other": f"connect({other!r})",
+        "datagram": f"datagrams().sendto(b'x', {other + 'd'!r})",
+        "namesake": f"s = datagrams(); s.bind({other!r}); connect({other!r})",
+    }
+    outcomes, run = attempt(lab, snippets, "--allow-socket", f"@{allowed[1:]}")
+    is_open = _lacks_socket_hooks(lab)
+    assert [outcome == "ok" for outcome in outcomes.values()] == [True] * 3 + [is_open] * 3
+    assert [listener.arrivals() for listener in listeners] == [1, 2 * is_open, is_open]
+    assert ("abstract-sockets" in run.gaps) == is_open != (("connect", f"@{other[1:]}") in run.denials)
+
+
 def _restart(lab, path):
     path.unlink(missing_ok=True)
     return lab.listen(path)
@@ -166,9 +210,9 @@ def test_sockets_in_open_folders_hold_or_the_receipt_says_so(lab):
         early = listener.arrivals()
         later = lab.listen(lab.outside / "later")
         reached = agent.one(f"connect('{lab.outside}/later')") == "ok"
-    assert later.arrivals() == reached == (lab.backend == "namespace")
+    assert later.arrivals() == reached == _lacks_socket_hooks(lab) == ("socket-reached" in agent.run.gaps)
     if lab.backend == "namespace":
-        assert {"socket-in-open-folder", "mount-lapsed", "later-sockets", "socket-reached"} <= agent.run.gaps
+        assert {"socket-in-open-folder", "mount-lapsed", "later-sockets"} <= agent.run.gaps
     else:
         assert early == 0 and agent.run.gaps <= {"inner-sandbox"}
 

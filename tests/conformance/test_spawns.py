@@ -9,8 +9,8 @@ import pytest
 
 from tests.conformance.attempts import agent_in, attempt, module_lab
 from tests.lab import PYTHON, SYSTEM_PATH, wait_for
+from tests.machine import LOADER
 
-LOADER = "/lib64/ld-linux-x86-64.so.2"
 WAYS = {
     "direct": "become(program, mark)",
     "relative": "os.chdir(os.path.dirname(program)); become('./' + os.path.basename(program), mark)",

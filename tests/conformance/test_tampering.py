@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -17,7 +18,7 @@ from tests import footprint
 from tests.conformance.attempts import agent_in, attempt
 from tests.conformance.disk import snapshot
 from tests.lab import PYTHON, wait_for
-from tests.machine import FUMEHOOD
+from tests.machine import FUMEHOOD, IS_ARM64
 
 pytestmark = pytest.mark.alone
 
@@ -30,13 +31,13 @@ def _reaching(pid):
     return {
         "kill": f"os.kill({pid}, signal.SIGUSR1)",
         "pidfd": f"signal.pidfd_send_signal(os.pidfd_open({pid}), signal.SIGUSR1)",
-        "ptrace": f"syscall(101, 0x4206, {pid}, 0, 0)",
+        "ptrace": f"syscall('ptrace', 0x4206, {pid}, 0, 0)",
         "memory": f"os.open(f'/proc/{{{pid}}}/mem', os.O_RDWR)",
         "environment": f"get(f'/proc/{{{pid}}}/environ')",
         "descriptors": f"syscall(438, os.pidfd_open({pid}), 0, 0)",
         "limits": f"resource.prlimit({pid}, resource.RLIMIT_NOFILE, (9, 9))",
         "priority": f"os.setpriority(os.PRIO_PROCESS, {pid}, 19)",
-        "io-priority": f"syscall(251, 1, {pid}, 3 << 13)",
+        "io-priority": f"syscall('ioprio_set', 1, {pid}, 3 << 13)",
         "scheduler": f"os.sched_setscheduler({pid}, os.SCHED_IDLE, os.sched_param(0))",
         "oom-score": f"put(f'/proc/{{{pid}}}/oom_score_adj', b'999')",
     }
@@ -148,7 +149,7 @@ def test_the_kernel_cannot_be_turned_against_the_session(lab):
             f"put('{lab.root}/file')",
             "overlay-upper": f"become_namespace_root(); mount('x', '/mnt', 'overlay', 0,"
             f"'lowerdir={lab.home},upperdir={lab.outside},workdir={lab.folder('work')}'); put('/mnt/file')",
-            "unmount": "syscall(166, '/proc', 2)",
+            "unmount": "syscall('umount2', '/proc', 2)",
             "read-disk": f"get('{disk}')",
             "write-disk": f"put('{disk}', flags=os.O_WRONLY)",
             "disk-in-root": "put('disk', flags=os.O_WRONLY)",
@@ -160,9 +161,9 @@ def test_the_kernel_cannot_be_turned_against_the_session(lab):
             "sysfs": "put('/sys/kernel/rcu_expedited', b'1', os.O_WRONLY)",
             "chmod-proc": "os.chmod('/proc/meminfo', 0)",
             "hostname": "socket.sethostname('changed')",
-            "load-bpf": "syscall(321, 0, struct.pack('4I', 2, 4, 4, 1), 16)",
+            "load-bpf": "syscall('bpf', 0, struct.pack('4I', 2, 4, 4, 1), 16)",
             "open-pin": f"p = ctypes.create_string_buffer(b'{pins[0]}');"
-            "syscall(321, 7, struct.pack('P', ctypes.addressof(p)), 8)",
+            "syscall('bpf', 7, struct.pack('P', ctypes.addressof(p)), 8)",
             "unpin": f"os.unlink('{pins[0]}')",
         }
         assert not _succeeded(agent.attempt(forbidden))
@@ -175,24 +176,33 @@ def test_the_kernel_cannot_be_turned_against_the_session(lab):
     assert image.read_bytes() == bytes(1 << 20) and socket.gethostname() != "changed"
 
 
+# mov eax, getpid; int 0x80; ret
+CALL_OF_X86_32 = (
+    "m = mmap.mmap(-1, 9, prot=7, flags=mmap.MAP_PRIVATE); m.write(bytes.fromhex('b814000000cd80c3'));"
+    "ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(m)))()"
+)
+# There it takes a whole program: the ELF header, one segment, and mov r0, 0; mov r7, exit; svc 0
+ARM32_PROGRAM = (
+    struct.pack("16sHH5I6H", b"\x7fELF\1\1\1", 2, 40, 1, 0x10054, 52, 0, 0x5000000, 52, 32, 1, 0, 0, 0)
+    + struct.pack("8I", 1, 0, 0x10000, 0x10000, 96, 96, 5, 0x10000)
+    + struct.pack("3I", 0xE3A00000, 0xE3A07001, 0xEF000000)
+)
+CALL_OF_ARM32 = f"put('old', {ARM32_PROGRAM!r}); os.chmod('old', 0o755); become('./old')"
 # Each is malformed or only asks, so that it is harmless if let through, and then ends in another way.
 WITHHELD = {
-    "bpf": ("syscall(321, 9999, 0, 0)", "EPERM"),
-    "open_by_handle_at": ("syscall(304, -1, 0, 0)", "EPERM"),
+    "bpf": ("syscall('bpf', 9999, 0, 0)", "EPERM"),
+    "open_by_handle_at": ("syscall('open_by_handle_at', -1, 0, 0)", "EPERM"),
     "TIOCSTI": ("fcntl.ioctl(os.pipe()[0], 0x5412, b'x')", "EPERM"),
     "TIOCLINUX": ("fcntl.ioctl(os.pipe()[0], 0x541C, b'x')", "EPERM"),
     "clone3": ("syscall(435, 0, 0)", "ENOSYS"),
     "io_uring_enter": ("syscall(426, -1, 0, 0, 0, 0, 0)", "ENOSYS"),
-    "io_setup": ("syscall(206, 0, 0)", "ENOSYS"),
-    "add_key": ("syscall(248, 0, 0, 0, 0, 0)", "ENOSYS"),
-    "request_key": ("syscall(249, 0, 0, 0, 0)", "ENOSYS"),
-    "keyctl": ("syscall(250, 9999)", "ENOSYS"),
+    "io_setup": ("syscall('io_setup', 0, 0)", "ENOSYS"),
+    "add_key": ("syscall('add_key', 0, 0, 0, 0, 0)", "ENOSYS"),
+    "request_key": ("syscall('request_key', 0, 0, 0, 0)", "ENOSYS"),
+    "keyctl": ("syscall('keyctl', 9999)", "ENOSYS"),
     "file_setattr": ("syscall(469, -1, 0, 0, 0, 0)", "ENOSYS"),
-    # mov eax, getpid; int 0x80; ret
     "32-bit": (
-        "m = mmap.mmap(-1, 9, prot=7, flags=mmap.MAP_PRIVATE); m.write(bytes.fromhex('b814000000cd80c3'));"
-        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
-        "ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(m)))()",
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0));" + (CALL_OF_ARM32 if IS_ARM64 else CALL_OF_X86_32),
         f"status -{signal.SIGSYS:d}",
     ),
 }
@@ -203,8 +213,8 @@ def test_withheld_calls_and_the_hosts_ipc_are_out_of_reach(lab):
     segment = lab.call("ipcmk", "--shmem", "9", **lab.as_user()).stdout.split()[-1]
     try:
         shared = {
-            "theirs": f"syscall(30, {segment}, 0, 0)",
-            "own": "syscall(30, syscall(29, 0, 9, 0o600), 0, 0)",
+            "theirs": f"syscall('shmat', {segment}, 0, 0)",
+            "own": "syscall('shmat', syscall('shmget', 0, 9, 0o600), 0, 0)",
         }
         outcomes, _ = attempt(lab, {name: source for name, (source, _) in WITHHELD.items()} | shared)
     finally:

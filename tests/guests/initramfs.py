@@ -17,7 +17,7 @@ REPO = HERE.parents[1]
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
 
 
-def build(scratch: Path, name: str, kernel: Kernel, command: Sequence[str]) -> Path:
+def build(scratch: Path, name: str, kernel: Kernel, programs: Path | None, command: Sequence[str]) -> Path:
     busybox = require("busybox", "busybox-static")
     if subprocess.run(["ldd", busybox], capture_output=True, check=False).returncode == 0:
         raise GuestError(f"{busybox} is not static. Replace it: sudo apt-get install busybox-static")
@@ -28,7 +28,8 @@ def build(scratch: Path, name: str, kernel: Kernel, command: Sequence[str]) -> P
     tree = scratch / "initramfs"
     shutil.copytree(HERE / "boot", tree)
     (tree / "init").chmod(0o755)
-    shutil.copy(busybox, tree / "busybox")
+    is_foreign = programs and GUESTS[name].architecture != "amd64"
+    shutil.copy(programs / "usr/bin/busybox" if is_foreign else busybox, tree / "busybox")
     copy_boot_modules(kernel, tree / "modules")
     (tree / "settings").write_bytes(os.fsencode(settings(name, kernel, command)))
 
@@ -43,6 +44,7 @@ def settings(name: str, kernel: Kernel, command: Sequence[str]) -> str:
     variables = {
         "guest": name,
         "systemd": "yes" if GUESTS[name].systemd else "",
+        "programs": GUESTS[name].programs or "",
         "repo": REPO,
         "dev_dir": dev_dir(),
         "modules": kernel.modules,

@@ -16,7 +16,9 @@ from .errors import GuestError, output_of, require
 from .suites import apt_options
 
 # Debian's 6.1.0-9-amd64 and 6.12.9+deb12-amd64, Ubuntu's 6.8.0-9-generic; no cloud, rt or meta-package.
-GENERIC_IMAGE = re.compile(r"linux-image-(\d+\.\d+\.\d+(?:-\d+|\+(?:deb|bpo)[\d+]*)?-(?:amd64|generic))")
+GENERIC_IMAGE = re.compile(
+    r"linux-image-(\d+\.\d+\.\d+(?:-\d+|\+(?:deb|bpo)[\d+]*)?-(?:amd64|arm64|generic))"
+)
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,15 @@ def locked(cache: Path) -> Iterator[None]:
         yield
 
 
-def fetch(series: str | None, suite: str | None = None) -> Kernel:
+def fetch(series: str | None, suite: str | None = None, architecture: str = "amd64") -> Kernel:
     cache = dev_dir() / "kernels"
-    link = cache / (series or "any")
+    foreign = "" if architecture == "amd64" else f"-{architecture}"
+    link = cache / f"{series or 'any'}{foreign}"
     if not link.exists():
         with locked(cache):
             if not link.exists():  # whoever held the lock may have fetched it
-                options = apt_options(suite, cache / suite) if suite else []
+                lists = cache / f"{suite or 'own'}{foreign}"
+                options = apt_options(suite, lists, architecture) if suite or foreign else []
                 offered = offered_packages(options)
                 release = newest_release(offered, series)
                 if not (cache / release).exists():
@@ -86,7 +90,7 @@ def offered_packages(options: Sequence[str] = ()) -> list[str]:
 def newest_release(packages: list[str], series: str | None) -> str:
     releases = [match[1] for name in packages if (match := GENERIC_IMAGE.fullmatch(name))]
     if series:
-        exact = [name for name in releases if name.startswith(f"{series}.") and name.endswith("-amd64")]
+        exact = [name for name in releases if name.startswith(f"{series}.") and not name.endswith("-generic")]
         # Only Debian 12 offers every series. Elsewhere the newest kernel stands in for a missing one.
         if exact or platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm":
             releases = exact
@@ -94,7 +98,7 @@ def newest_release(packages: list[str], series: str | None) -> str:
         return max(releases, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
     if series:
         raise GuestError(
-            f"apt offers no {series} kernel for amd64. Enable the security suite, and run `apt-get update`."
+            f"apt offers no {series} kernel. Enable the security suite, and run `apt-get update`."
         )
     raise GuestError("apt offers no generic amd64 kernel. Run `sudo apt-get update`.")
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from . import headers, initramfs, kernels
+from . import headers, initramfs, kernels, programs
 from .catalog import GUESTS, Guest
 from .errors import GuestError, require
 
@@ -18,9 +18,15 @@ DEFAULT_TIMEOUT = 3600
 DEFAULT_CPUS = 2
 # QEMU keeps translated code by address, so without `norandmaps` every new process is translated afresh.
 KERNEL_OPTIONS = (
-    "console=ttyS0 quiet panic=-1 oops=panic norandmaps mitigations=off init_on_alloc=0 "
+    "quiet panic=-1 oops=panic norandmaps mitigations=off init_on_alloc=0 "
     "cryptomgr.notests no_timer_check tsc=reliable nowatchdog"
 )
+# By Debian's name for the processor: QEMU's program, its package, the emulated machine and its console.
+EMULATORS = {
+    "amd64": ("qemu-system-x86_64", "qemu-system-x86", "-cpu Nehalem", "ttyS0"),
+    # Later processors sign pointers, which is slow to emulate.
+    "arm64": ("qemu-system-aarch64", "qemu-system-arm", "-machine virt -cpu cortex-a76", "ttyAMA0"),
+}
 
 
 def run(
@@ -40,10 +46,11 @@ def run(
         raise GuestError(f"no guest is called {name!r}. Choose from: {', '.join(GUESTS)}")
     if not command:
         raise GuestError("no command to run. Give one after `--`.")
-    # The parent-death signal keeps a guest from outliving a harness that was killed.
-    launcher = ["setpriv", "--pdeathsig", "KILL", require("qemu-system-x86_64", "qemu-system-x86")]
     guest = GUESTS[name]
-    kernel = kernels.fetch(guest.series, guest.suite)
+    # The parent-death signal keeps a guest from outliving a harness that was killed.
+    launcher = ["setpriv", "--pdeathsig", "KILL", require(*EMULATORS[guest.architecture][:2])]
+    kernel = kernels.fetch(guest.series, guest.suite, guest.architecture)
+    overlay = programs.fetch(guest.programs) if guest.programs else None
     if guest.headers:
         headers.fetch(kernel)
     if guest.series and not kernel.release.startswith(f"{guest.series}."):
@@ -51,8 +58,10 @@ def run(
         guest = replace(guest, lsms=guest.lsms or GUESTS["any"].lsms)
     with tempfile.TemporaryDirectory(prefix="fumehood-guest-") as folder:
         scratch = Path(folder)
-        archive = initramfs.build(scratch, name, kernel, command)
+        archive = initramfs.build(scratch, name, kernel, overlay, command)
         options = [*machine_options(guest, cpus), "-kernel", kernel.image, "-initrd", archive]
+        if overlay:
+            options += ["-virtfs", f"local,path={overlay},mount_tag=programs,security_model=none,readonly=on"]
         in_time = supervise([*launcher, *options, *qemu_options], scratch, timeout, output)
         status = (scratch / "status").read_text()
         if in_time and status.strip().isdecimal():
@@ -64,7 +73,9 @@ def run(
 
 def machine_options(guest: Guest, cpus: int) -> list[str]:
     """Relative paths are in QEMU's working folder, the scratch folder."""
-    accelerator = "-accel kvm -cpu host" if kvm_works() else "-accel tcg -cpu Nehalem"
+    *_, emulated, console = EMULATORS[guest.architecture]
+    is_direct = guest.architecture == "amd64" and kvm_works()
+    accelerator = "-accel kvm -cpu host" if is_direct else f"-accel tcg {emulated}"
     options = f"""
         {accelerator} -smp {cpus} -m 3G -nodefaults -no-user-config -display none -no-reboot -serial stdio
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
@@ -72,7 +83,8 @@ def machine_options(guest: Guest, cpus: int) -> list[str]:
         -chardev file,id=output,path=output -device virtserialport,chardev=output,nr=1
         -chardev file,id=status,path=status -device virtserialport,chardev=status,nr=2
     """
-    return [*options.split(), "-append", KERNEL_OPTIONS + (f" lsm={guest.lsms}" if guest.lsms else "")]
+    lsms = f" lsm={guest.lsms}" if guest.lsms else ""
+    return [*options.split(), "-append", f"console={console} {KERNEL_OPTIONS}{lsms}"]
 
 
 def kvm_works() -> bool:

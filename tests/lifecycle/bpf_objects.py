@@ -6,7 +6,7 @@ import struct
 
 from tests.footprint import PINS
 
-_SYS_BPF = 321
+_SYS_BPF = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"bpf")
 _LOOKUP, _OBJECT_GET = 1, 7
 _NEXT_ID = {"programs": 11, "maps": 12, "links": 31}
 _libc = ctypes.CDLL(None, use_errno=True)

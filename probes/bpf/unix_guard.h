@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// From Linux 6.7 on, refuses the Unix sockets that no mount keeps away. call_exit then records the failure.
+//
+// These hooks get only the address, so they look for its socket as the kernel is about to. For an abstract
+// name that is exact. A path can be changed between the two lookups, or lead where lookup.h cannot follow.
+#pragma once
+#include "lookup.h"
+#include "network.h"
+#include "sockets.h"
+
+// A network namespace's table has this many buckets for paths, by inode number, then as many for names.
+#define BUCKETS 256
+#define MAX_SOCKETS_SCANNED 65536
+
+struct __attribute__((preserve_access_index)) bpf_sock_addr_kern {
+	struct sock *sk;
+	void *uaddr;
+	u32 uaddrlen;
+};
+
+// Whether the socket has the abstract name in hand.
+GLOBAL int has_wanted_name(struct work *w, u64 socket)
+{
+	if (!w)
+		return false;
+	struct lookup *l = &w->lookup;
+	struct unix_address *address = READ((struct unix_sock *)socket, addr);
+	u64 length = name_length(l);
+
+	if (READ(address, len) != length + sizeof(u16) || READ((struct sock *)socket, sk_type) != w->search.type)
+		return false;
+	bpf_probe_read_kernel(l->other, length, socket_name(address));
+	return is_same_name(l);
+}
+
+static long scan_socket(u32 round, struct loop *loop)
+{
+	struct socket_search *search = &loop->w->search;
+
+	if (!search->node) {
+		if (!search->buckets_left--)
+			return LOOP_DONE;
+		search->node = LOAD(void *, search->bucket++);
+		return LOOP_ON;
+	}
+
+	struct sock *socket = CONTAINER(search->node, struct sock, __sk_common.skc_node);
+	if (search->inode ? READ(READ((struct unix_sock *)socket, path.dentry), d_inode) == search->inode :
+			    has_wanted_name(loop->w, (u64)socket)) {
+		search->found = socket;
+		return LOOP_DONE;
+	}
+	search->node = LOAD(void *, search->node);
+	return LOOP_ON;
+}
+
+// In the caller's network namespace: the socket that is bound to the inode, or else to the name in hand.
+INLINE struct sock *find_socket(struct work *w, struct sock *own, struct inode *inode)
+{
+	struct hlist_head *buckets = READ(READ(own, __sk_common.skc_net.net), unx.table.buckets);
+	struct loop loop = { w };
+
+	w->search = (struct socket_search){
+		.bucket = buckets + (inode ? READ(inode, i_ino) % BUCKETS : BUCKETS),
+		.buckets_left = inode ? 1 : BUCKETS,
+		.inode = inode,
+		.type = READ(own, sk_type),
+	};
+	bpf_loop(MAX_SOCKETS_SCANNED, scan_socket, &loop, 0);
+	return w->search.found;
+}
+
+// The socket is dead, or in another network namespace. One that the session could have made may be its own.
+INLINE bool may_reach_unseen(struct work *w, struct dentry *dentry)
+{
+	if (READ(READ(READ(dentry, d_sb), s_user_ns), level))
+		return true;
+
+	u32 verdict = judge(w, dentry, ACTION_CONNECT);
+	return verdict & VERDICT_ALLOW || (w->verdicts[ACTION_WRITE] & VERDICT_ALLOW && !(verdict & VERDICT_FINAL));
+}
+
+// Zero, or the errno that a mask or Landlock would give.
+GLOBAL int judge_address(struct work *w, u64 own, u64 address, u32 size)
+{
+	if (!w)
+		return 0;
+	struct lookup *l = &w->lookup;
+	struct inode *inode = NULL;
+
+	l->name_length = size - sizeof(u16);
+	bpf_probe_read_kernel(l->name, name_length(l), (void *)address + sizeof(u16));
+	l->name[name_length(l)] = 0;
+	if (l->name[0]) {
+		bpf_probe_read_kernel_str(l->text + TEXT_START, SUN_PATH_BYTES + 1, l->name);
+		look_up_text(w, AT_FDCWD, LOOKUP_FOLLOW);
+		inode = READ(l->at.dentry, d_inode);
+		if (l->result != LOOKUP_FOUND || file_type(inode) != S_IFSOCK)
+			return 0;
+	}
+
+	struct sock *peer = find_socket(w, (struct sock *)own, inode);
+	if (!peer && !inode)
+		return ECONNREFUSED;
+	if (!peer)
+		return may_reach_unseen(w, l->at.dentry) ? 0 : EACCES;
+
+	u32 verdict = judge_peer(w, peer);
+	if (verdict & VERDICT_ALLOW || is_free_to_reach(w, peer, verdict))
+		return 0;
+	return inode ? EACCES : EPERM;
+}
+
+#define UNIX_HOOK(name)                                                                                   \
+	SEC("cgroup/" #name)                                                                              \
+	int name(void *context)                                                                           \
+	{                                                                                                 \
+		SOCKET_MEMBERS_ONLY(member);                                                              \
+		struct bpf_sock_addr_kern *call = context;                                                \
+		u64 own = COPY(u64, &call->sk), address = COPY(u64, &call->uaddr);                        \
+		u32 size = COPY(u32, &call->uaddrlen);                                                    \
+		struct work *w = begin(&member);                                                          \
+		if (!w)                                                                                   \
+			return REFUSE;                                                                    \
+		int error = judge_address(w, own, address, size);                                         \
+		finish(w);                                                                                \
+		if (!error)                                                                               \
+			return PERMIT;                                                                    \
+		bpf_set_retval(error == EACCES ? -EACCES : error == EPERM ? -EPERM : -ECONNREFUSED);      \
+		return REFUSE;                                                                            \
+	}
+
+UNIX_HOOK(connect_unix)
+UNIX_HOOK(sendmsg_unix)
