@@ -27,6 +27,7 @@ BACKEND ?= auto
 GUEST ?= 6.1
 # Started in this order, one for each core: after the linters, the longest first.
 TEST_RUNS ?= lint 6.1 host 6.12-systemd 6.12-no-bpf
+PYTHONS := 3.12 3.13 3.14
 
 AS_ROOT := sh "$(CURDIR)/scripts/as-root.sh"
 APT_INSTALL := sh "$(CURDIR)/scripts/apt-install.sh"
@@ -35,18 +36,19 @@ PYTHON := "$(FUMEHOOD_DEV_DIR)/venv/bin/python"
 IN_COPY := cd "$(FUMEHOOD_DEV_DIR)/copy-of-checkout" &&
 RUN_TESTS := $(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.run_all
 
-.PHONY: help deb demo check test lint test-host test-guest test-long bench clean venv tools test-packages
+.PHONY: help deb demo check test lint test-host test-guest test-long test-hosts bench clean venv tools test-packages
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo [BACKEND=bpf-lsm]      one forbidden write in four forms, ending on a receipt'
-	@echo 'make deb                         builds the package for this Debian or Ubuntu, in dist/'
+	@echo 'make deb [ARCH=arm64]            builds the package for this Debian or Ubuntu, in dist/'
 	@echo 'make check [ARGS=...]            the linters, the unit tests and a cut through every area, on this host'
 	@echo 'make test                        the linters, then the tests on this host and in three guests'
 	@echo 'make lint                        ruff, mypy and import-linter'
 	@echo 'make test-host [ARGS=...]        the tests on this host; ARGS go to pytest'
 	@echo 'make test-guest GUEST=6.1 [ARGS] the tests in one guest: 6.1, 6.12-systemd or 6.12-no-bpf'
-	@echo 'make test-long                   the long tests, on this host and in three guests'
+	@echo 'make test-long                   the long tests, on this host and in three guests; then test-hosts'
+	@echo 'make test-hosts                  other kernels, arm64, a likeness of Ubuntu and later Pythons'
 	@echo 'make test-vagrant                builds the VM for reviewers, boots it under emulation and tries it'
 	@echo 'make vagrant-sample              records the sample incident anew'
 	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
@@ -63,7 +65,7 @@ demo: venv
 
 deb:
 	@$(APT_INSTALL) python3-venv rsync
-	@sh scripts/build-deb.sh dist
+	@sh scripts/build-deb.sh dist $(ARCH)
 
 check: test-packages
 	@$(RUN_TESTS) lint quick -- $(ARGS)
@@ -88,7 +90,31 @@ test-long: test-packages
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m tests.unpacked
 	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb"
 	@$(RUN_TESTS) 6.1 host 6.12-systemd -- --long $(ARGS)
-	@$(RUN_TESTS) 6.18 -- $(or $(ARGS),tests/conformance)
+	@$(if $(ARGS),,$(MAKE) --no-print-directory test-hosts)
+
+# docs/start/hosts.md has the table of these.
+test-hosts: test-6.18 test-7.x test-ubuntu-like test-arm64 test-arm64-package $(PYTHONS:%=test-python-%)
+
+test-6.18 test-7.x: test-%: test-packages
+	@$(RUN_TESTS) $* -- tests/conformance tests/host/test_choice.py
+
+test-ubuntu-like: test-packages
+	@$(RUN_TESTS) ubuntu-like -- --native tests/conformance tests/client tests/host/test_like_ubuntu.py
+
+test-arm64: test-packages
+	@$(APT_INSTALL) qemu-system-arm
+	@$(RUN_TESTS) 6.12-arm64 6.1-arm64 -- tests/conformance tests/host/test_choice.py
+
+test-arm64-package: test-packages
+	@$(APT_INSTALL) qemu-system-arm
+	@$(AS_ROOT) sh scripts/build-deb.sh "$(FUMEHOOD_DEV_DIR)/deb" arm64
+	@$(RUN_TESTS) 6.12-arm64-systemd -- --long tests/service/test_package.py
+
+# 0.1.0, whose sessions that file starts, hangs on conda-forge's builds.
+$(PYTHONS:%=test-python-%): test-python-%:
+	@$(AS_ROOT) sh scripts/install.sh python $*
+	@FUMEHOOD_DEV_PYTHON="$(FUMEHOOD_DEV_DIR)/python-$*/conda/bin/python" $(MAKE) --no-print-directory check \
+		FUMEHOOD_DEV_DIR="$(FUMEHOOD_DEV_DIR)/python-$*" ARGS=--ignore=tests/upgrades/test_release_sessions.py
 
 bench: tools
 	@$(APT_INSTALL) $(BENCH_PACKAGES) $(GUEST_PACKAGES) $(RIVAL_PACKAGES)
@@ -99,7 +125,7 @@ bench: tools
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .ruff_cache
 	find . -name __pycache__ -prune -exec rm -rf {} +
-	$(AS_ROOT) rm -rf $(foreach part,venv agents more-agents deb rivals releases copy-of-checkout logs,"$(FUMEHOOD_DEV_DIR)/$(part)")
+	$(AS_ROOT) rm -rf $(foreach part,venv agents more-agents deb rivals releases copy-of-checkout logs programs $(PYTHONS:%=python-%),"$(FUMEHOOD_DEV_DIR)/$(part)")
 
 venv:
 	@$(APT_INSTALL) $(SESSION_PACKAGES)

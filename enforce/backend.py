@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
+from fumehood.enforce import apparmor
 from fumehood.enforce.resolve.aliases import rename_guards_by_other_names
 from fumehood.enforce.resolve.glob_walk import Matches
 from fumehood.enforce.resolve.host_defaults import CACHING_RESOLVER
@@ -86,6 +87,8 @@ class Backend(ABC):
         self.held = sandbox.rules.policy
 
     def _obstacle_to_inner_sandboxes(self) -> str | None:
+        if apparmor.stops_bubblewrap():
+            return apparmor.OBSTACLE
         if self.sandbox.owner.uid == 0:
             return "as uid 0"
         for switch in _USER_NAMESPACE_SWITCHES:

@@ -1,8 +1,14 @@
 #!/bin/sh
-# Usage: build-deb.sh FOLDER
-# Builds the package there, for this machine's architecture and version of Python. It needs no root.
+# Usage: build-deb.sh FOLDER [amd64|arm64]
+# Builds the package there, for this machine's version of Python, and by default its processor. It needs no root.
 set -eu
 umask 022
+architecture=${2:-$(dpkg --print-architecture)}
+case $architecture in
+amd64) machine=x86_64 ;;
+arm64) machine=aarch64 ;;
+*) echo "There is no package for $architecture. Choose amd64 or arm64." >&2 && exit 2 ;;
+esac
 checkout=$(cd "$(dirname "$0")/.." && pwd -P)
 mkdir -p "$1"
 output=$(cd "$1" && pwd -P)
@@ -17,13 +23,10 @@ rsync --archive --exclude=/.git --exclude=/.venv --exclude=/build --exclude=/dis
 /usr/bin/python3 -m venv "$work/tools"
 /usr/bin/python3 -m venv --without-pip "$top$venv"
 site=$("$top$venv/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-"$work/tools/bin/pip" install --quiet --disable-pip-version-check --no-compile --target "$site" "$work/source[otlp]"
-
-# These name the folders of the build.
-rm -rf "$site/bin" "$site"/fumehood-*.dist-info/direct_url.json "$top$venv"/bin/[Aa]ctivate*
-sed -i '/^command = /d' "$top$venv/pyvenv.cfg"
-# By hash, and never checked: dpkg alone replaces these files, and Python then writes none that it would not remove.
-/usr/bin/python3 -m compileall -q -j0 --invalidation-mode unchecked-hash -s "$top" -p / "$site"
+pip() { "$work/tools/bin/pip" --quiet --disable-pip-version-check "$@"; }
+pip wheel --no-deps --wheel-dir "$work" "$work/source"
+wheel=$(echo "$work"/fumehood-*.whl)[otlp]
+pip install --no-compile --target "$site" "$wheel"
 
 # -I, so that no variable of a user's decides what root imports.
 cat >"$top$venv/bin/fumehood" <<END
@@ -47,11 +50,23 @@ for script in bash-completion/completions/fumehood zsh/vendor-completions/_fumeh
     mkdir -p "$top/usr/share/${script%/*}"
     "$top$venv/bin/python" -IB "$top$venv/bin/fumehood" completion "${script%%[-/]*}" >"$top/usr/share/$script"
 done
+
+# Only now, since the steps above ran the libraries.
+if [ "$machine" != "$(uname -m)" ]; then
+    rm -rf "$site"
+    pip install --no-compile --target "$site" --only-binary :all: --platform "manylinux2014_$machine" \
+        --platform "manylinux_2_28_$machine" --platform "manylinux_2_34_$machine" "$wheel"
+fi
+# These name the folders of the build.
+rm -rf "$site/bin" "$site"/fumehood-*.dist-info/direct_url.json "$top$venv"/bin/[Aa]ctivate*
+sed -i '/^command = /d' "$top$venv/pyvenv.cfg"
+# By hash, and never checked: dpkg alone replaces these files, and Python then writes none that it would not remove.
+/usr/bin/python3 -m compileall -q -j0 --invalidation-mode unchecked-hash -s "$top" -p / "$site"
 chmod -R a+rX,go-w "$top"
 
 version=$("$top$venv/bin/python" -IB -c 'from fumehood.base.version import VERSION; print(VERSION)')
 minor=$(/usr/bin/python3 -c 'import sys; print(sys.version_info[1])')
-sed -e "s/@VERSION@/$version/; s/@ARCHITECTURE@/$(dpkg --print-architecture)/; s/@SIZE@/$(du -sk "$top" | cut -f1)/" \
+sed -e "s/@VERSION@/$version/; s/@ARCHITECTURE@/$architecture/; s/@SIZE@/$(du -sk "$top" | cut -f1)/" \
     -e "s/@PYTHON@/3.$minor/; s/@NEXT_PYTHON@/3.$((minor + 1))/" "$checkout/deploy/debian/control" >"$top/DEBIAN/control"
 install -m 755 "$checkout"/deploy/debian/p* "$top/DEBIAN/"
 dpkg-deb --root-owner-group -Zzstd --build "$top" "$output"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: install.sh checkout | install.sh tools PACKAGE... | install.sh agents|npm-agents|rivals PACKAGE@VERSION...
-#        install.sh pypi-agent PROGRAM PACKAGE==VERSION
+#        install.sh pypi-agent PROGRAM PACKAGE==VERSION | install.sh python VERSION
 # Fills $FUMEHOOD_DEV_DIR, as root.
 set -eu
 # Tests run it as an ordinary user too. So does Debian's Python, unlike one in root's home folder.
@@ -150,7 +150,20 @@ install_pypi_agent() {
     echo "$2" >"$folder/installed"
 }
 
+install_python() {
+    folder=$FUMEHOOD_DEV_DIR/python-$1/conda
+    [ ! -x "$folder/bin/python" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "Python $1 comes from conda-forge. Put micromamba on root's PATH." >&2
+        exit 1
+    fi
+    micromamba create -qy -p "$folder" -c conda-forge "python=$1" >&2
+}
+
 case $1 in
+python)
+    install_python "$2"
+    ;;
 checkout)
     make_venv "${FUMEHOOD_DEV_PYTHON:-}"
     copy_checkout

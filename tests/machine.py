@@ -25,6 +25,7 @@ _GUEST_BACKENDS = {
     "ubuntu-like": ("namespace",),
     "6.1-arm64": ("namespace",),
     "6.12-arm64": ("bpf-lsm", "namespace"),
+    "6.12-arm64-systemd": ("bpf-lsm", "namespace"),
 }
 
 

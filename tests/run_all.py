@@ -130,7 +130,7 @@ def report(runs):
     for run, (passed, failed) in zip(runs, results, strict=True):
         verdict = f"FAILED ({failed}): see {run.log}" if failed else "ok"
         tests = "" if run.name == "lint" else f"{passed + failed} tests"
-        print(f"{run.name:13}{run.seconds:5.0f} s {tests:>11}  {verdict}")
+        print(f"{run.name:19}{run.seconds:5.0f} s {tests:>11}  {verdict}")
     passed, failed = map(sum, zip(*results, strict=True))
     is_empty = not passed + failed and any(run.name != "lint" for run in runs)
     if is_empty:

@@ -118,6 +118,7 @@ IN_GUESTS = {
         "client/test_sudo.py",
         "client/test_terminal.py",
     ),
+    ("ubuntu-like", "namespace", "root"): ("client/test_terminal.py",),
 }
 # On the host, the rest of tests/conformance goes through the service only with --long.
 FOR_A_MEMBER = (

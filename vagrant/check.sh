@@ -2,7 +2,6 @@
 # Runs in the VM, last. A lack is only named: records open in any case.
 set -eu
 fumehood --version
-[ "$(uname -m)" = x86_64 ] || echo "Records open here, but sessions need x86-64." >&2
 grep -qw bpf /sys/kernel/security/lsm ||
     echo "BPF LSM is off. Try 'vagrant reload', then see 'fumehood doctor'." >&2
 [ -d "/lib/modules/$(uname -r)/build" ] ||

@@ -12,7 +12,7 @@ from fumehood.base.status import COULD_NOT_TELL, NO, YES
 from fumehood.base.text import printable
 from fumehood.base.version import VERSION
 from fumehood.cli.invocation import Invocation, Parser, print_json
-from fumehood.enforce import host
+from fumehood.enforce import apparmor, host
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.events import GapEntry
 from fumehood.observer.log.reader import LogReader
@@ -30,9 +30,10 @@ from fumehood.session.client.trials import run_trial, try_host_policy
 from fumehood.state.folder import StateFolder
 
 _ADD_ACCOUNT = f"useradd --system --no-user-group --shell /usr/sbin/nologin {SERVICE_ACCOUNT}"
-_TRIAL = (
-    "echo > inside; echo > ../outside; unshare --user --map-root-user --mount true && echo > nested; true"
-)
+# AppArmor may let bubblewrap alone make a user namespace.
+_TRIAL = """echo > inside; echo > ../outside
+if command -v bwrap; then bwrap --unshare-all --ro-bind / / true
+else unshare --user --map-root-user --mount true; fi && echo > nested; true"""
 
 
 class _Result(TypedDict):
@@ -181,6 +182,10 @@ def _notes(report: _Report) -> Iterable[str]:
         if missing := missing_controllers(host.cgroup_mount(MountTable.read()).point):
             flags = ", ".join(FLAGS[each] for each in missing)
             yield f"  note  cgroup v2 lacks the controllers for {flags}, so `run` refuses those"
+    if any(apparmor.OBSTACLE in gap["text"] for each in report["backends"].values() for gap in each["gaps"]):
+        yield "  note  AppArmor limits user namespaces, so Codex's and Claude Code's sandboxes cannot start"
+        yield "        Sessions are not weakened. To let bubblewrap work, run as root:"
+        yield from (f"          {command}" for command in apparmor.FIX)
     if not find_pasta():
         yield "  note  the package passt is missing, which --private-net needs for an open network"
 

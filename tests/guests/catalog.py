@@ -25,5 +25,6 @@ GUESTS = {
     "ubuntu-like": Guest("6.12", lsms=UBUNTU_LSMS, programs="ubuntu-like"),
     "6.1-arm64": Guest("6.1", architecture="arm64", programs="arm64"),
     "6.12-arm64": Guest("6.12", architecture="arm64", programs="arm64"),
+    "6.12-arm64-systemd": Guest("6.12", systemd=True, architecture="arm64", programs="arm64"),
     "any": Guest(None, lsms=f"{UBUNTU_LSMS},bpf"),
 }

@@ -14,8 +14,8 @@ from .suites import apt_options
 
 # Every program and library that the tests in an arm64 guest start, with what those depend on.
 _ARM64 = """
-    ?essential acl attr btrfs-progs bubblewrap busybox-static curl e2fsprogs git iproute2 kmod libbpf1
-    libseccomp2 make mawk mount openssh-client openssl passt passwd procps python3 socat sudo tmux
+    ?essential acl attr btrfs-progs bubblewrap busybox-static curl dbus e2fsprogs git iproute2 kmod libbpf1
+    libseccomp2 make mawk mount openssh-client openssl passt passwd procps python3 socat sudo systemd tmux
 """
 _WHEEL_PLATFORMS = [f"--platform=manylinux{each}_aarch64" for each in ("2014", "_2_28", "_2_34")]
 
@@ -57,7 +57,8 @@ def _arm64(tree: Path, lists: Path) -> None:
 
 def _ubuntu_like(tree: Path, lists: Path) -> None:
     """As Ubuntu lays them out: sudo is sudo-rs, and the coreutils are hard links to one program."""
-    _unpack_with_dependencies(["sudo-rs", "rust-coreutils", "apparmor"], tree, apt_options("forky", lists))
+    packages = ["sudo-rs", "rust-coreutils", "apparmor", "apparmor-profiles"]
+    _unpack_with_dependencies(packages, tree, apt_options("forky", lists))
     _keep_what_differs(tree)
     (tree / "usr/lib/cargo/bin/sudo").chmod(0o4755)
     (tree / "usr/bin/sudo").symlink_to("../lib/cargo/bin/sudo")

@@ -11,11 +11,6 @@ from tests.host.refusal import assert_refused
 from tests.lab import Lab, wait_for
 
 pytestmark = pytest.mark.privileged
-WORKING = {
-    "6.1": ["bpf-lsm", "namespace"],
-    "6.12-systemd": ["bpf-lsm", "namespace"],
-    "6.12-no-bpf": ["namespace"],
-}
 
 
 @pytest.fixture
@@ -26,11 +21,13 @@ def lab():
 
 
 def test_doctor_and_auto_agree(lab):
-    expected = WORKING[machine.GUEST] if machine.GUEST else list(machine.backends())
+    # The tests in that guest use one back end, but both work there.
+    expected = ["bpf-lsm", "namespace"] if machine.GUEST == "6.12-systemd" else list(machine.backends())
     report = lab.json("doctor")
     assert (report["ok"], report["backend"]) == (True, expected[0])
     assert [name for name, backend in report["backends"].items() if backend["ok"]] == expected
     assert all(check["ok"] for check in report["checks"])
+    assert "unknown-hooks" not in str(report["backends"]["bpf-lsm"]["gaps"])
     assert lab.run("true").receipt["backend"] == expected[0]
     # The trials left no record.
     assert len(os.listdir(lab.state / "sessions")) == 1
@@ -54,6 +51,12 @@ def test_without_bpf_among_the_security_modules(lab):
     assert_refused(run, "active security modules", "lsm=")
     assert all(line.removeprefix("fumehood: ") in doctor.stdout for line in run.stderr.splitlines())
     assert ",bpf to the boot options" in run.stderr
+    assert not (lab.root / "ran").exists()
+
+
+@pytest.mark.guest("6.1-arm64")
+def test_a_kernel_that_loads_the_programs_and_cannot_attach_them(lab):
+    assert_refused(lab.run("touch ran", "--backend", "bpf-lsm"), "cannot attach", "Linux 6.4")
     assert not (lab.root / "ran").exists()
 
 

@@ -11,11 +11,17 @@ import pytest
 from tests.guests.kernels import dev_dir
 from tests.lab import Lab, wait_for
 from tests.lifecycle.watch import BACKGROUND, assert_explained, is_alive
-from tests.machine import PATIENCE
+from tests.machine import IS_ARM64, PATIENCE
 
-pytestmark = [pytest.mark.privileged, pytest.mark.guest("6.12-systemd"), pytest.mark.long]
+pytestmark = [
+    pytest.mark.privileged,
+    pytest.mark.guest("6.12-systemd", "6.12-arm64-systemd"),
+    pytest.mark.long,
+]
 
 USER, STATE = "fhtest-member", Path("/var/lib/fumehood")
+# In an arm64 guest, dpkg's database is still that of this machine.
+INSTALL = ("dpkg", "--force-unsafe-io", *(["--force-depends"] if IS_ARM64 else []), "--install")
 FOR_SHELL_AND_MAN = (
     "bash-completion/completions/fumehood",
     "zsh/vendor-completions/_fumehood",
@@ -50,8 +56,8 @@ def as_user(lab, *argv):
 
 
 def test_install_run_upgrade_and_remove(lab):
-    package = max((dev_dir() / "deb").glob("*.deb"), key=os.path.getmtime)
-    as_root(lab, "dpkg", "--force-unsafe-io", "--install", package)
+    package = max((dev_dir() / "deb").glob(f"*_{'arm64' if IS_ARM64 else 'amd64'}.deb"), key=os.path.getmtime)
+    as_root(lab, *INSTALL, package)
     files = as_root(lab, "dpkg", "--listfiles", "fumehood").split()
     assert {f"/usr/share/{each}" for each in FOR_SHELL_AND_MAN} <= set(files)
     assert_explained(as_user(lab, "run", "--", "true"), 125, f"usermod -aG fumehood {USER}")
@@ -73,7 +79,7 @@ def test_install_run_upgrade_and_remove(lab):
         )
 
     service = as_root(lab, "systemctl", "show", "-p", "MainPID", "fumehood.service")
-    as_root(lab, "dpkg", "--force-unsafe-io", "--install", package)
+    as_root(lab, *INSTALL, package)
     assert as_root(lab, "systemctl", "show", "-p", "MainPID", "fumehood.service") != service
     assert len(held) == 2 and all(map(is_alive, held.values()))
     for session in held:
