@@ -169,9 +169,8 @@ def test_a_signal_reaches_the_command_once(lab, accounts, fumehood):
 def test_keep_and_exec(lab, accounts, fumehood):
     script = "(until [ -e go ]; do sleep 0.02; done; touch went) >/dev/null 2>&1 &"
     assert accounts.call(*fumehood, "run", "--keep", "--", "sh", "-c", script).status == 0
-    joined = accounts.call(
-        "prlimit", "--nofile=200", *fumehood, "exec", "last", "--", "sh", "-c", "ulimit -n; >go"
-    )
+    shell = ("sh", "-c", 'ulimit -n 200; "$@"; exit', "sh")
+    joined = accounts.call(*shell, *fumehood, "exec", "last", "--", "sh", "-c", "ulimit -n; >go")
     assert (joined.status, joined.stdout) == (0, "200\n")
     wait_for((lab.root / "went").exists, "the kept process to go on")
     assert accounts.call(*fumehood, "stop", "last").status == 0

@@ -26,6 +26,6 @@ for worker in range({WORKERS}):
 @pytest.mark.user("nobody")
 def test_processes_that_take_turns_lose_no_event(lab):
     run = lab.run([*PYTHON, "-c", WORK])
-    assert (run.status, run.receipt["events_lost"]) == (0, 0), run.stderr
+    assert (run.status, run.receipt["lost_events"]) == (0, 0), run.stderr
     assert run.changes == {str(path): "created" for path in lab.root.iterdir()}
     assert (len(run.changes), len(run.receipt["ran"])) == (WORKERS * ROUNDS, 1 + WORKERS * ROUNDS // 30)

@@ -10,15 +10,16 @@ from tests.machine import FUMEHOOD
 
 pytestmark = [pytest.mark.guest("ubuntu-like"), pytest.mark.user("nobody")]
 # Only Ubuntu's kernel has the switch. There, it puts whoever makes a user namespace under such a profile.
+# The pattern lets a profile with the exact path win.
 LIMIT = """abi <abi/4.0>,
-profile unprivileged_userns /usr/bin/{bwra,unshar}? flags=(attach_disconnected) {
+profile unprivileged_userns /usr/bin/bwra? flags=(attach_disconnected) {
   allow all,
   deny capability,
 }
 """
 SWITCH = """mount -t proc proc /mnt; mount -t tmpfs kernel /proc/sys/kernel
 ln -s /mnt/sys/kernel/* /proc/sys/kernel; echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns"""
-INNER = ["bwrap", "--unshare-all", "--bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "touch", "inner"]
+INNER = ["bwrap", "--unshare-all", "--bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
 
 
 def test_the_likeness_is_what_it_claims(lab):
@@ -30,8 +31,9 @@ def test_the_likeness_is_what_it_claims(lab):
 
 def test_doctor_explains_apparmors_limit_and_its_fix_works(lab):
     assert lab.call("/usr/sbin/apparmor_parser", "-K", lab.file("limit", LIMIT)).status == 0
+    inner = lab.run_line([*INNER, "touch", str(lab.root / "inner")])
     with PrivateMounts(SWITCH) as host:
-        stopped = lab.call(*host.enter, *lab.run_line(INNER))
+        stopped = lab.call(*host.enter, *inner)
         assert stopped.status == 1 and "inner-sandbox" in stopped.stderr and "AppArmor" in stopped.stderr
         assert not (lab.root / "inner").exists()
 
@@ -42,7 +44,7 @@ def test_doctor_explains_apparmors_limit_and_its_fix_works(lab):
         followed = lab.call("sh", "-ec", "\n".join(["PATH=/usr/sbin:$PATH", *fix]))
         assert followed.status == 0, followed.stderr
 
-        started = lab.call(*host.enter, *lab.run_line(INNER))
+        started = lab.call(*host.enter, *inner)
         assert started.status == 0 and "AppArmor" not in started.stderr, started.stderr
         assert "inner-sandbox" not in lab.call(*host.enter, *as_user, FUMEHOOD, "doctor").stdout
     assert (lab.root / "inner").exists()
