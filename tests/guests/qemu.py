@@ -14,7 +14,7 @@ from . import headers, initramfs, kernels, programs
 from .catalog import GUESTS, Guest
 from .errors import GuestError, require
 
-DEFAULT_TIMEOUT = 3600
+DEFAULT_TIMEOUT = 3 * 3600  # the arm64 suite takes more than one
 DEFAULT_CPUS = 2
 # QEMU keeps translated code by address, so without `norandmaps` every new process is translated afresh.
 KERNEL_OPTIONS = (
