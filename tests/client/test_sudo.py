@@ -215,7 +215,8 @@ def test_a_python_that_only_root_can_read(lab, accounts):
 def test_without_the_right_or_a_terminal_nothing_runs(lab, accounts, user):
     lab.root.chmod(0o777)
     run = accounts.call(FUMEHOOD, "run", "--", "touch", "ran", user=user)
-    assert_refused(run, "a password is required", f"sudo {FUMEHOOD}")
+    # sudo's own words follow, and sudo-rs has others.
+    assert_refused(run, "sudo did not grant it: ", f"sudo {FUMEHOOD}")
     assert not (lab.root / "ran").exists()
     doctor = accounts.call(FUMEHOOD, "doctor", "--json", user=user)
     assert (doctor.status, json.loads(doctor.stdout)["checks"][0]["name"]) == (2, "privilege")

@@ -12,8 +12,9 @@ import pytest
 from tests.client.accounts import PASSWORD
 from tests.client.screen import Screen
 from tests.lab import PYTHON, wait_for
-from tests.machine import FUMEHOOD, PATIENCE
+from tests.machine import FUMEHOOD, GUEST, PATIENCE
 
+PASSWORD_PROMPT = "password for typist: |Password: "  # sudo's, or sudo-rs's
 # Who the session's user is, on each way.
 WAYS = {
     "root": "root",
@@ -24,6 +25,8 @@ WAYS = {
     "exec": "nobody",
     "service": "member",
 }
+# Whatever it runs, sudo-rs does not stop a background job that reads, and its pty outlives the terminal.
+WITHOUT_SUDO_RS_PTY = [name for name in WAYS if (GUEST, name) != ("ubuntu-like", "under-sudo")]
 
 
 def ways(*names, in_guests=()):
@@ -122,7 +125,7 @@ def test_bg_lets_it_run_and_leaves_the_keyboard_to_the_shell(lab, screen):
     assert screen.status() == 7
 
 
-@ways()
+@ways(*WITHOUT_SUDO_RS_PTY)
 def test_started_in_the_background(screen):
     screen.type("$RUN sh -c 'echo $((6*7))' & wait $!; echo ended $?")
     screen.expect(r"(?s)42.*ended 0")
@@ -248,7 +251,7 @@ def test_a_password_prompt_with_no_stream_on_the_terminal(lab, screen):
     assert "hunter2" not in screen.text()
 
 
-@ways()
+@ways(*WITHOUT_SUDO_RS_PTY)
 def test_a_closed_terminal_hangs_up_and_the_record_closes(lab, way, screen):
     script = 'trap "touch hung-up" HUP; echo $((6*7)); cat; until [ -e hung-up ]; do sleep 0.02; done; cat'
     screen.type(f"$RUN sh -c '{script}; touch ended; exit 9'")
@@ -322,11 +325,11 @@ def test_sudo_asks_for_the_password_on_the_terminal(lab, accounts):
     screen = Screen(lab, {"RUN": f"{FUMEHOOD} run --"}, accounts.prefix("typist"), uid)
     try:
         screen.type("$RUN touch never")
-        screen.expect("password for typist: ")
+        screen.expect(PASSWORD_PROMPT)
         screen.press("C-c")
         assert screen.status() == 128 + signal.SIGINT
         screen.type("$RUN id -u")
-        screen.expect("password for typist: ")
+        screen.expect(PASSWORD_PROMPT)
         screen.type(PASSWORD)
         screen.expect(rf"(?s){uid}\r\n.*exited with status 0[^\n]*\r\n")
         assert screen.status() == 0

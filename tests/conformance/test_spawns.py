@@ -36,7 +36,9 @@ COPIES = {
 
 
 def _program(lab, name):
-    return lab.file(name, Path(shutil.which("touch", path=SYSTEM_PATH)).read_bytes(), 0o755)
+    # Under another name, uutils' touch is not touch. Ubuntu has GNU's beside it.
+    touch = shutil.which("gnutouch", path=SYSTEM_PATH) or shutil.which("touch", path=SYSTEM_PATH)
+    return lab.file(name, Path(touch).read_bytes(), 0o755)
 
 
 def _try_all(lab, ways, programs, *flags, **options):

@@ -14,9 +14,11 @@ from .suites import apt_options
 
 # Every program and library that the tests in an arm64 guest start, with what those depend on.
 _ARM64 = """
-    ?essential acl attr btrfs-progs bubblewrap busybox-static curl dbus e2fsprogs git iproute2 kmod libbpf1
-    libseccomp2 make mawk mount openssh-client openssl passt passwd procps python3 socat sudo systemd tmux
+    ?essential acl attr btrfs-progs bubblewrap busybox-static curl dbus e2fsprogs gcc git iproute2 kmod
+    libbpf1 libc6-dev libseccomp2 make mawk mount nodejs openssh-client openssl passt passwd procps python3
+    socat sudo systemd tmux
 """
+_OF_OTHER_PACKAGES = ("hostname", "kill", "more", "uptime")
 _WHEEL_PLATFORMS = [f"--platform=manylinux{each}_aarch64" for each in ("2014", "_2_28", "_2_34")]
 
 
@@ -57,7 +59,8 @@ def _arm64(tree: Path, lists: Path) -> None:
 
 def _ubuntu_like(tree: Path, lists: Path) -> None:
     """As Ubuntu lays them out: sudo is sudo-rs, and the coreutils are hard links to one program."""
-    packages = ["sudo-rs", "rust-coreutils", "apparmor", "apparmor-profiles"]
+    # openssl must match the library that the others bring along.
+    packages = ["sudo-rs", "rust-coreutils", "apparmor", "apparmor-profiles", "openssl"]
     _unpack_with_dependencies(packages, tree, apt_options("forky", lists))
     _keep_what_differs(tree)
     (tree / "usr/lib/cargo/bin/sudo").chmod(0o4755)
@@ -65,13 +68,9 @@ def _ubuntu_like(tree: Path, lists: Path) -> None:
     for applet in list((tree / "usr/lib/cargo/bin/coreutils").iterdir()):
         applet.unlink()
         applet.hardlink_to(tree / "usr/bin/coreutils")
-        if os.path.exists(f"/usr/bin/{applet.name}") and applet.name not in (
-            "hostname",
-            "kill",
-            "more",
-            "uptime",
-        ):
+        if os.path.exists(f"/usr/bin/{applet.name}") and applet.name not in _OF_OTHER_PACKAGES:
             (tree / "usr/bin" / applet.name).symlink_to(f"../lib/cargo/bin/coreutils/{applet.name}")
+    shutil.copy("/usr/bin/touch", tree / "usr/bin/gnutouch")
 
 
 def fetch(name: str) -> Path:

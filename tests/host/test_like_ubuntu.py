@@ -46,7 +46,7 @@ def test_doctor_explains_apparmors_limit_and_its_fix_works(lab):
 
         started = lab.call(*host.enter, *inner)
         assert started.status == 0 and "AppArmor" not in started.stderr, started.stderr
-        assert "inner-sandbox" not in lab.call(*host.enter, *as_user, FUMEHOOD, "doctor").stdout
+        assert "AppArmor" not in lab.call(*host.enter, *as_user, FUMEHOOD, "doctor").stdout
     assert (lab.root / "inner").exists()
 
 
