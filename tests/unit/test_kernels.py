@@ -13,7 +13,7 @@ from fumehood.probes import hooks
 SOURCES = Path(__file__).resolve().parents[2] / "probes/bpf"
 
 
-@pytest.mark.parametrize(("column", "processor"), enumerate([b"x86_64", b"aarch64"]))
+@pytest.mark.parametrize(("column", "processor"), [(0, b"x86_64"), (1, b"aarch64")])
 def test_libseccomp_has_the_same_numbers(column, processor):
     library = ctypes.CDLL("libseccomp.so.2")
     token = library.seccomp_arch_resolve_name(processor)
