@@ -55,6 +55,8 @@ def _arm64(tree: Path, lists: Path) -> None:
     wheels = ["--no-deps", "--no-compile", "--only-binary=:all:", *_WHEEL_PLATFORMS, target, *compiled]
     output_of(sys.executable, "-m", "pip", "install", *wheels)
     _keep_what_differs(tree)
+    # As the package's own script would. Otherwise each Python tries to, and a session refuses it.
+    output_of(sys.executable, "-m", "compileall", "-q", "-s", str(tree), "-p", "/", str(tree / "usr/lib"))
 
 
 def _ubuntu_like(tree: Path, lists: Path) -> None:
