@@ -204,7 +204,7 @@ class WatchApp(App[None]):
         self._act(request)
 
     def on_key(self, event: Key) -> None:
-        self._asks.note_key(event.key)
+        self._asks.note_key(event.key, event.time)
 
     def _ask_at_hand(self) -> tuple[WatchedSession, WaitingAsk] | None:
         if self._asks.is_key_held:

@@ -33,10 +33,10 @@ class AskPanel(Static):
         """A key may still be meant for the one before it."""
         return time.monotonic() < self._lost_at + _READING_SECONDS
 
-    def note_key(self, key: str) -> None:
-        """A key that is held down decides one ask, and not each that follows."""
-        earlier, self._pressed_at = self._pressed_at.get(key, 0.0), {key: time.monotonic()}
-        self.is_key_held = self._pressed_at[key] < earlier + _REPEAT_SECONDS
+    def note_key(self, key: str, read_at: float) -> None:
+        """A key that is held down decides one ask, and not each that follows, however late it is handled."""
+        self.is_key_held = read_at < self._pressed_at.get(key, 0.0) + _REPEAT_SECONDS
+        self._pressed_at = {key: read_at}
 
     @property
     def is_cut(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 import pytest
+from textual.events import Key
 
 from fumehood.cli.watch.app import WatchApp
 from fumehood.state.folder import StateFolder
@@ -95,11 +96,13 @@ def test_one_key_decides_the_ask_that_is_shown(lab):
 
     async def steps(view):
         await view.shows("│touch yes", SPELT.replace("/", "|"))
-        deadline = time.monotonic() + 2
-        while time.monotonic() < deadline:
-            await view.press("a")
+        first, repeat = Key("a", "a"), Key("a", "a")
+        repeat.time = first.time + 0.03
+        view.pilot.app.post_message(first)
         await view.shows("│touch no")
         await view.readable()
+        view.pilot.app.post_message(repeat)
+        await view.pilot.pause()
         await view.press("r")
         await view.shows("│touch long", "v shows it all")
         await view.press("a")
