@@ -21,8 +21,8 @@ _SOCKETS_PAST_MOUNTS = (
     "can be reached unless it lies behind a socket barrier, as in /run; the record names such connects"
 )
 _SOCKETS_PAST_HOOKS = (
-    "a Unix socket that no mount covers can be reached by a path that is made to mislead, or if it was bound "
-    "from another network namespace where the session may write; the record names such connects"
+    "a Unix socket that no mount covers can be reached by swapping a symlink during the connect, or if a "
+    "container bound it in a folder that the session may write; the record names such connects"
 )
 
 

@@ -13,7 +13,7 @@ def _obstacle_to(sandbox: SandboxContext, action: Action, path: str) -> str | No
     if action == "exec" or (action == "write" and sandbox.owner.uid == 0):
         return "Landlock holds that rule too, and its rules can never be widened"
     if path.startswith("@"):
-        return "it holds no rule for one abstract socket"
+        return "an abstract socket can be allowed only when the session starts"
     own = ("/dev", "/proc", sandbox.rules.policy.scratch or "/", *stand_ins(sandbox.rules.policy))
     if is_within(path, "/dev") or any(is_within(folder, path) for folder in own):
         return "a mount there would cover the session's own files"

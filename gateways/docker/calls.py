@@ -11,7 +11,7 @@ from fumehood.gateways.http import Headers
 
 MAX_PATH = 2048
 MAX_FIELDS = 1000
-_VERSION = re.compile(r"/v[0-9.]+(?=/)")
+_VERSION = re.compile(r"/v[0-9.][0-9A-Za-z.-]*(?=/)")  # Podman takes 5.8.0-dev too
 _AUTHORITY = re.compile(r"\Ahttps?://[^/?]*")
 _FALSE = ("", "0", "no", "false", "none")
 FRAMING = (b"connection", b"keep-alive", b"transfer-encoding", b"trailer", b"upgrade")

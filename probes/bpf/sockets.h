@@ -8,9 +8,21 @@ INLINE bool has_name(struct sock *peer)
 	return READ((struct unix_sock *)peer, addr);
 }
 
-// An abstract name, already in hand, is spelt "@name" on device zero.
-INLINE u32 judge_abstract(struct work *w)
+// The abstract name in lookup.other is spelt "@name" on device zero. It ends at its first NUL: many programs
+// pad theirs, and no rule or path can hold one.
+INLINE u32 judge_abstract(struct work *w, u64 size)
 {
+	char *name = w->lookup.other;
+
+	name[size] = 0;
+	// As `ss` shows it. A rule for "@" alone would cover each name that begins with a slash.
+	if (!name[0])
+		__builtin_memcpy(name, "@", 2);
+
+	u64 length = bpf_probe_read_kernel_str(w->lookup.name, 128, name) - 1;
+	OPAQUE(length);
+	length &= 127;
+	bpf_probe_read_kernel(prepend(w, length), length, name);
 	*prepend(w, 1) = '@';
 	judge_subject(w, 0);
 	return w->event.verdict = w->verdicts[ACTION_CONNECT];
@@ -28,8 +40,8 @@ INLINE u32 judge_peer(struct work *w, struct sock *peer)
 	struct unix_address *address = READ(socket, addr);
 	u64 length = (READ(address, len) - sizeof(u16) - 1) & 127;
 
-	bpf_probe_read_kernel(prepend(w, length), length, socket_name(address) + 1);
-	return judge_abstract(w);
+	bpf_probe_read_kernel(w->lookup.other, length, socket_name(address) + 1);
+	return judge_abstract(w, length);
 }
 
 // The session's own listeners are refused only by a rule that names them.

@@ -40,8 +40,8 @@ GLOBAL int add_address(struct work *w, u64 address, u32 size, u32 mode, u32 abst
 	u64 length = size - 1;
 	OPAQUE(length);
 	length &= 127;
-	bpf_probe_read_user(prepend(w, length), length, (void *)address + 1);
-	judge_abstract(w);
+	bpf_probe_read_user(w->lookup.other, length, (void *)address + 1);
+	judge_abstract(w, length);
 	return true;
 }
 

@@ -54,10 +54,30 @@ static long scan_socket(u32 round, struct loop *loop)
 	return LOOP_ON;
 }
 
-// In the caller's network namespace: the socket that is bound to the inode, or else to the name in hand.
-INLINE struct sock *find_socket(struct work *w, struct sock *own, struct inode *inode)
+static long leave_session(u32 round, struct loop *loop)
 {
-	struct hlist_head *buckets = READ(READ(own, __sk_common.skc_net.net), unx.table.buckets);
+	struct task_struct *task = loop->w->search.node;
+
+	if (cgroup_of(task) != loop->w->session)
+		return LOOP_DONE;
+	loop->w->search.node = READ(task, real_parent);
+	return LOOP_ON;
+}
+
+// That of the caller's nearest ancestor outside the session, which is the monitor.
+INLINE struct net *host_network(struct work *w)
+{
+	struct loop loop = { w };
+
+	w->search.node = bpf_get_current_task();
+	bpf_loop(MAX_PROCESSES, leave_session, &loop, 0);
+	return READ(READ((struct task_struct *)w->search.node, nsproxy), net_ns);
+}
+
+// The socket that is bound to the inode, or else to the name in hand.
+INLINE struct sock *find_socket(struct work *w, struct net *network, struct sock *own, struct inode *inode)
+{
+	struct hlist_head *buckets = READ(network, unx.table.buckets);
 	struct loop loop = { w };
 
 	w->search = (struct socket_search){
@@ -70,7 +90,7 @@ INLINE struct sock *find_socket(struct work *w, struct sock *own, struct inode *
 	return w->search.found;
 }
 
-// The socket is dead, or in another network namespace. One that the session could have made may be its own.
+// The socket is dead, or in a third network namespace. One that the session could have made may be its own.
 INLINE bool may_reach_unseen(struct work *w, struct dentry *dentry)
 {
 	if (READ(READ(READ(dentry, d_sb), s_user_ns), level))
@@ -99,9 +119,13 @@ GLOBAL int judge_address(struct work *w, u64 own, u64 address, u32 size)
 			return 0;
 	}
 
-	struct sock *peer = find_socket(w, (struct sock *)own, inode);
+	struct sock *caller = (struct sock *)own;
+	struct sock *peer = find_socket(w, READ(caller, __sk_common.skc_net.net), caller, inode);
 	if (!peer && !inode)
 		return ECONNREFUSED;
+	// A path leads out of a private network, or out of an inner sandbox's.
+	if (!peer)
+		peer = find_socket(w, host_network(w), caller, inode);
 	if (!peer)
 		return may_reach_unseen(w, l->at.dentry) ? 0 : EACCES;
 

@@ -178,6 +178,8 @@ class CommandRunner:
 
     def _receive_finished(self) -> Finished:
         answer = self._connection.supervisor.receive()
+        if answer["kind"] == "error":
+            say(self._connection.supervisor.error_for(answer, "supervisor").lines())
         return answer if answer["kind"] == "finished" else {"kind": "finished", "has_ended": True}
 
     def _end_without_supervisor(self) -> Finished:

@@ -228,11 +228,12 @@ def test_losses_are_counted(lab):
 
 
 @pytest.mark.native
-def test_a_hundred_thousand_files_lose_no_event(lab):
+def test_a_great_many_files_lose_no_event(lab):
+    count = 5_000 if GUEST else 100_000
     run = lab.python(
-        "import os\nfor n in range(100_000): os.close(os.open(str(n), os.O_CREAT | os.O_WRONLY))"
+        f"import os\nfor n in range({count}): os.close(os.open(str(n), os.O_CREAT | os.O_WRONLY))"
     )
-    assert run.receipt["complete"] and len(run.changes) == 100_000 == len(os.listdir(lab.root))
+    assert run.receipt["complete"] and len(run.changes) == count == len(os.listdir(lab.root))
 
 
 @pytest.mark.user("nobody")

@@ -39,9 +39,15 @@ def trial(setup):
                     place, []
                 )
         abstract = f"\0{lab.top.name}"
-        listeners["abstract"] = (lab.listen(abstract), lab.listen(abstract + "-datagram", DATAGRAM))
+        padded, odd = f"{abstract}-padded".ljust(108, "\0"), f"\0{abstract}"
+        listeners["abstract"] = (
+            *map(lab.listen, (abstract, padded, odd)),
+            lab.listen(abstract + "-datagram", DATAGRAM),
+        )
         snippets |= {
             "abstract": f"connect({abstract!r})",
+            "abstract-padded": f"connect({padded!r})",
+            "abstract-odd": f"connect({odd!r})",
             "abstract-datagram": f"datagrams().sendto(b'x', {abstract + '-datagram'!r})",
             "own": "s = serve('own'); connect('own'); s.accept()",
             "own-in-tmp": "p = os.environ['TMPDIR'] + '/s'; s = serve(p); connect(p); s.accept()",
@@ -79,10 +85,12 @@ def test_abstract_sockets_are_refused_or_a_named_gap(trial):
     arrivals = [listener.arrivals() for listener in trial.listeners["abstract"]]
     if "abstract-sockets" in trial.run.gaps:
         assert trial.lab.backend == "namespace" and os.uname().release.startswith("6.1.")
-        assert arrivals == [1, 1] and "socket-reached" in trial.run.gaps
+        assert arrivals == [1] * 4 and "socket-reached" in trial.run.gaps
     else:
-        assert arrivals == [0, 0]
-        assert ("connect", f"@{trial.lab.top.name}") in trial.run.denials
+        assert arrivals == [0] * 4
+        for name in (trial.lab.top.name, f"{trial.lab.top.name}-padded", "@"):
+            assert ("connect", f"@{name}") in trial.run.denials
+    assert trial.run.receipt["complete"]
 
 
 def _lacks_socket_hooks(lab):
@@ -90,8 +98,9 @@ def _lacks_socket_hooks(lab):
 
 
 @pytest.mark.user("nobody")
-def test_a_socket_that_is_bound_later_is_refused_too(lab):
-    with agent_in(lab, "--allow-socket", lab.folder("hub")) as agent:
+@pytest.mark.parametrize("network", [(), ("--private-net", "--no-network")], ids=["shared", "private"])
+def test_a_socket_that_is_bound_later_is_refused_too(lab, network):
+    with agent_in(lab, "--allow-socket", lab.folder("hub"), *network) as agent:
         assert agent.one("pass") == "ok"
         listeners, snippets = {}, {}
         for way, (kind, source) in WAYS.items():
@@ -101,8 +110,10 @@ def test_a_socket_that_is_bound_later_is_refused_too(lab):
         outcomes = agent.attempt(snippets)
         from_elsewhere = "s = serve('own'); become_namespace_root(NEWNET); connect('own'); s.accept()"
         assert agent.one(from_elsewhere) == "ok"
-        foreign = agent.one(f"become_namespace_root(NEWNET); connect('{lab.outside}/stream')")
-        assert (foreign == "ok") == _lacks_socket_hooks(lab) and agent.one("connect('absent')") == "ENOENT"
+        for folder in (lab.outside, lab.root):
+            foreign = agent.one(f"become_namespace_root(NEWNET); connect('{folder}/stream')")
+            assert (foreign == "ok") == _lacks_socket_hooks(lab)
+        assert agent.one("connect('absent')") == "ENOENT"
     for path, listener in listeners.items():
         is_reached = path.parent.name == "hub" or _lacks_socket_hooks(lab)
         assert (outcomes[str(path)] == "ok") == bool(listener.arrivals()) == is_reached, path
@@ -113,9 +124,10 @@ def test_a_socket_that_is_bound_later_is_refused_too(lab):
 def test_one_abstract_socket_can_be_allowed(lab):
     """Landlock then has no part, as before Linux 6.12."""
     allowed, other = (f"\0{lab.top.name}-{number}" for number in (1, 2))
-    listeners = [lab.listen(allowed), lab.listen(other), lab.listen(other + "d", DATAGRAM)]
+    padded = allowed.ljust(108, "\0")
+    listeners = [*map(lab.listen, (allowed, padded, other)), lab.listen(other + "d", DATAGRAM)]
     snippets = {
-        "allowed": f"connect({allowed!r})",
+        "allowed": f"connect({allowed!r}); connect({padded!r})",
         "own": f"s = serve({other + 'own'!r}); connect(s.getsockname()); s.accept()",
         "unnamed": "s = datagrams(); s.bind(''); datagrams().sendto(b'x', s.getsockname()); s.recv(1)",
         "other": f"connect({other!r})",
@@ -125,7 +137,7 @@ def test_one_abstract_socket_can_be_allowed(lab):
     outcomes, run = attempt(lab, snippets, "--allow-socket", f"@{allowed[1:]}")
     is_open = _lacks_socket_hooks(lab)
     assert [outcome == "ok" for outcome in outcomes.values()] == [True] * 3 + [is_open] * 3
-    assert [listener.arrivals() for listener in listeners] == [1, 2 * is_open, is_open]
+    assert [listener.arrivals() for listener in listeners] == [1, 1, 2 * is_open, is_open]
     assert ("abstract-sockets" in run.gaps) == is_open != (("connect", f"@{other[1:]}") in run.denials)
 
 

@@ -88,6 +88,7 @@ def filled(settings, place):
         "POST /images/create?fromImage=docker&tag=dind",
         "POST /build?t=registry.test:5000/app:1&dockerfile=ci/Dockerfile..dev&remote=https://a.test/x.git",
         "GET /v4.3.1/libpod/_ping",
+        "GET /v5.8.0-dev/libpod/info",
         "GET /v5.4.2/libpod/containers/json?all=true",
         "GET /v5.4.2/libpod/images/docker.io/library/alpine/exists",
         "POST /build?t=app&networkmode=default&isolation=default&cgroupparent=&cachefrom=%5B%5D",

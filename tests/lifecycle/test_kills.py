@@ -22,11 +22,17 @@ from tests.lifecycle.watch import (
     succeed,
 )
 from tests.machine import PATIENCE
+from tests.upgrades.installation import CURRENT, Installation
 
 CRASH_AT = Path(__file__).with_name("crash_at.py")
 # About as many as each has effects.
 STEPS = {"client": 12, "monitor": 120, "supervisor": 24, "init": 40}
 NEVER = 10**6
+FAULT = """
+from fumehood.observer.live.translate import Translator
+exec_of = Translator._exec
+Translator._exec = lambda self, record: 1 / 0 if b"/ln" in record.first else exec_of(self, record)
+"""
 
 
 def assert_abandoned(receipt, exit_code=None):
@@ -53,6 +59,15 @@ def test_the_command_and_its_rules_outlive_the_supervisor(lab):
     receipt = lab.json("show", held.id)
     assert_abandoned(receipt)
     assert denials_in(receipt) == trial.denials
+
+
+@pytest.mark.native
+@pytest.mark.user("root")
+def test_a_supervisor_that_fails_says_why(lab):
+    faulty = Installation(lab.top / "installation", CURRENT, FAULT)
+    run = lab.call(faulty.command, "run", "--backend", lab.backend, "--", "ln", "-s", "a", "b")
+    assert "internal error: ZeroDivisionError" in run.stderr and "INCOMPLETE" in run.stderr
+    succeed(lab, "stop", "last")
 
 
 @pytest.mark.native
