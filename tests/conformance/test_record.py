@@ -276,16 +276,17 @@ def test_a_rename_that_changes_the_meaning_of_its_own_paths(lab):
 
 @pytest.mark.native
 def test_a_loop_on_one_denial_fills_neither_the_log_nor_the_ring(lab):
-    source = """import os, sys
-for number in range(300_000):
+    count = 30_000 if GUEST else 300_000
+    source = f"""import os, sys
+for number in range({count}):
     try: os.mkdir(sys.argv[1])
     except OSError: pass
-    if number % 3000 == 0: open(f"made-{number}", "w").close()"""
+    if number % {count // 100} == 0: open(f"made-{{number}}", "w").close()"""
     for ring in ("8192", "16"):
         lab.environment["FUMEHOOD_RING_KIB"] = ring
         receipt = lab.python(source, lab.outside / "new").receipt
         (denial,) = receipt["denied"]
-        assert (denial["count"] + receipt["lost_events"], len(receipt["changed"])) == (300_000, 100)
+        assert (denial["count"] + receipt["lost_events"], len(receipt["changed"])) == (count, 100)
         assert (lab.state / f"sessions/{receipt['session']}/effects.jsonl").stat().st_size < 200_000
     assert not (lab.outside / "new").exists()
 

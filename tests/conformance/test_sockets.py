@@ -258,7 +258,7 @@ def test_a_folder_that_takes_no_seal_is_a_named_gap(lab):
     with overlay(lab.home, "first") as first, overlay(first, "second") as second:
         listener = lab.listen(second / "server")
         _, run = attempt(lab, {"connect": f"connect('{second}/server')"})
-        assert listener.arrivals() == 1 and "unsealed-folder" in run.gaps
+        assert listener.arrivals() == _lacks_socket_hooks(lab) and "unsealed-folder" in run.gaps
         denying = lab.run("touch ran", "--deny-socket", second / "server")
     assert denying.status == 125 and "socket barrier" in denying.stderr and not (lab.root / "ran").exists()
 
