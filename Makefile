@@ -50,6 +50,7 @@ help:
 	@echo 'make test-long                   the long tests, on this host and in three guests; then test-hosts'
 	@echo 'make test-hosts                  other kernels, arm64, a likeness of Ubuntu and later Pythons'
 	@echo 'make test-vagrant                builds the VM for reviewers, boots it under emulation and tries it'
+	@echo 'make test-vagrant-arm64          the same for the VM for Apple silicon'
 	@echo 'make vagrant-sample              records the sample incident anew'
 	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
 	@echo 'make clean                       remove what these made, except the downloaded kernels'

@@ -24,22 +24,7 @@ export HOME="$work" VAGRANT_HOME="$work/vagrant-home" VAGRANT_CHECKPOINT_DISABLE
 export FUMEHOOD_VM_DRIVER=qemu FUMEHOOD_VM_CPUS=1 LC_ALL=C.UTF-8
 cd "$work/checkout/vagrant"
 
-step() {
-    echo "######## $(date +%T) $*"
-}
-
-in_vm() {
-    ssh -n -F "$work/ssh-config" review "$@"
-}
-
-same_as_here() {
-    step "fumehood $*"
-    { "$fumehood" "$@" || echo "status $?"; } | sed "s|$PWD/|/home/vagrant/|" >"$work/expected"
-    { in_vm fumehood "$@" || echo "status $?"; } >"$work/actual"
-    diff -u "$work/expected" "$work/actual"
-    grep -q docker.sock "$work/actual"
-    tail -n 3 "$work/actual"
-}
+. "$here/checks.sh"
 
 step "vagrant up"
 vagrant validate
@@ -48,16 +33,7 @@ vagrant ssh-config >"$work/ssh-config"
 
 step "fumehood verify"
 vagrant ssh --no-tty -c 'fumehood verify incidents/sample.zip' </dev/null
-same_as_here show incidents/sample.zip
-same_as_here replay incidents/sample.zip
-same_as_here replay incidents/sample.zip --policy incidents/no-hooks.toml
-
-step "fumehood doctor"
-in_vm fumehood doctor
-
-step "BCC's execsnoop watches a session on bpf-lsm"
-scp -q -F "$work/ssh-config" "$here/witness.sh" review:
-in_vm sh witness.sh
+check_the_vm
 
 step "vagrant rsync brings a new incident, and keeps the VM's own files"
 in_vm touch incidents/notes.txt

@@ -1,14 +1,18 @@
 #!/bin/sh
-# Usage: disk.sh FILE GIB PUBLIC-KEY
+# Usage: disk.sh FILE GIB PUBLIC-KEY amd64|arm64
 # Writes a bootable raw disk with the provisioned system. build.sh runs it as root, in namespaces of its own.
 set -eu
 umask 022
-disk=$1 gib=$2 key=$3
+disk=$1 gib=$2 key=$3 architecture=$4
 vagrant=$(cd "$(dirname "$0")/.." && pwd)
-SUITE=bookworm
-# In sectors. GRUB lies between the partition table and this.
-PARTITION_START=2048
-KERNEL_OPTIONS="net.ifnames=0 console=tty0 console=ttyS0"
+# In sectors. GRUB lies before the root partition: bare on x86-64, and in an EFI partition on arm64.
+EFI_START=2048 ROOT_START=32768
+case $architecture in
+amd64) suite=bookworm grub=grub-pc-bin platform=i386-pc console=ttyS0 ;;
+# Debian 12's own kernel cannot attach BPF LSM programs there.
+arm64) suite=trixie grub=grub-efi-arm64-bin platform=arm64-efi console=ttyAMA0 ;;
+esac
+kernel_options="net.ifnames=0 console=tty0 console=$console"
 export LC_ALL=C.UTF-8
 
 # The host's own source for an archive, by the label in its Release file.
@@ -21,11 +25,12 @@ bootstrap() {
     security=${FUMEHOOD_SECURITY_MIRROR:-$(mirror_of Debian-Security http://deb.debian.org/debian-security)}
     # The host's ways to the mirror, for the build alone.
     apt-config dump | grep -E '^Acquire::(https?::Proxy|Check-)' >"$work/apt.conf" || true
-    mmdebstrap --mode=root --variant=apt --aptopt="$work/apt.conf" --dpkgopt=force-unsafe-io \
+    mmdebstrap --mode=root --variant=apt --architectures="$architecture" \
+        --aptopt="$work/apt.conf" --dpkgopt=force-unsafe-io \
         --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
-        --include=ca-certificates,dbus,e2fsprogs,grub-pc-bin,grub2-common,ifupdown,iproute2,isc-dhcp-client \
+        --include="ca-certificates,dbus,e2fsprogs,$grub,grub2-common,ifupdown,iproute2,isc-dhcp-client" \
         --include=libpam-systemd,openssh-server,procps,rsync,sudo,systemd-sysv,systemd-timesyncd,udev,zstd \
-        "$SUITE" "$root" "deb $mirror $SUITE main" "deb $security $SUITE-security main"
+        "$suite" "$root" "deb $mirror $suite main" "deb $security $suite-security main"
 }
 
 provision() {
@@ -70,23 +75,31 @@ give_identity() {
 make_bootable() {
     echo 'LABEL=review / ext4 errors=remount-ro 0 1' >"$root/etc/fstab"
     printf 'GRUB_TIMEOUT=0\nGRUB_TERMINAL=console\nGRUB_CMDLINE_LINUX="%s"\nGRUB_CMDLINE_LINUX_DEFAULT=quiet\n' \
-        "$KERNEL_OPTIONS" >"$root/etc/default/grub"
+        "$kernel_options" >"$root/etc/default/grub"
     mkdir -p "$root/boot/grub"
-    cp -R "$root/usr/lib/grub/i386-pc" "$root/boot/grub/"
-    printf 'linux /vmlinuz root=LABEL=review ro quiet %s\ninitrd /initrd.img\nboot\n' "$KERNEL_OPTIONS" \
+    cp -R "$root/usr/lib/grub/$platform" "$root/boot/grub/"
+    printf 'linux /vmlinuz root=LABEL=review ro quiet %s\ninitrd /initrd.img\nboot\n' "$kernel_options" \
         >"$root/boot/grub/grub.cfg"
-    chroot "$root" grub-mkimage -O i386-pc -p '(hd0,msdos1)/boot/grub' -o /boot/grub/i386-pc/core.img \
-        biosdisk part_msdos ext2
+    chroot "$root" grub-mkimage -O $platform -p '(hd0,msdos1)/boot/grub' -o /boot/grub/core.img \
+        part_msdos ext2 $([ $platform != i386-pc ] || echo biosdisk)
 }
 
 write_disk() {
     truncate -s "${gib}G" "$disk"
-    echo "start=$PARTITION_START, type=linux, bootable" | sfdisk --quiet "$disk"
+    echo "start=$ROOT_START, type=linux, bootable" | sfdisk --quiet "$disk"
     # The box's own mke2fs.conf keeps out features that its kernel and GRUB do not know.
     MKE2FS_CONFIG=$root/etc/mke2fs.conf mke2fs -q -t ext4 -L review -d "$root" \
-        -E "offset=$((PARTITION_START * 512))" "$disk" "$(((gib << 20) - PARTITION_START / 2))k"
-    dd if="$root/boot/grub/i386-pc/boot.img" of="$disk" bs=440 count=1 conv=notrunc status=none
-    dd if="$root/boot/grub/i386-pc/core.img" of="$disk" bs=512 seek=1 conv=notrunc status=none
+        -E "offset=$((ROOT_START * 512))" "$disk" "$(((gib << 20) - ROOT_START / 2))k"
+    if [ $platform = i386-pc ]; then
+        dd if="$root/boot/grub/i386-pc/boot.img" of="$disk" bs=440 count=1 conv=notrunc status=none
+        dd if="$root/boot/grub/core.img" of="$disk" bs=512 seek=1 conv=notrunc status=none
+    else
+        sectors=$((ROOT_START - EFI_START)) efi=$disk@@$((EFI_START * 512))
+        echo "start=$EFI_START, size=$sectors, type=uefi" | sfdisk --quiet --append "$disk"
+        mformat -i "$efi" -T $sectors ::
+        mmd -i "$efi" ::EFI ::EFI/BOOT
+        mcopy -i "$efi" "$root/boot/grub/core.img" ::EFI/BOOT/BOOTAA64.EFI
+    fi
 }
 
 # Not beside the disk: a home folder's mount often forbids devices, which a chroot needs.
