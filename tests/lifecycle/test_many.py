@@ -65,9 +65,15 @@ def test_a_hundred_side_by_side(lab):
 
 
 def _links(pattern):
-    for path in Path("/proc").glob(pattern):
+    """Not those of a guest that runs beside these tests, which holds each file that is open inside it."""
+    for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            yield os.readlink(path)
+            command = (process / "cmdline").read_bytes()
+            if b"qemu-system" in command or b"tests.guests" in command:
+                continue
+            for path in process.glob(pattern):
+                with suppress(OSError):
+                    yield os.readlink(path)
 
 
 def census():
@@ -75,8 +81,8 @@ def census():
     return {
         **{kind: len(bpf_objects.ids(kind)) for kind in ("programs", "maps", "links")},
         "footprint": footprint.footprint(),
-        "mount namespaces": len(set(_links("[0-9]*/ns/mnt"))),
-        "descriptors": sum("bpf" in link or "fumehood-" in link for link in _links("[0-9]*/fd/*")),
+        "mount namespaces": len(set(_links("ns/mnt"))),
+        "descriptors": sum("bpf" in link or "fumehood-" in link for link in _links("fd/*")),
     }
 
 
