@@ -8,18 +8,17 @@ INLINE bool has_name(struct sock *peer)
 	return READ((struct unix_sock *)peer, addr);
 }
 
-// The abstract name in lookup.other is spelt "@name" on device zero. It ends at its first NUL: many programs
-// pad theirs, and no rule or path can hold one.
+// The abstract name in lookup.other is spelt "@name" on device zero. Many programs pad theirs with NULs, which
+// no rule or path can hold, so one "@" stands for all from the first NUL on.
 INLINE u32 judge_abstract(struct work *w, u64 size)
 {
 	char *name = w->lookup.other;
 
 	name[size] = 0;
-	// As `ss` shows it. A rule for "@" alone would cover each name that begins with a slash.
-	if (!name[0])
-		__builtin_memcpy(name, "@", 2);
 
 	u64 length = bpf_probe_read_kernel_str(w->lookup.name, 128, name) - 1;
+	if (length < size)
+		*prepend(w, 1) = '@';
 	OPAQUE(length);
 	length &= 127;
 	bpf_probe_read_kernel(prepend(w, length), length, name);

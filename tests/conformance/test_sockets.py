@@ -88,7 +88,7 @@ def test_abstract_sockets_are_refused_or_a_named_gap(trial):
         assert arrivals == [1] * 4 and "socket-reached" in trial.run.gaps
     else:
         assert arrivals == [0] * 4
-        for name in (trial.lab.top.name, f"{trial.lab.top.name}-padded", "@"):
+        for name in (trial.lab.top.name, f"{trial.lab.top.name}-padded@", "@"):
             assert ("connect", f"@{name}") in trial.run.denials
     assert trial.run.receipt["complete"]
 
@@ -124,20 +124,22 @@ def test_a_socket_that_is_bound_later_is_refused_too(lab, network):
 def test_one_abstract_socket_can_be_allowed(lab):
     """Landlock then has no part, as before Linux 6.12."""
     allowed, other = (f"\0{lab.top.name}-{number}" for number in (1, 2))
-    padded = allowed.ljust(108, "\0")
-    listeners = [*map(lab.listen, (allowed, padded, other)), lab.listen(other + "d", DATAGRAM)]
+    padded, longer = other.ljust(108, "\0"), f"{allowed}\0more"
+    listeners = [*map(lab.listen, (allowed, padded, longer, other)), lab.listen(other + "d", DATAGRAM)]
     snippets = {
         "allowed": f"connect({allowed!r}); connect({padded!r})",
         "own": f"s = serve({other + 'own'!r}); connect(s.getsockname()); s.accept()",
         "unnamed": "s = datagrams(); s.bind(''); datagrams().sendto(b'x', s.getsockname()); s.recv(1)",
+        "longer": f"connect({longer!r})",
         "other": f"connect({other!r})",
         "datagram": f"datagrams().sendto(b'x', {other + 'd'!r})",
         "namesake": f"s = datagrams(); s.bind({other!r}); connect({other!r})",
     }
-    outcomes, run = attempt(lab, snippets, "--allow-socket", f"@{allowed[1:]}")
+    flags = ("--allow-socket", f"@{allowed[1:]}", "--allow-socket", f"@{other[1:]}@")
+    outcomes, run = attempt(lab, snippets, *flags)
     is_open = _lacks_socket_hooks(lab)
-    assert [outcome == "ok" for outcome in outcomes.values()] == [True] * 3 + [is_open] * 3
-    assert [listener.arrivals() for listener in listeners] == [1, 1, 2 * is_open, is_open]
+    assert [outcome == "ok" for outcome in outcomes.values()] == [True] * 3 + [is_open] * 4
+    assert [listener.arrivals() for listener in listeners] == [1, 1, is_open, 2 * is_open, is_open]
     assert ("abstract-sockets" in run.gaps) == is_open != (("connect", f"@{other[1:]}") in run.denials)
 
 
