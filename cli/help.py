@@ -18,6 +18,12 @@ EXAMPLES: dict[str, dict[str, str]] = {
         ),
         "Print the receipt as JSON, after the command's output": "fumehood run --receipt - -- make test",
     },
+    "attach": {
+        "Record a dev container": "fumehood attach --container devbox --root ~/app",
+        "Keep curl from a service": (
+            "fumehood attach --cgroup /sys/fs/cgroup/system.slice/agent.service --deny-exec curl"
+        ),
+    },
     "show": {
         "The latest session in this project": "fumehood show here",
         "A bundle from another host, as a web page": "fumehood show incident.zip --html > report.html",

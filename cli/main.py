@@ -12,6 +12,7 @@ from fumehood.base.version import VERSION
 
 COMMANDS = {
     "run": "run a command in a new session, then print its receipt",
+    "attach": "as root: make a session of a container or a cgroup that runs already",
     "show": "print the receipt of a session, an effect log or a bundle",
     "replay": "print a record's timeline, or what a policy would have refused",
     "verify": "check a record's hash chain, and say where it breaks",

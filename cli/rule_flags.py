@@ -34,7 +34,8 @@ def _parsed(row: Row, text: str) -> object:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def add_rule_flags(parser: Parser) -> None:
+def add_rule_flags(parser: Parser, unlisted: tuple[str, ...] = ()) -> None:
+    """The fields in `unlisted` are taken only to say why they cannot be had."""
     add = parser.add_argument_group("rules (each may repeat)").add_argument
     add("--policy", type=not_empty, metavar="FILE", action="append", default=[], help="a policy in TOML")
     add("--no-saved", action="store_true", help="load neither your saved policy nor a trusted .fumehood.toml")
@@ -47,7 +48,9 @@ def add_rule_flags(parser: Parser) -> None:
             store = "append" if isinstance(row.kind, kinds.Entries) else "store"
             action = add(row.flag, dest=field, action=store, metavar=row.metavar, type=partial(_parsed, row))
         # argparse fills in a help's %(name)s from the action's attributes.
-        vars(action).update(help=row.help, preset_names=_PresetNames())
+        vars(action).update(
+            help=argparse.SUPPRESS if field in unlisted else row.help, preset_names=_PresetNames()
+        )
 
 
 def rules_in_flags(options: argparse.Namespace) -> RuleSource:

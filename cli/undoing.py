@@ -63,7 +63,7 @@ def _request(record: RecordedChanges, options: argparse.Namespace, command: str)
             fix = f"Look at `fumehood diff {session}`, and take back by hand what you trust."
             raise FumehoodError(gap["text"], fix)
     transitions = record.transitions + record.transitions_in_git
-    wanted = [recorded_path(each, roots, roots[0]) for each in options.paths]
+    wanted = [recorded_path(each, roots, next(iter(roots), "/")) for each in options.paths]
     changed = [*(each.path for each in transitions), *(each["path"] for each in record.receipt["changed"])]
     for path in wanted:
         if not any(is_within(each, path) for each in changed):

@@ -59,11 +59,11 @@ class SandboxContext(NamedTuple):
         return [path for path in paths if self.mounts.containing(path).kind in _NETWORK_FILESYSTEMS]
 
 
-def _gaps_of_gateways(policy: Policy) -> Iterator[Gap]:
+def _gaps_of_gateways(policy: Policy, *, has_hooks: bool) -> Iterator[Gap]:
     if policy.docker_socket:
-        yield Gap(
-            "containers", "what happens inside containers is not recorded, their writes to a root included"
-        )
+        from fumehood.enforce.followed_gaps import gaps_of_containers
+
+        yield from gaps_of_containers(policy, has_hooks=has_hooks)
     if policy.limits_network and os.path.exists(CACHING_RESOLVER):
         yield Gap("name-service", "nscd looks up any name for the session, and a name can carry data out")
 
@@ -79,7 +79,7 @@ class Backend(ABC):
         self.gaps: list[Gap] = []
         if reason := self._obstacle_to_inner_sandboxes():
             self.gaps.append(Gap("inner-sandbox", f"an inner sandbox (bubblewrap) cannot start {reason}"))
-        self.gaps += _gaps_of_gateways(sandbox.rules.policy)
+        self.gaps += _gaps_of_gateways(sandbox.rules.policy, has_hooks=self.name == "bpf-lsm")
         # A mask's own path, and the path that it covers.
         self.masks: dict[str, str] = {}
         # What cannot be renamed, beside the policy's own rename guards.

@@ -154,6 +154,21 @@ def backend_stages(backend: str, *, trust_refusal: bool = False) -> Iterator[Sta
     yield Stage("load", lambda: _load(backend, trust_refusal))
 
 
+def require_hooks(wanted: str, flags: list[str]) -> None:
+    """For rules on what runs already, which cannot be given mounts."""
+    cause, fix = "the back end namespace was asked for", "Leave out --backend."
+    if wanted != "namespace":
+        try:
+            choose_backend("bpf-lsm")
+            return
+        except FumehoodError as error:
+            cause, fix = error.cause, error.fix.removesuffix(_USE_NAMESPACE).strip()
+    raise FumehoodError(
+        f"only bpf-lsm can hold {', '.join(flags)} for processes that run already, but {cause}",
+        f"{fix} Or attach without such rules, which only records.",
+    )
+
+
 def choose_backend(wanted: str) -> str:
     """Leaves that back end's programs loaded."""
     if wanted == "auto" and (pins := pins_of("bpf-lsm")).refusal() and not pins.is_loaded():

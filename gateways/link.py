@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import resource
 import socket
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -23,15 +23,7 @@ from fumehood.service.network.socket_source import request_socket
 
 if TYPE_CHECKING:
     from fumehood.observer.events import GatewayReport
-    from fumehood.protocol.messages import (
-        AskPerson,
-        FindOrigin,
-        FromGateway,
-        LogDenial,
-        LogUse,
-        Reply,
-        ToGateway,
-    )
+    from fumehood.protocol.messages import FromGateway, GatewayRequest, Reply, ToGateway
 
 MAX_MESSAGE = 96 << 10
 # So few that their answers always fit in the socket, and a busy gateway never blocks its supervisor.
@@ -77,6 +69,8 @@ class Link:
             partial(request_socket, self._source) if self._source else socket.socket
         )
         self.published: set[int] = set()  # the host's ports that lead into the session
+        # Gives the addresses of the session's containers that have a name.
+        self.find_container: Callable[[str], Awaitable[list[str]]] | None = None
         self.has_new_listener = asyncio.Event()
         self._supervisor = supervisor
         self._tickets = itertools.count()
@@ -137,6 +131,20 @@ class Link:
             {"kind": "deny", "ticket": next(self._tickets), "peer": peer.identity, "denial": denial}
         )
 
+    async def place_for_containers(self, *, is_slice: bool) -> str | None:
+        """None if there is none, which the supervisor records."""
+        reply = await self._request({"kind": "place", "ticket": next(self._tickets), "is_slice": is_slice})
+        return reply["place"] if reply else None
+
+    async def expect_entry(self, peer: Peer, container: str, argv: list[str] | None) -> None:
+        ticket = next(self._tickets)
+        await self._request(
+            {"kind": "entry", "ticket": ticket, "peer": peer.identity, "container": container, "argv": argv}
+        )
+
+    async def check_entry(self, container: str) -> None:
+        await self._request({"kind": "entered", "ticket": next(self._tickets), "container": container})
+
     async def note_gap(self, gap: Gap) -> None:
         await self._send({"kind": "gap", "code": gap.code, "text": gap.text})
 
@@ -159,7 +167,7 @@ class Link:
             raise
         return Decision(*reply["decision"]) if reply else Decision("refused", "the lack of a supervisor")
 
-    async def _request(self, message: LogUse | LogDenial | AskPerson | FindOrigin) -> Reply | None:
+    async def _request(self, message: GatewayRequest) -> Reply | None:
         answer = self._answers[message["ticket"]] = asyncio.get_running_loop().create_future()
         try:
             async with self._turns:

@@ -27,7 +27,7 @@ def prepare(
     if listeners.steered:
         from fumehood.gateways.names import steered
 
-        gateways.append(partial(steered.serve, listeners.steered, listeners.queries))
+        gateways.append(partial(steered.serve, listeners.steered, listeners.queries, listeners.more))
     if socket_source:
         from fumehood.gateways.ports import host_ports, publisher
 

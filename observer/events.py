@@ -44,6 +44,13 @@ class SnapshotFacts(TypedDict):
     left_out_count: int
 
 
+class Attachment(TypedDict):
+    """What a session was attached to."""
+
+    cgroup: str  # its folder
+    container: str | None  # the id
+
+
 class SessionFacts(TypedDict):
     format: int
     session: str
@@ -74,6 +81,7 @@ class Header(SessionFacts):
     snapshot: NotRequired[SnapshotFacts | None]
     reads: NotRequired[ReadLevel]  # whose opens for reading are recorded; absent means none
     has_names: NotRequired[bool]  # lookups are recorded, and connects have their names
+    attached: NotRequired[Attachment]
     traceparent: NotRequired[object]  # the caller's; one that is not valid is passed over
     tracestate: NotRequired[object]
 
@@ -103,10 +111,12 @@ class ExecFields(TypedDict):
     exe: str
     cwd: str
     argv_cut: NotRequired[bool]
+    found: NotRequired[bool]  # it ran before the session was attached, and its time is when it was found
 
 
 class Exec(_Event, ExecFields):
     kind: Literal["exec"]
+    container: NotRequired[str]  # its id. `exe` and `cwd` are then the container's, unless on a bind mount
 
 
 class Exit(_Event):
@@ -170,6 +180,19 @@ class Link(_File):
 class Delete(_File):
     kind: Literal["delete"]
     type: str
+
+
+class Layer(_Effect):
+    """A change in a container's own layer, or in a volume. Its paths begin at the top of that."""
+
+    kind: Literal["layer"]
+    act: str  # create, write, attr, rename, link or delete
+    path: str
+    container: NotRequired[str]  # one of these two
+    volume: NotRequired[str]
+    type: NotRequired[str]
+    old_path: NotRequired[str]
+    replaced: NotRequired[bool]
 
 
 class Read(_Effect):
@@ -472,6 +495,7 @@ Event = (
     Exec
     | Exit
     | FileEvent
+    | Layer
     | Read
     | SecretRead
     | Deny

@@ -96,6 +96,8 @@ class _Combination:
         self._hides_home = any(each.hide_home for each in sources)
         self._homes = (defaults.homes or (defaults.home,)) if self._hides_home else ()
         self._links_to_allows: list[str] = []
+        self._has_containers = bool(defaults.attached) or any(each.docker_socket for each in sources)
+        self._denied_names: dict[str, None] = {}
         self.gaps: list[Gap] = []
 
     def policy(self) -> Policy:
@@ -129,6 +131,7 @@ class _Combination:
                 for name, value in policy.env_defaults.items()
             },
             git_folders=git_folders,
+            deny_in_containers=tuple(self._denied_names),
             presets=tuple(each.preset for each in self._sources if each.preset is not None),
             sources={rule: origin for rule, origin in self._origins.items() if origin != COMMAND_LINE},
         )
@@ -247,15 +250,24 @@ class _Combination:
         return [name] if name.startswith("@") else self._allowed(name, flag, source)
 
     def _program(self, spelling: str, flag: str, source: RuleSource) -> Iterator[str]:
+        by_name = flag == "deny-exec" and self._has_containers
         if not is_bare_name(spelling):
             found = list(self._literal(spelling, flag, source))
         elif not (found := self._host.programs_named(spelling)):
-            text = f"--{flag} {spelling} has no effect: no program of that name is on PATH"
+            effect = "has no effect" + " outside containers" * by_name
+            text = f"--{flag} {spelling} {effect}: no program of that name is on PATH"
             self.gaps.append(Gap("unknown-program", text))
+        # A file in a root is the same file in a container.
+        if by_name and (is_bare_name(spelling) or not any(map(self._is_in_a_root, found))):
+            self._denied_names[name := posixpath.basename(spelling.rstrip("/"))] = None
+            self._origins.setdefault(f"{flag} {name}", source.source)
         for path in found:
             yield (file := self._host.real(path))
             spelt = posixpath.normpath(posixpath.join(self._defaults.cwd, path))
             self._programs[flag].setdefault(file, []).append(spelt)
+
+    def _is_in_a_root(self, path: str) -> bool:
+        return any(is_within(self._host.real(path), root) for root in self._roots or ())
 
     def _command(self, spelling: str, flag: str, source: RuleSource) -> Iterable[str]:
         from fumehood.policy.commands import normal_form

@@ -72,6 +72,9 @@ class Policy(CommonRules):
     only_exec_names: tuple[str, ...] = ()
     deny_exec_names: tuple[str, ...] = ()
 
+    deny_in_containers: tuple[str, ...] = ()  # the names by which deny_exec knows a container's own programs
+    attached: str | None = None  # the folder of the cgroup that the session is attached to
+    attached_homes: tuple[str, ...] = ()  # of the users whose processes were found there
     git_folders: tuple[str, ...] = ()
     shared_memory: tuple[str, ...] = ()
     service_sockets: tuple[str, ...] = ()
@@ -101,6 +104,11 @@ class Policy(CommonRules):
     @property
     def has_gateways(self) -> bool:
         return self.limits_network or self.private_net or bool(self.credentials or self.docker_socket)
+
+    @property
+    def follows_cgroups(self) -> bool:
+        """Beside its own: see followed.py."""
+        return bool(self.docker_socket or self.attached)
 
     @property
     def is_steered(self) -> bool:

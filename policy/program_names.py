@@ -71,7 +71,7 @@ def _picked(argv: Sequence[str]) -> str:
     return name
 
 
-def _target(file: str, spelt: str, name: str) -> str:
+def target(file: str, spelt: str, name: str) -> str:
     return spelt if posixpath.basename(spelt) == name else f"{file}{_CALLED_AS}{name}"
 
 
@@ -98,7 +98,7 @@ def judge(
         if denied in files and any(re.fullmatch(rf"(?s)(.*[\W_])?{re.escape(name)}", each) for each in meant):
             rule = f"deny-exec {denied}"
             hint = lifting_hint(rule, policy.source_of("deny_exec", denied))
-            return Refusal(_target(file, spelt, name), rule, hint)
+            return Refusal(target(file, spelt, name), rule, hint)
     listed = names_of(policy.only_exec_names, files)
     if not listed or any(
         is_within(file, each) and not names_of(policy.only_exec_names, [each]) for each in policy.only_exec
@@ -106,7 +106,7 @@ def judge(
         return None
     if (unlisted := next((each for each in names if each not in listed), None)) is None:
         return None
-    if (target := _target(file, spelt, unlisted)) == spelt:
+    if (called := target(file, spelt, unlisted)) == spelt:
         return Refusal(spelt, NOT_LISTED, f"allow it with --only-exec {shlex.quote(spelt)}")
     hint = f"give --only-exec a link to {shlex.quote(file)} that is named {shlex.quote(unlisted)}"
-    return Refusal(target, NAME_NOT_LISTED, hint)
+    return Refusal(called, NAME_NOT_LISTED, hint)

@@ -18,6 +18,7 @@ Action = Literal["write", "read", "exec", "connect"]
 ACTIONS: tuple[Action, ...] = ("write", "read", "exec", "connect")
 NO_ENGINE = "default: no container engine"
 HIDE_HOME = "hide-home"
+KERNEL_SETTINGS, OWN_FILES = "the kernel's settings", "Fumehood's own files"
 _ALLOWING_FLAGS = {
     "write": "--allow-write",
     "read": "--allow-read",
@@ -135,7 +136,7 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
     yield from each("write", policy.git_folders, True, Rank.DEFAULT, "default: git folder {}")
     yield from each("write", policy.roots, True, Rank.ALLOW, "root {}")
     yield from each("write", policy.allow_write, True, Rank.ALLOW, "allow-write {}")
-    yield from each("write", policy.kernel_folders, False, Rank.OWN, "the kernel's settings")
+    yield from each("write", policy.kernel_folders, False, Rank.OWN, KERNEL_SETTINGS)
     yield from each("write", policy.installation, False, Rank.OWN, "Fumehood's installation")
     yield from each("write", policy.policy_files, False, Rank.OWN, "the policy in force")
     yield from each("write", policy.saved_places, False, Rank.OWN, "the user's saved settings")
@@ -167,9 +168,9 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
 
     if policy.scratch:
         scratch = Scratch(policy.scratch)
-        yield Rule("write", scratch.folder, False, Rank.OWN, "Fumehood's own files")
-        yield Rule("exec", scratch.decoy_program, False, Rank.OWN, "Fumehood's own files")
-        yield Rule("connect", scratch.decoy_socket, False, Rank.OWN, "Fumehood's own files")
+        yield Rule("write", scratch.folder, False, Rank.OWN, OWN_FILES)
+        yield Rule("exec", scratch.decoy_program, False, Rank.OWN, OWN_FILES)
+        yield Rule("connect", scratch.decoy_socket, False, Rank.OWN, OWN_FILES)
         yield Rule("connect", scratch.agent_socket, True, Rank.TEMPORARY, "default: the session's supervisor")
         if policy.docker_socket:
             yield Rule("connect", scratch.docker_socket, True, Rank.TEMPORARY, "docker: the gateway")
@@ -181,8 +182,10 @@ def _rules_of(policy: Policy) -> Iterator[Rule]:
 class Rules:
     def __init__(self, policy: Policy, *, after: "Rules | None" = None) -> None:
         """The probes know a rule by its place in `all`, so those of `after` keep theirs."""
-        self.policy = policy
-        self.all: tuple[Rule, ...] = tuple(dict.fromkeys((*(after.all if after else ()), *_rules_of(policy))))
+        self._index(policy, tuple(dict.fromkeys((*(after.all if after else ()), *_rules_of(policy)))))
+
+    def _index(self, policy: Policy, rules: tuple[Rule, ...]) -> None:
+        self.policy, self.all = policy, rules
         self.view = View(policy)
         self._at: dict[tuple[Action, str], list[Rule]] = {}
         for rule in self.all:

@@ -6,8 +6,8 @@ from struct import Struct
 EVENT = Struct("<QQIIIiIHHHHH2x")
 # owner, next, four verdicts, marks, otherwise, outlook
 CELL = Struct("<II4IIII")
-# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network, reads, network
-SESSION = Struct("<QIIIIII32s")
+# lost, last_exec, init_pid, pid_namespace, is_audited, limits_network, reads, network, id, follow, followed
+SESSION = Struct("<QIIIIII32sQII")
 # gateway_cgroup, stand_ins, stand_in_mask, tcp_port, udp_port, is_private, asks
 NETWORK = Struct("<Q4s4sIIII")
 # address, port
@@ -17,6 +17,7 @@ PROCESS_KEY = Struct("<QQ")
 # exec, forked
 PROCESS = Struct("<II")
 DEVICE_BYTES = 4
+FOR_FOLLOWED = 1 << 63  # in the key of a session's second pair of tables
 
 KIND_EXEC = 1
 KIND_EXIT = 2
@@ -39,6 +40,12 @@ KIND_CORE_DUMP = 18
 KIND_READ = 19
 KIND_STEERED = 20
 KIND_DNS_ANSWER = 21
+KIND_CGROUP = 22
+KIND_ENTRY = 23
+KIND_UNSEEN = 24
+
+UNSEEN_ASYNCHRONOUS = 0
+UNSEEN_32_BIT = 1
 
 ACTION_WRITE = 0
 ACTION_READ = 1
@@ -82,6 +89,12 @@ VERDICT_DEVICE = 1 << 18
 VERDICT_EXPLICIT = 1 << 19
 VERDICT_FINAL = 1 << 20
 VERDICT_AUDIT = 1 << 21
+VERDICT_FOLLOWED = 1 << 22
+
+FOLLOW_ON = 1 << 0
+FOLLOW_CONTAINERS = 1 << 1
+FOLLOW_OWNED = 1 << 2
+FOLLOW_WITH_RULES = 1 << 3
 
 STATE_START = 1
 TABLE_PAGE_CELLS = 1024

@@ -82,6 +82,10 @@ def attach_to_cgroup(program: int, cgroup: int, attach_type: int) -> None:
     _call("bpf_prog_attach", program, cgroup, attach_type, _ALLOW_MULTI)
 
 
+def detach_from_cgroup(program: int, cgroup: int, attach_type: int) -> None:
+    _call("bpf_prog_detach2", program, cgroup, attach_type)
+
+
 def missed_runs(program: int) -> int:
     info = ctypes.create_string_buffer(_RECURSION_MISSES.size)
     _call("bpf_obj_get_info_by_fd", program, info, ctypes.byref(c_int(len(info))))
@@ -118,12 +122,15 @@ def delete(table: int, key: bytes) -> None:
         return
 
 
-def is_empty(table: int, key_size: int) -> bool:
-    try:
-        _call("bpf_map_get_next_key", table, None, ctypes.create_string_buffer(key_size))
-    except FileNotFoundError:
-        return True
-    return False
+def keys(table: int, key_size: int) -> Iterator[bytes]:
+    """If the latest one is deleted meanwhile, the kernel begins again."""
+    key, following = None, ctypes.create_string_buffer(key_size)
+    while True:
+        try:
+            _call("bpf_map_get_next_key", table, key, following)
+        except FileNotFoundError:
+            return
+        yield (key := following.raw)
 
 
 class KernelTypes:

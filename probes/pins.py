@@ -3,6 +3,7 @@
 A set of pins is named after its object's hash: a new version loads beside the old one.
 
     maps/NAME   hooks/NAME   cgroup/ATTACH-TYPE   limited/ATTACH-TYPE (for a limited network)
+    followers/NAME (for a session that follows other cgroups)
     links/NAME (only while a session lives)   unknown/HOOK (empty)   refused/ERRNO (empty, and alone)
 """
 
@@ -97,7 +98,7 @@ class Pins:
                         program.leave_out()
             compiled.resize_map("workspaces", os.sysconf("SC_NPROCESSORS_CONF") + _SPARE_WORKSPACES)
             compiled.load()
-            for part in ("maps", "hooks", "cgroup", "limited", "links", "unknown"):
+            for part in ("maps", "hooks", "followers", "cgroup", "limited", "links", "unknown"):
                 os.makedirs(f"{draft}/{part}", 0o700)
             if guard := next((each for each in programs if each.section.startswith("lsm/")), None):
                 # Some kernels for arm64 load these programs, and cannot attach them.
@@ -110,7 +111,8 @@ class Pins:
             for program in programs:
                 per_cgroup = program.section.startswith(("cgroup", "sockops"))
                 part = "limited" if program.name.startswith("limited_") else "cgroup"
-                place = f"{part}/{program.attach_type}" if per_cgroup else f"hooks/{program.name}"
+                kind = "followers" if program.name.startswith("follow_") else "hooks"
+                place = f"{part}/{program.attach_type}" if per_cgroup else f"{kind}/{program.name}"
                 libbpf.pin(program.descriptor(), f"{draft}/{place}")
         _remove_tree(self._folder)
         os.rename(draft, self._folder)
@@ -151,8 +153,8 @@ class Pins:
     def names(self, part: str) -> list[str]:
         return os.listdir(f"{self._folder}/{part}")
 
-    def _unattached(self) -> set[str]:
-        return set(self.names("hooks")) - set(self.names("links"))
+    def _unattached(self, part: str = "hooks") -> set[str]:
+        return set(self.names(part)) - set(self.names("links"))
 
     def is_attached(self) -> bool:
         try:
@@ -160,9 +162,9 @@ class Pins:
         except FileNotFoundError:
             return False
 
-    def attach(self) -> None:
-        for name in self._unattached():
-            with self.opened(f"hooks/{name}") as program:
+    def attach(self, part: str = "hooks") -> None:
+        for name in self._unattached(part):
+            with self.opened(f"{part}/{name}") as program:
                 link = hooks.attach(name, program)
             try:
                 libbpf.pin(link, f"{self._folder}/links/{name}")
@@ -193,7 +195,7 @@ class Pins:
         if not self.is_loaded():
             return True
         with self.opened("maps/sessions") as sessions:
-            return libbpf.is_empty(sessions, _SESSION_KEY_SIZE)
+            return next(libbpf.keys(sessions, _SESSION_KEY_SIZE), None) is None
 
     def unload(self) -> None:
         if not self.name.endswith(_DRAFT):

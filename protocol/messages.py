@@ -67,6 +67,7 @@ class Admitted(TypedDict):
     environment: dict[str, str | None]  # changes to the caller's; None drops a variable
     may_share_terminal: bool
     tells_of_asks: NotRequired[bool]  # it takes `Subscribe`
+    warnings: NotRequired[list[tuple[str, str]]]  # the gaps to tell of at the start
     supervisor_pid: NotRequired[int | None]  # the client adds it, as it sees it
 
 
@@ -342,6 +343,30 @@ class FindOrigin(TypedDict):
     source: tuple[str, str, int]  # protocol, address and port
 
 
+class FindPlace(TypedDict):
+    """Where is the engine to put the session's containers?"""
+
+    kind: Literal["place"]
+    ticket: int
+    is_slice: bool
+
+
+class ExpectEntry(_OnBehalf):
+    """The engine is about to be asked for a program in that container."""
+
+    kind: Literal["entry"]
+    container: str
+    argv: list[str] | None  # None for its first one
+
+
+class CheckEntry(TypedDict):
+    """The engine has started it. It is a gap if the probes have seen nothing of that."""
+
+    kind: Literal["entered"]
+    ticket: int
+    container: str
+
+
 class NoteGap(TypedDict):
     kind: Literal["gap"]
     code: str
@@ -357,6 +382,7 @@ class Reply(TypedDict):
     kind: Literal["reply"]
     ticket: int
     is_logged: NotRequired[bool]
+    place: NotRequired[str | None]
     decision: NotRequired[Decision]
     origin: NotRequired[tuple[int, int, str, int] | None]  # pid, exec, and the address and port it asked for
 
@@ -373,7 +399,8 @@ class NewHost(TypedDict):
     source: str  # who granted it
 
 
-FromGateway = Ready | LogUse | LogDenial | AskPerson | FindOrigin | NoteGap | Withdraw
+GatewayRequest = LogUse | LogDenial | AskPerson | FindOrigin | FindPlace | ExpectEntry | CheckEntry
+FromGateway = Ready | GatewayRequest | NoteGap | Withdraw
 ToGateway = Reply | Notice | NewHost
 
 

@@ -19,6 +19,7 @@ BACKEND_CHOICES = ("auto", "bpf-lsm", "namespace")
 SMALLEST_RING, LARGEST_RING = 4 << 10, 1 << 30
 AUDIT_GAP = Gap("audit", "this session is audited: nothing is refused but tampering with Fumehood")
 _PATH_KINDS = (kinds.PATHS, kinds.GLOBS, kinds.SOCKETS, kinds.PROGRAMS)
+_NAMES = ("presets", "deny_in_containers")
 _LONGEST_PATH = 8192
 
 # Nothing is made in a home for a trial, and nobody is told of it. One of the kernel goes without the
@@ -147,10 +148,10 @@ def _snapshot(value: Any) -> SnapshotPlan:
 
 def parse_policy(value: object) -> Policy:
     policy = Policy.from_json(value)
-    _require(policy.roots)
+    _require(policy.roots or policy.attached)
     for field, value in vars(policy).items():
         kind = policy.rows[field].kind if field in policy.rows else None
-        if kind in _PATH_KINDS or (kind is None and isinstance(value, tuple) and field != "presets"):
+        if kind in _PATH_KINDS or (kind is None and isinstance(value, tuple) and field not in _NAMES):
             for entry in value:
                 _text(entry) if "sockets" in field and entry.startswith("@") else _path(entry)
         elif isinstance(kind, kinds.Limit) and value is not None:
@@ -160,7 +161,11 @@ def parse_policy(value: object) -> Policy:
             _list(list(kind.texts(value)), _text)
     _require(max(len(policy.publish), len(policy.host_ports)) <= kinds.MAX_PORTS)
     _pairs(dict(policy.sources))
-    _list([policy.home, policy.cwd, policy.scratch, *filter(None, [policy.docker_socket])], _path)
+    _list(
+        [policy.home, policy.cwd, policy.scratch, *filter(None, [policy.docker_socket, policy.attached])],
+        _path,
+    )
+    _list(list(policy.deny_in_containers), _text)
     return policy
 
 

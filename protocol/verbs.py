@@ -134,6 +134,24 @@ class Enforced(TypedDict):
     rename_guards: dict[str, list[object]]  # each a Rule
 
 
+class FoundProcess(TypedDict):
+    """It ran before the session was attached. Each place is a device, and a path in that filesystem."""
+
+    id: int
+    parent: int | None
+    pid: int
+    argv: list[str]  # not redacted
+    cgroup_id: int
+    exe: tuple[int, str]
+    cwd: tuple[int, str]
+    root: tuple[int, str]
+
+
+class Found(TypedDict):
+    cgroups: list[tuple[int, str]]  # each one's id and folder; the attached one comes first
+    processes: list[FoundProcess]  # parents first
+
+
 class Built(TypedDict):
     kind: Literal["built"]
     backend: str
@@ -143,6 +161,7 @@ class Built(TypedDict):
     init_pid: int
     mountinfo: str  # the session's own
     ports: tuple[int | None, list[int]]  # of the proxy, and of each credential's gateway
+    found: Found | None  # if the session is attached
     descriptors: list[str]  # the names of those that come with it; the rest are the probes'
 
 
@@ -194,6 +213,20 @@ class PlainVerb(TypedDict):
     kind: Literal["processes", "kill"]
 
 
+class PlaceContainers(TypedDict):
+    """Makes the cgroup for the session's containers, and gives its folder and what an engine calls it."""
+
+    kind: Literal["containers"]
+    is_slice: bool  # the engine leaves its cgroups to systemd
+
+
+class ServeNetworks(TypedDict):
+    """Has the gateway listen in the network of each followed process, and then continues these of them."""
+
+    kind: Literal["networks"]
+    pids: list[int]
+
+
 class Widen(TypedDict):
     """With "try-grant" nothing changes."""
 
@@ -233,6 +266,16 @@ class NewGaps(TypedDict):
     gaps: list[tuple[str, str]]
 
 
-MonitorVerb = Publish | SignalWork | Shield | LookAtProcess | PlainVerb | Widen | Notify
+MonitorVerb = (
+    Publish
+    | SignalWork
+    | Shield
+    | LookAtProcess
+    | PlainVerb
+    | PlaceContainers
+    | ServeNetworks
+    | Widen
+    | Notify
+)
 ToMonitor = HostPolicy | Planned | NameFilter | StartFailed | MonitorVerb | Close
 FromMonitor = Assigned | Planned | Built | Result | NewGaps

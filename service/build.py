@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
+from fumehood.base.paths import parent, rebase
 from fumehood.enforce import host
 from fumehood.enforce.backend import Backend, SandboxContext
+from fumehood.linux.cgroups import CgroupTree
+from fumehood.linux.procfs import cgroup_of
 from fumehood.observer.metrics.counter_files import Canary
 from fumehood.policy.kinds import READ_LEVEL
 from fumehood.policy.model import Scratch
 from fumehood.policy.views import stand_ins
+from fumehood.probes.following import find_member
 from fumehood.probes.pins import Pins
 from fumehood.probes.registration import ProbeRegistration, create_ring
 from fumehood.protocol.channel import Channel
@@ -37,7 +41,8 @@ from fumehood.state.policy_info import SessionPolicyInfo
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import InitToSupervisor, SupervisorToInit
-    from fumehood.protocol.verbs import Built, Enforced
+    from fumehood.protocol.verbs import Built, Enforced, Found
+    from fumehood.service.followed.follower import Follower
     from fumehood.service.network.builder import NetworkBuilder
 
     _InitChannel = Channel[SupervisorToInit, InitToSupervisor]
@@ -60,10 +65,15 @@ class Parts(NamedTuple):
     init_pid: int
     registration: ProbeRegistration
     network: NetworkBuilder | None
+    follower: Follower | None
     supervisor: SupervisorProcess
     workers: WorkerProcesses
     quota: Quota | None
     decoy_listener: socket.socket  # held, so that only a rule can refuse the canary's connect
+
+    @property
+    def current_manifest(self) -> Manifest:
+        return self.follower.manifest if self.follower else self.manifest
 
 
 def enforced_by(backend: Backend, gaps: list[Gap]) -> Enforced:
@@ -102,6 +112,7 @@ class SessionBuilder:
         self._workers = WorkerProcesses()
         self._backend_name = plan.backend
         self._init_pid: int | None = None
+        self._follower: Follower | None = None
         self._handed: dict[str, int] = {}  # to the supervisor
 
     def build(self, client: int, table: bytes, ring: int | None) -> Parts:
@@ -109,8 +120,8 @@ class SessionBuilder:
         terms, plan, sandbox, handed = self._terms, self._plan, self._sandbox, self._handed
         scratch, owner = Scratch(terms.scratch), sandbox.owner
         self._files.take_lock()
-        self._backend_name = host.choose_backend(plan.backend)
-        pins = host.pins_of(self._backend_name)
+        pins = self._choose_backend()
+        self._refuse_nesting(cgroup_of(self._requester.pid))
         self._write_manifest(self._manifest._replace(pins=pins.name))
         if self._quota:
             self._quota.check_live()
@@ -139,6 +150,9 @@ class SessionBuilder:
 
         gaps = [*plan.gaps, *backend.gaps, *self._confine(to_init, cgroup)]
         registration.set_name_filter(self._name_filter())
+        follower, found = self._follow(registration, network), None
+        if follower and plan.policy.attached:
+            found, gaps = self._attach(follower, plan.policy.attached, init_pid, gaps)
         info = SessionPolicyInfo(terms.session, backend.name, plan.policy, backend.held, gaps)
         info.write(scratch.policy_info, owner.uid)
         handed |= {
@@ -156,6 +170,7 @@ class SessionBuilder:
             "init_pid": init_pid,
             "mountinfo": read_text(f"/proc/{init_pid}/mountinfo"),
             "ports": network.ports if network else (None, []),
+            "found": found,
             "descriptors": list(handed),
         }
         favour(self._supervisor.pid, os.getpid())
@@ -176,6 +191,7 @@ class SessionBuilder:
             init_pid=init_pid,
             registration=registration,
             network=network,
+            follower=follower,
             supervisor=self._supervisor,
             workers=self._workers,
             quota=self._quota,
@@ -193,12 +209,60 @@ class SessionBuilder:
             self._workers.end()
             if cgroup := cgroup_in(self._manifest):
                 cgroup.kill()
-            take_down(session, self._manifest)
+            take_down(session, self._follower.manifest if self._follower else self._manifest)
             self._files.remove_record()
             state.counters.withdraw(session)
             self._files.remove_live_files()
         with suppress(OSError):
             state.counters.count_start_failure(self._plan.profile, self._backend_name, canary)
+
+    def _choose_backend(self) -> Pins:
+        plan, needing_hooks = self._plan, []
+        if plan.policy.attached:
+            from fumehood.policy.followed import NEED_HOOKS, flags_among
+
+            needing_hooks = flags_among(plan.policy, NEED_HOOKS)
+        if needing_hooks:
+            host.require_hooks(plan.backend, needing_hooks)
+        self._backend_name = host.choose_backend("bpf-lsm" if needing_hooks else plan.backend)
+        if plan.policy.attached:
+            from fumehood.service.followed import attached
+
+            attached.check(CgroupTree(plan.policy.attached), host.cgroup_mount(self._sandbox.mounts))
+        return host.pins_of(self._backend_name)
+
+    def _refuse_nesting(self, cgroup: str) -> None:
+        """A session of its own would free a followed process of the rules that it is under."""
+        mount = host.cgroup_mount(self._sandbox.mounts)
+        folder = rebase(cgroup, mount.root, mount.point)
+        if os.path.isdir(folder) and find_member([os.stat(folder).st_ino]):
+            raise FumehoodError(
+                f"the cgroup {cgroup} is part of a session, and sessions do not nest",
+                "Run it from outside that cgroup, or have root stop the session that is attached to it.",
+            )
+
+    def _follow(self, registration: ProbeRegistration, network: NetworkBuilder | None) -> Follower | None:
+        if self._plan.policy.follows_cgroups:
+            from fumehood.service.followed.follower import Follower
+
+            networks = network.followed if network else None
+            self._follower = Follower(
+                self._terms.session, self._files, self._manifest, self._sandbox, registration, networks
+            )
+        return self._follower
+
+    def _attach(
+        self, follower: Follower, folder: str, init_pid: int, gaps: list[Gap]
+    ) -> tuple[Found, list[Gap]]:
+        """The other gaps of a back end are about the init's mounts, where nothing will run."""
+        from fumehood.enforce.followed_gaps import gaps_of_attaching
+        from fumehood.policy.followed import has_rules
+
+        policy, found = self._plan.policy, follower.attach(folder)
+        if has_rules(policy):
+            follower.lend_init(folder, init_pid)
+        of_kernel = [each for each in gaps if each.code == "unknown-hooks"]
+        return found, [*gaps_of_attaching(policy, len(found["processes"])), *self._plan.gaps, *of_kernel]
 
     def _write_manifest(self, manifest: Manifest) -> None:
         self._manifest = manifest
@@ -219,6 +283,8 @@ class SessionBuilder:
         folder, usual_parent = choose_folder(
             mount, self._terms.session, member.cgroup if member else None, has_limits=policy.limits_resources
         )
+        if usual_parent or parent(folder).endswith(f"fumehood-{self._terms.session}.scope"):
+            self._refuse_nesting(rebase(parent(folder), mount.point, mount.root))
         cgroup = SessionCgroup(folder, usual_parent)
         self._write_manifest(
             self._manifest._replace(cgroup=folder, usual_parent=usual_parent, init_pid=init_pid)

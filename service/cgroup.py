@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 GRACE_SECONDS = 2.0
 _KILL_SECONDS = 10.0
 _EXIT_SECONDS = 5.0
-_SCOPE_SECONDS = 20.0
+UNIT_SECONDS = 20.0
 # The kernel removes a cgroup's files before its folder, and one that is open then answers ENODEV.
 _REMOVED = (errno.ENOENT, errno.ENODEV)
 
@@ -31,28 +31,36 @@ def has_systemd() -> bool:
     return os.path.isdir("/run/systemd/system")
 
 
-def _ask_systemd_for_scope(session: str, within: str | None, service: str | None = None) -> bool:
-    """On failure the session stays beneath its caller, which is as safe, though against systemd's rules."""
+def call_systemd(method: str, signature: str, *arguments: str) -> bool:
     import subprocess
 
-    unit = f"fumehood-{session}.scope"
     manager = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager")
-    properties = (
+    command = ["busctl", "call", *manager, method, signature, *arguments]
+    with suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(
+            command, env={"PATH": os.defpath}, check=True, capture_output=True, timeout=UNIT_SECONDS
+        )
+        return True
+    return False
+
+
+def start_unit(unit: str, *properties: tuple[str, ...]) -> bool:
+    """Each property is its name, its type and its values."""
+    properties = (*properties, ("CollectMode", "s", "inactive-or-failed"))
+    words = (str(len(properties)), *(word for each in properties for word in each), "0")
+    return call_systemd("StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", *words)
+
+
+def _ask_systemd_for_scope(session: str, within: str | None, service: str | None = None) -> bool:
+    """On failure the session stays beneath its caller, which is as safe, though against systemd's rules."""
+    return start_unit(
+        unit := f"fumehood-{session}.scope",
         ("PIDs", "au", "1", str(os.getpid())),
         ("Delegate", "b", "true"),
         ("Description", "s", f"Fumehood session {session}"),
-        ("CollectMode", "s", "inactive-or-failed"),
         *([("Slice", "s", within)] if within else ()),
         *([("BindsTo", "as", "1", service)] if service else ()),
-    )
-    command = ["busctl", "call", *manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail"]
-    command += [str(len(properties)), *(word for each in properties for word in each), "0"]
-    with suppress(OSError, subprocess.SubprocessError):
-        subprocess.run(
-            command, env={"PATH": os.defpath}, check=True, capture_output=True, timeout=_SCOPE_SECONDS
-        )
-        return wait_until(lambda: cgroup_of("self").endswith(unit), _SCOPE_SECONDS)
-    return False
+    ) and wait_until(lambda: cgroup_of("self").endswith(unit), UNIT_SECONDS)
 
 
 def _roots_part(mount: Mount, cgroup: str) -> str:
@@ -212,8 +220,12 @@ class SessionCgroup:
         if cgroup_of("self").endswith(f"/{os.path.basename(self.folder)}/supervisor"):
             self.leave()
         for folder in (self.agent, self._supervisor, self.folder):
-            if not wait_until(partial(_remove_if_empty, folder), _EXIT_SECONDS):
-                raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), folder)
+            remove_cgroup(folder)
+
+
+def remove_cgroup(folder: str) -> None:
+    if not wait_until(partial(_remove_if_empty, folder), _EXIT_SECONDS):
+        raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), folder)
 
 
 def _remove_if_empty(folder: str) -> bool:

@@ -202,6 +202,8 @@ class Handler:
     ) -> _Accepted:
         """A member's plan is held to the host's policy by the supervisor, which may look at their files."""
         if self._peer:
+            if plan.policy.attached:
+                raise bad_request("only root can attach a session")
             check_rule_size(plan.policy)
             if terms.purpose != "session":
                 seconds = min(plan.policy.timeout or _TRIAL_SECONDS, _TRIAL_SECONDS)

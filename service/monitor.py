@@ -28,7 +28,7 @@ from fumehood.service.limits import OomShield
 from fumehood.service.notify import Notifier
 from fumehood.service.quotas import check_rule_size
 from fumehood.service.status import StatusWriter
-from fumehood.service.teardown import take_down
+from fumehood.service.teardown import member_pids, take_down
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import Closed, Failure
@@ -67,6 +67,8 @@ class Monitor:
                     raise self._channel.error_for(message, "supervisor")
                 self._answer(cast("MonitorVerb", message))
             else:
+                if follower := self._parts.follower:
+                    follower.take_init_back(self._parts.cgroup, self._parts.init_pid)
                 self._channel.send({"kind": "result", "value": self._publish(message)})
         return None
 
@@ -128,13 +130,17 @@ class Monitor:
         if verb["kind"] == "read" and verb["name"] in _READABLE:
             return self._read(verb)
         if verb["kind"] == "processes":
-            return describe(parts.cgroup.pids(but=parts.init_pid))
+            return describe(member_pids(parts.current_manifest))
+        if verb["kind"] == "containers" and parts.follower and parts.plan.policy.docker_socket:
+            return parts.follower.place_containers(is_slice=bool(verb["is_slice"]))
         if verb["kind"] == "signal" and _SIGNALS.issuperset(verb["numbers"]):
             parts.cgroup.send_signals(parts.init_pid, *verb["numbers"], only=verb.get("pids"))
         elif verb["kind"] == "shield" and self._shield and verb["helpers"] is None:
             self._shield.lower()
         elif verb["kind"] == "shield" and self._shield:
             self._shield.raise_over(set(verb["helpers"] or ()).intersection(parts.cgroup.pids()))
+        elif verb["kind"] == "networks" and parts.follower:
+            parts.follower.serve_networks(verb["pids"])
         elif verb["kind"] == "kill":
             return self._kill()
         elif verb["kind"] == "try-grant" or verb["kind"] == "grant":
@@ -159,6 +165,9 @@ class Monitor:
         folder = os.open(f"/proc/{int(verb['pid'])}", os.O_RDONLY | os.O_DIRECTORY)
         try:
             is_own = parse_cgroup(_read_at(folder, "cgroup")).endswith(f"/fumehood-{self._session}/agent")
+            # An ask names the process that it comes from.
+            if not is_own and self._parts.follower and verb["name"] in ("cmdline", "cwd"):
+                is_own = verb["pid"] in self._parts.follower.pids()
             if not is_own and verb["name"] != "cgroup":
                 raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
         except OSError:
@@ -196,7 +205,9 @@ class Monitor:
 
     def _widened(self, verb: Widen) -> SandboxContext:
         policy, before = parse_policy(verb["policy"]), self._sandbox.rules
-        rules = Rules(policy._replace(scratch=before.policy.scratch), after=before)
+        rules = Rules(
+            policy._replace(scratch=before.policy.scratch, attached=before.policy.attached), after=before
+        )
         return self._sandbox._replace(
             descriptors=(),
             rules=rules,
@@ -217,6 +228,8 @@ class Monitor:
         parts.registration.set_rules(table)
         if parts.network:
             parts.network.set_addresses(parts.registration, widened.rules.policy)
+        if parts.follower:
+            parts.follower.use_rules(widened)
         gaps = parts.backend.apply_grant(widened, granted, parts.init_pid) if granted else []
         self._info = self._info._replace(policy=widened.rules.policy, held=parts.backend.held)
         self._info.write(Scratch(parts.terms.scratch).policy_info, widened.owner.uid)
@@ -240,7 +253,7 @@ class Monitor:
                 # They must have left their cgroup.
                 parts.supervisor.end()
                 parts.workers.end()
-                take_down(self._session, parts.manifest)
+                take_down(self._session, parts.current_manifest)
             parts.files.remove_live_files()
         channels: list[Channel[Fields, Fields]] = list(map(Channel.adopt, clients))
         for client in channels[message["has_first_client"] :]:

@@ -37,7 +37,7 @@ class StatusWriter:
             gauges={**metrics.gauges, "record_bytes": self._counters.record_bytes(self._session)},
             pins=parts.manifest.pins,
             # At first the canary has just shown it.
-            attached=is_enforced(parts.manifest, self.written[1].attached) if self.written else True,
+            attached=is_enforced(parts.current_manifest, self.written[1].attached) if self.written else True,
         )
 
     def _store(self, summary: Summary, metrics: SessionMetrics) -> None:

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from fumehood.base.gaps import Gap
+from fumehood.linux.cgroups import CgroupTree
 from fumehood.linux.procfs import parse_cgroup
 from fumehood.linux.signals import wait_for
 from fumehood.protocol.channel import Channel
 from fumehood.service.cgroup import SessionCgroup
 
 if TYPE_CHECKING:
+    from fumehood.observer.events import Usage
     from fumehood.protocol.messages import Asker
     from fumehood.protocol.verbs import FromMonitor, MonitorVerb, ToMonitor
 
@@ -95,6 +97,22 @@ class MonitoredCgroup(SessionCgroup):
     def __init__(self, folder: str, monitor: MonitorLink) -> None:
         super().__init__(folder)
         self._monitor = monitor
+        self.followed: CgroupTree | None = None
+        self._cpu_before = self._cpu_since = 0  # of that one, in microseconds
+
+    def follow(self, tree: CgroupTree) -> None:
+        self.followed, self._cpu_before = tree, tree.cpu_microseconds()
+
+    def usage(self) -> Usage:
+        usage = super().usage()
+        if self.followed:
+            self._cpu_since = max(self._cpu_since, self.followed.cpu_microseconds() - self._cpu_before)
+            # No peak is known for the two together.
+            return {"cpu_ms": (usage["cpu_ms"] or 0) + self._cpu_since // 1000, "peak_memory_bytes": None}
+        return usage
+
+    def count_processes(self, *, but: int) -> int:
+        return len(self.pids(but=but)) + len(self.followed.processes() if self.followed else ())
 
     def send_signals(self, spared: int | None, *numbers: int, only: list[int] | None = None) -> None:
         if only is not None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fumehood.linux.processes import describe
 from fumehood.observer.log.redact import redact
-from fumehood.service.teardown import cgroup_in
+from fumehood.service.teardown import member_pids
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
@@ -15,7 +15,5 @@ if TYPE_CHECKING:
 
 def live_processes(state: StateFolder, session: str) -> list[Process]:
     """Needs no supervisor, and no root for the session's owner."""
-    manifest = state.manifest(session)
-    cgroup = cgroup_in(manifest)
-    found = describe(cgroup.pids(but=manifest.init_pid)) if manifest and cgroup else []
+    found = describe(member_pids(state.manifest(session)))
     return [{**each, "argv": redact(each["argv"])} for each in found]

@@ -101,6 +101,9 @@ class Manifest(NamedTuple):
     member_uid: int | None = None  # who started it through the service
     pinned_bytes: int = 0
     usual_parent: str | None = None  # the cgroup that it would lie in if it had no limits
+    followed: str | None = None  # the cgroup of its containers, or the one that it is attached to
+    attached_id: int | None = None  # of the latter, whose name may pass to another
+    has_followed_rules: bool = False
 
 
 class StateFolder:

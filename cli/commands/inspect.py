@@ -22,7 +22,7 @@ from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.linux.processes import Process
-    from fumehood.observer.events import Address, GapEntry, GrantEntry
+    from fumehood.observer.events import Address, Attachment, GapEntry, GrantEntry
     from fumehood.observer.receipt.model import AskEntry, Attributed, ContainerEntry, State
 
     class _Use(TypedDict):
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         supervisor_pid: int | None
         supervisor_fault: Literal["stopped", "silent"] | None
         cgroup: str | None
+        attached: Attachment | None
         log: str
         processes: list[_Process]
         listening: list[_Listener]
@@ -86,6 +87,7 @@ def _report_of(state: StateFolder, summary: Summary) -> _Report:
     receipt = read_receipt(state.log(summary.session))
     manifest = state.manifest(summary.session)
     cgroup = cgroup_in(manifest)
+    attached = receipt["attached"]
     exec_ids = {run["pid"]: run["id"] for run in receipt["ran"]}
     processes: list[_Process] = [
         {**each, **_use_of_host(each["pid"]), "id": exec_ids.get(each["pid"])}
@@ -110,7 +112,11 @@ def _report_of(state: StateFolder, summary: Summary) -> _Report:
     else:
         count = counted(len(processes), "process", "processes")
         would_stop = f"end {count} (SIGTERM, then SIGKILL after {GRACE_SECONDS:.0f} s) and clear up"
-        reasons = {"its supervisor is alive": is_supervised, "it has live processes": bool(processes)}
+        is_confining = bool(processes)
+        if manifest.attached_id:
+            would_stop = f"detach, and leave {count} running"
+            is_confining &= manifest.has_followed_rules
+        reasons = {"its supervisor is alive": is_supervised, "it has live processes": is_confining}
         spared = next((f"spare it: {reason}" for reason, holds in reasons.items() if holds), None)
         would_reap = spared or "remove its cgroups, rules and temporary folder once it is old enough"
     return {
@@ -125,7 +131,8 @@ def _report_of(state: StateFolder, summary: Summary) -> _Report:
         "gaps": receipt["gaps"],
         "supervisor_pid": manifest.supervisor_pid if manifest and is_supervised else None,
         "supervisor_fault": _fault_of_supervisor(state, summary.session) if is_supervised else None,
-        "cgroup": cgroup.agent if cgroup else None,
+        "cgroup": (attached["cgroup"] if attached else cgroup.agent) if cgroup else None,
+        "attached": attached,
         "log": state.log(summary.session),
         "processes": processes,
         "listening": list(listening.values()),
@@ -150,10 +157,11 @@ def _tree(processes: list[_Process]) -> Iterator[str]:
 
 
 def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
-    for key, value in Policy.from_json(stored).settings():
+    for key, value in (policy := Policy.from_json(stored)).settings():
         if key != "files.roots":
             yield f"{key}: {value}"
-    yield "the default policy"
+    yield from (f"in containers, no program named {name}" for name in policy.deny_in_containers)
+    yield "nothing else is refused" if policy.attached else "the default policy"
 
 
 def process_tree(state: StateFolder, session: str) -> Iterator[str]:
@@ -172,6 +180,7 @@ def _text(report: _Report) -> str:
     fault = report["supervisor_fault"]
     sections: dict[str, Iterable[str]] = {
         "warning": [f"the supervisor is {fault}: the rules hold, but the record is behind"] if fault else [],
+        "attached": [report["attached"]["cgroup"]] if report["attached"] else [],
         "roots": report["roots"],
         "rules": _rule_lines(report["policy"]),
         "granted": (each["rule"] for each in report["grants"]),

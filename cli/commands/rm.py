@@ -8,7 +8,7 @@ from fumehood.base.status import NO, YES
 from fumehood.cli.commands.stop import ask_to_end
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.protocol.control import NoAnswerError
-from fumehood.service.teardown import cgroup_in
+from fumehood.service.teardown import has_confined_processes
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -17,8 +17,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options = invocation.parse(parser)
     state = invocation.state(options)
     summary = invocation.find(state, options.session)
-    cgroup = cgroup_in(state.manifest(summary.session))
-    if not options.force and (summary.is_live or (cgroup and cgroup.is_populated())):
+    if not options.force and (summary.is_live or has_confined_processes(state.manifest(summary.session))):
         refusal = FumehoodError(f"session {summary.session} is still live", "Stop it first, or add --force.")
         sys.stderr.write(refusal.lines())
         return NO

@@ -5,17 +5,14 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
-import re
 from typing import TYPE_CHECKING
 
 from fumehood.base.files import say
 from fumehood.base.status import EXIT_FAIL_ON, EXIT_FAILED
-from fumehood.base.text import has_raw_bytes, printable
-from fumehood.base.units import spell_size
-from fumehood.cli.invocation import Invocation, Parser, not_empty, size
+from fumehood.base.text import printable
+from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.rule_flags import add_rule_flags, rules_in_flags
-from fumehood.observer.log import DEFAULT_CAP, SMALLEST_CAP
-from fumehood.protocol.plan import BACKEND_CHOICES, WORD
+from fumehood.cli.session_flags import add_session_flags
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
@@ -30,37 +27,6 @@ if TYPE_CHECKING:
 _CONDITIONS = ("denied", "incomplete", "leftovers", "flagged", "secrets", "stale-tests")
 # What each needs of --record-reads. The higher one comes last.
 _READS_NEEDED = {"secrets": ("secrets", "roots", "all"), "stale-tests": ("roots", "all")}
-_MAX_LABEL_VALUE = 1024
-
-
-def _word(text: str) -> str:
-    if not re.fullmatch(WORD, text):
-        raise argparse.ArgumentTypeError(
-            f"'{text}' is not 1 to 64 letters, digits, dots, dashes or underscores"
-        )
-    return text
-
-
-def _name(text: str) -> str:
-    if text == "last":
-        raise argparse.ArgumentTypeError("'last' already means the latest session")
-    return _word(text)
-
-
-def _label(text: str) -> tuple[str, str]:
-    key, has_value, value = text.partition("=")
-    if not has_value or has_raw_bytes(value) or len(value) > _MAX_LABEL_VALUE:
-        raise argparse.ArgumentTypeError(
-            f"a label is KEY=VALUE, with up to {_MAX_LABEL_VALUE} characters of UTF-8"
-        )
-    return _word(key), value
-
-
-def _log_cap(text: str) -> int:
-    cap = size(text)
-    if cap < SMALLEST_CAP:
-        raise argparse.ArgumentTypeError(f"it must be at least {spell_size(SMALLEST_CAP)}")
-    return cap
 
 
 def _conditions(text: str) -> list[str]:
@@ -90,32 +56,10 @@ def _add_arguments(parser: Parser) -> None:
         action="store_true",
         help="run that script for each unexpected read of a secret too",
     )
-    option("--name", type=_name, help="a name to use in place of the id")
-    option("--profile", type=_word, default="default", help="a label for metrics and the reaper")
-    option(
-        "--label",
-        type=_label,
-        action="append",
-        default=[],
-        metavar="K=V",
-        help="a label to keep in the record",
-    )
+    add_session_flags(parser)
     option("--user", type=not_empty, help="run as this user; the environment stays the caller's")
-    option(
-        "--backend",
-        choices=BACKEND_CHOICES,
-        default="auto",
-        help="what enforces the rules; auto prefers bpf-lsm",
-    )
     option("--keep", action="store_true", help="leave background processes running, until `fumehood stop`")
     option("--reuse", action="store_true", help="with --keep and --name: join that session if it is live")
-    option(
-        "--max-log",
-        type=_log_cap,
-        default=DEFAULT_CAP,
-        metavar="SIZE",
-        help="the largest size of the log; default: 1G",
-    )
     option("--quiet", action="store_true", help="print no receipt")
     option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON; `-` is stdout")
     option(

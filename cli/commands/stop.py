@@ -125,6 +125,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     # All are found first, so that a mistyped name stops none.
     found = {(summary := invocation.find(state, each)).session: summary for each in options.session}
     had_ended = {each for each in found if found[each].state == "exited" or not state.is_uncleared(each)}
+    attached = {each for each in found if (manifest := state.manifest(each)) and manifest.attached_id}
     status, errors = YES, _ask_each_to_end(state, list(found))
     for session in found:
         if isinstance(error := errors.get(session), FumehoodError):
@@ -139,5 +140,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
         elif state.is_uncleared(session):
             with invocation.root_link(state) as root:
                 root.ask({"kind": "clear", "session": session})
-        print(f"session {session} {'had ended' if session in had_ended else 'stopped'}", file=sys.stderr)
+        outcome = "had ended" if session in had_ended else "detached" if session in attached else "stopped"
+        print(f"session {session} {outcome}", file=sys.stderr)
     return status

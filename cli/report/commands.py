@@ -48,7 +48,7 @@ class Commands:
 
     def _row(self, place: int, run: RunEntry, clock: Clock, end: float | None) -> CommandRow:
         parent = self.place(run["parent"])
-        return {
+        row: CommandRow = {
             "id": str(run["id"]),
             # Parents come first, so that no log can make a cycle.
             "parent": parent if parent is not None and parent < place else None,
@@ -61,3 +61,8 @@ class Commands:
             "status": run["exit_code"],
             "end": end,
         }
+        if run["container"]:
+            row["container"] = shown(run["container"][:12])
+        if run.get("found"):
+            row["found"] = True
+        return row

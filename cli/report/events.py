@@ -13,7 +13,7 @@ from fumehood.observer.log.validation import UnknownEvent
 from fumehood.observer.replay.events import Replay
 
 _GROUPS = {
-    **dict.fromkeys(FILE_KINDS, "files"),
+    **dict.fromkeys((*FILE_KINDS, "layer"), "files"),
     **dict.fromkeys(("exec", "exit"), "commands"),
     **dict.fromkeys(("connect", "connect_result", "lookup", "listen", "publish", "fetch"), "network"),
     "deny": "denials",

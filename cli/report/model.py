@@ -13,6 +13,8 @@ class CommandRow(TypedDict):
     exe: str
     cwd: str
     pid: str
+    container: NotRequired[str]
+    found: NotRequired[bool]
     start: float | None  # in seconds since the session's start
     status: int | None
     end: float | None

@@ -66,6 +66,10 @@ class TimelineText:
             case "create" | "delete":
                 unusual = "" if event["type"] in ("file", "") else f" ({event['type']})"
                 return f"{event['path']}{unusual}  [{event['rule']}]"
+            case "layer":
+                place = f"volume {event['volume']}" if "volume" in event else event.get("container", "")[:12]
+                moved = f"{event['old_path']} -> " if "old_path" in event else ""
+                return f"{event['act']} {moved}{event['path']}  [in {place}]"
             case "read":
                 return event["path"]
             case "secret_read":
@@ -131,6 +135,8 @@ class TimelineText:
                 return f"{event['path']} was also changed by session {event['session']}"
             case "lost":
                 return f"{counted(event['total'], 'event')} so far"
+            case "end" if "attached" in self._replay.header:
+                return "the cgroup has gone" if event["ended_by"] == "exit" else "detached"
             case "command_end" | "end":
                 return _outcome(event)
             case _:
@@ -141,7 +147,7 @@ class TimelineText:
         name = f" ({header['name']})" if header["name"] else ""
         yield f"session {header['session']}{name}: {shlex.join(header['command'])}"
         yield f"as {header['user']} on {header['host']}, from {header['started_at']} [{header['backend']}]"
-        yield f"in {self._replay.cwd}; roots: {', '.join(header['roots'])}"
+        yield f"in {self._replay.cwd}; roots: {', '.join(header['roots']) or 'none'}"
         level = header.get("reads", "none")
         yield "reads were not recorded" if level == "none" else f"reads recorded: {level}"
         # Whether the others bear on the session is known only at its end, and the receipt tells.
@@ -152,7 +158,10 @@ class TimelineText:
         cut = " [cut]" if event.get("argv_cut") else ""
         parent = f", from {self._replay.actor(event['parent'])}" if event["parent"] else ""
         folder = "" if event["cwd"] == self._replay.cwd else f", in {event['cwd']}"
-        return f"{shlex.join(event['argv'])}{cut}  ({event['exe']}, pid {event['pid']}{parent}{folder})"
+        container = f", container {event['container'][:12]}" if "container" in event else ""
+        found = ", found running" * event.get("found", False)
+        facts = f"{event['exe']}, pid {event['pid']}{parent}{folder}{container}{found}"
+        return f"{shlex.join(event['argv'])}{cut}  ({facts})"
 
     def _change(self, event: Change) -> str:
         moved = f"{event['old_path']} -> " if event.get("old_path") else ""

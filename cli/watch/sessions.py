@@ -16,7 +16,7 @@ from fumehood.linux.processes import describe
 from fumehood.observer.log.tail import LogTail
 from fumehood.observer.receipt.changed_files import ChangedFiles
 from fumehood.observer.replay.events import Actors
-from fumehood.service.teardown import cgroup_in
+from fumehood.service.teardown import cgroup_in, followed_in, member_pids
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
@@ -88,6 +88,8 @@ class WatchedSession:
                 self.limits[event["limit"]] += event["count"]
             case "overlap":
                 self.overlaps.setdefault(event["session"], {})[event["path"]] = None
+            case "container":
+                self._manifest = self._state.manifest(self.id)
             case "listen":
                 self._has_listened = True
             case "publish":
@@ -123,8 +125,7 @@ class WatchedSession:
 
     def pids(self) -> list[int]:
         with suppress(OSError):
-            if self._cgroup and self._manifest:
-                return self._cgroup.pids(but=self._manifest.init_pid)
+            return member_pids(self._manifest)
         return []
 
     def measure(self, *, with_cpu: bool) -> bool:
@@ -133,6 +134,8 @@ class WatchedSession:
         has_run = self._measured[0] != self.event_count
         if with_cpu:
             used = self._cgroup.figure("cpu.stat", "usage_usec") if self._cgroup else None
+            if used is not None and (followed := followed_in(self._manifest)):
+                used += followed.cpu_microseconds()
             earlier, self._cpu = self._cpu, None if used is None else (moment, used)
             self.cpu_percent = None
             if earlier and used is not None:
@@ -141,7 +144,7 @@ class WatchedSession:
         # Someone outside may check out another branch.
         if has_run or (with_cpu and moment > self._measured[1] + _REREAD_SECONDS):
             with suppress(OSError):
-                self.branch = branch(self.header["roots"][0])
+                self.branch = next(map(branch, self.header["roots"]), None)
             self._measured = self.event_count, moment
         if has_run:
             pids = self.pids()

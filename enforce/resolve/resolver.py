@@ -157,7 +157,7 @@ class Resolver(HostView):
         return named_files(self._home, self.environment)
 
     def roots(self, named: tuple[str, ...], defaults: Policy) -> tuple[str, ...]:
-        roots = named or (self._default_root(),)
+        roots = named or (() if defaults.attached else (self._default_root(),))
         for root in roots:
             _check_root(root)
         return roots

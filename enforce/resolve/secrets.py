@@ -28,7 +28,7 @@ def _views(policy: Policy, environment: Mapping[str, str], uid: int) -> Iterator
     """A variable that moves a secret leaves another in the usual place, and so does another HOME."""
     yield Anchors(policy.home, policy.cwd, environment, policy.roots)
     is_moved = any(name.endswith("_HOME") for name in environment)
-    for home in homes(policy.home, uid):
+    for home in (*homes(policy.home, uid), *policy.attached_homes):
         if is_moved or home != policy.home:
             yield Anchors(home, policy.cwd, {}, ())
 

@@ -24,6 +24,17 @@ def compile_addresses(policy: Policy, gateway_ports: Iterable[int]) -> dict[byte
     return table
 
 
+def compile_followed_addresses(
+    policy: Policy, own: Iterable[str], routers: Iterable[str]
+) -> dict[bytes, int]:
+    """Containers reach each other's addresses. A router is the host, whose calls they may only answer."""
+    table = compile_addresses(policy._replace(private_net=False), ())
+    ends = [(address, port) for address in own for port in (layout.PORT_ANY, layout.PORT_SOME)]
+    for address, port in (*ends, *((address, layout.PORT_SOME) for address in routers)):
+        table[layout.ADDRESS_KEY.pack(_IPV4_MAPPED + socket.inet_aton(address), port)] = layout.REACH_DIRECT
+    return table
+
+
 def compile_network(policy: Policy, gateway_cgroup: int, tcp_port: int, udp_port: int) -> bytes:
     first, _, length = (policy.stand_in_range or STAND_INS).partition("/")
     mask = (0xFFFFFFFF << 32 - int(length) & 0xFFFFFFFF).to_bytes(4)

@@ -37,11 +37,14 @@ def _verdict(rule: Rule, number: int, audit: bool) -> int:
 
 
 class _Compiler:
-    def __init__(self, rules: Rules, mounts: MountTable) -> None:
+    def __init__(self, rules: Rules, mounts: MountTable, for_followed: bool) -> None:
         self._rules = rules
         self._mounts = mounts
         audit = rules.policy.audit
         self._verdicts = {rule: _verdict(rule, number, audit) for number, rule in enumerate(rules.all, 1)}
+        for rule in self._verdicts if for_followed else ():
+            # There a device is a file like any other.
+            self._verdicts[rule] |= layout.VERDICT_FOLLOWED | layout.VERDICT_DEVICE * rule.allows
         self.states = [State()]
 
     def _descend(self, location: Location) -> State:
@@ -112,10 +115,10 @@ class _Compiler:
         return start
 
 
-def compile_rules(rules: Rules, mounts: MountTable) -> bytes:
+def compile_rules(rules: Rules, mounts: MountTable, *, for_followed: bool = False) -> bytes:
     if len(rules.all) > layout.VERDICT_RULE:
         raise FumehoodError("the session has too many rules", "Name folders instead of their files.")
-    compiler = _Compiler(rules, mounts)
+    compiler = _Compiler(rules, mounts, for_followed)
     compiler.add_paths()
     starts = [compiler.add_globs(globs) for globs in rules.globs]
     return pack(compiler.states, starts)

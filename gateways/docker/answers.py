@@ -42,6 +42,16 @@ class ContainerInfo:
     def name(self) -> str:
         return str(self._fields.get("Name") or self.id[:12]).removeprefix("/")
 
+    def addresses_as(self, name: str) -> Iterator[str]:
+        """In each network where it has that name, which is in lower case."""
+        settings: JsonObject = _checked(self._fields["NetworkSettings"], dict)
+        networks: JsonObject = _checked(settings.get("Networks") or {}, dict)
+        for each in networks.values():
+            network: JsonObject = _checked(each, dict)
+            aliases: list[JsonValue] = _checked(network.get("Aliases") or [], list)
+            if name in (str(alias).lower() for alias in (self.name, self.id[:12], *aliases)):
+                yield str(network.get("IPAddress"))
+
     def mounts(self) -> Iterator[Bind | Volume]:
         mounts: list[JsonValue] = _checked(self._fields.get("Mounts") or [], list)
         for each in mounts:

@@ -17,7 +17,7 @@ from fumehood.gateways.docker.access_checks import (
 )
 from fumehood.gateways.docker.answers import ContainerInfo
 from fumehood.gateways.docker.documents import JsonObject, field_names
-from fumehood.gateways.docker.owned_resources import OwnedContainer
+from fumehood.gateways.docker.owned_resources import OwnedContainer, OwnedExec
 from fumehood.gateways.docker.reasons import (
     LIMITED_NETWORK,
     NOT_OWNED,
@@ -88,8 +88,8 @@ def _check_images(review: RequestReview, names: list[str]) -> None:
 
 async def _free(review: RequestReview) -> None:
     if review.call.path.startswith(("/containers/", "/exec/")):
-        own = review.owned.containers.get(review.target)
-        review.subject = own.name if own else review.owned.execs.get(review.target, review.subject)
+        own = review.owned.containers.get(review.target) or review.owned.execs.get(review.target)
+        review.subject = own.name if own else review.subject
 
 
 async def _fetch(review: RequestReview) -> None:
@@ -260,18 +260,19 @@ async def _commit(review: RequestReview) -> None:
 
 async def _exec(review: RequestReview) -> None:
     await _check_owned(review)
-    review.arguments = command_line(review.body.texts("Cmd"))
+    review.arguments = command_line(argv := review.body.texts("Cmd"))
     review.reasons += unknown_settings(review.body, _EXEC_FIELDS)
 
     async def record(answer: JsonObject) -> None:
-        review.owned.execs[str(answer.get("Id"))] = review.subject
+        review.owned.execs[str(answer.get("Id"))] = OwnedExec(review.target, review.subject, argv)
 
     review.on_success = record
 
 
 async def _use_exec(review: RequestReview) -> None:
-    review.subject = review.owned.execs.get(review.target, review.target)
-    if review.target not in review.owned.execs:
+    if own := review.owned.execs.get(review.target):
+        review.subject = own.name
+    else:
         review.add_reason(NOT_OWNED)
 
 

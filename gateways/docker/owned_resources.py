@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fumehood.gateways.docker.access import HostAccess
 from fumehood.gateways.docker.answers import VolumeInfo
@@ -27,11 +28,17 @@ class OwnedContainer:
     approved: set[ApprovalReason]  # by a person, for this container
 
 
+class OwnedExec(NamedTuple):
+    container: str  # its id
+    name: str  # the container's
+    argv: list[str]
+
+
 class OwnedResources:
     def __init__(self, engine: Engine, link: Link) -> None:
         self._engine, self._link = engine, link
         self.containers: dict[str, OwnedContainer] = {}
-        self.execs: dict[str, str] = {}  # each with its container's name
+        self.execs: dict[str, OwnedExec] = {}
         self.networks: set[str] = set()
         self.volumes: dict[str, JsonValue] = {}  # a volume has no id, so each has the time it was made
 

@@ -12,6 +12,7 @@ from fumehood.gateways.docker import calls, relay
 from fumehood.gateways.docker.documents import encode, malformed
 from fumehood.gateways.docker.endpoint_checks import judge
 from fumehood.gateways.docker.engine import Engine
+from fumehood.gateways.docker.following import Following
 from fumehood.gateways.docker.owned_resources import OwnedResources
 from fumehood.gateways.docker.review import OnSuccess, RequestReview
 from fumehood.gateways.http import HttpError, SocketConnection, accept_forever
@@ -40,6 +41,7 @@ class _Gateway:
         self._rules = Rules(link.policy)
         self._engine = Engine(link.policy.docker_socket or "")
         self._owned = OwnedResources(self._engine, link)
+        self._following = Following(self._engine, self._owned, link)
         self._connections: set[asyncio.Task[None]] = set()
         self._in_flight: set[asyncio.Task[list[h11.Event]]] = set()
 
@@ -87,6 +89,7 @@ class _Gateway:
             except h11.RemoteProtocolError:
                 raise malformed("it is not well-formed HTTP/1.1") from None
             await self._authorise(client, review)
+            await self._following.prepare(review)
             if await self._forward(client, review):
                 return False
         except HttpError as error:

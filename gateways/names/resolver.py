@@ -52,8 +52,8 @@ class Resolver:
         self._refused: set[str] = set()
         self._logged: set[tuple[int | None, str]] = set()
 
-    async def answer(self, wire: bytes, peer: Peer) -> bytes | None:
-        """None for what is no query."""
+    async def answer(self, wire: bytes, peer: Peer, is_followed: bool = False) -> bytes | None:
+        """None for what is no query. `is_followed` if it comes from a container's network."""
         try:
             query = dns.message.from_wire(wire, question_only=True)
             response = dns.message.make_response(query, recursion_available=True)
@@ -63,19 +63,23 @@ class Resolver:
             response.question = []
             response.set_rcode(Rcode.NOTIMP)
         else:
-            code, records = await self._answer(question := query.question[0], peer)
+            code, records = await self._answer(question := query.question[0], peer, is_followed)
             response.set_rcode(code)
             if records and question.rdclass == IN:
                 response.answer.append(dns.rrset.from_rdata_list(question.name, _TTL_SECONDS, records))
         return response.to_wire()
 
-    async def _answer(self, question: dns.rrset.RRset, peer: Peer) -> _Answer:
+    async def _answer(self, question: dns.rrset.RRset, peer: Peer, is_followed: bool) -> _Answer:
         name, policy = question.name.to_text(omit_final_dot=True).lower(), self._link.policy
         if name.rpartition(".")[2] == "localhost":
             return Rcode.NOERROR, _records(LOCALHOST, question.rdtype)
         with suppress(dns.exception.SyntaxError, ValueError):
             return self._reverse(address_of(dns.reversename.to_address(question.name)), question.rdtype)
         is_listed = self._link.hosts.lists(name)
+        if is_followed and not is_listed and self._link.find_container:
+            found = list(filter(None, map(address_of, await self._link.find_container(name))))
+            if found and await self._log(peer, name, found):
+                return Rcode.NOERROR, _records(found, question.rdtype)
         if name in self._own_names and not is_listed:
             # As systemd answers it. Servers look it up to print it, so it is no denial.
             return Rcode.NOERROR, _records(LOCALHOST, question.rdtype)

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 
 from fumehood.gateways.http import HttpError, StreamConnection
@@ -12,19 +13,46 @@ from fumehood.gateways.listening import serve_connections, serve_datagrams
 from fumehood.gateways.names.resolver import Resolver
 from fumehood.gateways.names.stand_ins import StandIns
 from fumehood.gateways.streams import accepted
+from fumehood.gateways.tasks import start_tracked
 from fumehood.gateways.web.outbound import TLS_PORT, Outbound
 from fumehood.gateways.web.relay import tunnel
 from fumehood.policy.hosts import Host, address_of
 from fumehood.policy.model import DNS_PORT
 from fumehood.policy.table import STAND_INS
 
+_MOST_LISTENERS = 4  # in one network
 
-async def serve(streams: Sequence[socket.socket], queries: Sequence[socket.socket], link: Link) -> None:
+
+async def serve(
+    streams: Sequence[socket.socket], queries: Sequence[socket.socket], more: socket.socket | None, link: Link
+) -> None:
     steered = _Steered(link, with_ipv6=len(streams) > 1)
     await asyncio.gather(
-        serve_connections(streams, link.ending, steered.serve),
-        *(serve_datagrams(listener, link.ending, steered.answer) for listener in queries),
+        steered.listen([*streams, *queries], link.ending, is_followed=False),
+        *([_serve_more(more, steered, link)] if more else ()),
     )
+
+
+async def _serve_more(monitor: socket.socket, steered: "_Steered", link: Link) -> None:
+    """The monitor opens listeners in each container's network, and tells when that has gone."""
+    loop, ends, serving = asyncio.get_running_loop(), dict[bytes, asyncio.Event](), set[asyncio.Task[None]]()
+
+    def take() -> None:
+        network, descriptors, _, _ = socket.recv_fds(monitor, 32, _MOST_LISTENERS)
+        if not network:
+            loop.remove_reader(monitor)
+        if earlier := ends.pop(network, None):
+            earlier.set()
+        if listeners := [socket.socket(fileno=each) for each in descriptors]:
+            ends[network] = asyncio.Event()
+            start_tracked(serving, steered.listen(listeners, ends[network], is_followed=True))
+
+    loop.add_reader(monitor, take)
+    await link.ending.wait()
+    loop.remove_reader(monitor)
+    for end in ends.values():
+        end.set()
+    await asyncio.gather(*serving)
 
 
 class _Steered:
@@ -33,18 +61,30 @@ class _Steered:
         self._stand_ins = StandIns(link.policy.stand_in_range or STAND_INS, with_ipv6=with_ipv6)
         self._resolver = Resolver(link, self._outbound, self._stand_ins)
 
-    async def answer(self, query: bytes, source: tuple[str, int]) -> bytes | None:
-        origin = await self._link.origin("udp", source)
-        return await self._resolver.answer(query, origin.peer) if origin else None
+    async def listen(
+        self, listeners: list[socket.socket], until: asyncio.Event, *, is_followed: bool
+    ) -> None:
+        streams = [each for each in listeners if each.type == socket.SOCK_STREAM]
+        answer = partial(self._answer, is_followed)
+        await asyncio.gather(
+            serve_connections(streams, until, partial(self._serve, is_followed)),
+            *(serve_datagrams(each, until, answer) for each in listeners if each not in streams),
+        )
 
-    async def serve(self, connection: socket.socket) -> None:
+    async def _answer(self, is_followed: bool, query: bytes, source: tuple[str, int]) -> bytes | None:
+        origin = await self._link.origin("udp", source)
+        return await self._resolver.answer(query, origin.peer, is_followed) if origin else None
+
+    async def _serve(self, is_followed: bool, connection: socket.socket) -> None:
         async with accepted(connection) as client:
             if not (origin := await self._link.origin("tcp", connection.getpeername())):
                 raise HttpError(403, "this gateway serves one session alone")
             peer, address, port = origin
-            peer = peer._replace(ends=(connection.getsockname(), connection.getpeername()))
+            # Only in the session's own network can it be asked whether the far end is still there.
+            if not is_followed:
+                peer = peer._replace(ends=(connection.getsockname(), connection.getpeername()))
             if port == DNS_PORT:
-                await self._answer_each(client, peer)
+                await self._answer_each(client, peer, is_followed)
             else:
                 await self._relay(client, peer, await self._name_at(peer, address, port), port)
 
@@ -57,11 +97,11 @@ class _Steered:
             raise HttpError(403, "it stands for no name")
         return address
 
-    async def _answer_each(self, client: StreamConnection, peer: Peer) -> None:
+    async def _answer_each(self, client: StreamConnection, peer: Peer, is_followed: bool) -> None:
         with suppress(asyncio.IncompleteReadError):
             while True:
                 query = await client.reader.readexactly(int.from_bytes(await client.reader.readexactly(2)))
-                if not (answer := await self._resolver.answer(query, peer)):
+                if not (answer := await self._resolver.answer(query, peer, is_followed)):
                     return
                 await client.write(len(answer).to_bytes(2) + answer)
 

@@ -12,6 +12,7 @@ from fumehood.base.paths import ancestors, parent
 from fumehood.base.text import command_line
 from fumehood.observer.live.disk import HostDisk
 from fumehood.observer.log.redact import redact
+from fumehood.policy import program_names
 from fumehood.policy.hints import Disk, Hints, Write
 from fumehood.policy.model import COMMAND_LINE, Policy
 from fumehood.policy.rules import HIDE_HOME, Action, Rank, Rule, Rules, lifting_hint
@@ -134,6 +135,9 @@ class Denials:
 
     def by_rule(self, rule: Rule, path: str, write: Write = "change", by: int = 0) -> Denial:
         kind = "tamper" if rule.action == "write" and rule.rank == Rank.OWN else rule.action
+        # In a container a program is denied by a name, which may be that of a link to it.
+        if rule.action == "exec" and rule.path.startswith("@"):
+            path = program_names.target(path, path, rule.path[1:])
         return Denial(kind, path, rule.name, self._hints.of(rule, path, write, by) if self._hints else "")
 
     def of_rename_guard(self, path: str) -> Denial | None:

@@ -72,6 +72,8 @@ class FastPath:
         if self._is_audited and kind in ("rename", "link"):
             return None
         rule, spelt = self._rule_name(verdict), ""
+        if not rule:
+            return None
         fields = f'"rule":{encode_basestring_ascii(rule)}'
         if kind in ("create", "delete"):
             spelt = TYPES.get(detail, "other")

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from fumehood.base.paths import lineage, rebase
+from fumehood.base.paths import is_within, lineage, rebase
 from fumehood.linux.mount_table import Location, MountTable
 from fumehood.policy.rules import Rules
 from fumehood.probes.layout import DEVICE_BYTES
@@ -19,6 +19,10 @@ def location_of(subject: bytes) -> Location:
     )
 
 
+def subject_at(device: int, path: str) -> bytes:
+    return device.to_bytes(DEVICE_BYTES, "little") + os.fsencode(path.rstrip("/"))
+
+
 class PathResolver:
     def __init__(self, rules: Rules, host: MountTable, session: MountTable, masks: Mapping[str, str]) -> None:
         """`session` is the session's own view, and `masks` maps each mask to the path that it covers."""
@@ -28,6 +32,25 @@ class PathResolver:
         self._folders: dict[bytes, str] = {}
         self._labels: dict[bytes, str] = {}
         self._devices_sought: set[int] = {0}
+        self._layers: dict[str, Location] = {}  # by container, its root
+
+    def set_layer(self, container: str, root: Location | None) -> None:
+        """The host shows a container's root somewhere too, but its files are not to pass for the host's."""
+        if root is None:
+            self._layers.pop(container, None)
+        else:
+            self._layers.setdefault(container, root)
+        self._folders.clear()
+        self._labels.clear()
+
+    def in_layer(self, subject: bytes) -> tuple[str, str] | None:
+        """The container, and the path there."""
+        for container, root in self._layers.items():
+            if (location := location_of(subject)).device == root.device and is_within(
+                location.path, root.path
+            ):
+                return container, rebase(location.path, root.path, "/")
+        return None
 
     def path(self, subject: bytes) -> str | None:
         """None if the host shows the object nowhere."""
@@ -49,11 +72,12 @@ class PathResolver:
         return self._find(subject)
 
     def label(self, subject: bytes) -> str:
-        """As `path`, but falls back on the object's place in its own filesystem."""
+        """As `path`, but falls back on the object's place in its container, or its own filesystem."""
         if (label := self._labels.get(subject)) is None:
             if len(self._labels) > _MAX_REMEMBERED_LABELS:
                 self._labels.clear()
-            label = self._labels[subject] = self.path(subject) or location_of(subject).path
+            label = layer[1] if (layer := self.in_layer(subject)) else self.path(subject)
+            label = self._labels[subject] = label or location_of(subject).path
         return label
 
     def _weight(self, path: str) -> tuple[bool, bool]:
@@ -63,6 +87,8 @@ class PathResolver:
 
     def names(self, subject: bytes) -> list[str]:
         """Each path that shows the object, the most direct first."""
+        if self._layers and self.in_layer(subject):
+            return []
         location = location_of(subject)
         paths = next(filter(None, (table.paths_to(location) for table in self._tables)), None)
         if paths or location.device in self._devices_sought:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from fumehood.observer.events import Link, Rename, SecretRead
 
 _MOST_FOLDERS, _MOST_PROGRAMS = 20_000, 10_000
+_A_HOME = r"^/(?:root|home/[^/]+)(?=/)"  # in a container
 _ENCODING = sys.getfilesystemencoding()
 
 
@@ -25,6 +27,7 @@ class Reads:
     def __init__(self, policy: Policy, secrets: Secrets, paths: PathResolver, touched: Touched) -> None:
         self._secrets, self._paths, self._touched = secrets, paths, touched
         self._places = {"roots": policy.roots, "all": ("/",)}.get(policy.reads, ())
+        self._home = policy.home.rstrip("/")
         self._folders: dict[bytes, str] = {}
         self._programs: dict[int, Program] = {}
         self.has_tests = False  # of a session whose roots' reads are recorded
@@ -78,6 +81,10 @@ class Reads:
         for path in self._paths.names(subject):
             if origin := self._secrets.origin(path):
                 return self._event(time, actor, path, origin)
+        if layer := self._paths.in_layer(subject):
+            container, path = layer
+            if origin := self._secrets.origin(re.sub(_A_HOME, lambda _: self._home, path)):
+                return {**self._event(time, actor, path, origin), "path": f"{container[:12]}:{path}"}
         return None
 
     def sheds_secrecy(self, old_path: str, path: str) -> str | None:

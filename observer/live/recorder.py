@@ -192,15 +192,12 @@ class Recorder:
         )
         return time
 
-    def _rule_for(self, path: str) -> str:
-        return self.translator.authority(self.translator.rules.decide("write", path))
-
     def _changes_by_the_disk(self) -> list[NetChange]:
         touched, is_whole = self._touched, True
         if touched.by_inode:
             found, is_whole = find_other_names(self.translator.rules.policy.roots, touched, self._started_ns)
             for path, inode in found.items():
-                touched.add_other_name(path, inode, self._rule_for(path))
+                touched.add_other_name(path, inode, self.translator.rule_for(path))
         touched.settle_replaced(self._baseline.existed)
         changes = [each for each in net_changes(touched, HostDisk()) if not self._baseline.is_unchanged(each)]
         if not is_whole:
@@ -210,10 +207,10 @@ class Recorder:
 
     def _changes(self) -> tuple[list[NetChange], list[Transition]]:
         if self._snapshot:
-            # What a container writes passes no probe.
+            # What the engine writes passes no probe.
             has_holes = self.count_losses() > 0 or self._has_used_docker
             try:
-                return self._snapshot.compare(self._touched, self._rule_for, has_holes=has_holes)
+                return self._snapshot.compare(self._touched, self.translator.rule_for, has_holes=has_holes)
             except (OSError, ValueError, AttributeError, StopIteration) as error:
                 self._note_snapshot_failure(explain(error).cause)
         return self._changes_by_the_disk(), []

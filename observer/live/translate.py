@@ -13,6 +13,7 @@ from fumehood.base.paths import is_within, parent
 from fumehood.base.status import exit_code
 from fumehood.base.times import timestamp
 from fumehood.observer.live import denials
+from fumehood.observer.live.containers import NOWHERE, Containers, layer_event
 from fumehood.observer.live.core_dumps import CoreDumps
 from fumehood.observer.live.denials import Denial, Denials
 from fumehood.observer.live.fast_path import FastPath, repeat_key
@@ -30,6 +31,7 @@ from fumehood.observer.log.redact import redact
 from fumehood.observer.log.writer import open_lines
 from fumehood.observer.receipt.touched import Touched
 from fumehood.policy import program_names
+from fumehood.policy.followed import FollowedRules
 from fumehood.policy.hints import Hints
 from fumehood.policy.model import Scratch
 from fumehood.policy.rules import ACTIONS, HIDE_HOME, Rank, Rule, Rules
@@ -38,7 +40,7 @@ from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import Connect, ConnectResult, Counted, Deny, Event, Exec, FileEvent
+    from fumehood.observer.events import Connect, ConnectResult, Counted, Deny, Event, Exec, FileEvent, Layer
 
 
 _FOLDED_KINDS = (
@@ -51,6 +53,10 @@ _FOLDED_KINDS = (
 _DETAILED = layout.FLAG_WAS_KNOWN | layout.FLAG_EXCHANGE | layout.FLAG_SHARED
 # Where it is closed, a lookup tries it and goes on to DNS. Nothing was withheld.
 _RESOLVED = "/run/systemd/resolve/io.systemd.Resolve"
+_LAYER_SYMLINK = (
+    "a change by way of a symlink in a container's layer is listed in that layer, as it was spelt, "
+    "even if the link leads to a bind mount"
+)
 _NO_RULE = "none: changed through a descriptor that was handed in"
 
 
@@ -68,6 +74,7 @@ class Translator:
         self._paths, self._rename_guards = paths, rename_guards
         self.hints = hints or Hints(rules.policy, denials.OwnersDisk(), {})
         self.network = NetworkEvents(rules.policy)
+        self.containers = Containers(rules.policy, paths)
         self.use_rules(rules)
         self._commands = None
         if rules.policy.audit and (rules.policy.deny_commands or rules.policy.ask_commands):
@@ -79,7 +86,8 @@ class Translator:
         self._own_sockets = (scratch.agent_socket, scratch.docker_socket)
         self._core_dumps = CoreDumps()
         self._missed: set[Rule] = set()
-        self._pending: dict[int, FileEvent] = {}
+        self._has_told_of_symlink = False
+        self._pending: dict[int, FileEvent | Layer] = {}
         self._events: list[Event | str] = []
         self.touched = Touched()
         self.reads = Reads(rules.policy, secrets, paths, self.touched)
@@ -103,6 +111,9 @@ class Translator:
             layout.KIND_CONNECT_UNIX: self._connect_unix,
             layout.KIND_DENIED: self._deny,
             layout.KIND_FAILED: self._deny,
+            layout.KIND_CGROUP: self.containers.note_cgroup,
+            layout.KIND_ENTRY: self.containers.note_entry,
+            layout.KIND_UNSEEN: self._unseen,
         }
         self.unnamed = 0  # changes to files that have no path on the host, or too long a one
         self.refused_to_init: set[str] = set()
@@ -115,10 +126,23 @@ class Translator:
         self._audited = Denials(rules, {}, self.hints)
         # Nobody reads a hint for these, and the first takes a tenth of a start to work out.
         self._canarys = Denials(rules.enforced, self._rename_guards, None)
+        self._followed = FollowedRules(rules) if rules.policy.follows_cgroups else rules
         self._rule_names = ["", *map(self.authority, self.rules.all)]
 
+    def _rules_of(self, verdict: int) -> Rules:
+        return self._followed if verdict & layout.VERDICT_FOLLOWED else self.rules
+
     def _rule_name(self, verdict: int) -> str:
+        """Empty for a followed process's file that no rule speaks of, and that may not be the host's."""
+        if verdict & layout.VERDICT_FOLLOWED and (number := verdict & layout.VERDICT_RULE):
+            rule = self._followed.all[number - 1]
+            return "" if rule.rank == Rank.FALLBACK else self.authority(rule)
         return self._rule_names[verdict & layout.VERDICT_RULE]
+
+    def rule_for(self, path: str) -> str:
+        """For a change that has no event of its own."""
+        rules = self._followed if self.rules.policy.attached else self.rules
+        return self.authority(rules.decide("write", path))
 
     def authority(self, rule: Rule) -> str:
         """What a change is put down to."""
@@ -188,13 +212,32 @@ class Translator:
             "exe": self._paths.label(record.first),
             "cwd": self._paths.label(record.second),
         }
-        self._events.append(event)
-        self.reads.note_exec(record.actor, record.number, event["exe"], argv, event["cwd"])
-        self.hints.note_exec(record.actor, event["exe"], event["argv"], event["cwd"])
+        self._events.append(self._note_exec(event, argv, record.was))
         if record.flags & layout.FLAG_ARGV_CUT:
             event["argv_cut"] = True
-        if self.rules.policy.audit:
+        if self.rules.policy.audit and not record.was:
             self._audit_exec(record, event["exe"], argv)
+
+    def _note_exec(self, event: Exec, argv: list[str], followed_cgroup: int) -> Exec:
+        if followed_cgroup:
+            self.containers.complete(event, followed_cgroup, argv)
+        self.reads.note_exec(event["id"], event["parent"] or 0, event["exe"], argv, event["cwd"])
+        self.hints.note_exec(event["id"], event["exe"], event["argv"], event["cwd"])
+        return event
+
+    def found(self, event: Exec, cgroup_id: int, exe: bytes, cwd: bytes) -> Exec:
+        """Completes the event of a process that ran before the session was attached."""
+        argv = event["argv"]
+        event["argv"] = redact(argv)
+        event["exe"], event["cwd"] = self._paths.label(exe), self._paths.label(cwd)
+        return self._note_exec(event, argv, cgroup_id)
+
+    def _unseen(self, record: RingEvent) -> None:
+        means = ("io_uring or asynchronous I/O", "32-bit system calls")[record.detail]
+        text = (
+            f"{self.reads.program_of(record.actor)} uses {means}, and what it does that way is not recorded"
+        )
+        self._add_gap(record, "unseen-calls", text)
 
     def _audit_exec(self, record: RingEvent, program: str, argv: list[str]) -> None:
         """With no gate, the rules that the gate holds are judged afterwards."""
@@ -232,7 +275,10 @@ class Translator:
         return folder and os.path.join(folder, os.path.basename(path))
 
     def _file(self, record: RingEvent) -> None:
-        flags = record.flags
+        flags, rule = record.flags, self._rule_name(record.verdict)
+        is_followed = record.verdict & layout.VERDICT_FOLLOWED
+        if is_followed and (not rule or self._paths.in_layer(record.first)) and self._layer(record):
+            return
         path = self._path(record.first, flags)
         old_path = self._path(record.second, flags) if record.second else ""
         if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
@@ -241,9 +287,8 @@ class Translator:
         if record.kind == layout.KIND_OPEN and record.detail == stat.S_IFIFO:
             self._add_gap(record, "fifo-reached", f"the session opened the FIFO {path}, which no rule allows")
             return
-        rule = self._rule_name(record.verdict)
-        if flags & layout.FLAG_UNRESOLVED or not record.verdict & layout.VERDICT_RECORD:
-            decided = self.rules.decide("write", path)
+        if flags & layout.FLAG_UNRESOLVED or not (rule and record.verdict & layout.VERDICT_RECORD):
+            decided = self._rules_of(record.verdict).decide("write", path)
             if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
                 return
             rule = self.authority(decided)
@@ -258,21 +303,44 @@ class Translator:
         else:
             self._add_file_event(event)
 
+    def _layer(self, record: RingEvent) -> bool:
+        """False if the file is the host's."""
+        if (place := self.containers.place_of(record.first, record.actor)) in (None, NOWHERE):
+            return place is NOWHERE
+        source = self.containers.place_of(record.second, record.actor) if record.second else NOWHERE
+        if not place or not source or (record.second and source[1:] != place[1:]):
+            return False
+        if record.flags & layout.FLAG_UNRESOLVED and not self._has_told_of_symlink:
+            self._has_told_of_symlink = True
+            self._add_gap(record, "layer-symlink", _LAYER_SYMLINK)
+        event = file_event(record, self._time(record), place.path, "", source.path)
+        add_flags(event, record)
+        if (layer := layer_event(event, place)) and record.flags & layout.FLAG_PENDING:
+            self._pending[record.thread] = layer
+        elif layer:
+            self._events.append(layer)
+        return True
+
     def _read(self, record: RingEvent) -> None:
         time, actor = self._time(record), record.actor
         may_be_secret = record.detail == layout.INTEREST_SECRET
         if may_be_secret and (secret := self.reads.of_secret(time, actor, record.first)):
             self._events.append(secret)
-            self._note_miss(self.rules.decide("read", secret["path"]), secret["path"], record)
+            if not self.rules.policy.attached:
+                self._note_miss(self.rules.decide("read", secret["path"]), secret["path"], record)
         elif record.flags & layout.FLAG_PATH_CUT:
             self.unnamed += 1
         elif path := self.reads.plain_path(record.first):
             self._events += open_lines([{"kind": "read", "time": time, "by": actor, "path": path}])
 
     def _core_dump(self, record: RingEvent) -> None:
+        if self._paths.in_layer(record.first):
+            return
         folder = self._paths.label(record.first)
         path = self._core_dumps.find(folder, self._boot_time + record.time)
-        if path and ((rule := self.rules.decide("write", path)).is_recorded or not rule.allows):
+        if path and (
+            (rule := self._rules_of(record.verdict).decide("write", path)).is_recorded or not rule.allows
+        ):
             authority = self.authority(rule)
             self.touched.may_replace(path, record.actor, authority)
             made = record._replace(kind=layout.KIND_CREATE, detail=0)
@@ -286,7 +354,8 @@ class Translator:
 
     def _check_source(self, path: str, record: RingEvent) -> None:
         """Of a rename or a link that went through."""
-        self._note_miss(self.rules.rename_guards.get(path) or self.rules.decide("write", path), path, record)
+        rules = self._rules_of(record.verdict)
+        self._note_miss(rules.rename_guards.get(path) or rules.decide("write", path), path, record)
         if (
             self.rules.policy.audit
             and path in self.rules.rename_guards
@@ -296,7 +365,11 @@ class Translator:
 
     def _outcome(self, record: RingEvent) -> None:
         event = self._pending.pop(record.thread, None)
-        if event and record.number == 0:
+        if not event or record.number:
+            return
+        if event["kind"] == "layer":
+            self._events.append(event)
+        else:
             add_flags(event, record)
             self._add_file_event(event)
 
@@ -326,7 +399,9 @@ class Translator:
         if target in self._own_sockets:
             return None
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
-        if is_foreign and not (self.rules.policy.audit or self.rules.allows("connect", target)):
+        if is_foreign and not (
+            self.rules.policy.audit or self._rules_of(record.verdict).allows("connect", target)
+        ):
             text = f"the session reached {target}, which no rule allows"
             self._add_gap(record, "socket-reached", text)
         event: Connect = {
@@ -357,8 +432,9 @@ class Translator:
 
     def _rule_in(self, verdict: int, path: str) -> Rule:
         """The table knows that a glob matches, but may name another that ends alike."""
-        rule = self.rules.all[(verdict & layout.VERDICT_RULE) - 1]
-        return decided if rule.glob and (decided := self.rules.decide(rule.action, path)).glob else rule
+        rules = self._rules_of(verdict)
+        rule = rules.all[(verdict & layout.VERDICT_RULE) - 1]
+        return decided if rule.glob and (decided := rules.decide(rule.action, path)).glob else rule
 
     def _would_be_denial(self, record: RingEvent, paths: list[str]) -> Denial | None:
         path, write = paths[-1], denials.audited_write_of(record.flags, paths)
@@ -400,7 +476,7 @@ class Translator:
         number = record.verdict & layout.VERDICT_RULE
         if number and not record.verdict & layout.VERDICT_ALLOW:
             write = denials.write_of(record.flags, paths)
-            return explained.by_rule(self._rule_in(number, paths[-1]), paths[-1], write, record.actor)
+            return explained.by_rule(self._rule_in(record.verdict, paths[-1]), paths[-1], write, record.actor)
         if number:
             return denials.device(paths[-1])
         return Denial(

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 # The share of the cap, in percent, up to which each kind is written.
 _FOR_READS, _FOR_FILE_EVENTS, _FOR_SECRETS, _FOR_MOST, _FOR_DECISIONS = 40, 60, 70, 80, 85
+_FOR_LAYERS = 50
 _SHARES = {
     "read": _FOR_READS,
+    "layer": _FOR_LAYERS,
     "secret_read": _FOR_SECRETS,
     **dict.fromkeys(FILE_KINDS, _FOR_FILE_EVENTS),
     **dict.fromkeys(("deny", "ask", "decision", "grant", "container", "gap", "limit"), _FOR_DECISIONS),

@@ -30,6 +30,10 @@ _SNAPSHOT_FACTS: Shape = (
     ("left_out", (list,), _LEFT_OUT),
     ("left_out_count", (int,), None),
 )
+_ATTACHMENT: Shape = (
+    ("cgroup", (str,), None),
+    ("container", (str, NoneType), None),
+)
 _USAGE: Shape = (
     ("cpu_ms", (int, NoneType), None),
     ("peak_memory_bytes", (int, NoneType), None),
@@ -72,6 +76,7 @@ HEADER: Shape = (
     ("snapshot", (dict, NoneType, Absent), _SNAPSHOT_FACTS),
     ("reads", (str, Absent), r"none|secrets|roots|all"),
     ("has_names", (bool, Absent), None),
+    ("attached", (dict, Absent), _ATTACHMENT),
 )
 
 SHAPES: dict[str, Shape] = {
@@ -84,6 +89,8 @@ SHAPES: dict[str, Shape] = {
         ("exe", (str,), None),
         ("cwd", (str,), None),
         ("argv_cut", (bool, Absent), None),
+        ("found", (bool, Absent), None),
+        ("container", (str, Absent), None),
     ),
     "exit": (
         ("time", (str,), None),
@@ -152,6 +159,17 @@ SHAPES: dict[str, Shape] = {
         ("path", (str,), None),
         ("rule", (str,), None),
         ("type", (str,), None),
+    ),
+    "layer": (
+        ("time", (str,), None),
+        ("by", (int,), None),
+        ("act", (str,), None),
+        ("path", (str,), None),
+        ("container", (str, Absent), None),
+        ("volume", (str, Absent), None),
+        ("type", (str, Absent), None),
+        ("old_path", (str, Absent), None),
+        ("replaced", (bool, Absent), None),
     ),
     "read": (
         ("time", (str,), None),

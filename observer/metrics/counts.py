@@ -69,7 +69,9 @@ def count_event(counts: Counter[str], event: Event, engine_sockets: Collection[s
 
 def ended_key(ended_by: str | None, exit_code: int | None) -> str:
     outcomes = {"timeout": "timeout", "stop": "stopped"}
-    return series_key("sessions_ended", outcomes.get(ended_by or "", "ok" if exit_code == 0 else "failed"))
+    # An attached session has no status of its own.
+    is_ok = exit_code == 0 or (ended_by, exit_code) == ("exit", None)
+    return series_key("sessions_ended", outcomes.get(ended_by or "", "ok" if is_ok else "failed"))
 
 
 def duration_counts(seconds: float) -> dict[str, int]:

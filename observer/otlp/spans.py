@@ -87,7 +87,9 @@ def _exec_span(run: RunEntry, parent: RunEntry | None, times: Times) -> Span:
         "process.pid": run["pid"],
         "process.exit.code": run["exit_code"],
         "error.type": error and str(run["exit_code"]),
+        "container.id": run["container"],
         "fumehood.exec": run["id"],
+        "fumehood.found": run.get("found"),
         "fumehood.argv_cut": run.get("argv_cut"),
         "fumehood.end_unknown": end is None or None,
     }

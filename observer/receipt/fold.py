@@ -14,6 +14,7 @@ from fumehood.observer.log.validation import UnknownEvent
 from fumehood.observer.receipt.connections import Connections, named_target
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.gateway_uses import GatewayUses, endpoint
+from fumehood.observer.receipt.layers import Layers
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.reads import ReadFiles
 from fumehood.observer.receipt.resources import Resources
@@ -70,7 +71,7 @@ class _Fold:
         self._stale = StaleTests(header["roots"]) if knows_reads_of_roots(header) else None
         self._links = {each["path"]: each["link"] for each in header.get("linked", ())}
         self._ran: dict[int, model.RunEntry] = {}
-        self._touched = Touched()
+        self._touched, self._layers = Touched(), Layers()
         self._changed: list[model.ChangeEntry] = []
         self._denied: Tally[model.DenialEntry] = Tally()
         self._connections, self._resources = Connections(), Resources()
@@ -101,6 +102,8 @@ class _Fold:
                     self._touched.add(event)
                 if self._stale:
                     self._stale.change(event)
+            case "layer":
+                self._layers.add(event)
             case "read" | "secret_read":
                 self._read(event)
             case "change":
@@ -179,9 +182,12 @@ class _Fold:
             "argv": event["argv"],
             "exe": event["exe"],
             "cwd": event["cwd"],
+            "container": event.get("container"),
             "started_at": event["time"],
             "exit_code": None,
         }
+        if event.get("found"):
+            run["found"] = True
         if event.get("argv_cut"):
             run["argv_cut"] = True
         self._ran[run["id"]] = run
@@ -304,6 +310,7 @@ class _Fold:
             self.add_gap("abandoned", "the record stops before the session's end")
         lost = self._lost if is_whole and state != "abandoned" else None
         header, outcome, changed = self._header, self._outcome, self._changes()
+        attached = header.get("attached")
         ran = sorted(self._ran.values(), key=lambda run: run["id"])
         tests, connected = runs_of_tests(ran), self._connections.connected() + self._gateways.connected()
         if unlisted := self._reads.unlisted:
@@ -326,6 +333,7 @@ class _Fold:
             "policy": header["policy"],
             "ended_at": self._ended_at,
             "state": state,
+            "attached": attached and {"cgroup": attached["cgroup"], "container": attached["container"]},
             "ended_by": outcome["ended_by"] if outcome else None,
             "exit_code": outcome["exit_code"] if outcome else None,
             "complete": lost == 0,
@@ -337,6 +345,7 @@ class _Fold:
             "tests": tests,
             "test_runs": test_entries([self._ran[test] for test in tests], self._stale, changed),
             "changed": changed,
+            "changed_in_containers": list(self._layers.listed()),
             "reads_recorded": self._level,
             "read": None if self._level == "none" else self._reads.listed(connected),
             "denied": self._denied.listed(),

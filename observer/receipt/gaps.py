@@ -7,6 +7,7 @@ that has holes.
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ _PACKAGE_LISTS = frozenset(
     f"{name}.lock"
     for name in ("Cargo", "Gemfile", "Pipfile", "bun", "composer", "deno", "flake", "poetry", "uv", "yarn")
 )
+_ENGINES_WORK = r"^POST /build$|/archive$"
 _CODEXS_FLOCKS = "/tmp/arg0"
 
 
@@ -119,6 +121,13 @@ class _Evidence:
                 return any(not runs.isdisjoint(each["by"]) for each in receipt["denied"])
             case "lfs-hooks":
                 return any(run["exe"].endswith(("/git", "/git-lfs")) for run in receipt["ran"])
+            case "engine":
+                return any(
+                    each["outcome"] != "passed" or re.search(_ENGINES_WORK, each["request"])
+                    for each in receipt["docker"]
+                )
+            case "container-rules":
+                return any(run["container"] for run in receipt["ran"])
             case "outside-pids":
                 return bool(self.taken_locks)
             case "handed-in-file":

@@ -7,6 +7,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from fumehood.observer.events import (
     Address,
+    Attachment,
     DiscardedEntry,
     ExecFields,
     GapEntry,
@@ -29,8 +30,19 @@ class Attributed(TypedDict):
 class RunEntry(ExecFields):
     """One exec."""
 
+    container: str | None  # its id
     started_at: str
     exit_code: int | None
+
+
+class LayerEntry(Attributed):
+    """A net change in a container's own layer, or in a volume. It is not checked against any disk."""
+
+    container: str | None  # one of these two
+    volume: str | None
+    path: str  # from the top of that
+    change: str  # created, modified, deleted, renamed or metadata
+    old_path: NotRequired[str]
 
 
 class ChangeEntry(NetChange):
@@ -152,6 +164,7 @@ class Receipt(SessionFacts, Outcome):
 
     ended_at: str | None
     state: State
+    attached: Attachment | None
     complete: bool  # no event was lost
     settled: bool  # the changes have been checked against the disk
     lost_events: int | None  # null if unknown
@@ -161,6 +174,7 @@ class Receipt(SessionFacts, Outcome):
     tests: list[int]  # the ids of the outermost execs that ran tests
     test_runs: list[TestRunEntry]
     changed: list[ChangeEntry]
+    changed_in_containers: list[LayerEntry]
     reads_recorded: str  # none, secrets, roots or all
     read: list[ReadEntry] | None  # null if reads were not recorded
     denied: list[DenialEntry]

@@ -18,6 +18,7 @@ from fumehood.observer.receipt import digest
 from fumehood.observer.receipt.digest import Group, count_kinds, kind_of, typed
 from fumehood.observer.receipt.gaps import gap_sections
 from fumehood.observer.receipt.items import FULL, REPORT, Item, Section, tally, worst
+from fumehood.observer.receipt.layers import layers_section
 from fumehood.observer.receipt.network_items import network_section
 from fumehood.observer.receipt.read_items import freshness, other_reads, unexpected_secrets
 from fumehood.observer.receipt.resources import limits_section, overlaps_section
@@ -46,12 +47,14 @@ def _ending(receipt: Receipt) -> tuple[str, str]:
     if code is None and receipt["complete"] and not receipt["ran"]:
         status = "before its command started"
     unfinished = {
-        "running": ("is still running", "warn"),
+        "running": ("is still attached" if receipt["attached"] else "is still running", "warn"),
         "kept": (f"is kept; its command ended {status}", "bad" if code else "warn"),
         "abandoned": ("was abandoned: its supervisor died", "bad"),
     }
     if receipt["state"] in unfinished:
         return unfinished[receipt["state"]]
+    if receipt["attached"]:
+        return "ended with its cgroup" if receipt["ended_by"] == "exit" else "was detached", "plain"
     if ending := endings.get(receipt["ended_by"] or ""):
         return ending, "bad"
     return f"exited {status}", "good" if code == 0 else "bad"
@@ -320,6 +323,7 @@ class ReceiptSummary:
             "docker": _docker(receipt),
             "tests": _tests(receipt),
             "changed": _changes(receipt, self.changes, self.kinds),
+            "layers": layers_section(receipt),
             "reads": other_reads(receipt),
             "discarded": _discarded(receipt),
             "calls": _tool_calls(receipt),

@@ -99,6 +99,8 @@ class _Text:
         common = Counter(self._programs.values()).most_common()
         names = ", ".join(name + times(count) for name, count in common[:8]) + (", ..." if common[8:] else "")
         yield f"{counted(len(runs), 'program')}: {names}" if runs else "nothing"
+        if inside := Counter(run["container"] for run in runs if run["container"]):
+            yield f"{inside.total():,} of them in {counted(len(inside), 'container')}"
         if not self._brief:
             yield from self._capped([_run_line(*each) for each in outline(runs, self._limit)])
 
@@ -132,7 +134,9 @@ def _program(run: RunEntry) -> str:
 def _run_line(run: RunEntry, hidden: int) -> str:
     status = f" (status {run['exit_code']})" if run["exit_code"] else ""
     beneath = f", and {hidden:,} beneath it" if hidden else ""
-    return f"#{run['id']} {command_line(run['argv'], _COMMAND_WIDTH)}{status}{beneath}"
+    where = f" in {run['container'][:12]}" if run["container"] else ""
+    found = " (found running)" * run.get("found", False)
+    return f"#{run['id']}{where} {command_line(run['argv'], _COMMAND_WIDTH)}{found}{status}{beneath}"
 
 
 def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = None) -> str:
@@ -143,6 +147,7 @@ def render(receipt: Receipt, *, brief: bool, summary: ReceiptSummary | None = No
         **{name: text.part(name) for name in (*leading, "leftovers", "docker")},
         "tests": text.part("tests"),
         "changed": [*text.part("changed")] or ["nothing"],
+        "layers": text.part("layers"),
         "discarded": text.part("discarded"),
         "ran": text.ran(),
         "used": filter(None, [usage_words(receipt["usage"])]),

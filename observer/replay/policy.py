@@ -29,6 +29,7 @@ from fumehood.observer.replay.network import NetworkJudge
 from fumehood.observer.replay.reads import unjudged_reads
 from fumehood.policy import program_names
 from fumehood.policy.commands import MAX_LENGTH, CommandRules
+from fumehood.policy.followed import APPROVED_MOUNT
 from fumehood.policy.hints import Disk, Hints
 from fumehood.policy.hints import Write as WriteKind
 from fumehood.policy.model import COMMAND_LINE, RuleSource
@@ -173,6 +174,8 @@ class WhatIf:
         rule = self._rule("write", event["path"])
         if rule.allows or event["rule"].startswith(_HANDED_IN):
             return None
+        if event["rule"] == APPROVED_MOUNT and not rule.is_explicit_deny:
+            return None
         if event["kind"] == "create":
             self._disk.made.put(hash(event["path"]), event["type"])
         made = self._disk.made.get(hash(event["path"])) if event["kind"] != "delete" else "entry"
@@ -256,6 +259,8 @@ class WhatIf:
     def _exec(self, event: Exec) -> Verdict | None:
         argv, exe = event["argv"], event["exe"]
         self._hints.note_exec(event["id"], exe, argv, event["cwd"])
+        if "container" in event:
+            return self._in_container(exe, argv)
         if verdict := self._program(exe, argv[0] if argv else "") or self._by_name(exe, argv):
             return verdict
         is_cut = bool(event.get("argv_cut"))
@@ -274,6 +279,18 @@ class WhatIf:
             if len(argv) > 1 and argv[1] != "-c" and not (word := argv[1 + has_option]).startswith("-"):
                 return self._script(posixpath.normpath(posixpath.join(event["cwd"], word)))
         return None
+
+    def _in_container(self, exe: str, argv: Sequence[str]) -> Verdict | None:
+        """Only a deny holds there. It knows a program by its file, or by either of its names."""
+        check_length(exe)
+        names = {posixpath.basename(each) for each in (exe, *argv[:1])}
+        for source in self.host.rule_sources:
+            for spelling in source.deny_exec:
+                if posixpath.basename(spelling) in names:
+                    return Verdict(
+                        "refuse", name := f"deny-exec {spelling}", lifting_hint(name, source.source)
+                    )
+        return self._refusal(rule, exe) if (rule := self._rule("exec", exe)).rank == Rank.DENY else None
 
     def _command(self, exe: str, argv: Sequence[str], *, is_whole: bool) -> Verdict | None:
         if not self._policy.deny_commands and not self._policy.ask_commands:

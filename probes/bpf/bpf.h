@@ -58,6 +58,7 @@ HELPER(85, void *, bpf_sk_lookup_udp, void *context, void *tuple, u32 size, u64 
 HELPER(86, long, bpf_sk_release, void *socket);
 HELPER(95, struct bpf_sock *, bpf_sk_fullsock, void *socket);
 HELPER(107, void *, bpf_sk_storage_get, void *map, void *socket, void *value, u64 flags);
+HELPER(109, long, bpf_send_signal, u32 number);
 HELPER(112, long, bpf_probe_read_user, void *to, u32 size, const void *from);
 HELPER(113, long, bpf_probe_read_kernel, void *to, u32 size, const void *from);
 HELPER(114, long, bpf_probe_read_user_str, void *to, u32 size, const void *from);

@@ -26,6 +26,7 @@ enum operation {
 	OP_XATTR,
 	OP_LOOK,
 	OP_EXEC,
+	OP_UNSEEN,
 	OP_BIND,
 	OP_CONNECT,
 	OP_SENDTO,
@@ -109,6 +110,8 @@ struct call {
                                                               \
 	CALL(execve, OP_EXEC, 0, 1)                           \
 	CALL(execveat, OP_EXEC, 1, 2, 5)                      \
+	CALL(io_setup, OP_UNSEEN)                             \
+	CALL(io_uring_setup, OP_UNSEEN)                       \
 	CALL(bind, OP_BIND, 1)                                \
 	CALL(connect, OP_CONNECT, 1)                          \
 	CALL(sendto, OP_SENDTO, 1)                            \

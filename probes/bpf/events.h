@@ -25,6 +25,9 @@ enum kind {
 	KIND_READ, // an open for reading; the detail is an enum interest
 	KIND_STEERED, // the subjects are the destination and the source; "thread" is the source's port
 	KIND_DNS_ANSWER, // the subjects are the server's address and the start of the message
+	KIND_CGROUP, // "was" is a followed cgroup's id. The subject is its path if it was made, and none if removed
+	KIND_ENTRY, // a program begins in a container; the subject is its root, and the detail says that it is stopped
+	KIND_UNSEEN, // a call whose effects no tracepoint shows; the detail is an enum unseen
 };
 
 // The first four index a cell's verdicts.
@@ -39,6 +42,8 @@ enum action {
 	ACTION_ADJUST,
 	ACTION_PROTOCOL,
 };
+
+enum unseen { UNSEEN_ASYNCHRONOUS, UNSEEN_32_BIT };
 
 enum attribute { ATTRIBUTE_MODE, ATTRIBUTE_OWNER, ATTRIBUTE_TIMES, ATTRIBUTE_EXTENDED };
 
@@ -87,6 +92,7 @@ enum verdict {
 	VERDICT_EXPLICIT = 1 << 19, // a deny that no exemption lifts
 	VERDICT_FINAL = 1 << 20, // no glob overrides it
 	VERDICT_AUDIT = 1 << 21, // allowed only because the session is audited
+	VERDICT_FOLLOWED = 1 << 22, // from the table for followed cgroups, which numbers its rules by itself
 };
 
 // One slot of a session's rule table: automata over subjects' bytes, packed by row displacement.
@@ -128,6 +134,15 @@ struct network {
 	u32 asks;
 };
 
+// How a session follows a cgroup that is not its own: one that it is attached to, or its containers'.
+enum follow {
+	FOLLOW_ON = 1 << 0,
+	FOLLOW_CONTAINERS = 1 << 1, // whatever enters from outside is a container's runtime, until its exec
+	FOLLOW_OWNED = 1 << 2, // the session's gateway made those containers
+	FOLLOW_WITH_RULES = 1 << 3,
+};
+
+// One for each member cgroup. That of a followed one leads to its session's, which has the rest.
 struct session {
 	u64 lost;
 	u32 last_exec;
@@ -137,6 +152,9 @@ struct session {
 	u32 limits_network;
 	u32 reads; // enum reads
 	struct network network;
+	u64 id; // the session's own cgroup
+	u32 follow; // enum follow
+	u32 followed; // how many cgroups were made beneath followed ones, and are still there
 };
 
 enum reads { READS_NONE, READS_SECRETS, READS_ROOTS, READS_ALL };

@@ -67,7 +67,7 @@ int limited_packets(struct __sk_buff *packet)
 	if (!length)
 		return REFUSE;
 	if (!is_loopback(to.address))
-		return listed_as(member.id, to.address, PORT_SOME) ? PERMIT : REFUSE;
+		return listed_as(&member, to.address, PORT_SOME) ? PERMIT : REFUSE;
 	if (!read_ports(packet, length, &from, &to))
 		return REFUSE;
 
@@ -76,7 +76,7 @@ int limited_packets(struct __sk_buff *packet)
 		return answer(send_steered(&member, packet, steered, &from, &to));
 	if (to.protocol == IPPROTO_TCP)
 		return PERMIT;
-	if (listed_as(member.id, to.address, to.port) == REACH_DIRECT || listed_as(member.id, to.address, PORT_ANY))
+	if (listed_as(&member, to.address, to.port) == REACH_DIRECT || listed_as(&member, to.address, PORT_ANY))
 		return PERMIT;
 	return answer(reach_on_loopback(member.id, packet, &from, &to) != REACH_REFUSED);
 }

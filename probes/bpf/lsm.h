@@ -16,14 +16,28 @@ INLINE int refusal(long error)
 	return error;
 }
 
-// Claims a workspace `w` for one expression that gives zero or an errno. No workspace, no permission.
+INLINE bool has_rules(struct member *member)
+{
+	return !member->follow || member->follow & FOLLOW_WITH_RULES;
+}
+
+// For what keeps a session from other processes. A container has a pid namespace for that.
+#define OWN_MEMBERS_ONLY(member) \
+	MEMBERS_ONLY(member);    \
+	if (member.follow)       \
+		return 0
+
+// Claims a workspace `w` for one expression that gives zero or an errno. No workspace, no permission, unless
+// the member is only recorded.
 #define DECIDE(member, expression)                     \
 	({                                             \
 		struct work *w = begin(&member);       \
-		int error_ = -EACCES;                  \
+		int error_ = 0;                        \
 		if (w) {                               \
 			error_ = (expression);         \
 			finish(w);                     \
+		} else if (has_rules(&member)) {       \
+			error_ = -EACCES;              \
 		}                                      \
 		refusal(error_);                       \
 	})

@@ -171,8 +171,9 @@ INLINE int open_file(struct work *w, struct file *file)
 	w->file = file;
 	if (type == S_IFCHR || type == S_IFBLK)
 		return open_device(w, dentry);
-	// An overlay that the session mounted would show any file under a name that no rule knows.
-	if (is_inner_overlay(READ(dentry, d_sb))) {
+	// An overlay that the session mounted would show any file under a name that no rule knows. What
+	// was attached may be a rootless container, whose root is one.
+	if (is_inner_overlay(READ(dentry, d_sb)) && (!w->follow || w->follow & FOLLOW_OWNED)) {
 		judge(w, dentry, ACTION_WRITE);
 		return deny(w, ACTION_WRITE);
 	}

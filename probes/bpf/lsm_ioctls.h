@@ -64,7 +64,7 @@ int file_ioctl(u64 *context)
 	u32 command = context[1];
 
 	// These name a process for SIGIO in memory that can change after a check. See file_fcntl.
-	if (command == FIOSETOWN || command == SIOCSPGRP)
+	if ((command == FIOSETOWN || command == SIOCSPGRP) && !member.follow)
 		return -EPERM;
 	// A clone's target is open for writing, and passes file_permission.
 	if ((type != S_IFREG && type != S_IFDIR) || only_reads(command) || command == FICLONE ||

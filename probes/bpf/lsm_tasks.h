@@ -40,7 +40,7 @@ INLINE int require_reach(struct member *member, struct task_struct *target, enum
 SEC("lsm/task_kill")
 int task_kill(u64 *context)
 {
-	MEMBERS_ONLY(member);
+	OWN_MEMBERS_ONLY(member);
 	// Signal zero only asks whether a process exists. With credentials, the sender is a driver.
 	if (!(int)context[2] || OPTIONAL_ARGUMENT(struct cred, 3))
 		return 0;
@@ -50,7 +50,7 @@ int task_kill(u64 *context)
 SEC("lsm/ptrace_access_check")
 int ptrace_access_check(u64 *context)
 {
-	MEMBERS_ONLY(member);
+	OWN_MEMBERS_ONLY(member);
 	struct task_struct *target = ARGUMENT(struct task_struct, 0);
 
 	// "ps" asks to read every process and does without. That is refused, but is no news.
@@ -63,7 +63,7 @@ int ptrace_access_check(u64 *context)
 	SEC("lsm/" #name)                                                                              \
 	int name(u64 *context)                                                                         \
 	{                                                                                              \
-		MEMBERS_ONLY(member);                                                                  \
+		OWN_MEMBERS_ONLY(member);                                                              \
 		return refusal(require_reach(&member, ARGUMENT(struct task_struct, 0), ACTION_ADJUST)); \
 	}
 
@@ -91,7 +91,7 @@ INLINE int own_number(int type)
 SEC("lsm/file_fcntl")
 int file_fcntl(u64 *context)
 {
-	MEMBERS_ONLY(member);
+	OWN_MEMBERS_ONLY(member);
 	u32 command = context[1];
 	int owner = context[2];
 

@@ -35,7 +35,8 @@ TRACEPOINT(call_enter, raw_syscalls, sys_enter)
 	void *registers = registers_of(context);
 	const struct call *call = call_numbered(CALL_NUMBER(registers));
 
-	if (!call || !(overwrites_state(call) || (call->operation == OP_EXEC && member.session->is_audited)))
+	bool is_audited = member.session->is_audited && !member.follow;
+	if (!call || !(overwrites_state(call) || (call->operation == OP_EXEC && is_audited)))
 		return 0;
 
 	struct work *w = begin(&member);
@@ -139,9 +140,31 @@ INLINE bool handle_common_call(struct member *member, const struct call *call, v
 		return result != -EACCES;
 	case OP_EXEC:
 		return !failed;
+	case OP_UNSEEN:
+		return true;
 	case OP_SENDTO:
 		return !fifth;
 	}
+	return false;
+}
+
+INLINE void report_unseen(struct member *member, enum unseen what)
+{
+	struct work *w = first_time(member->id, current_actor(member), what) ? begin(member) : NULL;
+	if (w) {
+		emit(w, KIND_UNSEEN, what);
+		finish(w);
+	}
+}
+
+// A followed cgroup has no seccomp filter to keep some calls from it, and none of its mounts is a rule's.
+INLINE bool is_followed_call(struct member *member, const struct call *call, s64 result)
+{
+	bool is_32_bit = is_32_bit_call();
+	if (!is_32_bit && !(call && call->operation == OP_UNSEEN))
+		return result >= 0;
+	if (result >= 0)
+		report_unseen(member, is_32_bit ? UNSEEN_32_BIT : UNSEEN_ASYNCHRONOUS);
 	return false;
 }
 
@@ -153,6 +176,8 @@ TRACEPOINT(call_exit, raw_syscalls, sys_exit)
 	u64 number = CALL_NUMBER(registers);
 	const struct call *call = call_numbered(number);
 
+	if (member.follow && !is_followed_call(&member, call, result))
+		return 0;
 	if (!call || (result < 0 && !may_be_denial(result)) || handle_common_call(&member, call, registers, result))
 		return 0;
 

@@ -40,8 +40,8 @@ INLINE enum reach judge_endpoint(struct member *member, struct bpf_sock_addr *co
 	bool is_docker = to->protocol == IPPROTO_TCP && (to->port == DOCKER_PORT || to->port == DOCKER_TLS_PORT);
 	enum reach reach = REACH_REFUSED;
 
-	if (!is_docker)
-		reach = with_steering(&member->session->network, to, reach_of(member, context, to, FIELD(own, src_port)));
+	if (!is_docker || member->follow)
+		reach = with_steering(member, to, reach_of(member, context, to, FIELD(own, src_port)));
 	// A UDP connect to nobody is no denial: resolvers make one to sort the addresses of "localhost".
 	if (reach == REACH_NOBODY && is_datagram)
 		reach = REACH_REFUSED;
@@ -146,7 +146,7 @@ INLINE bool is_for_hosts_loopback(struct member *member, struct __sk_buff *packe
 {
 	struct endpoint from = {}, to = {};
 
-	if (!member->session->network.is_private || FIELD(packet, ifindex) == LOOPBACK_DEVICE)
+	if (!member->session->network.is_private || member->follow || FIELD(packet, ifindex) == LOOPBACK_DEVICE)
 		return false;
 	return !read_addresses(packet, &from, &to) || is_loopback(to.address);
 }

@@ -144,7 +144,7 @@ GLOBAL int apply_globs(struct work *w, u32 set, u32 start)
 {
 	if (!w)
 		return 0;
-	u64 id = w->session;
+	u64 id = w->tables;
 	struct loop loop = { w, bpf_map_lookup_elem(&rules, &id) };
 
 	if (!loop.table)
@@ -189,7 +189,7 @@ GLOBAL int judge_subject(struct work *w, u32 device)
 {
 	if (!w)
 		return 0;
-	u64 id = w->session;
+	u64 id = w->tables;
 	struct loop loop = { w, w->needs_no_verdict ? NULL : bpf_map_lookup_elem(&rules, &id) };
 
 	*(u32 *)prepend(w, sizeof(device)) = device;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Execs and exits. Each exec gets the session's next id, which forks inherit, so no id is a pid.
 #pragma once
-#include "paths.h"
+#include "followed.h"
 
 #define SIGNAL_GROUP_EXIT 0x4
 #define DUMPED_CORE 0x80
@@ -47,6 +47,8 @@ INLINE void add_arguments(struct work *w, struct mm_struct *memory)
 TRACEPOINT(process_exec, sched, sched_process_exec)
 {
 	MEMBERS_ONLY(member);
+	if (member.follow && !enter_container(&member))
+		return 0;
 	struct task_struct *task = bpf_get_current_task();
 	u32 exec = __sync_fetch_and_add(&member.session->last_exec, 1) + 1;
 	struct work *w = begin(&member);
@@ -54,6 +56,7 @@ TRACEPOINT(process_exec, sched, sched_process_exec)
 	if (w) {
 		w->event.number = w->event.actor;
 		w->event.actor = exec;
+		w->event.was = w->follow ? cgroup_of(task) : 0;
 		add_arguments(w, READ(task, mm));
 		judge(w, READ(READ(task, fs), pwd.dentry), ACTION_READ);
 		judge(w, READ(READ(READ(task, mm), exe_file), f_path.dentry), ACTION_EXEC);

@@ -16,10 +16,11 @@ struct address_table {
 
 MAP_PER_SESSION(addresses, address_table);
 
-INLINE enum reach listed_as(u64 session, const u32 *address, u32 port)
+INLINE enum reach listed_as(struct member *member, const u32 *address, u32 port)
 {
 	struct address_key key = { { address[0], address[1], address[2], address[3] }, port };
-	void *table = bpf_map_lookup_elem(&addresses, &session);
+	u64 tables = tables_of(member);
+	void *table = bpf_map_lookup_elem(&addresses, &tables);
 	u32 *reach = table ? bpf_map_lookup_elem(table, &key) : NULL;
 
 	return reach ? *reach : REACH_REFUSED;
@@ -46,6 +47,12 @@ INLINE void *socket_at(void *context, struct endpoint *from, struct endpoint *to
 				      bpf_sk_lookup_udp(context, &v6, sizeof(v6), CURRENT_NAMESPACE, 0);
 }
 
+GLOBAL int is_part_of(u64 cgroup, u64 owner)
+{
+	struct session *entry = cgroup == owner ? NULL : bpf_map_lookup_elem(&sessions, &cgroup);
+	return (entry ? entry->id : cgroup) == owner;
+}
+
 // With SO_REUSEPORT the packets may go to any socket of a group, so each must be the cgroup's.
 GLOBAL int is_own_socket(u64 address, u64 cgroup)
 {
@@ -55,7 +62,7 @@ GLOBAL int is_own_socket(u64 address, u64 cgroup)
 	u32 count = group ? READ(group, num_socks) : 0;
 
 	for (u32 index = 0; index < MAX_SHARING_A_PORT; index++) {
-		if (cgroup_id(READ(socket, sk_cgrp_data.cgroup)) != cgroup)
+		if (!is_part_of(cgroup_id(READ(socket, sk_cgrp_data.cgroup)), cgroup))
 			return false;
 		OPAQUE(count);
 		if (index >= count)
@@ -98,13 +105,13 @@ INLINE struct endpoint on_loopback(struct endpoint *like, u32 port)
 
 INLINE enum reach reach_of(struct member *member, void *context, struct endpoint *to, u16 source_port)
 {
-	enum reach listed = listed_as(member->id, to->address, to->port);
+	enum reach listed = listed_as(member, to->address, to->port);
 	bool is_stream = to->protocol == IPPROTO_TCP;
 	struct endpoint from = on_loopback(to, is_stream ? 0 : source_port);
 
 	if (listed == REACH_GATEWAY && is_stream)
 		return is_gateways(member, context, &from, to) ? REACH_GATEWAY : REACH_NOBODY;
-	if (listed == REACH_DIRECT || !member->session->limits_network || listed_as(member->id, to->address, PORT_ANY))
+	if (listed == REACH_DIRECT || !member->session->limits_network || listed_as(member, to->address, PORT_ANY))
 		return REACH_DIRECT;
 	if (!is_loopback(to->address))
 		return REACH_REFUSED;

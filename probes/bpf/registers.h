@@ -15,6 +15,14 @@ struct pt_regs___arm64 {
 	s32 syscallno;
 };
 
+struct thread_info___x86 {
+	u32 status;
+};
+
+struct thread_info___arm64 {
+	unsigned long flags;
+};
+
 #pragma clang attribute pop
 
 #define IS_ARM64 FIELD_EXISTS(struct pt_regs___arm64, orig_x0)
@@ -33,3 +41,12 @@ struct pt_regs___arm64 {
 #define ARGUMENT_6(registers) REGISTER(registers, r9, regs[5])
 
 #define O_NOFOLLOW (IS_ARM64 ? 0100000 : 0400000)
+
+// A task begins with its thread_info. The bits are TS_COMPAT and TIF_32BIT.
+INLINE bool is_32_bit_call(void)
+{
+	void *task = bpf_get_current_task();
+	if (IS_ARM64)
+		return READ((struct thread_info___arm64 *)task, flags) & 1 << 22;
+	return READ((struct thread_info___x86 *)task, status) & 2;
+}

@@ -6,6 +6,7 @@
 #include "registers.h"
 
 #define MAX_SESSIONS 4096
+#define MAX_CGROUPS 16384
 #define MAX_PROCESSES 65536
 #define MAX_ARGV 32768
 #define MAX_NAME 255
@@ -60,7 +61,8 @@ struct before {
 // Loops keep their state here and not on the stack: the verifier then need not follow each round.
 struct work {
 	u64 busy;
-	u64 session;
+	u64 session, tables;
+	u32 follow;
 	struct event event;
 	u32 cursor, argv_length;
 
@@ -103,7 +105,7 @@ struct rule_table {
 
 #define FINGERPRINTS 32768
 
-MAP(sessions, BPF_MAP_TYPE_HASH, u64, struct session, MAX_SESSIONS);
+MAP(sessions, BPF_MAP_TYPE_HASH, u64, struct session, MAX_CGROUPS);
 MAP(processes, BPF_MAP_TYPE_HASH, struct process_key, struct process, MAX_PROCESSES);
 MAP(fingerprints, BPF_MAP_TYPE_ARRAY, u32, u64, FINGERPRINTS);
 // LSM programs can be preempted, so scratch space is claimed from a pool and not owned by a CPU.
@@ -127,6 +129,8 @@ struct {
 	enum reads reads;
 	enum interest interest;
 	enum filter filter;
+	enum follow follow;
+	enum unseen unseen;
 	struct cell cell;
 	struct address_key address_key;
 } const shared_types;
@@ -134,14 +138,26 @@ struct {
 struct member {
 	u64 id;
 	struct session *session;
+	u32 follow;
 };
 
-// A session's cgroup may have no children, so its own id is the whole test.
+// One lookup is the whole test: a session's own cgroup has no children, and followed.h enters each child of
+// a followed one.
 INLINE bool join(struct member *member, u64 cgroup)
 {
-	member->id = cgroup;
-	member->session = bpf_map_lookup_elem(&sessions, &cgroup);
+	struct session *entry = bpf_map_lookup_elem(&sessions, &cgroup);
+	if (!entry)
+		return false;
+	*member = (struct member){ entry->id, entry, entry->follow };
+	if (member->follow)
+		member->session = bpf_map_lookup_elem(&sessions, &entry->id);
 	return member->session;
+}
+
+// The key of its tables of rules and addresses. A session has a second pair for the cgroups that it follows.
+INLINE u64 tables_of(struct member *member)
+{
+	return member->id | (u64)member->follow << 63;
 }
 
 INLINE u64 current_cgroup(void)
@@ -181,22 +197,27 @@ INLINE struct upid *pid_at_level(struct pid *pid, u32 level)
 	return (void *)pid + FIELD_OFFSET(struct pid, numbers) + (u64)level * TYPE_SIZE(struct upid);
 }
 
-// The task comes as a number: a global function takes no kernel pointer.
-GLOBAL int nested_pid(u64 task_address, u32 namespace)
+// The task's number in that namespace, or NULL.
+INLINE struct upid *pid_in(struct task_struct *task, u32 namespace)
 {
-	struct pid *pid = READ(READ((struct task_struct *)task_address, group_leader), thread_pid);
+	struct pid *pid = READ(READ(task, group_leader), thread_pid);
 	u32 depth = READ(pid, level);
-
 	for (u32 level = 0; level < MAX_PID_LEVELS; level++) {
 		struct upid *number = pid_at_level(pid, level);
-
 		OPAQUE(depth);
 		if (level > depth)
 			break;
 		if (READ(READ(number, ns), ns.inum) == namespace)
-			return READ(number, nr);
+			return number;
 	}
-	return 0;
+	return NULL;
+}
+
+// The task comes as a number: a global function takes no kernel pointer.
+GLOBAL int nested_pid(u64 task_address, u32 namespace)
+{
+	struct upid *number = pid_in((struct task_struct *)task_address, namespace);
+	return READ(number, nr);
 }
 
 INLINE u32 pid_of(struct session *session, struct task_struct *task)
@@ -275,6 +296,8 @@ INLINE struct work *begin(struct member *member)
 	}
 	__builtin_memset(&w->event, 0, sizeof(w->event));
 	w->session = member->id;
+	w->tables = tables_of(member);
+	w->follow = member->follow;
 	w->cursor = EVENT_TOP;
 	w->argv_length = w->length = 0;
 	w->needs_no_verdict = false;

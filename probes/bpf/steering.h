@@ -28,14 +28,15 @@ INLINE bool is_stand_in(struct network *network, const u32 *address)
 }
 
 // What becomes of a destination that the rules alone give this reach.
-INLINE enum reach with_steering(struct network *network, struct endpoint *to, enum reach reach)
+INLINE enum reach with_steering(struct member *member, struct endpoint *to, enum reach reach)
 {
+	struct network *network = &member->session->network;
 	bool is_stream = to->protocol == IPPROTO_TCP, is_query = to->port == DNS_PORT;
 
 	if (!network->tcp_port || reach == REACH_GATEWAY)
 		return reach;
 	if (reach == REACH_DIRECT) {
-		if (!network->is_private || is_loopback(to->address))
+		if (!network->is_private || member->follow || is_loopback(to->address))
 			return reach;
 		// Such a network has no way out but the gateway.
 		return is_stream || is_query ? REACH_STEERED : REACH_REFUSED;

@@ -59,7 +59,9 @@ INLINE void trace_connected(struct work *w, struct sock *socket)
 
 	if (!peer || !has_name(peer))
 		return;
-	if (READ(socket, sk_type) == SOCK_DGRAM) {
+	if (w->follow) {
+		remember(w, false);
+	} else if (READ(socket, sk_type) == SOCK_DGRAM) {
 		remember(w, cgroup_id(READ(peer, sk_cgrp_data.cgroup)) == w->session);
 	} else {
 		// The far end of a new stream is made in the caller's cgroup. The listener's pid is not.

@@ -140,6 +140,8 @@ GLOBAL int judge_address(struct work *w, u64 own, u64 address, u32 size)
 	int name(void *context)                                                                           \
 	{                                                                                                 \
 		SOCKET_MEMBERS_ONLY(member);                                                              \
+		if (member.follow)                                                                        \
+			return PERMIT;                                                                    \
 		struct bpf_sock_addr_kern *call = context;                                                \
 		u64 own = COPY(u64, &call->sk), address = COPY(u64, &call->uaddr);                        \
 		u32 size = COPY(u32, &call->uaddrlen);                                                    \

@@ -14,7 +14,7 @@ from fumehood.service.cleanup.journal import announce_end
 from fumehood.service.cleanup.salvage import salvage
 from fumehood.service.record_files import RecordFiles, clearing_lock
 from fumehood.service.scratch import remove_unlisted_scratch
-from fumehood.service.teardown import cgroup_in, take_down
+from fumehood.service.teardown import has_confined_processes, take_down
 from fumehood.state.folder import StateFolder
 
 DEFAULT_AGE_SECONDS = 600.0
@@ -55,9 +55,7 @@ def _idle_seconds(state: StateFolder, session: str) -> float:
 
 
 def _consider(state: StateFolder, session: str, older_than: float, dry_run: bool) -> Verdict:
-    manifest = state.manifest(session)
-    cgroup = cgroup_in(manifest)
-    if cgroup and cgroup.is_populated():
+    if has_confined_processes(manifest := state.manifest(session)):
         if not dry_run:
             with suppress(OSError):
                 os.utime(state.live_file(session, "seen"))
@@ -66,6 +64,8 @@ def _consider(state: StateFolder, session: str, older_than: float, dry_run: bool
         return Verdict(session, "spared", f"it has been idle for only {idle:.0f} s")
     if not dry_run:
         clear_up(state, session)
+    if manifest and manifest.attached_id:
+        return Verdict(session, "reaped", "its supervisor is dead; what it was attached to is left alone")
     return Verdict(session, "reaped", "its supervisor is dead and no process is left")
 
 

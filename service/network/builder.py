@@ -10,6 +10,7 @@ from fumehood.linux.loopback import bring_up, port_of
 from fumehood.linux.namespaces import in_network, make_network
 from fumehood.policy.model import Policy, Scratch
 from fumehood.probes.registration import ProbeRegistration
+from fumehood.service.followed.networks import FollowedNetworks
 from fumehood.service.network.listeners import open_listeners
 from fumehood.service.network.pasta import Pasta
 from fumehood.service.network.socket_source import serve_sockets
@@ -33,6 +34,7 @@ class NetworkBuilder:
         self._docker = listen_at(scratch.docker_socket, sandbox.owner) if policy.docker_socket else None
         self._pasta = Pasta(sandbox.owner) if policy.private_net and not policy.is_steered else None
         self.namespace = None
+        self.followed: FollowedNetworks | None = None
         if policy.private_net:
             self.namespace = self._pasta.namespace if self._pasta else make_network()
             with in_network(self.namespace):
@@ -45,6 +47,12 @@ class NetworkBuilder:
         self._listeners = listeners = open_listeners(self._sandbox, self.namespace, self._docker)
         self.ports = listeners.ports()
         steering = port_of(listeners.steered), port_of(listeners.queries)
+        if self._policy.is_steered and self._policy.follows_cgroups:
+            ours, theirs = _pair()
+            self._listeners, self.followed = (
+                listeners._replace(more=theirs),
+                FollowedNetworks(ours, *steering),
+            )
         return compile_network(self._policy, gateway_cgroup, *steering)
 
     def set_addresses(self, registration: ProbeRegistration, policy: Policy) -> None:

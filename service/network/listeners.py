@@ -25,6 +25,7 @@ class GatewayListeners(NamedTuple):
     host_ports: _Sockets
     name_servers: _Sockets  # in a private network, in the place of those on the host's loopback
     published: dict[int, _Sockets]  # by their own port, which --publish has fixed; these are the host's
+    more: socket.socket | None = None  # brings steered ones in other networks: see followed/networks.py
 
     def ports(self) -> tuple[int | None, list[int]]:
         """The proxy's, and each credential's."""
@@ -33,7 +34,7 @@ class GatewayListeners(NamedTuple):
     def sockets(self) -> _Sockets:
         lists = (self.proxy, self.steered, self.queries, self.host_ports, self.name_servers)
         listed = [each for sockets in (*lists, *self.published.values()) for each in sockets]
-        return [*listed, *self.keys.values(), *filter(None, [self.docker])]
+        return [*listed, *self.keys.values(), *filter(None, [self.docker, self.more])]
 
 
 def open_listeners(

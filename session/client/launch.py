@@ -38,7 +38,8 @@ def launch(
     """
     welcome, state = link.await_welcome(), StateFolder(request.state_folder)
     try:
-        of_host = list(map(RuleSource.from_json, welcome["host_policy"]))
+        # The host's policy is for commands that Fumehood starts.
+        of_host = [] if request.attached else list(map(RuleSource.from_json, welcome["host_policy"]))
         given = gather_rules(
             caller,
             request.rules,
@@ -48,6 +49,10 @@ def launch(
             with_saved=request.with_saved,
             owner=request.owner if request.purpose == "session" else None,
         )
+        if request.attached:
+            from fumehood.session.client.attach import for_attaching
+
+            given = for_attaching(given)
         _say_which_preset(request, given)
         os.umask(0o022)
         return _Start(request, caller, link, meanwhile).run(given)
@@ -121,4 +126,5 @@ class _Start:
         self.meanwhile()
         welcome, supervisor = self.link.await_welcome(), cast("SupervisorChannel", self.link.channel)
         connection = await_start(supervisor, welcome["ticket"], welcome["supervisor_pid"])
-        return connection, (*plan.gaps, *warnings)
+        told = (Gap(*each) for each in connection.terms.get("warnings", ()))
+        return connection, (*plan.gaps, *warnings, *told)

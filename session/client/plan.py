@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 
 
 def resolve_given(
-    resolver: Resolver, given: GivenRules, records: Sequence[str], scratch: str, *, audit: bool = False
+    resolver: Resolver, given: GivenRules, records: Sequence[str], scratch: str, **known: object
 ) -> Resolved:
     """Call it with the file rights of the session's owner."""
     with blaming(given.saved):
         rules, matches, gaps = resolver.resolve(
-            given.sources, records, scratch, audit=audit, saved=given.saved, saved_places=given.saved_places
+            given.sources, records, scratch, saved=given.saved, saved_places=given.saved_places, **known
         )
     return Resolved(rules, matches, [*given.gaps, *gaps])
 
@@ -43,10 +43,17 @@ def make_plan(request: RunRequest, given: GivenRules, caller: Caller, scratch: s
 
     def resolve() -> Resolved:
         with file_rights_of(owner):
-            return resolve_given(resolver, given, records, scratch, audit=request.audit)
+            return resolve_given(
+                resolver, given, records, scratch, audit=request.audit, attached=request.attached
+            )
 
     rules, matches, gaps = resolve()
-    if rules.policy.presets and request.purpose == "session" and _provision(rules.policy, caller, owner):
+    if request.attached:
+        from fumehood.session.client.attach import fitted
+
+        rules, gaps = fitted(rules, gaps, given.sources)
+        folder = "/"
+    elif rules.policy.presets and request.purpose == "session" and _provision(rules.policy, caller, owner):
         rules, matches, gaps = resolve()
     with blaming(given.saved):
         _check_gateways(rules.policy, caller)

@@ -38,6 +38,7 @@ class RunRequest(NamedTuple):
     notify_secrets: bool = False
     purpose: Purpose = "session"
     with_saved: bool = False  # a trial goes without the caller's saved settings
+    attached: str | None = None  # the folder of a cgroup, if no command is to be run
 
     def to_json(self) -> dict[str, object]:
         return {**self._asdict(), "rules": self.rules.to_json()}

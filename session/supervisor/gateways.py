@@ -30,7 +30,16 @@ from fumehood.session.approvals.asks import Ask, Asks
 from fumehood.session.monitor_link import MonitorLink
 
 if TYPE_CHECKING:
-    from fumehood.protocol.messages import Asker, AskPerson, FromGateway, LogDenial, LogUse, ToGateway
+    from fumehood.protocol.messages import (
+        Asker,
+        AskPerson,
+        ExpectEntry,
+        FromGateway,
+        LogDenial,
+        LogUse,
+        ToGateway,
+    )
+    from fumehood.session.supervisor.followed import Followed
 
 _MAX_MESSAGE, _MOST_AT_ONCE, _TEXT_WIDTH = 96 << 10, 64, 500
 _READY = envelope.encode({"kind": "ready"})
@@ -75,6 +84,7 @@ class Gateways:
         recorder: Recorder,
         asks: Asks,
         monitor: MonitorLink,
+        followed: Followed | None,
     ) -> None:
         """`pasta` is that program's standard error."""
         self._is_ready = _must_start_first(plan)
@@ -85,6 +95,7 @@ class Gateways:
         link.setblocking(False)
         self.variables, self._recorder, self._asks, self._monitor = variables, recorder, asks, monitor
         self._link: socket.socket | None = link
+        self._followed = followed
         self._pasta, self._is_private = pasta, plan.policy.private_net
         self._network = recorder.translator.network
         self._wanted: set[int] = set()  # the tickets of open asks
@@ -168,10 +179,18 @@ class Gateways:
             protocol, address, port = message["source"]
             origin = self._network.take_origin((protocol, address, port))
             self._send({"kind": "reply", "ticket": message["ticket"], "origin": origin})
+        elif message["kind"] == "place":
+            followed = self._followed
+            place = followed.place_containers(is_slice=message["is_slice"]) if followed else None
+            self._send({"kind": "reply", "ticket": message["ticket"], "place": place})
+        elif message["kind"] == "entered":
+            if self._followed:
+                self._followed.check_entry(str(message["container"]))
+            self._send({"kind": "reply", "ticket": message["ticket"]})
         else:
             self._act_for_a_process(message)
 
-    def _act_for_a_process(self, message: LogUse | LogDenial | AskPerson) -> None:
+    def _act_for_a_process(self, message: LogUse | LogDenial | AskPerson | ExpectEntry) -> None:
         recorder, ticket = self._recorder, message["ticket"]
         recorder.drain()
         pid, cookie, actor = message["peer"]
@@ -180,6 +199,10 @@ class Gateways:
         actor = (recorder.probes.exec_id(pid) or 0) if actor is None else actor
         if message["kind"] == "ask":
             self._ask(message, self._monitor.asker(pid, actor or None))
+        elif message["kind"] == "entry":
+            ending = message["argv"] and list(map(str, message["argv"]))
+            recorder.translator.containers.expect(str(message["container"]), actor, ending)
+            self._send({"kind": "reply", "ticket": ticket})
         elif message["kind"] == "deny":
             kind, target, rule, hint, enforced = message["denial"]
             recorder.note_denial(actor, Denial(kind, str(_for_the_log(target)), rule, hint, enforced))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fumehood.base.gaps import Gap
 from fumehood.base.times import now
 from fumehood.base.version import VERSION
+from fumehood.linux.cgroups import container_in
 from fumehood.observer.live.baseline import linked_later
 from fumehood.observer.log.redact import redact, redact_labels
 from fumehood.observer.log.validation import MisfitError, as_header
@@ -55,6 +56,8 @@ def header_of(
         "tracestate": environment.get("TRACESTATE", "")[:_TRACE_WIDTH] or None,
         "gaps": [{"code": gap.code, "text": gap.text} for gap in gaps],
     }
+    if policy.attached:
+        header["attached"] = {"cgroup": policy.attached, "container": container_in(policy.attached)}
     # A header that no reader takes would hide the whole log, and the snapshot's facts are the client's word.
     try:
         as_header({**header, "policy": {}})

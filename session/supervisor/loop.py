@@ -42,6 +42,10 @@ _PUBLISH_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 5.0
 _LAST_SYNC_SECONDS = 20
 _FIRST_TICKET = 0
+_TOLD_AT_THE_START = (
+    *("containers", "container-rules"),
+    *("unknown-past", "open-files", "attached-network"),
+)
 _LATE = Gap(
     "supervisor-late", "the supervisor was held up, so the init ended the session; leftovers may be unlisted"
 )
@@ -129,6 +133,8 @@ class _Supervisor:
         moment = time.monotonic()
         if self._deadline is not None and moment >= self._deadline:
             self._begin_ending("timeout")
+        if self._session.followed and self._session.followed.has_gone:
+            self._begin_ending("exit")
         if moment >= self._save_at or self._status.lacks_an_ask:
             overlaps = self._session.overlaps
             pause = _REST_SECONDS if overlaps.look() else _PUBLISH_SECONDS if overlaps.has_company else None
@@ -145,6 +151,9 @@ class _Supervisor:
         request, descriptors = client.receive_with_descriptors()
         if request["kind"] == "subscribe" and descriptors:
             self._session.asks.subscribe(descriptors.pop())
+        elif request["kind"] == "join" and self._plan.policy.attached:
+            fix = "Start it there yourself, as with `docker exec`; the session then records it."
+            client.send_error(FumehoodError("an attached session starts no command", fix))
         elif request["kind"] == "join":
             try:
                 self._session.canary.check()
@@ -198,6 +207,8 @@ class _Supervisor:
             "may_share_terminal": ticket == _FIRST_TICKET and not self._plan.keep,
             "tells_of_asks": True,
         }
+        if ticket == _FIRST_TICKET:
+            terms["warnings"] = [each for each in session.policy.info.gaps if each.code in _TOLD_AT_THE_START]
         client.send(terms, [for_client.fileno(), log])
         os.close(log)
         for_client.close()
@@ -222,7 +233,7 @@ class _Supervisor:
             self._begin_ending("timeout")
         while self._session.init.ended_jobs:
             job = self._session.init.ended_jobs.pop()
-            if job["ticket"] == _FIRST_TICKET:
+            if job["ticket"] == _FIRST_TICKET and not self._plan.policy.attached:
                 self._on_command_end(job["status"])
 
     def _on_command_end(self, status: int | None) -> None:
@@ -255,11 +266,12 @@ class _Supervisor:
 
     def _note_leftovers(self, *, killed: bool) -> None:
         session = self._session
-        if not session.cgroup.pids(but=session.init.pid):
+        if not session.cgroup.count_processes(but=session.init.pid):
             return
         alive = cast("list[Process]", session.monitor.ask({"kind": "processes"}))
         # A command that is stopped or timed out is not its own leftover.
-        command = self._command_pid() if alive and self._exit_code is None else None
+        has_command = self._exit_code is None and not self._plan.policy.attached
+        command = self._command_pid() if alive and has_command else None
         for process in alive:
             pid, exec_id = process["pid"], self._recorder.probes.exec_id(process["pid"])
             is_inits_fork = exec_id is None and process["name"] == "fumehood-init"
@@ -280,7 +292,7 @@ class _Supervisor:
     def _end(self, first_client: ClientChannel) -> None:
         session, recorder = self._session, self._recorder
         recorder.drain()
-        self._note_leftovers(killed=True)
+        self._note_leftovers(killed=not self._plan.policy.attached)
         session.init.channel.send({"kind": "ending", "is_timed_out": self._ended_by == "timeout"})
         self._services.stop_asking()
         session.cgroup.end_work(session.init.pid, self._services.keep_up)

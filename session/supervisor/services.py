@@ -33,7 +33,7 @@ class Services:
         ]
 
     def wake_times(self) -> list[float]:
-        parts = (self._session.asks, self._session.agent, self._session.limits)
+        parts = (self._session.asks, self._session.agent, self._session.limits, self._session.followed)
         return [time for each in parts if each is not None and (time := each.wake_at()) is not None]
 
     def serve(self, ready: set[int]) -> bool:
@@ -53,6 +53,8 @@ class Services:
         self.notify_of_secrets()
         if self._session.gateways:
             self._session.gateways.tell_of_listeners()
+        if self._session.followed:
+            self._session.followed.serve_networks()
 
     def notify_of_secrets(self) -> None:
         session = self._session
@@ -96,6 +98,10 @@ class Services:
 
     def _grant(self, wanted: Mapping[str, Sequence[str]], by: str) -> list[str]:
         session = self._session
+        if session.plan.policy.attached and any(wanted[each] for each in wanted.keys() - {"only_hosts"}):
+            raise FumehoodError(
+                "an attached session can be granted only hosts", "Stop it, and attach anew with other rules."
+            )
         if wanted.get("only_hosts") and session.gateways and session.gateways.has_died:
             raise FumehoodError("the session's gateway has died, so no host can be added", "Start another.")
         before = set(session.policy.rules.policy.only_hosts)

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from fumehood.session.approvals.exec_gate import ExecGate
     from fumehood.session.monitor_link import MonitorChannel
     from fumehood.session.snapshots import SnapshotComparer
+    from fumehood.session.supervisor.followed import Followed
     from fumehood.session.supervisor.gateways import Gateways
     from fumehood.session.supervisor.limits import LimitWatch
 
@@ -73,6 +74,7 @@ class Session(NamedTuple):
     asks: Asks
     agent: AgentListener
     gate: ExecGate | None
+    followed: Followed | None
     gateways: Gateways | None
     limits: LimitWatch | None
     overlaps: Overlaps
@@ -91,6 +93,7 @@ def import_what_it_needs(plan: SessionPlan, of_host: Sequence[RuleSource]) -> No
         "policy.hosts": policy.limits_network or policy.private_net,
         "session.approvals.exec_gate": policy.holds_execs,
         "session.snapshots": plan.snapshot,
+        "session.supervisor.followed": policy.follows_cgroups,
         "session.supervisor.gateways": policy.has_gateways,
         "session.supervisor.limits": policy.limits_resources,
         "session.supervisor.tool_variables": policy.deny_read or policy.allow_write,
@@ -148,7 +151,7 @@ class SessionStart:
 
     def _lock(self) -> HostLock | None:
         """For grants."""
-        if not any(each.locked for each in self._of_host):
+        if self._plan.policy.attached or not any(each.locked for each in self._of_host):
             return None
         from fumehood.enforce.resolve.host_lock import HostLock
 
@@ -187,9 +190,10 @@ class SessionStart:
         init.channel.socket.settimeout(_INIT_PATIENCE_SECONDS)
         info = SessionPolicyInfo(terms.session, built["backend"], plan.policy, enforcement.held, gaps)
         policy = LivePolicy(rules, info, enforcement, lock, recorder, monitor)
-        gateways = _gateways(plan, built, handed, recorder, asks, monitor)
-        published = gateways.published if gateways else {}
         cgroup, summary = MonitoredCgroup(built["cgroup"], monitor), Summary.of_header(header)
+        followed = _followed(plan.policy, built, cgroup, recorder, monitor)
+        gateways = _gateways(plan, built, handed, recorder, asks, monitor, followed)
+        published = gateways.published if gateways else {}
         limits = _limits(plan.policy, cgroup, init, recorder, monitor)
         handler = AgentRequestHandler(
             policy, recorder, asks, monitor, workers, handed["log"], published, limits
@@ -216,6 +220,7 @@ class SessionStart:
                 socket.socket(fileno=handed["agent"]), terms.session, handler.handle, monitor.cgroup_of
             ),
             gate=gate,
+            followed=followed,
             gateways=gateways,
             limits=limits,
             overlaps=Overlaps(terms.state, summary, plan.policy, recorder),
@@ -252,6 +257,19 @@ def _limits(
     return LimitWatch(policy, cgroup, init, recorder, monitor)
 
 
+def _followed(
+    policy: Policy, built: Built, cgroup: MonitoredCgroup, recorder: Recorder, monitor: MonitorLink
+) -> Followed | None:
+    if not policy.follows_cgroups:
+        return None
+    from fumehood.session.supervisor.followed import Followed
+
+    followed = Followed(policy, cgroup, recorder, monitor)
+    if built["found"]:
+        followed.note_found(built["found"])
+    return followed
+
+
 def _gateways(
     plan: SessionPlan,
     built: Built,
@@ -259,13 +277,14 @@ def _gateways(
     recorder: Recorder,
     asks: Asks,
     monitor: MonitorLink,
+    followed: Followed | None,
 ) -> Gateways | None:
     if "gateway" not in handed:
         return None
     from fumehood.session.supervisor.gateways import Gateways, variables_for
 
     link, variables = socket.socket(fileno=handed["gateway"]), variables_for(plan, *built["ports"])
-    return Gateways(plan, link, handed.get("pasta"), variables, recorder, asks, monitor)
+    return Gateways(plan, link, handed.get("pasta"), variables, recorder, asks, monitor, followed)
 
 
 def _exec_gate(

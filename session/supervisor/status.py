@@ -43,7 +43,7 @@ class StatusPublisher:
             )
         is_kept = summary.state == "kept"
         gauges = {
-            "leftover_processes": len(session.cgroup.pids(but=session.init.pid)) if is_kept else 0,
+            "leftover_processes": session.cgroup.count_processes(but=session.init.pid) if is_kept else 0,
             "asks_pending": len(session.asks),
             "event_lag_ms": session.recorder.take_lag_ms(),
         }

@@ -61,6 +61,6 @@ class Agent:
 
     def end(self):
         """The receipt, as text and as JSON."""
-        _, errors = self._client.communicate(timeout=PATIENCE)
-        assert self._client.returncode == 0 and "Traceback" not in errors, errors
+        _, self.errors = self._client.communicate(timeout=PATIENCE)
+        assert self._client.returncode == 0 and "Traceback" not in self.errors, self.errors
         return self.lab.fumehood("show", self.session).stdout, self.lab.json("show", self.session)

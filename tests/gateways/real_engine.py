@@ -9,13 +9,14 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from fumehood.service.cgroup import has_systemd
 from tests import unpacked
 from tests.lab import SYSTEM_PATH, wait_for
 from tests.machine import GUEST, PATIENCE
 
 IMAGE = "box"
 GROUP = "users"  # stands for `docker`, which only an installed package would add
-APPLETS = ("sh", "cat", "echo", "sleep", "touch", "true", "test", "httpd")
+APPLETS = ("sh", "cat", "echo", "sleep", "touch", "true", "test", "httpd", "wget", "rm", "mv", "mkdir", "id")
 
 _UNPACKED = unpacked.folder("docker")
 CLIENT_ENVIRONMENT = {
@@ -31,7 +32,7 @@ _PODMAN_SETTINGS = """
 apparmor_profile = "unconfined"
 default_ulimits = []
 [engine]
-cgroup_manager = "cgroupfs"
+cgroup_manager = "{manager}"
 events_logger = "file"
 runtime = "{runtime}"
 conmon_path = ["{top}/bin/conmon"]
@@ -149,7 +150,9 @@ class Podman:
         # conda-forge's crun cannot limit devices.
         top, runtime = (top / "usr", "crun") if name == "podman" else (unpacked.folder(name), "runc")
         (settings := self._data / "containers.conf").write_text(
-            _PODMAN_SETTINGS.format(top=top, runtime=runtime)
+            _PODMAN_SETTINGS.format(
+                top=top, runtime=runtime, manager="systemd" if has_systemd() else "cgroupfs"
+            )
         )
         self.client = top / "bin/podman"
         self._environment = {"PATH": SYSTEM_PATH, "HOME": "/root", "CONTAINERS_CONF": str(settings)}
