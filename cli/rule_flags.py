@@ -35,7 +35,7 @@ def _parsed(row: Row, text: str) -> object:
 
 
 def add_rule_flags(parser: Parser, unlisted: tuple[str, ...] = ()) -> None:
-    """The fields in `unlisted` are taken only to say why they cannot be had."""
+    """The fields in `unlisted` stay out of the help, and are taken only so that an error can say why."""
     add = parser.add_argument_group("rules (each may repeat)").add_argument
     add("--policy", type=not_empty, metavar="FILE", action="append", default=[], help="a policy in TOML")
     add("--no-saved", action="store_true", help="load neither your saved policy nor a trusted .fumehood.toml")

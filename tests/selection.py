@@ -22,6 +22,7 @@ QUICK = (
     "conformance/test_sockets.py::test_only_allowed_sockets_are_reached",
     "conformance/test_spawns.py::test_a_denied_program_does_not_run",
     "conformance/test_writes.py",
+    "containers/test_attach.py::test_it_records_the_cgroup_and_its_children_and_refuses_nothing",
     "docs",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "gateways/test_keys.py::test_the_upstream_gets_the_key_and_cannot_hand_it_back",
@@ -101,12 +102,18 @@ _OTHER_KERNELS = (
     "conformance/test_sockets.py::test_one_abstract_socket_can_be_allowed",
     "conformance/test_tampering.py",
 )
+_ATTACHED = "containers/test_attach.py::test_rules_hold_after_a_canary_and_until_it_is_stopped"
 _BOTH = ("bpf-lsm", "namespace")
 # By guest, back end and user. A guest also runs the tests marked `guest`, and leaves the rest to --long.
 IN_GUESTS = {
     ("6.1", "bpf-lsm", "nobody"): _FEATURES,
     ("6.1", "namespace", "root"): _DENIES_AND_SOCKETS,
-    ("6.12-systemd", "bpf-lsm", "root"): (*_KERNEL_CORE, "conformance/test_tampering.py", *_SPELLINGS),
+    ("6.12-systemd", "bpf-lsm", "root"): (
+        *_KERNEL_CORE,
+        "conformance/test_tampering.py",
+        *_SPELLINGS,
+        _ATTACHED,
+    ),
     ("6.1", "bpf-lsm", "member"): ("service/test_members.py::test_a_whole_session_needs_no_sudo",),
     ("6.12-no-bpf", "namespace", "member"): _DENIES_AND_SOCKETS,
     # Not in `make test`: docs/start/hosts.md has the commands.

@@ -14,7 +14,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     what = parser.add_mutually_exclusive_group(required=True).add_argument
     what("--container", type=not_empty, metavar="ID", help="a running container's id, or its name")
     what("--cgroup", type=not_empty, metavar="PATH", help="a cgroup's folder, as in /sys/fs/cgroup")
-    add_rule_flags(parser, unlisted=(*NEVER_HELD, *NEED_A_START))
+    add_rule_flags(parser, unlisted=(*NEVER_HELD, *NEED_A_START, "keep_env", "coarse_feedback"))
     add_session_flags(parser)
     options = invocation.parse(parser)
     invocation.require_root()

@@ -74,7 +74,9 @@ class Containers:
         """`ending` has the starts of a command's last words, and is None for the container's start."""
         if ending is None:
             self._starters[container] = actor
-            self.seen.discard(container)
+            # Podman may have made its cgroup already, for an earlier `attach`.
+            if container not in self._by_cgroup.values():
+                self.seen.discard(container)
         else:
             self._awaited.setdefault(container, deque(maxlen=_MOST_AWAITED)).append((actor, ending))
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -15,6 +16,15 @@ from fumehood.snapshot.tree import CHANGE, path_to
 from fumehood.snapshot.undo.objects import is_loose_object
 from fumehood.snapshot.undo.step import CHANGED_SINCE, Step, draft_name
 from fumehood.snapshot.undo.workspace import Workspace
+
+
+def _obstacle(error: OSError, path: str) -> str:
+    cause, folder = error.strerror or str(error), os.path.dirname(path)
+    with suppress(OSError):
+        if isinstance(error, PermissionError) and os.lstat(folder).st_uid == 0:
+            fix = f"sudo chown -R $USER {shlex.quote(folder)}"
+            return f"{cause}; if a container made that folder, run `{fix}` and try again"
+    return cause
 
 
 class Undoer:
@@ -53,7 +63,7 @@ class Undoer:
                 if not self._results[step.path].obstacle:
                     action(step)
             except OSError as error:
-                self._results[step.path] = step._replace(obstacle=error.strerror or str(error))
+                self._results[step.path] = step._replace(obstacle=_obstacle(error, step.path))
                 broken |= {step.repository} - {None}
 
     def _hold_back(self, due: list[Step]) -> None:

@@ -7,6 +7,7 @@ import socket
 
 import pytest
 
+from fumehood.linux.arch import call_number
 from fumehood.probes.attachment import has_programs
 from tests.containers.running import Cgroups, Shell, as_container, attach, cgroup_top
 from tests.lab import PYTHON, wait_for
@@ -137,6 +138,19 @@ def test_rules_hold_after_a_canary_and_until_it_is_stopped(lab, cgroups):
         ("write", str(locked)),
         ("exec", "/bin/busybox called as id"),
     }
+
+
+@pytest.mark.backend("namespace")
+def test_calls_that_no_tracepoint_shows_are_a_named_gap(lab, unit):
+    shell = Shell(lab, unit)
+    session = attach(lab, "--cgroup", unit)
+    source = (
+        f"import ctypes as c; print(c.CDLL(None).syscall({call_number('io_setup')}, 1, c.byref(c.c_long())))"
+    )
+    assert shell.output(f'{" ".join(PYTHON)} -c "{source}"') == "0\n"
+    lab.fumehood("stop", session)
+    (gap,) = (each for each in lab.json("show", session)["gaps"] if each["code"] == "unseen-calls")
+    assert gap["text"].startswith(os.path.realpath(PYTHON[0]))
 
 
 @pytest.mark.backend("namespace")

@@ -54,6 +54,7 @@ def test_the_receipt_agrees_with_the_disk_and_with_docker_diff(lab, engine):
     agent = Agent(lab, engine, "--snapshot")
     script = (
         "cd /app; echo new >made; echo more >>edited; /bin/rm gone; /bin/mv moved here; /bin/cat .env; "
+        "/bin/mkdir build; echo x >build/out; "
         "/bin/mkdir /own; echo x >/own/file; /bin/rm /bin/httpd; echo y >/dev/shm/x; exec /bin/sleep 9999"
     )
     agent.output(f"{RUN} -d --stop-signal KILL --name job -v $PWD:/app {IMAGE} sh -c '{script}'")
@@ -71,17 +72,8 @@ def test_the_receipt_agrees_with_the_disk_and_with_docker_diff(lab, engine):
     ids = {each["name"]: each["id"] for each in receipt["containers"]}
     ran = {run["id"]: run for run in receipt["ran"]}
     inside = [run for run in ran.values() if run["container"]]
-    assert [Path(run["argv"][0]).name for run in inside] == [
-        "sh",
-        "rm",
-        "mv",
-        "cat",
-        "mkdir",
-        "rm",
-        "sleep",
-        "touch",
-        "touch",
-    ]
+    names = " ".join(Path(run["argv"][0]).name for run in inside)
+    assert names == "sh rm mv cat mkdir mkdir rm sleep touch touch"
     assert {run["container"] for run in inside[:-1]} == {ids["job"]} and inside[-1]["container"] != ids["job"]
     assert [ran[inside[at]["parent"]]["argv"][:2] for at in (0, -2, -1)] == [
         ["docker", "run"],
@@ -116,6 +108,8 @@ def test_the_receipt_agrees_with_the_disk_and_with_docker_diff(lab, engine):
     }
 
     assert "+new" in lab.fumehood("diff", agent.session).stdout
+    assert f"sudo chown -R $USER {lab.root}/build" in lab.fumehood("undo", agent.session).stdout
+    lab.call("chown", "-R", lab.user, lab.root / "build")
     assert lab.fumehood("undo", agent.session).status == 0 and files_in(lab.root) == before
     assert leftover_cgroups() == []
 

@@ -16,14 +16,16 @@ pytestmark = [pytest.mark.user("member"), pytest.mark.native]
 WHOLE = ("service", "base", "linux", "enforce.namespace", "enforce.tables")
 LISTED = """
     cli.main cli.invocation cli.commands.serve
-    enforce.apparmor enforce.backend enforce.bpf_lsm enforce.host
+    enforce.apparmor enforce.backend enforce.bpf_lsm enforce.followed_gaps enforce.host
     enforce.private_folders enforce.syscall_filter
     enforce.resolve.aliases enforce.resolve.glob_walk enforce.resolve.host_defaults
     observer.log.chain_block observer.log.chain_watch observer.log.packing
     observer.log.reader observer.log.shapes observer.log.validation observer.log.writer
     observer.metrics.counter_files observer.metrics.counters observer.metrics.counts
-    policy.globs policy.hosts policy.kinds policy.model policy.row policy.rules policy.table policy.views
-    probes.attachment probes.hooks probes.layout probes.libbpf probes.pins probes.registration probes.ring
+    policy.followed policy.globs policy.hosts policy.kinds policy.model policy.row policy.rules
+    policy.table policy.views
+    probes.attachment probes.following probes.hooks probes.layout probes.libbpf probes.pins
+    probes.registration probes.ring
     protocol.channel protocol.envelope protocol.membership protocol.peers protocol.plan
     state.folder state.folder_list state.policy_info
 """.split()  # noqa: SIM905

@@ -37,6 +37,7 @@ MORE = {
     "usage": {"cpu_ms": 1200, "peak_memory_bytes": None},
     "limit": {"by": 1, "limit": "max-processes", "count": 3, "killed": True},
     "overlap": {"path": "/srv/app/a", "session": "0123456789ab"},
+    "layer": {"by": 1, "act": "rename", "path": "/b", "old_path": "/a", "container": "c" * 64},
     "env": {"dropped": ["KEY"]},
     "gap": {"code": "c", "text": "t"},
     "lost": {"total": 0},
