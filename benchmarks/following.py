@@ -1,7 +1,7 @@
 """Whether it costs more to be a member by way of a followed cgroup, however deep beneath it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ def _cgroups() -> Iterator[tuple[Path, Path]]:
 
 def measure(bench: Workbench, rounds: int, scale: float) -> Result:
     # That is no event, so the probes' own work is all that it costs.
-    opens = [bench.compile("opens"), str(scaled(_OPENS, scale)), os.devnull]
+    opens: list[str | Path] = [bench.compile("opens"), str(scaled(_OPENS, scale)), os.devnull]
 
     def attached(top: Path, cgroup: Path) -> float:
         flags = ("--backend", bench.backend, "--cgroup", top, "--root", bench.workspace)
@@ -38,7 +38,7 @@ def measure(bench: Workbench, rounds: int, scale: float) -> Result:
             bench.call(bench.fumehood("stop", session))
 
     with _cgroups() as (top, bottom):
-        trials = {
+        trials: dict[str, Callable[[], float]] = {
             "no session": lambda: float(bench.call(opens)),
             "a session's own": lambda: float(bench.call(bench.session(opens))),
             "attached": partial(attached, top, top),

@@ -31,7 +31,7 @@ COMMANDS = {
     "hook": "in a session: handle an agent's hook",
     "mcp": "in a session: serve its policy and record to the agent",
     "exec": "run a command in a live session",
-    "stop": "end the processes of one session or of several",
+    "stop": "end the processes of one session or of several, or detach",
     "rm": "delete a session's record",
     "reap": "clear up after supervisors that died",
     "prune": "delete the oldest ended records",

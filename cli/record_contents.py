@@ -26,6 +26,11 @@ class RecordedChanges(NamedTuple):
 
     def require_snapshot(self, *, may_be_live: bool = False) -> None:
         session, state = self.receipt["session"], self.receipt["state"]
+        if self.receipt["attached"]:
+            raise FumehoodError(
+                f"session {session} was attached to what ran already, so no content was kept",
+                f"`fumehood show {session}` lists what it changed. Only `fumehood run` takes a snapshot.",
+            )
         if not self.receipt["snapshot"]:
             raise FumehoodError(
                 f"session {session} ran without --snapshot, so no content was kept",

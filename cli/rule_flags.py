@@ -1,6 +1,7 @@
 """The flags that give rules, which `run`, `policy` and `context` share."""
 
 import argparse
+from collections.abc import Mapping
 from functools import partial
 
 from fumehood.cli.invocation import Parser, not_empty
@@ -34,11 +35,12 @@ def _parsed(row: Row, text: str) -> object:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def add_rule_flags(parser: Parser, unlisted: tuple[str, ...] = ()) -> None:
-    """The fields in `unlisted` stay out of the help, and are taken only so that an error can say why."""
+def add_rule_flags(parser: Parser, helps: Mapping[str, str] = {}) -> None:
+    """`helps` has other words for some fields."""
     add = parser.add_argument_group("rules (each may repeat)").add_argument
     add("--policy", type=not_empty, metavar="FILE", action="append", default=[], help="a policy in TOML")
-    add("--no-saved", action="store_true", help="load neither your saved policy nor a trusted .fumehood.toml")
+    no_saved = helps.get("no_saved", "load neither your saved policy nor a trusted .fumehood.toml")
+    add("--no-saved", action="store_true", help=no_saved)
     for field, row in sorted(ROWS.items(), key=lambda each: _place_in_help(each[1])):
         if not row.flag:
             continue
@@ -48,9 +50,7 @@ def add_rule_flags(parser: Parser, unlisted: tuple[str, ...] = ()) -> None:
             store = "append" if isinstance(row.kind, kinds.Entries) else "store"
             action = add(row.flag, dest=field, action=store, metavar=row.metavar, type=partial(_parsed, row))
         # argparse fills in a help's %(name)s from the action's attributes.
-        vars(action).update(
-            help=argparse.SUPPRESS if field in unlisted else row.help, preset_names=_PresetNames()
-        )
+        vars(action).update(help=helps.get(field, row.help), preset_names=_PresetNames())
 
 
 def rules_in_flags(options: argparse.Namespace) -> RuleSource:

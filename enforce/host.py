@@ -165,7 +165,7 @@ def require_hooks(wanted: str, flags: list[str]) -> None:
             cause, fix = error.cause, error.fix.removesuffix(_USE_NAMESPACE).strip()
     raise FumehoodError(
         f"only bpf-lsm can hold {', '.join(flags)} for processes that run already, but {cause}",
-        f"{fix} Or attach without such rules, which only records.",
+        f"{fix} Or attach without such rules, and presets that bring them: that only records.",
     )
 
 

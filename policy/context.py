@@ -1,8 +1,10 @@
 """A policy as a short block for a prompt."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from fumehood.base.text import printable
+from fumehood.policy.followed import has_rules
 from fumehood.policy.model import Policy
 from fumehood.policy.program_names import listed_programs
 from fumehood.policy.views import stand_ins
@@ -30,11 +32,32 @@ def _listed(paths: Iterable[str], home: str) -> str:
     return ", ".join(shown)
 
 
-def _lines(policy: Policy) -> Iterator[str]:
-    def line(title: str, paths: Iterable[str]) -> Iterator[str]:
-        if text := _listed(paths, policy.home):
-            yield f"{title}: {text}"
+def _line(home: str, title: str, paths: Iterable[str]) -> Iterator[str]:
+    if text := _listed(paths, home):
+        yield f"{title}: {text}"
 
+
+def _attached_lines(policy: Policy) -> Iterator[str]:
+    line = partial(_line, policy.home)
+    yield "What the processes here do is recorded. Only what follows is refused, and paths are the host's."
+    yield from line("- reading or writing", policy.deny_read)
+    yield from line("- writing", policy.deny_write)
+    yield from line("- running", dict.fromkeys((*policy.deny_exec, *policy.deny_in_containers)))
+    yield from line("- running any program but", listed_programs(policy))
+    yield from line("- connecting to", policy.deny_sockets)
+    if policy.hide_home:
+        yield from line("- reading in the home folder, outside", ["the roots", *policy.allow_read])
+    if policy.limits_network:
+        yield from line("- reaching any host but", ["their own listeners", *policy.only_hosts])
+    if not (has_rules(policy) or policy.limits_network):
+        yield "- nothing"
+
+
+def _lines(policy: Policy) -> Iterator[str]:
+    line = partial(_line, policy.home)
+    if policy.attached:
+        yield from _attached_lines(policy)
+        return
     if policy.audit:
         yield "This session is audited: what breaks these rules is recorded, not refused. Keep to them."
     else:

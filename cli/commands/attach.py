@@ -1,5 +1,7 @@
 """fumehood attach"""
 
+import argparse
+
 from fumehood.base.files import say
 from fumehood.base.status import YES
 from fumehood.base.text import printable
@@ -8,13 +10,21 @@ from fumehood.cli.rule_flags import add_rule_flags, rules_in_flags
 from fumehood.cli.session_flags import add_session_flags
 from fumehood.policy.followed import NEED_A_START, NEVER_HELD
 
+# These are taken only so that an error can say why they cannot hold, or since they change nothing.
+_UNLISTED = (*NEVER_HELD, *NEED_A_START, "keep_env", "coarse_feedback", "no_saved", "allow_write")
+_HELPS = dict.fromkeys(_UNLISTED, argparse.SUPPRESS) | {
+    "roots": "the workspace, by its path on the host; default: none",
+    "presets": "the denies of %(preset_names)s",
+    "timeout": "detach after this long",
+}
+
 
 def main(parser: Parser, invocation: Invocation) -> int:
     parser.usage = "fumehood attach --container ID | --cgroup PATH [RULES] [OPTIONS]"
     what = parser.add_mutually_exclusive_group(required=True).add_argument
     what("--container", type=not_empty, metavar="ID", help="a running container's id, or its name")
     what("--cgroup", type=not_empty, metavar="PATH", help="a cgroup's folder, as in /sys/fs/cgroup")
-    add_rule_flags(parser, unlisted=(*NEVER_HELD, *NEED_A_START, "keep_env", "coarse_feedback"))
+    add_rule_flags(parser, _HELPS)
     add_session_flags(parser)
     options = invocation.parse(parser)
     invocation.require_root()

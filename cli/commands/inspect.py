@@ -118,7 +118,8 @@ def _report_of(state: StateFolder, summary: Summary) -> _Report:
             is_confining &= manifest.has_followed_rules
         reasons = {"its supervisor is alive": is_supervised, "it has live processes": is_confining}
         spared = next((f"spare it: {reason}" for reason, holds in reasons.items() if holds), None)
-        would_reap = spared or "remove its cgroups, rules and temporary folder once it is old enough"
+        what = "detach it" if manifest.attached_id else "remove its cgroups, rules and temporary folder"
+        would_reap = spared or f"{what} once it is old enough"
     return {
         "session": receipt["session"],
         "name": receipt["name"],
@@ -161,7 +162,7 @@ def _rule_lines(stored: Mapping[str, object]) -> Iterator[str]:
         if key != "files.roots":
             yield f"{key}: {value}"
     yield from (f"in containers, no program named {name}" for name in policy.deny_in_containers)
-    yield "nothing else is refused" if policy.attached else "the default policy"
+    yield "only a rule that is listed here refuses" if policy.attached else "the default policy"
 
 
 def process_tree(state: StateFolder, session: str) -> Iterator[str]:

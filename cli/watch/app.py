@@ -272,7 +272,9 @@ class WatchApp(App[None]):
             return
         count = counted(len(session.pids()), "process", "processes")
         question = plain(f"Stop {session.name}, and end its {count}?", "bold")
-        facts = f"session {session.id} in {session.header['roots'][0]}", command_line(session.summary.command)
+        if "attached" in session.header:
+            question = plain(f"Detach {session.name}, and leave its {count} running?", "bold")
+        facts = f"session {session.id} in {session.place}", command_line(session.summary.command)
         if await self.push_screen_wait(Confirm(lines([question, *map(plain, facts)]))):
             self._say(f"stopping {session.name}")
             notes = (await fumehood(self._state, "stop", session.id)).notes

@@ -61,6 +61,11 @@ class WatchedSession:
         return self.summary.name or self.id
 
     @property
+    def place(self) -> str:
+        """Only an attached session can lack a root."""
+        return self.header["roots"][0] if self.header["roots"] else self.header["attached"]["cgroup"]
+
+    @property
     def is_left_over(self) -> bool:
         return self.summary.state == "abandoned" and self.is_uncleared
 

@@ -132,11 +132,11 @@ def about(session: WatchedSession, sessions: Sessions) -> Iterator[Text]:
     summary, on_branch = session.summary, f" on {session.branch}" * bool(session.branch)
     yield Text.assemble(plain(session.id, "bold"), plain(f" {summary.user}: {command_line(summary.command)}"))
     ports = (f", port {port}" + f" at {address}" * bool(address) for port, address in session.ports.items())
-    yield plain(f"in {workspace_of(session.header['roots'])}{on_branch}{''.join(ports)}")
+    yield plain(f"in {workspace_of(session.header['roots']) or session.place}{on_branch}{''.join(ports)}")
     if session.is_left_over:
         yield Text("Its supervisor died, so nothing more is recorded. s ends what is left.", RED)
     for other, paths in islice(session.overlaps.items(), 2):
-        first = next(iter(paths)).removeprefix(f"{session.header['roots'][0]}/")
+        first = next(iter(paths)).removeprefix(f"{session.place}/")
         more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
         yield plain(f"overlap: {sessions.name_of(other)} also changed {first}{more}", "yellow")
     for limit, count in session.limits.items():

@@ -206,7 +206,7 @@ def _check_root(root: str) -> None:
     except OSError as error:
         raise FumehoodError(
             f"the root {root} cannot be used: {error.strerror}",
-            "Give --root a folder that exists and that the session's user can reach.",
+            "Give --root a folder of the host that exists and that the session's user can reach.",
         ) from None
     if not stat.S_ISDIR(mode):
         raise FumehoodError(f"the root {root} is not a folder", "For one file, use --allow-write.")

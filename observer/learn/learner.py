@@ -17,7 +17,7 @@ from fumehood.observer.receipt.model import DenialEntry, Receipt
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.policy.hazards import ON_PATH, Hazards, program_folder
 from fumehood.policy.model import MAX_RULES, Policy, RuleSource
-from fumehood.policy.rules import HIDE_HOME
+from fumehood.policy.rules import HIDE_HOME, Action, Rules
 from fumehood.policy.sources.toml_text import Withheld
 from fumehood.policy.tool_habits import Program, does_without, is_passing
 
@@ -74,9 +74,27 @@ class _Learner:
             kind, target = denial["kind"], denial["target"]
             if kind != "write" or not does_without(target, next(iter(self._programs[target]), Program())):
                 self._targets[kind].add(target)
+        if receipt["attached"]:
+            self._add_what_was_not_refused()
         self._hazards = Hazards(self._policy, dict(self._seen_hazards()))
         self._withheld: dict[tuple[str, str], str] = {}
         self._notes: list[str] = []
+
+    def _add_what_was_not_refused(self) -> None:
+        """The default policy does not apply to an attached session, and will to a run."""
+        rules = Rules(self._policy)
+        used: tuple[tuple[Action, Iterable[str]], ...] = (
+            ("write", (each["path"] for each in self._receipt["changed"])),
+            (
+                "connect",
+                (each["target"] for each in self._receipt["connected"] if each["protocol"] == "unix"),
+            ),
+        )
+        for action, paths in used:
+            for path in filter(_is_plain, paths):
+                if not rules.allows(action, path):
+                    self._targets[action].add(path)
+                    self._programs.setdefault(path, [])
 
     def lesson(self) -> Lesson:
         policy = self._policy

@@ -4,10 +4,11 @@ import os
 import sys
 from collections.abc import Mapping
 
-from fumehood.base.paths import is_within, lineage, rebase
+from fumehood.base.files import real_path
+from fumehood.base.paths import is_within, lineage, parent, rebase
 from fumehood.linux.mount_table import Location, MountTable
 from fumehood.policy.rules import Rules
-from fumehood.probes.layout import DEVICE_BYTES
+from fumehood.probes.layout import DEVICE_BYTES, FLAG_FOLLOW, FLAG_UNRESOLVED
 
 _MAX_REMEMBERED_FOLDERS, _MAX_REMEMBERED_LABELS = 20_000, 256
 _ENCODING = sys.getfilesystemencoding()
@@ -66,6 +67,19 @@ class PathResolver:
                 self._folders.clear()
             folder = self._folders[holder] = folder.rstrip("/") + "/"
         return folder + name.decode(_ENCODING, "surrogateescape")
+
+    def flagged_path(self, subject: bytes, flags: int) -> str | None:
+        """As `path`. Where the probes could only pass on a name as it was spelt, the disk resolves it."""
+        path = self.path(subject)
+        if path is None or not flags & FLAG_UNRESOLVED:
+            return path
+        if is_within(path, "/proc"):
+            return None
+        if flags & FLAG_FOLLOW:
+            return real_path(path)
+        path = path.rstrip("/")
+        folder = real_path(parent(path))
+        return folder and os.path.join(folder, os.path.basename(path))
 
     def denied_path(self, subject: bytes) -> str | None:
         """As `path`, with no shortcut: a deny may name the file by way of another mount than its folder."""

@@ -8,18 +8,18 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from fumehood.base.files import is_same_file, real_path
-from fumehood.base.paths import is_within, parent
+from fumehood.base.files import is_same_file
 from fumehood.base.status import exit_code
 from fumehood.base.times import timestamp
 from fumehood.observer.live import denials
 from fumehood.observer.live.containers import NOWHERE, Containers, layer_event
 from fumehood.observer.live.core_dumps import CoreDumps
-from fumehood.observer.live.denials import Denial, Denials
+from fumehood.observer.live.denials import Denial
 from fumehood.observer.live.fast_path import FastPath, repeat_key
 from fumehood.observer.live.network import NetworkEvents
 from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.reads import Reads
+from fumehood.observer.live.refusals import Refusals
 from fumehood.observer.live.ring_event import (
     FILE_KINDS,
     RingEvent,
@@ -34,7 +34,7 @@ from fumehood.policy import program_names
 from fumehood.policy.followed import FollowedRules
 from fumehood.policy.hints import Hints
 from fumehood.policy.model import Scratch
-from fumehood.policy.rules import ACTIONS, HIDE_HOME, Rank, Rule, Rules
+from fumehood.policy.rules import Rank, Rule, Rules
 from fumehood.policy.secrets import Secrets
 from fumehood.probes import layout
 from fumehood.probes.ring import FRAME_BYTES
@@ -122,15 +122,11 @@ class Translator:
         """Again after each grant."""
         self.rules = self._paths.rules = rules
         self.network.use_policy(rules.policy)
-        self._denials = Denials(rules.enforced, self._rename_guards, self.hints)
-        self._audited = Denials(rules, {}, self.hints)
-        # Nobody reads a hint for these, and the first takes a tenth of a start to work out.
-        self._canarys = Denials(rules.enforced, self._rename_guards, None)
         self._followed = FollowedRules(rules) if rules.policy.follows_cgroups else rules
+        self._refusals = Refusals(
+            rules, self._followed, self._rename_guards, self._paths, self.network, self.hints
+        )
         self._rule_names = ["", *map(self.authority, self.rules.all)]
-
-    def _rules_of(self, verdict: int) -> Rules:
-        return self._followed if verdict & layout.VERDICT_FOLLOWED else self.rules
 
     def _rule_name(self, verdict: int) -> str:
         """Empty for a followed process's file that no rule speaks of, and that may not be the host's."""
@@ -178,7 +174,7 @@ class Translator:
 
     def _note_canary(self, record: RingEvent) -> None:
         is_refusal = record.kind in (layout.KIND_DENIED, layout.KIND_FAILED)
-        if is_refusal and (denial := self._denial(record, self._canarys)):
+        if is_refusal and (denial := self._refusals.of_canary(record)):
             self.refused_to_init.add(denial.target)
 
     def _time(self, record: RingEvent) -> str:
@@ -262,25 +258,13 @@ class Translator:
             {"kind": "exit", "time": self._time(record), "id": record.actor, "exit_code": code}
         )
 
-    def _path(self, subject: bytes, flags: int) -> str | None:
-        path = self._paths.path(subject)
-        if path is None or not flags & layout.FLAG_UNRESOLVED:
-            return path
-        if is_within(path, "/proc"):
-            return None
-        if flags & layout.FLAG_FOLLOW:
-            return real_path(path)
-        path = path.rstrip("/")
-        folder = real_path(parent(path))
-        return folder and os.path.join(folder, os.path.basename(path))
-
     def _file(self, record: RingEvent) -> None:
         flags, rule = record.flags, self._rule_name(record.verdict)
         is_followed = record.verdict & layout.VERDICT_FOLLOWED
         if is_followed and (not rule or self._paths.in_layer(record.first)) and self._layer(record):
             return
-        path = self._path(record.first, flags)
-        old_path = self._path(record.second, flags) if record.second else ""
+        path = self._paths.flagged_path(record.first, flags)
+        old_path = self._paths.flagged_path(record.second, flags) if record.second else ""
         if path is None or old_path is None or flags & layout.FLAG_PATH_CUT:
             self.unnamed += 1
             return
@@ -288,7 +272,7 @@ class Translator:
             self._add_gap(record, "fifo-reached", f"the session opened the FIFO {path}, which no rule allows")
             return
         if flags & layout.FLAG_UNRESOLVED or not (rule and record.verdict & layout.VERDICT_RECORD):
-            decided = self._rules_of(record.verdict).decide("write", path)
+            decided = self._refusals.rules_of(record.verdict).decide("write", path)
             if not decided.is_recorded and (decided.allows or path.startswith(("/proc/", "/dev/"))):
                 return
             rule = self.authority(decided)
@@ -339,7 +323,8 @@ class Translator:
         folder = self._paths.label(record.first)
         path = self._core_dumps.find(folder, self._boot_time + record.time)
         if path and (
-            (rule := self._rules_of(record.verdict).decide("write", path)).is_recorded or not rule.allows
+            (rule := self._refusals.rules_of(record.verdict).decide("write", path)).is_recorded
+            or not rule.allows
         ):
             authority = self.authority(rule)
             self.touched.may_replace(path, record.actor, authority)
@@ -354,12 +339,12 @@ class Translator:
 
     def _check_source(self, path: str, record: RingEvent) -> None:
         """Of a rename or a link that went through."""
-        rules = self._rules_of(record.verdict)
+        rules = self._refusals.rules_of(record.verdict)
         self._note_miss(rules.rename_guards.get(path) or rules.decide("write", path), path, record)
         if (
             self.rules.policy.audit
             and path in self.rules.rename_guards
-            and (denial := self._audited.of_rename_guard(path))
+            and (denial := self._refusals.audited.of_rename_guard(path))
         ):
             self._add_denial(record, record.actor, denial._replace(enforced=False))
 
@@ -394,13 +379,13 @@ class Translator:
         self.fast_path.repeats.clear()
 
     def _connect_unix(self, record: RingEvent) -> Connect | None:
-        target = self._path(record.first, record.flags) or self._paths.label(record.first)
+        target = self._paths.flagged_path(record.first, record.flags) or self._paths.label(record.first)
         # The supervisor logs each such call itself.
         if target in self._own_sockets:
             return None
         is_foreign = record.flags & layout.FLAG_WAS_KNOWN and not record.was
         if is_foreign and not (
-            self.rules.policy.audit or self._rules_of(record.verdict).allows("connect", target)
+            self.rules.policy.audit or self._refusals.rules_of(record.verdict).allows("connect", target)
         ):
             text = f"the session reached {target}, which no rule allows"
             self._add_gap(record, "socket-reached", text)
@@ -416,69 +401,7 @@ class Translator:
         return event
 
     def _deny(self, record: RingEvent) -> Deny | None:
-        denial = self._denial(record, self._denials)
+        denial = self._refusals.of_program(record)
         if not denial or (denial.target == _RESOLVED and denial.rule.startswith("default:")):
             return None
         return self._add_denial(record, record.actor, denial)
-
-    def _refused_path(self, subject: bytes, flags: int) -> str:
-        is_resolved = not flags & layout.FLAG_UNRESOLVED
-        path = self._paths.denied_path(subject) if is_resolved else self._path(subject, flags)
-        if not is_resolved and self.rules.policy.hide_home and path and self.rules.allows("read", path):
-            # The way there may lead through a symlink that is hidden itself, as a venv's python is.
-            spelt = os.path.normpath(self._paths.path(subject) or path)
-            path = spelt if self.rules.decide("read", spelt).name == HIDE_HOME else path
-        return path or self._paths.label(subject)
-
-    def _rule_in(self, verdict: int, path: str) -> Rule:
-        """The table knows that a glob matches, but may name another that ends alike."""
-        rules = self._rules_of(verdict)
-        rule = rules.all[(verdict & layout.VERDICT_RULE) - 1]
-        return decided if rule.glob and (decided := rules.decide(rule.action, path)).glob else rule
-
-    def _would_be_denial(self, record: RingEvent, paths: list[str]) -> Denial | None:
-        path, write = paths[-1], denials.audited_write_of(record.flags, paths)
-        # An open asks before it knows whether the file is new, and is told of again once it does.
-        if record.flags & (layout.FLAG_MAY_CREATE | layout.FLAG_FROM_INIT):
-            return None
-        if record.kind == layout.KIND_FAILED:
-            return self._audited.of_failure("exec", 0, 0, [path])
-        if record.flags & layout.FLAG_UNRESOLVED:
-            rule = self.rules.decide(ACTIONS[record.detail], path)
-        else:
-            rule = self._rule_in(record.verdict, path)
-        is_allowed = rule.allows or (rule.name == HIDE_HOME and path in self.rules.listable)
-        return None if is_allowed else self._audited.by_rule(rule, path, write, record.actor)
-
-    def _denial(self, record: RingEvent, explained: Denials) -> Denial | None:
-        is_audited = bool(record.verdict & layout.VERDICT_AUDIT)
-        if record.detail == layout.ACTION_CONNECT_IP:
-            return self.network.denial(record)
-        if record.detail == layout.ACTION_PROTOCOL:
-            return denials.other_protocol(record.number)
-        if record.detail >= len(ACTIONS):
-            return denials.outside_process(record.detail, record.number)
-        subjects = filter(None, (record.second, record.first))
-        paths = [self._refused_path(subject, record.flags) for subject in subjects]
-        if denials.is_optional_link(record.flags, paths) and not self.rules.allows("write", paths[0]):
-            return None
-        if is_audited:
-            denial = self._would_be_denial(record, paths)
-            return denial and denial._replace(enforced=False)
-        if record.kind == layout.KIND_FAILED:
-            return explained.of_failure(
-                ACTIONS[record.detail], record.number, record.flags, paths, record.actor
-            )
-        if record.flags & layout.FLAG_MAY_CREATE and os.path.lexists(paths[-1]):
-            return None
-        if record.flags & layout.FLAG_GUARDED and (denial := explained.of_shedding(paths)):
-            return denial
-        number = record.verdict & layout.VERDICT_RULE
-        if number and not record.verdict & layout.VERDICT_ALLOW:
-            write = denials.write_of(record.flags, paths)
-            return explained.by_rule(self._rule_in(record.verdict, paths[-1]), paths[-1], write, record.actor)
-        if number:
-            return denials.device(paths[-1])
-        return Denial(
-            ACTIONS[record.detail], paths[-1], "no decision could be reached", "use a shallower path"
-        )

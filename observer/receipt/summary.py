@@ -54,7 +54,8 @@ def _ending(receipt: Receipt) -> tuple[str, str]:
     if receipt["state"] in unfinished:
         return unfinished[receipt["state"]]
     if receipt["attached"]:
-        return "ended with its cgroup" if receipt["ended_by"] == "exit" else "was detached", "plain"
+        endings = {"exit": "ended with its cgroup", "timeout": "was detached by its timeout"}
+        return endings.get(receipt["ended_by"] or "", "was detached"), "plain"
     if ending := endings.get(receipt["ended_by"] or ""):
         return ending, "bad"
     return f"exited {status}", "good" if code == 0 else "bad"

@@ -392,6 +392,8 @@ class WhatIf:
             yield "the record's start time cannot be read, so the timeout cannot be judged"
 
     def assumptions(self) -> Iterator[str]:
+        if self._recorded.attached:
+            yield "the session was attached, and is judged as `fumehood run` would: with the default policy"
         had = {f"preset {name}" for name in self._recorded.presets}
         for rule_source in self.host.rule_sources:
             if rule_source.folder:

@@ -30,7 +30,7 @@ def check(tree: CgroupTree, mount: Mount) -> None:
     if find_member([*above, *(number for _, number in tree.walk())]):
         raise FumehoodError(
             f"{folder} overlaps a session, and a process can be part of only one",
-            "Find that session with `fumehood ls`, and stop it first. Or name another cgroup.",
+            "Stop that session first: `fumehood inspect SESSION` shows the cgroup of each.",
         )
     for pid, stat in stats_in(tree).items():
         if pid == os.getpid() or stat.name in _OWN_NAMES:

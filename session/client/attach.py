@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import read_text
 from fumehood.base.gaps import Gap
 from fumehood.base.paths import are_nested, is_within
+from fumehood.base.text import named
 from fumehood.enforce.host import cgroup_mount
 from fumehood.linux.cgroups import CgroupTree, container_in
 from fumehood.linux.mount_table import MountTable
@@ -59,38 +61,56 @@ def cgroup_of_container(reference: str) -> str:
     if not found:
         raise FumehoodError(
             f"no running container matches '{reference}' in this host's cgroups of v2",
-            "Give its id, as `docker ps` or `podman ps` shows it. Or name its cgroup with --cgroup.",
+            "Give a name or an id that `docker ps` or `podman ps` lists. Or name its cgroup with --cgroup.",
         )
     return found[0]
+
+
+def _refuse_rules_of_roots(sources: Sequence[RuleSource]) -> None:
+    for source in sources:
+        if spelling := next((each for each in source.entries() if each.startswith((":roots", ":git"))), None):
+            where = "" if source.source == COMMAND_LINE else f" of {source.source}"
+            raise FumehoodError(
+                f"the rule for {spelling}{where} speaks of the workspace, and none is named",
+                "Give --root the workspace's path on the host.",
+            )
 
 
 def for_attaching(given: GivenRules) -> GivenRules:
     """A rule that cannot hold is refused. That of a preset is left out, and named."""
     sources, gaps = [], list(given.gaps)
+    if not any(source.roots for source in given.sources):
+        _refuse_rules_of_roots(given.sources)
+        gaps.append(Gap("no-workspace", "no --root was given, so opens of a project's .env are not recorded"))
     for source in given.sources:
         unheld = [field for field in (*NEVER_HELD, *NEED_A_START) if getattr(source, field)]
-        named = ", ".join(source.rows[field].flag or source.rows[field].key for field in unheld)
+        flags = ", ".join(source.rows[field].flag or source.rows[field].key for field in unheld)
         if unheld and not source.preset:
             where = "" if source.source == COMMAND_LINE else f"{source.source}: "
             raise FumehoodError(
-                f"{where}{named} cannot hold for processes that run already",
+                f"{where}{flags} cannot hold for processes that run already",
                 "Leave that out, or start the command with `fumehood run`.",
             )
         if unheld:
-            gaps.append(Gap("no-effect", f"of {source.source}, {named} cannot hold for what runs already"))
+            gaps.append(Gap("no-effect", f"of {source.source}, {flags} cannot hold for what runs already"))
         sources.append(source._replace(**{field: source.defaults[field] for field in unheld}))
     return given._replace(sources=sources, gaps=gaps)
 
 
-def _homes(pids: Sequence[int]) -> Iterator[str]:
-    uids = set()
+def _homes(pids: Sequence[int]) -> set[str]:
+    """Of each process: its user's, and its $HOME."""
+    homes = set()
     for pid in pids:
-        with suppress(OSError):
-            uids.add(int(status_of(pid)["Uid"][0]))
-    for uid in sorted(uids):
-        with suppress(KeyError):
-            if os.path.isdir(home := pwd.getpwuid(uid).pw_dir):
-                yield os.path.realpath(home)
+        with suppress(OSError, KeyError):
+            variables = read_text(f"/proc/{pid}/environ").split("\0")
+            homes |= {each.removeprefix("HOME=") for each in variables if each.startswith("HOME=/")}
+            homes.add(pwd.getpwuid(int(status_of(pid)["Uid"][0])).pw_dir)
+    return set(map(os.path.realpath, filter(os.path.isdir, homes)))
+
+
+def _guards_home(rules: Rules, presets: set[str]) -> bool:
+    denies = (rule for rule in rules.all if rule.rank == Rank.DENY and rule.source in presets)
+    return rules.policy.hide_home or any(is_within(rule.path, rules.policy.home) for rule in denies)
 
 
 def _out_of_sight(rules: Rules, pid: int, presets: set[str]) -> Iterator[str]:
@@ -110,6 +130,7 @@ def _out_of_sight(rules: Rules, pid: int, presets: set[str]) -> Iterator[str]:
 def fitted(rules: Rules, gaps: list[Gap], sources: Sequence[RuleSource]) -> tuple[Rules, list[Gap]]:
     folder = rules.policy.attached or ""
     pids = sorted(CgroupTree(folder).processes())
+    homes, presets = _homes(pids), {each.source for each in sources if each.preset}
     if container_in(folder):
         if rules.policy.only_exec:
             raise FumehoodError(
@@ -119,7 +140,11 @@ def fitted(rules: Rules, gaps: list[Gap], sources: Sequence[RuleSource]) -> tupl
         gaps = [each for each in gaps if each.code != "unknown-program"]
         for pid in pids[:1]:
             with suppress(OSError):
-                for name in _out_of_sight(rules, pid, {each.source for each in sources if each.preset}):
+                for name in _out_of_sight(rules, pid, presets):
                     why = "paths are the host's, and the container has no mount of that one"
                     gaps.append(Gap("no-effect", f"--{name} has no effect: {why}"))
-    return Rules(rules.policy._replace(attached_homes=tuple(_homes(pids)))), gaps
+    if _guards_home(rules, presets) and (container_in(folder) or homes - {rules.policy.home}):
+        others = "the container's own" if container_in(folder) else named(sorted(homes - {rules.policy.home}))
+        text = f"the rules for the home folder guard the host's {rules.policy.home}, and not {others}"
+        gaps.append(Gap("no-effect", text))
+    return Rules(rules.policy._replace(attached_homes=tuple(sorted(homes)))), gaps

@@ -44,7 +44,7 @@ _LAST_SYNC_SECONDS = 20
 _FIRST_TICKET = 0
 _TOLD_AT_THE_START = (
     *("containers", "container-rules"),
-    *("unknown-past", "open-files", "attached-network"),
+    *("unknown-past", "no-workspace", "open-files", "attached-network"),
 )
 _LATE = Gap(
     "supervisor-late", "the supervisor was held up, so the init ended the session; leftovers may be unlisted"

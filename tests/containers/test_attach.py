@@ -119,6 +119,7 @@ def test_rules_hold_after_a_canary_and_until_it_is_stopped(lab, cgroups):
     assert (
         f"--deny-read {lab.home} has no effect" in started.stderr and started.stderr.count("no effect") == 1
     )
+    assert f"- reading or writing: {key.parent}" in lab.fumehood("context", session).stdout
     assert not any(each.is_dir() for each in (cgroups.folder / CONTAINER).iterdir())
 
     tries = "for try in '/bin/cat /app/private/key' 'echo >>/app/locked' /bin/id 'echo >/app/free'"
@@ -141,6 +142,21 @@ def test_rules_hold_after_a_canary_and_until_it_is_stopped(lab, cgroups):
 
 
 @pytest.mark.backend("namespace")
+def test_the_other_commands_tell_the_truth_of_it(lab, unit):
+    key = lab.file("outside/home/.aws/credentials")
+    shell = Shell(lab, unit, ["env", f"HOME={key.parent.parent}"])
+    session = attach(lab, "--cgroup", unit)
+    assert "- nothing" in lab.fumehood("context", session).stdout
+    (lab.outside / "built").mkdir()
+    shell.output(f"cat {key}; echo >{lab.outside}/built/made")
+    lab.fumehood("stop", session)
+    receipt = ended(lab, session)
+    assert [each["path"] for each in receipt["read"]] == [str(key)]
+    assert "no-workspace" in [each["code"] for each in receipt["gaps"]]
+    assert "Only `fumehood run` takes a snapshot" in lab.fumehood("diff", session).stderr
+    assert f"{lab.outside}/built" in lab.fumehood("policy", "learn", session).stdout
+
+
 def test_calls_that_no_tracepoint_shows_are_a_named_gap(lab, unit):
     shell = Shell(lab, unit)
     session = attach(lab, "--cgroup", unit)
@@ -190,6 +206,8 @@ def test_what_it_cannot_do_is_refused_with_the_reason(lab, cgroups, unit):
     assert "no running container" in refusal("--container", CONTAINER)
     assert "only bpf-lsm can hold --deny-exec" in refusal("--cgroup", unit, "--deny-exec", "id")
     assert "--deny-command cannot hold" in refusal("--cgroup", unit, "--deny-command", "git push")
+    assert "Give --root" in refusal("--cgroup", unit, "--preset", "secrets")
+    assert "Give --root" in refusal("--cgroup", unit, "--deny-write", ":roots/x")
     assert "holds Fumehood itself" in shell.output(f"{FUMEHOOD} attach --backend namespace --cgroup {unit}")
     assert lab.json("ls") == [] and not has_programs(unit)
 
