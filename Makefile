@@ -9,7 +9,7 @@ TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	bash-completion fish groff-base mandoc zsh \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
-PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
+PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ocsf-json-schema ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 # Only the long tests run these.
 NPM_AGENTS := @google/gemini-cli@0.72.0 @github/copilot@1.0.102 opencode-ai@1.19.5
@@ -52,6 +52,7 @@ help:
 	@echo 'make test-vagrant                builds the VM for reviewers, boots it under emulation and tries it'
 	@echo 'make test-vagrant-arm64          the same for the VM for Apple silicon'
 	@echo 'make vagrant-sample              records the sample incident anew'
+	@echo 'make vagrant-fleet-sample        records the sample archive anew'
 	@echo 'make bench [ARGS=...]            the benchmarks; try ARGS=--help'
 	@echo 'make clean                       remove what these made, except the downloaded kernels'
 

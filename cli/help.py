@@ -34,6 +34,23 @@ EXAMPLES: dict[str, dict[str, str]] = {
     },
     "verify": {"Check that a host made this bundle": "fumehood verify incident.zip --key seal.pub"},
     "export": {"Pack the latest session's record into one file": "fumehood export last -o incident.zip"},
+    "events": {
+        "Watch every session's events": "fumehood events --follow",
+        "Feed a SIEM, and go on after a restart": (
+            "fumehood events --follow --format ocsf --cursor siem.cursor --otlp http://localhost:4318"
+        ),
+    },
+    "archive": {"Copy what is new to a bucket": "fumehood archive s3://evidence/fumehood"},
+    "query": {
+        "The rules that refuse the most": (
+            "fumehood query 'SELECT rule, sum(count) AS n FROM denials GROUP BY rule ORDER BY n DESC'"
+        ),
+        "The columns of a table": "fumehood query 'DESCRIBE execs'",
+    },
+    "blame": {"Who changed this file?": "fumehood blame .git/hooks/pre-push"},
+    "exposure": {
+        "What did a bad package do, on any host?": "fumehood exposure build-stats --from /srv/archive"
+    },
     "diff": {"What changed under src, after `run --snapshot`": "fumehood diff last src"},
     "undo": {
         "See what would be taken back": "fumehood undo last --dry-run",

@@ -35,9 +35,13 @@ class UnreadRecord(NamedTuple):
     stated: str | None  # the session's state by its state folder or its manifest; a copied log has none
 
 
-def add_record(parser: Parser, metavar: str = "RECORD") -> None:
+def add_record(parser: Parser, metavar: str = "RECORD", nargs: str | None = None) -> None:
     parser.add_argument(
-        "record", type=not_empty, metavar=metavar, help="a session, or the path of an effect log or a bundle"
+        "record",
+        nargs=nargs,
+        type=not_empty,
+        metavar=metavar,
+        help="a session, or the path of an effect log or a bundle",
     )
 
 
@@ -45,8 +49,8 @@ def open_record(invocation: Invocation, options: argparse.Namespace) -> Abstract
     return open_path(locate(invocation, options))
 
 
-def locate(invocation: Invocation, options: argparse.Namespace) -> str:
-    reference: str = options.record
+def locate(invocation: Invocation, options: argparse.Namespace, one_of_many: str = "") -> str:
+    reference: str = one_of_many or options.record
     # Some browsers unpack a bundle as they download it.
     path = inner if os.path.isfile(inner := os.path.join(reference, LOG_NAME)) else reference
     # A system without uids has no sessions.

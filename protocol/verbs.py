@@ -184,6 +184,13 @@ class Publish(TypedDict):
     metrics: Fields
 
 
+class TellNotices(TypedDict):
+    """For the system's log, which believes root alone."""
+
+    kind: Literal["notices"]
+    notices: list[dict[str, str | int | None]]
+
+
 class SignalWork(TypedDict):
     """To all of the session's processes but the init."""
 
@@ -249,6 +256,7 @@ class Close(TypedDict):
     summary: Fields
     metrics: Fields
     store_bytes: int
+    notices: list[dict[str, str | int | None]]  # the last ones
     finished: Fields
     has_first_client: bool  # that one comes first, and has heard it already
 
@@ -268,6 +276,7 @@ class NewGaps(TypedDict):
 
 MonitorVerb = (
     Publish
+    | TellNotices
     | SignalWork
     | Shield
     | LookAtProcess

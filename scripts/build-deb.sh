@@ -25,7 +25,7 @@ rsync --archive --exclude=/.git --exclude=/.venv --exclude=/build --exclude=/dis
 site=$("$top$venv/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 pip() { "$work/tools/bin/pip" --quiet --disable-pip-version-check "$@"; }
 pip wheel --no-deps --wheel-dir "$work" "$work/source"
-wheel=$(echo "$work"/fumehood-*.whl)[otlp]
+wheel=$(echo "$work"/fumehood-*.whl)[otlp,query,s3]
 pip install --no-compile --target "$site" "$wheel"
 
 # -I, so that no variable of a user's decides what root imports.

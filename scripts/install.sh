@@ -48,7 +48,7 @@ copy_checkout() {
     mirror "$checkout" "$copy" --exclude=/.git --exclude=/.venv --exclude=/build --exclude=/dist \
         --exclude='.*_cache' --exclude=.hypothesis --exclude='*.egg-info' --exclude=.vagrant \
         --include=/vagrant/incidents/sample.zip --include=/vagrant/incidents/no-hooks.toml \
-        --exclude='/vagrant/incidents/*'
+        --include=/vagrant/incidents/fleet --exclude='/vagrant/incidents/*'
 }
 
 # All that pip reads besides the files that it only copies.

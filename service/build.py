@@ -30,7 +30,7 @@ from fumehood.service.cgroup import SessionCgroup, choose_folder
 from fumehood.service.init.main import InitConfig, fork_init
 from fumehood.service.limits import apply_limits, require_controllers
 from fumehood.service.quotas import Quota
-from fumehood.service.record_files import RecordFiles
+from fumehood.service.record_files import RecordFiles, prepare_store
 from fumehood.service.reserve import Reserve
 from fumehood.service.scratch import create_scratch, listen_at
 from fumehood.service.supervisor_process import SupervisorProcess
@@ -144,6 +144,9 @@ class SessionBuilder:
             network.set_addresses(registration, plan.policy)
             handed |= network.start(terms.session, cgroup_id)
         handed["log"] = self._files.create_log(owner.uid)
+        # `query` keeps its cache there, where no session can read it.
+        with suppress(OSError):
+            prepare_store(terms.state, owner)
         handed["control"] = self._files.listen(owner.uid).detach()
         reserve = self._files.reserve_space()
         probes = registration.open_for_reader()

@@ -22,7 +22,7 @@ from fumehood.policy.rules import Action, Rules
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.plan import parse_policy
 from fumehood.service.build import Parts, enforced_by
-from fumehood.service.cleanup.journal import announce_end
+from fumehood.service.cleanup.journal import LiveLines, announce_end
 from fumehood.service.cleanup.reaper import reap_a_few
 from fumehood.service.limits import OomShield
 from fumehood.service.notify import Notifier
@@ -51,6 +51,7 @@ class Monitor:
         self._state, self._session = parts.terms.state, parts.terms.session
         self._sandbox, self._info = parts.backend.sandbox, parts.info
         self._status = StatusWriter(parts)
+        self._journal = LiveLines()
         self._shield = OomShield(parts.init_pid) if parts.plan.policy.max_memory else None
         # systemd sends its SIGTERM to all, and the supervisor must end things in order.
         self._signals = SignalQueue([signal.SIGCHLD], JOB_SIGNALS)
@@ -133,7 +134,10 @@ class Monitor:
             return describe(member_pids(parts.current_manifest))
         if verb["kind"] == "containers" and parts.follower and parts.plan.policy.docker_socket:
             return parts.follower.place_containers(is_slice=bool(verb["is_slice"]))
-        if verb["kind"] == "signal" and _SIGNALS.issuperset(verb["numbers"]):
+        if verb["kind"] == "notices" and self._status.written:
+            self._journal.add(self._status.written[0], verb["notices"])
+            self._journal.send()
+        elif verb["kind"] == "signal" and _SIGNALS.issuperset(verb["numbers"]):
             parts.cgroup.send_signals(parts.init_pid, *verb["numbers"], only=verb.get("pids"))
         elif verb["kind"] == "shield" and self._shield and verb["helpers"] is None:
             self._shield.lower()
@@ -155,6 +159,7 @@ class Monitor:
     def _publish(self, message: Publish) -> tuple[bool, bool]:
         """Whether it is stored, and whether the owner's share of the disk has room for more."""
         is_stored, has_room = self._status.offer(message), True
+        self._journal.send()
         if self._parts.quota:
             with suppress(OSError):
                 has_room = self._parts.quota.has_room_for(self._state.counters.record_bytes(self._session))
@@ -239,7 +244,8 @@ class Monitor:
         parts = self._parts
         summary, metrics = self._status.completed(message)
         if parts.terms.purpose == "session":
-            announce_end(self._state, summary)
+            self._journal.add(summary, message["notices"])
+            announce_end(self._state, summary, self._journal.left())
         # What fails here keeps its manifest, and the reaper tries again.
         with suppress(OSError, FumehoodError):
             try:

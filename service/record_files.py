@@ -79,6 +79,10 @@ def clearing_lock(state: StateFolder, session: str) -> AbstractContextManager[No
     return _lock_one_of(f"{state.live}/clearing", session)
 
 
+def deletion_lock(state: StateFolder) -> AbstractContextManager[None]:
+    return _lock_one_of(f"{state.live}/deleting", "")
+
+
 def usage_lock(state: StateFolder, uid: int) -> AbstractContextManager[None]:
     return _lock_one_of(f"{state.live}/usage", str(uid))
 

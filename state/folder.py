@@ -2,9 +2,11 @@
 
 sessions/ID/effects.jsonl, summary.json    the record; for root and the owner
 live/ID.lock, ID.json, ID.socket           until the session has been cleared up
-snapshots/UID/                             file contents; for root and that user
+snapshots/UID/                             file contents, and `query`'s cache; for root and that user
 metrics/                                   counters; for everyone
 keys/seal.pem, seal.pub                    the key that signs seals; its public half for everyone
+deleted.jsonl                              the ids of the latest deleted records; for everyone
+archives/                                  which records each archive has; for root
 usage/UID                                  what a member's records may take at most; for root
 """
 
@@ -114,6 +116,7 @@ class StateFolder:
         self.snapshots = f"{path}/snapshots"
         self.metrics = f"{path}/metrics"
         self.keys = f"{path}/keys"
+        self.archives = f"{path}/archives"
 
     # A client's start needs neither the counters nor the log's reader, so both are imported at first use.
     @cached_property

@@ -28,7 +28,7 @@ install_fumehood() {
     cp -R "$source/." "$copy"
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
     XDG_CACHE_HOME=$copy/.cache TMPDIR=/var/tmp \
-        "$venv/bin/pip" --quiet --disable-pip-version-check --no-input install "$copy"
+        "$venv/bin/pip" --quiet --disable-pip-version-check --no-input install "${copy}[query]"
     ln -sf "$venv/bin/fumehood" /usr/local/bin/
     echo "$digest" >"$venv/source.sha256"
 }

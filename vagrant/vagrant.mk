@@ -4,7 +4,7 @@ VAGRANT_PACKAGES := dnsmasq-base iproute2 iptables libvirt-daemon libvirt-daemon
 	qemu-system-x86 qemu-utils rsync vagrant vagrant-libvirt
 SAMPLE_PACKAGES := curl git iproute2 socat $(if $(wildcard /usr/bin/node),,nodejs) $(if $(wildcard /usr/bin/npm),,npm)
 
-.PHONY: test-vagrant test-vagrant-arm64 vagrant-sample
+.PHONY: test-vagrant test-vagrant-arm64 vagrant-sample vagrant-fleet-sample
 
 test-vagrant: venv
 	@$(APT_INSTALL) $(VAGRANT_PACKAGES)
@@ -17,3 +17,7 @@ test-vagrant-arm64: venv
 vagrant-sample: venv
 	@$(APT_INSTALL) $(SAMPLE_PACKAGES)
 	@$(AS_ROOT) sh vagrant/sample/record.sh "$(FUMEHOOD_DEV_DIR)/venv" vagrant/incidents/sample.zip
+
+vagrant-fleet-sample: tools
+	@$(APT_INSTALL) $(SAMPLE_PACKAGES)
+	@$(AS_ROOT) sh vagrant/sample/record-fleet.sh "$(FUMEHOOD_DEV_DIR)/venv" vagrant/incidents/fleet

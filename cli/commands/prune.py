@@ -11,6 +11,7 @@ from fumehood.cli.invocation import Invocation, Parser, duration, print_json, si
 from fumehood.service.cleanup.removal import Remover
 from fumehood.session.cleanup.pruner import Limits, choose
 from fumehood.session.snapshots import sweep_stores
+from fumehood.state import archives
 from fumehood.state.folder import StateFolder
 
 
@@ -46,6 +47,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         metavar="N",
         help="--max-size spares users with no more than this, and takes from the largest first",
     )
+    parser.add_argument("--unarchived", action="store_true", help="also those that no archive has yet")
     parser.add_argument(
         "--dry-run", action="store_true", help="say what would be deleted, and delete nothing"
     )
@@ -58,8 +60,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         parser.error("--min-age and --user-share only hold --max-size back, and it is not given")
     invocation.require_root()
     state = invocation.state(options)
-    limits = Limits(options.older_than, options.max_size, options.min_age, options.user_share)
-    chosen, left, unclaimed = choose(state, limits)
+    known = archives.read(state)
+    archived = known.sessions if known.lists and not options.unarchived else None
+    limits = Limits(options.older_than, options.max_size, options.min_age, options.user_share, archived)
+    chosen, left, unclaimed, unarchived = choose(state, limits)
     remover = Remover(state, invocation.caller.user)
     pruned, failed = [], []
     for record in chosen:
@@ -81,6 +85,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
                 "dry_run": options.dry_run,
                 "pruned": records,
                 "failed": failed,
+                "unarchived": unarchived,
                 "bytes_unclaimed": loose,
                 "bytes_left": left,
             }
@@ -93,7 +98,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         age = "" if options.older_than is None else f" (age limit: {_in_words(options.older_than)})"
         sizes = f"{spell_size(freed + loose)}; {spell_size(left)} left"
         print(f"{verb} {counted(len(pruned), 'record')}, {sizes}{age}")
-    if options.max_size is not None and left > options.max_size and not failed:
+    if unarchived:
+        note = f"spared {counted(len(unarchived), 'record')} that no archive has yet"
+        print(f"fumehood: {note}: run `fumehood archive DEST`, or add --unarchived", file=sys.stderr)
+    elif options.max_size is not None and left > options.max_size and not failed:
         spared = ", or that --min-age or --user-share spares," * is_held_back
         note = f"sessions that are live or not yet reaped{spared} take more than --max-size"
         print(f"fumehood: {note}", file=sys.stderr)

@@ -203,3 +203,40 @@ tests:
               summary: A session of ci on a waits for a person.
               runbook: docs/operations.md#fumehoodaskswaiting
       - {alertname: FumehoodAsksWaiting, eval_time: 8m, exp_alerts: []}
+
+  - name: a follower outlasts a short outage, and not a long one
+    interval: 1m
+    input_series:
+      - {series: 'fumehood_follower_lag_seconds{job="fumehood", instance="a", follower="siem"}', values: 0+60x7 0+60x12}
+      - {series: 'fumehood_follower_missed_total{job="fumehood", instance="a", follower="siem"}', values: 0x18 2x2}
+    alert_rule_test:
+      - {alertname: FumehoodFollowerBehind, eval_time: 7m, exp_alerts: []}
+      - {alertname: FumehoodFollowerMissedRecords, eval_time: 18m, exp_alerts: []}
+      - alertname: FumehoodFollowerBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: fumehood, instance: a, follower: siem, severity: warning}
+            exp_annotations:
+              summary: The follower siem on a is not delivering events.
+              runbook: docs/operations.md#fumehoodfollowerbehind
+      - alertname: FumehoodFollowerMissedRecords
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: fumehood, instance: a, follower: siem, severity: warning}
+            exp_annotations:
+              summary: The follower siem on a came too late for a record.
+              runbook: docs/operations.md#fumehoodfollowermissedrecords
+
+  - name: an archive that has had no whole run for six hours
+    interval: 1m
+    input_series:
+      - {series: 'fumehood_archive_lag_seconds{job="fumehood", instance="a", archive="srv"}', values: 21000+60x30}
+    alert_rule_test:
+      - {alertname: FumehoodArchiveBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: FumehoodArchiveBehind
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: fumehood, instance: a, archive: srv, severity: warning}
+            exp_annotations:
+              summary: The archive srv lacks sessions of a.
+              runbook: docs/operations.md#fumehoodarchivebehind

@@ -153,3 +153,28 @@ groups:
         annotations:
           summary: A session of {{ $labels.profile }} on {{ $labels.instance }} waits for a person.
           runbook: docs/operations.md#fumehoodaskswaiting
+
+      # The lag also grows when the follower is dead.
+      - alert: FumehoodFollowerBehind
+        expr: fumehood_follower_lag_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The follower {{ $labels.follower }} on {{ $labels.instance }} is not delivering events."
+          runbook: docs/operations.md#fumehoodfollowerbehind
+
+      - alert: FumehoodFollowerMissedRecords
+        expr: increase(fumehood_follower_missed_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The follower {{ $labels.follower }} on {{ $labels.instance }} came too late for a record."
+          runbook: docs/operations.md#fumehoodfollowermissedrecords
+
+      # Meanwhile `prune` spares the records, so the disk fills.
+      - alert: FumehoodArchiveBehind
+        expr: fumehood_archive_lag_seconds > 6 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive {{ $labels.archive }} lacks sessions of {{ $labels.instance }}."
+          runbook: docs/operations.md#fumehoodarchivebehind

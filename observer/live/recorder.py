@@ -15,6 +15,7 @@ from fumehood.base.times import now
 from fumehood.observer.live.baseline import Baseline
 from fumehood.observer.live.denials import Denial
 from fumehood.observer.live.disk import HostDisk
+from fumehood.observer.live.notices import Notice, Notices
 from fumehood.observer.live.other_names import MAX_NAMES, find_other_names
 from fumehood.observer.live.repeats import Repeats
 from fumehood.observer.live.translate import Translator
@@ -52,7 +53,9 @@ class Recorder:
         translator: Translator,
         log: CappedLog,
         snapshot: Comparer | None,
+        notices: Notices | None = None,
     ) -> None:
+        self._notices = notices
         self.probes, self.translator, self.log = probes, translator, log
         self._snapshot = snapshot
         policy = translator.rules.policy
@@ -89,6 +92,8 @@ class Recorder:
     def _write(self, events: list[Event | str]) -> None:
         lines: list[str] = []
         are_file_events = True
+        if self._notices:
+            self._notices.see_file_lines(each for each in events if isinstance(each, str))
         for kind, run in groupby(events, type):
             if kind is not str:
                 are_file_events = False
@@ -108,6 +113,8 @@ class Recorder:
 
     def _count(self, event: Event) -> None:
         count_event(self.counts, event, self._engine_sockets)
+        if self._notices:
+            self._notices.see(event)
         if self.watcher:
             self.watcher(event)
         self._has_used_docker |= event["kind"] == "docker" or (
@@ -126,6 +133,9 @@ class Recorder:
     def denials_since(self, seen: int) -> list[Deny]:
         """The latest of those that came after `denials_seen` had that value."""
         return list(self._recent_denials)[max(0, len(self._recent_denials) - (self.denials_seen - seen)) :]
+
+    def take_notices(self) -> list[Notice]:
+        return self._notices.take() if self._notices else []
 
     def take_lag_ms(self) -> int:
         """The longest that an event took from its probe to the log, since the last call."""

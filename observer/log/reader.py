@@ -86,9 +86,14 @@ def _parse(line: str) -> dict[str, object] | None:
     return fields if isinstance(fields, dict) and isinstance(fields.get("kind"), str) else None
 
 
+def any_event(line: str) -> Event | Seal | UnknownEvent | None:
+    """None if the line is damaged."""
+    return as_event(fields) if (fields := _parse(line)) else None
+
+
 def known_event(line: str) -> Event | None:
     """None too for a seal."""
-    event = as_event(fields) if (fields := _parse(line)) else None
+    event = any_event(line)
     if event is None or isinstance(event, UnknownEvent) or event["kind"] == "seal":
         return None
     return event

@@ -5,13 +5,13 @@ The spare is written first and read second, so that falling back on it never low
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 from fumehood.base.files import read_json, remove_file, replace_json
-from fumehood.observer.metrics import SUMMARY_NAME
+from fumehood.observer.metrics import SUMMARY_NAME, shippers
 from fumehood.observer.metrics.counter_files import Canary, DamagedError, SessionMetrics, Totals, load, store
 
 _COPIES = ("totals.json", "totals.spare")
@@ -28,6 +28,8 @@ class Reading(NamedTuple):
     damaged: int
     store_bytes: int = 0
     is_host_policy_broken: bool = False
+    followers: Mapping[str, shippers.Progress] = {}
+    archives: Mapping[str, shippers.Progress] = {}
 
     def record_bytes(self) -> int:
         live = sum(each.gauges.get("record_bytes", 0) for each in self.live)
@@ -237,4 +239,12 @@ class CounterFolder:
             live.append(correct(session, metrics)._replace(profile=totals.label(metrics.profile)))
         names = _names(self._folder)
         store_bytes = sum(self._store_size(name) for name in names if name.endswith(_STORE))
-        return Reading(totals, live, damaged + len(damaged_copies), store_bytes, _POLICY_BROKEN in names)
+        return Reading(
+            totals,
+            live,
+            damaged + len(damaged_copies),
+            store_bytes,
+            _POLICY_BROKEN in names,
+            shippers.load(self._folder, shippers.FOLLOWER),
+            shippers.load(self._folder, shippers.ARCHIVE),
+        )

@@ -1,6 +1,7 @@
 """The Prometheus series, from the counter files alone."""
 
 import itertools
+import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -77,6 +78,7 @@ class Series(Collector):
         yield from self._histograms()
         yield from self._enforcement()
         yield from self._host_gauges()
+        yield from self._shipping()
 
     def _live_gauges(self) -> Iterator[Metric]:
         live = self._reading.live
@@ -156,7 +158,7 @@ class Series(Collector):
             "canary_timestamp_seconds",
             "When the last canary ran.",
             ["backend"],
-            {(backend,): time for backend, (time, _) in canaries},
+            {(backend,): ran_at for backend, (ran_at, _) in canaries},
         )
 
     def _host_gauges(self) -> Iterator[Metric]:
@@ -170,3 +172,19 @@ class Series(Collector):
         )
         yield _gauge("state_bytes", "The size of all records.", [], {(): reading.record_bytes()})
         yield _gauge("damaged_files", "Counter files that cannot be read.", [], {(): reading.damaged})
+
+    def _shipping(self) -> Iterator[Metric]:
+        followers, moment = self._reading.followers, time.time()
+        for kind, text, found in (
+            ("follower", "Since `events --cursor` last had delivered every event.", followers),
+            ("archive", "Since `archive` last had copied every ended session.", self._reading.archives),
+        ):
+            lags: dict[tuple[str, ...], float] = {
+                (name,): round(max(0, moment - each.caught_up_at), 3) for name, each in found.items()
+            }
+            yield _gauge(f"{kind}_lag_seconds", text, [kind], lags)
+        text = "Times that a follower found a record deleted or damaged before it had read it."
+        missed = CounterMetricFamily("fumehood_follower_missed", text, labels=["follower"])
+        for name, progress in followers.items():
+            missed.add_metric([name], progress.missed)
+        yield missed

@@ -2,36 +2,61 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.logs import ReadableLogRecord
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import counted
 
-_PATH = "/v1/traces"
 _QUOTED = 300
 _CHECK_URL = "Give --otlp the URL of a running OTLP/HTTP receiver; its port is usually 4318, not gRPC's 4317."
 _CHECK_HEADERS = "Set OTEL_EXPORTER_OTLP_HEADERS to `name=value,name=value`, with the receiver's credentials."
-_CHECK_RECEIVER = "See the receiver's log and limits, then export again."
+_CHECK_RECEIVER = "See the receiver's log and limits, then send again."
 
 
-def _endpoint(url: str) -> tuple[str, str]:
+class Signal(NamedTuple):
+    path: str
+    exporter: Callable[..., Any]
+    response: Any  # the protobuf class
+    noun: str
+    rejected: tuple[str, str]  # the field's name in protobuf, and in JSON
+
+
+TRACES = Signal(
+    "/v1/traces", OTLPSpanExporter, ExportTraceServiceResponse, "span", ("rejected_spans", "rejectedSpans")
+)
+LOGS = Signal(
+    "/v1/logs",
+    OTLPLogExporter,
+    ExportLogsServiceResponse,
+    "event",
+    ("rejected_log_records", "rejectedLogRecords"),
+)
+
+
+class RejectedError(FumehoodError):
+    """The receiver took a part, and OTLP forbids sending the rest again."""
+
+
+def _endpoint(url: str, signal: Signal) -> tuple[str, str]:
     """In full, and without the parts that may hold a secret."""
     with suppress(ValueError):
         parts = urlsplit(url.strip())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            path = parts.path.rstrip("/").removesuffix(_PATH) + _PATH
+            path = parts.path.rstrip("/").removesuffix(signal.path) + signal.path
             host = parts.netloc.rpartition("@")[2]
             return parts._replace(path=path).geturl(), f"{parts.scheme}://{host}{path}"
     raise FumehoodError("--otlp needs an http or https URL", "Give one such as http://localhost:4318.")
@@ -89,53 +114,57 @@ def _refusal(response: requests.Response) -> tuple[str, str]:
     return cause, _CHECK_URL if is_elsewhere else _CHECK_RECEIVER
 
 
-def _partial_success(response: requests.Response) -> tuple[int, str]:
-    """The rejected spans and the message. Some receivers answer protobuf with JSON or a word."""
+def _partial_success(response: requests.Response, signal: Signal) -> tuple[int, str]:
+    """How many were rejected, and the message. Some receivers answer protobuf with JSON or a word."""
     content_type = response.headers.get("content-type", "")
     if not response.content or content_type.startswith("text/plain"):
         return 0, ""
     if content_type.startswith("application/json"):
         fields = json.loads(response.content).get("partialSuccess") or {}
-        return int(fields.get("rejectedSpans") or 0), str(fields.get("errorMessage") or "")
-    partial = ExportTraceServiceResponse.FromString(response.content).partial_success
-    return partial.rejected_spans, partial.error_message
+        return int(fields.get(signal.rejected[1]) or 0), str(fields.get("errorMessage") or "")
+    partial = signal.response.FromString(response.content).partial_success
+    return getattr(partial, signal.rejected[0]), partial.error_message
 
 
 class Receiver:
-    def __init__(self, url: str) -> None:
-        endpoint, self.name = _endpoint(url)
+    def __init__(self, url: str, signal: Signal = TRACES) -> None:
+        endpoint, self.name = _endpoint(url, signal)
+        self._signal = signal
         self.accepted = 0
         self.warning = ""
         self._witness, complaints = _Witness(), _Complaints()
         logging.getLogger("opentelemetry").addHandler(complaints)
-        self._exporter = OTLPSpanExporter(endpoint, session=self._witness)
+        self._exporter = signal.exporter(endpoint, session=self._witness)
         if complaints.about_headers:
             raise FumehoodError("the OTLP headers in the environment are malformed", _CHECK_HEADERS)
 
-    def send(self, spans: Sequence[ReadableSpan]) -> None:
+    def send(self, batch: Sequence[ReadableSpan] | Sequence[ReadableLogRecord]) -> None:
         self._witness.outcome = None
-        result = self._exporter.export(spans)
-        self._judge(result, len(spans))
+        result = self._exporter.export(batch)
+        self._judge(result.name == "SUCCESS", len(batch))
 
-    def _judge(self, result: SpanExportResult, sent: int) -> None:
+    def _judge(self, is_exported: bool, sent: int) -> None:
         response = self._witness.outcome
         if not isinstance(response, requests.Response):
             raise self._failure(*_unreached(response))
-        if result != SpanExportResult.SUCCESS or response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+        if not is_exported or response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
             raise self._failure(*_refusal(response))
         try:
-            rejected, message = _partial_success(response)
+            rejected, message = _partial_success(response, self._signal)
         except (DecodeError, ValueError, TypeError, AttributeError):
             raise self._failure("answered with something other than OTLP", _CHECK_URL) from None
         self.accepted += max(0, sent - rejected)
         if rejected:
             reason = message[:_QUOTED] or "it gave no reason"
-            raise self._failure(f"rejected {counted(rejected, 'span')}: {reason}", _CHECK_RECEIVER)
+            cause = f"rejected {counted(rejected, self._signal.noun)}: {reason}"
+            raise RejectedError(*self._failure(cause, _CHECK_RECEIVER).args)
         self.warning = message[:_QUOTED] or self.warning
 
     def _failure(self, cause: str, fix: str) -> FumehoodError:
-        so_far = f" (it has only {counted(self.accepted, 'span')} of the trace)" if self.accepted else ""
-        return FumehoodError(f"{self.name} {cause}{so_far}", fix)
+        so_far = f" (it has only {counted(self.accepted, 'span')} of the trace)"
+        return FumehoodError(
+            f"{self.name} {cause}{so_far * bool(self.accepted and self._signal is TRACES)}", fix
+        )
 
     def close(self) -> None:
-        self._exporter.shutdown()  # type: ignore[no-untyped-call]
+        self._exporter.shutdown()

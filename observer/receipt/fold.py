@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, assert_never
 
-from fumehood.base.paths import lineage, rebase
 from fumehood.base.text import counted
 from fumehood.observer.log.chain_watch import ALTERED
 from fumehood.observer.log.reader import LogReader
@@ -18,7 +17,7 @@ from fumehood.observer.receipt.layers import Layers
 from fumehood.observer.receipt.net_changes import net_changes
 from fumehood.observer.receipt.reads import ReadFiles
 from fumehood.observer.receipt.resources import Resources
-from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.observer.receipt.runs_later import Flags
 from fumehood.observer.receipt.stale_tests import StaleTests, test_entries
 from fumehood.observer.receipt.tally import Tally
 from fumehood.observer.receipt.test_runs import runs_of_tests
@@ -69,7 +68,7 @@ class _Fold:
         self._header, self._transitions, self._is_settled = header, transitions, is_settled
         self._reads, self._level = ReadFiles(), header.get("reads", "none")
         self._stale = StaleTests(header["roots"]) if knows_reads_of_roots(header) else None
-        self._links = {each["path"]: each["link"] for each in header.get("linked", ())}
+        self._flags = Flags(header)
         self._ran: dict[int, model.RunEntry] = {}
         self._touched, self._layers = Touched(), Layers()
         self._changed: list[model.ChangeEntry] = []
@@ -285,11 +284,6 @@ class _Fold:
     def has_ended(self) -> bool:
         return self._ended_at is not None
 
-    def _flag_for(self, path: str) -> str | None:
-        linked = (each for each in lineage(path) if each in self._links) if self._links else ()
-        names = (path, *(rebase(path, target, self._links[target]) for target in linked))
-        return next(filter(None, map(runs_later, names)), None)
-
     def _state(self, *, is_supervised: bool) -> model.State:
         if self.has_ended:
             return "exited"
@@ -300,7 +294,7 @@ class _Fold:
     def _changes(self) -> list[model.ChangeEntry]:
         changes = self._changed if self.has_ended else [*map(_change_entry, net_changes(self._touched))]
         for change in changes:
-            if change["type"] != "folder" and (kind := self._flag_for(change["path"])):
+            if kind := self._flags.of_change(change):
                 change["flagged"] = kind
         return changes
 

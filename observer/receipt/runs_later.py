@@ -5,6 +5,12 @@ A folder's own name counts, since a link in its place brings in all that it woul
 
 import re
 from functools import cache
+from typing import TYPE_CHECKING
+
+from fumehood.base.paths import lineage, rebase
+
+if TYPE_CHECKING:
+    from fumehood.observer.events import Event, Header, NetChange
 
 
 def _folder(name: str, *inside: str) -> str:
@@ -97,6 +103,11 @@ _KINDS = {
 _WITHOUT_A_DOT = (".git/", "lefthook", "opencode.", ".code-workspace", "mise.", "-pipelines.", "Jenkinsfile")
 
 
+def may_run_later(text: str) -> bool:
+    """A quick test of a path, or of any text that holds one."""
+    return "/." in text or any(map(text.__contains__, _WITHOUT_A_DOT))
+
+
 @cache
 def _patterns() -> dict[str, re.Pattern[str]]:
     return {kind: re.compile(rf"/(?:{'|'.join(each)})\Z", re.DOTALL) for kind, each in _KINDS.items()}
@@ -104,9 +115,35 @@ def _patterns() -> dict[str, re.Pattern[str]]:
 
 def runs_later(path: str) -> str | None:
     """The kind of a file or a link, if it is one of these."""
-    if "/." not in path and not any(word in path for word in _WITHOUT_A_DOT):
+    if not may_run_later(path):
         return None
     # uv puts an empty one in its cache, so that a build finds no repository above.
     if path.endswith("/.git") and re.search(r"/uv/[\w-]+-v\d+/\.git\Z", path):
         return None
     return next((kind for kind, pattern in _patterns().items() if pattern.search(path)), None)
+
+
+class Flags:
+    """Also knows the files that a session's header lists as reached through a symlink."""
+
+    def __init__(self, header: "Header") -> None:
+        self._links = {each["path"]: each["link"] for each in header.get("linked", ())}
+        self.has_links = bool(self._links)
+
+    def of_path(self, path: str) -> str | None:
+        if (kind := runs_later(path)) or not self._links:
+            return kind
+        linked = (rebase(path, each, self._links[each]) for each in lineage(path) if each in self._links)
+        return next(filter(None, map(runs_later, linked)), None)
+
+    def of_change(self, change: "NetChange") -> str | None:
+        return None if change["type"] == "folder" else self.of_path(change["path"])
+
+    def of_event(self, event: "Event") -> str | None:
+        """Before a session's end: whether this gives such a file other content."""
+        match event["kind"]:
+            case "write" | "map" | "rename" | "link":
+                return self.of_path(event["path"])
+            case "create" if event["type"] == "symlink":
+                return self.of_path(event["path"])
+        return None

@@ -1,10 +1,12 @@
-"""Tells journald or syslog of each end and deletion, so that seals and denials are shipped off the host."""
+"""Tells journald or syslog what needs a look, and of each end and deletion, so that it leaves the host."""
 
 import json
+import os
 import socket
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
@@ -20,6 +22,13 @@ _PATIENCE_SECONDS = 1.0
 _VALUE_WIDTH = 500
 _DAEMON_FACILITY, _WARNING, _NOTICE, _INFO = 3, 4, 5, 6
 _UNREAD = (*FILE_KINDS, "read", "secret_read", "exec", "exit", "change", "connect")
+
+_NOTICES = {
+    "live_denial": ("kind", "target", "rule", "enforced"),
+    "flagged_change": ("path", "flagged"),
+    "unexpected_read": ("path", "named_as"),
+}
+_MOST_WAITING = 1000
 
 
 class Line(NamedTuple):
@@ -41,18 +50,22 @@ def _folded_denials(path: str) -> Counter[tuple[str, str, str, bool]]:
     return denials
 
 
+def _naming(summary: Summary) -> dict[str, str | int | None]:
+    return {
+        "session": summary.session,
+        "name": summary.name,
+        "profile": summary.profile,
+        "user": summary.user,
+    }
+
+
 def lines_of(state: StateFolder, summary: Summary) -> Iterator[Line]:
     """The end comes first: if the daemon stalls, the seal has the best chance."""
     log = state.log(summary.session)
     end, last = ending_of(log)
     seal = last["hash"] if last else None
     lost = end["lost_events"] if end else None
-    common = {
-        "session": summary.session,
-        "name": summary.name,
-        "profile": summary.profile,
-        "user": summary.user,
-    }
+    common = _naming(summary)
     denials = _folded_denials(log) if summary.denials else Counter()
     facts: dict[str, str | int | None] = {
         "state": summary.state,
@@ -109,7 +122,16 @@ def _for_syslog(line: Line) -> bytes:
     return f"<{_DAEMON_FACILITY * 8 + line.priority}>fumehood: {json.dumps(fields)}".encode()
 
 
-def send(lines: Iterable[Line], journal: str = JOURNAL_SOCKET, syslog: str = SYSLOG_SOCKET) -> None:
+def has_daemon() -> bool:
+    return os.path.exists(JOURNAL_SOCKET) or os.path.exists(SYSLOG_SOCKET)
+
+
+def send(
+    lines: Iterable[Line],
+    journal: str = JOURNAL_SOCKET,
+    syslog: str = SYSLOG_SOCKET,
+    patience: float = _PATIENCE_SECONDS,
+) -> None:
     """On a host with neither daemon, `lines` is never read."""
     routes = (
         (journal, socket.SOCK_DGRAM, _for_journald, b""),
@@ -118,14 +140,48 @@ def send(lines: Iterable[Line], journal: str = JOURNAL_SOCKET, syslog: str = SYS
     )
     for address, kind, encode, ending in routes:
         with socket.socket(socket.AF_UNIX, kind) as daemon:
-            daemon.settimeout(_PATIENCE_SECONDS)
+            daemon.settimeout(patience)
             if daemon.connect_ex(address) == 0:
                 for line in lines:
                     daemon.sendall(encode(line) + ending)
                 return
 
 
-def announce_end(state: StateFolder, summary: Summary) -> None:
+def _line_of_notice(summary: Summary, notice: Mapping[str, str | int | None]) -> Line:
+    event = str(notice["event"])
+    facts = {name: notice[name] for name in (*_NOTICES[event], "by", "program")}
+    if event == "live_denial":
+        what = f"{'denied' if facts['enforced'] else 'audited'}: {facts['kind']} {facts['target']}"
+    else:
+        what = f"{event.replace('_', ' ')}: {facts['path']}"
+    return Line(_WARNING, f"session {summary.session} {what}", {"event": event, **_naming(summary), **facts})
+
+
+class LiveLines:
+    """They never wait for the daemon. What it does not take is offered again."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Line] = deque(maxlen=_MOST_WAITING)
+
+    def add(self, summary: Summary, notices: Iterable[Mapping[str, str | int | None]]) -> None:
+        self._waiting += (_line_of_notice(summary, each) for each in notices)
+
+    def _each_until_sent(self) -> Iterator[Line]:
+        while self._waiting:
+            yield self._waiting[0]
+            self._waiting.popleft()
+
+    def send(self) -> None:
+        if self._waiting:
+            with suppress(OSError):
+                send(self._each_until_sent(), patience=0)
+
+    def left(self) -> list[Line]:
+        """At the end, when the denials get lines with their counts anyway."""
+        return [line for line in self._waiting if line.fields["event"] != "live_denial"]
+
+
+def announce_end(state: StateFolder, summary: Summary, late: Iterable[Line] = ()) -> None:
     """No fault here may cost a session its ending."""
     with suppress(OSError, FumehoodError, KeyError, TypeError):
-        send(lines_of(state, summary))
+        send(chain(lines_of(state, summary), late))

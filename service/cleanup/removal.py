@@ -7,7 +7,8 @@ from fumehood.base.files import say
 from fumehood.linux.identity import Identity
 from fumehood.observer.log.reader import LogReader, ending_of
 from fumehood.service.cleanup import journal
-from fumehood.service.record_files import RecordFiles
+from fumehood.service.record_files import RecordFiles, deletion_lock
+from fumehood.state import deletions
 from fumehood.state.folder import StateFolder, Summary
 
 
@@ -42,6 +43,9 @@ class Remover:
             "deleted_by": self._caller.name,
             "deleted_by_uid": self._caller.uid,
         }
+        # A full disk must not keep a record from going.
+        with suppress(OSError), deletion_lock(state):
+            deletions.note(state, session, summary.uid if summary else None, reason)
         RecordFiles(state, session).remove_record()
         line = journal.line_of_deletion(session, summary, facts)
         # Waiting on it for each of many records would keep a full disk full.

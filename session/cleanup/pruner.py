@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,12 +28,14 @@ class Limits(NamedTuple):
     # These two hold `max_size` back.
     min_age: float | None = None
     user_share: int | None = None
+    archived: Container[str] | None = None  # if an archive is set up, only these may go
 
 
 class Choice(NamedTuple):
     records: list[Stored]  # each user's oldest first
     left: int
     unclaimed: dict[str, int]  # by store: bytes that no record needs, as after an interrupted snapshot
+    unarchived: list[str]  # that would go if an archive had them
 
 
 class _StoreUse:
@@ -109,10 +112,8 @@ def _make_room(ledger: _Ledger, oldest_first: list[Stored], max_size: int, share
         ledger.take(queues[max(givers, key=ledger.used.__getitem__)].popleft(), "max-size")
 
 
-def choose(state: StateFolder, limits: Limits) -> Choice:
-    """The records to delete, and the bytes that stay. Live ones count, and are kept."""
-    records = sorted((_measure(state, session) for session in state.recorded()), key=lambda each: each.ended)
-    ledger, now, candidates = _Ledger(state, records, usage_of_stores(state)), time.time(), []
+def _take(state: StateFolder, ledger: _Ledger, records: Iterable[Stored], limits: Limits) -> _Ledger:
+    now, candidates = time.time(), []
     for record in records:
         # A session has its lock from before its record is made until it has been cleared up.
         if state.is_uncleared(record.session):
@@ -123,4 +124,16 @@ def choose(state: StateFolder, limits: Limits) -> Choice:
             candidates.append(record)
     if limits.max_size is not None:
         _make_room(ledger, candidates, limits.max_size, limits.user_share)
-    return Choice(ledger.chosen, ledger.used.total(), ledger.unclaimed)
+    return ledger
+
+
+def choose(state: StateFolder, limits: Limits) -> Choice:
+    """The records to delete, and the bytes that stay. Live ones count, and are kept."""
+    records = sorted((_measure(state, session) for session in state.recorded()), key=lambda each: each.ended)
+    usages, archived, spared = usage_of_stores(state), limits.archived, []
+    ledger = _take(state, _Ledger(state, records, usages), records, limits)
+    if archived is not None:
+        spared = [each.session for each in ledger.chosen if each.session not in archived]
+        safe = (each for each in records if each.session in archived)
+        ledger = _take(state, _Ledger(state, records, usages), safe, limits)
+    return Choice(ledger.chosen, ledger.used.total(), ledger.unclaimed, spared)

@@ -344,6 +344,7 @@ class _Supervisor:
                 "summary": summary,
                 "metrics": metrics,
                 "store_bytes": session.snapshot.store.bytes_added if session.snapshot else 0,
+                "notices": session.recorder.take_notices(),
                 "finished": finished,
                 "has_first_client": has_first_client,
             },

@@ -14,10 +14,12 @@ from fumehood.enforce.resolve.secrets import find_secrets
 from fumehood.enforce.tables.name_filter import compile_name_filter
 from fumehood.linux.mount_table import MountTable, parse_mountinfo
 from fumehood.observer.live.denials import OwnersDisk
+from fumehood.observer.live.notices import Notices
 from fumehood.observer.live.path_resolver import PathResolver
 from fumehood.observer.live.recorder import Recorder
 from fumehood.observer.live.translate import Translator
 from fumehood.observer.log.capped import CappedLog
+from fumehood.observer.receipt.runs_later import Flags
 from fumehood.policy.hints import Hints
 from fumehood.policy.model import Policy, RuleSource, Scratch
 from fumehood.policy.rules import Rules
@@ -26,6 +28,7 @@ from fumehood.probes.reader import ProbeReader
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.control import CLIENT_SECONDS, ControlSocket
 from fumehood.protocol.plan import SessionPlan, Terms
+from fumehood.service.cleanup import journal
 from fumehood.service.reserve import Reserve
 from fumehood.service.workers import WorkerProcesses
 from fumehood.session.agent.listener import AgentListener
@@ -182,7 +185,9 @@ class SessionStart:
         snapshot = self._comparer()
         hints = Hints(plan.policy, OwnersDisk(), plan.environment, plan.command, secrets.origin)
         translator = Translator(rules, paths, enforcement.rename_guards, secrets, hints)
-        recorder = Recorder(probes, translator, log, snapshot)
+        is_heard = terms.purpose == "session" and journal.has_daemon()
+        notices = Notices(Flags(header), translator.reads.program_of) if is_heard else None
+        recorder = Recorder(probes, translator, log, snapshot, notices)
         monitor, workers = MonitorLink(self.monitor, recorder.drain), WorkerProcesses()
         asks = Asks(terms.session, plan.policy, recorder, monitor if plan.notify else None)
         gate = _exec_gate(plan, handed.get("execs"), built["init_pid"], recorder, asks, monitor)

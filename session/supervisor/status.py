@@ -62,6 +62,8 @@ class StatusPublisher:
         return is_stored
 
     def publish(self, *, in_background: bool = False) -> None:
+        if notices := self._session.recorder.take_notices():
+            self._session.monitor.ask({"kind": "notices", "notices": notices})
         summary, metrics = self.current()
         offer = partial(
             self._offer,

@@ -23,6 +23,9 @@ check_the_vm() {
     same_as_here replay incidents/sample.zip
     same_as_here replay incidents/sample.zip --policy incidents/no-hooks.toml
 
+    step "fumehood exposure"
+    in_vm fumehood exposure example/colours --from incidents/fleet | grep 'build-1  /home/dev/.aws/credentials'
+
     step "fumehood doctor"
     in_vm fumehood doctor
 

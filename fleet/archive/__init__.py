@@ -1,0 +1,1 @@
+"""Ended sessions as bundles and Parquet, in a folder or a bucket."""

@@ -1,0 +1,1 @@
+"""Records as rows, and the questions that DuckDB answers from them."""

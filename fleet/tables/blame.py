@@ -1,0 +1,54 @@
+"""Which sessions and programs changed a file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fumehood.base.errors import FumehoodError
+from fumehood.base.paths import ancestors
+from fumehood.fleet.tables.database import Database
+from fumehood.fleet.tables.rows import as_unicode
+
+MOST_CHANGES = 100_000
+
+# The file itself, what lies beneath it, and a folder above it that was moved or deleted as a whole.
+_FOUND = """
+SELECT * FROM changes
+WHERE path IN ($path, $real) OR old_path IN ($path, $real)
+    OR starts_with(path, $inside) OR starts_with(path, $really_inside)
+    OR (change IN ('renamed', 'deleted') AND type = 'folder'
+        AND (list_contains($above, path) OR list_contains($above, old_path)))
+LIMIT $most
+"""
+_TOLD = """
+WITH actors AS (SELECT rowid AS number, host, session, unnest("by") AS id FROM found),
+programs AS (
+    SELECT number, list({id: id, exe: exe, argv: argv, tool_call: tool_call} ORDER BY id) AS programs
+    FROM actors JOIN execs USING (host, session, id) GROUP BY number
+)
+SELECT session, host, name, "user", coalesce(time, ended_at) AS time, path, change, old_path, flagged, rule,
+    coalesce(programs, []) AS programs, tool_calls, complete
+FROM found LEFT JOIN known USING (host, session) LEFT JOIN programs ON number = found.rowid
+ORDER BY coalesce(time, ended_at) DESC, host, session, path
+"""
+
+
+def blame(database: Database, spellings: Sequence[str]) -> list[dict[str, Any]]:
+    """The latest first. `spellings` are the path as it was given, and with its symlinks resolved."""
+    path, real = map(as_unicode, spellings)
+    database.use(["changes"])
+    parameters = {
+        "path": path,
+        "real": real,
+        "inside": f"{path.rstrip('/')}/",
+        "really_inside": f"{real.rstrip('/')}/",
+        "above": [*ancestors(path), *ancestors(real), "/"],
+        "most": MOST_CHANGES + 1,
+    }
+    database.keep("found", _FOUND, parameters)
+    if database.ask("SELECT count(*) AS n FROM found")[0]["n"] > MOST_CHANGES:
+        raise FumehoodError(
+            f"more than {MOST_CHANGES:,} changes are at or beneath {path}",
+            "Name one file, or ask `fumehood query` about the table changes.",
+        )
+    database.narrow("found", ["execs"])
+    return database.ask(_TOLD)
