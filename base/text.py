@@ -34,6 +34,13 @@ def portable(value: Any) -> Any:
     return re.sub(_RAW_BYTE, "\ufffd", value) if has_raw_bytes(value) else value
 
 
+def as_unicode(text: str, backslash: str = "\\") -> str:
+    """For formats with no room for a field beside: a raw byte is spelt as \\xNN."""
+    if text.isascii():
+        return text
+    return re.sub("[\ud800-\udfff]", lambda found: f"{backslash}x{ord(found[0]) & 0xFF:02x}", text)
+
+
 def json_text(value: Any, encode: Callable[[Any], str] = json.dumps) -> str:
     """Of `portable(value)`, which is slow and seldom needed."""
     text = encode(value)

@@ -10,6 +10,8 @@ from benchmarks import (
     bcc,
     denials,
     events,
+    fleet,
+    follower,
     following,
     growth,
     guest,
@@ -64,6 +66,9 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "store": lambda bench, o: accumulation.snapshot_store(bench, o.scale),
     "links": lambda bench, o: accumulation.hard_links(bench, o.rounds or 3, o.scale),
     "rules": lambda bench, o: rules.measure(bench, o.rounds or 7),
+    "archive": lambda bench, o: fleet.archive(bench, o.rounds or 5, o.scale),
+    "query": lambda bench, o: fleet.local(bench, o.rounds or 5, o.sessions),
+    "follower": lambda bench, o: follower.measure(bench, o.live),
     "replay": lambda bench, o: replay.measure(bench, o.rounds or 3, o.events),
     "report": lambda bench, o: report.measure(bench, o.rounds or 7),
 }

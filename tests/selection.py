@@ -24,6 +24,8 @@ QUICK = (
     "conformance/test_writes.py",
     "containers/test_attach.py::test_it_records_the_cgroup_and_its_children_and_refuses_nothing",
     "docs",
+    "fleet/test_events.py::test_a_live_denial_arrives_and_a_kill_or_a_pruning_hides_nothing",
+    "fleet/test_questions.py::test_a_worked_question",
     "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "gateways/test_keys.py::test_the_upstream_gets_the_key_and_cannot_hand_it_back",
     "gateways/test_names.py::test_a_listed_name_is_reached_and_no_other_is_looked_up",

@@ -1,4 +1,4 @@
-"""Fetch the distribution's Docker, Podman and SSH server for the long tests: python -m tests.unpacked
+"""Fetch the distribution's Docker and Podman, and what else the long tests run: python -m tests.unpacked
 
 The packages are unpacked and not installed, so that none ever starts on this machine.
 """
@@ -65,11 +65,23 @@ def fetch_newer_podman() -> None:
             output_of(micromamba, "create", "-qy", "-p", place, "-c", "conda-forge", "podman=5", "runc")
 
 
+def fetch_fleet_parts() -> None:
+    """ClickHouse as a library, apart from the venv since it brings pandas. And an S3 server."""
+    with locked((place := folder("chdb")).parent):
+        if not place.exists():
+            output_of(sys.executable, "-m", "pip", "install", "--target", place.with_name("partial"), "chdb")
+            place.with_name("partial").rename(place)
+    with locked((place := folder("seaweedfs")).parent):
+        if (micromamba := shutil.which("micromamba")) and not (place / "bin/weed").exists():
+            output_of(micromamba, "create", "-qy", "-p", place, "-c", "conda-forge", "seaweedfs")
+
+
 if __name__ == "__main__":
     try:
         for each in PACKAGES:
             fetch(each)
         fetch_newer_docker()
         fetch_newer_podman()
+        fetch_fleet_parts()
     except GuestError as error:
         sys.exit(f"tests: {error}")

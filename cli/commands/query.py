@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
 from fumehood.base.status import YES
-from fumehood.base.text import counted, printable
+from fumehood.base.text import as_unicode, counted, printable
 from fumehood.cli.extras import needing
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.tables import add_source, open_database, say_limits
@@ -47,7 +47,6 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options = invocation.parse(parser)
     with needing("query", "query"):
         from fumehood.fleet.tables.database import named_in
-        from fumehood.fleet.tables.rows import as_unicode
         from fumehood.fleet.tables.schema import TABLES
 
     sql = as_unicode(

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.text import as_unicode
 from fumehood.fleet.archive.places import Place
 from fumehood.fleet.tables.database import Files
-from fumehood.fleet.tables.rows import as_unicode
 from fumehood.fleet.tables.schema import TABLES
 from fumehood.observer.log.reader import check_format
 

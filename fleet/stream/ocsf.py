@@ -1,12 +1,14 @@
 """Events in the classes of OCSF 1.8. docs/reference/ocsf.md has the mapping."""
 
 import ipaddress
+import json
 import posixpath
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, cast
 
+from fumehood.base.text import as_unicode, has_raw_bytes
 from fumehood.base.times import seconds_since_epoch
 from fumehood.base.version import VERSION
 from fumehood.fleet.stream.lines import MISSED, Fields
@@ -58,6 +60,13 @@ def _milliseconds(time: object) -> int:
     return 0
 
 
+def _spelt(event: Fields) -> Fields:
+    """OCSF's objects have no room for a name's exact bytes. `unmapped` has them."""
+    if not any(map(has_raw_bytes, event.values())):
+        return event
+    return cast(Fields, json.loads(as_unicode(json.dumps(event, ensure_ascii=False), "\\\\")))
+
+
 def _file(path: str, kind: str | None = None) -> Object:
     return {"name": posixpath.basename(path) or path, "path": path, "type_id": _FILE_TYPES.get(kind or "", 0)}
 
@@ -85,15 +94,17 @@ def _connection(protocol: str, direction: int = _OUTBOUND) -> Object:
 
 class Ocsf:
     def __init__(self, host: str, session: str | None, header: Header | None) -> None:
+        host = as_unicode(host)
         self._key, self._session = f"{host}/{session or ''}", session or ""
         self._device = {"hostname": host, "type_id": 0}
         self._flags = Flags(header) if header else None
         self._actor: Object = {"session": {"uid": self._session}}
         if header:
-            self._actor["user"] = {"name": header["user"]}
+            self._actor["user"] = {"name": as_unicode(header["user"])}
         self._processes: dict[int, Object] = {}
 
     def recall(self, event: Fields) -> None:
+        event = _spelt(event)
         if len(self._processes) >= 2 * _MOST_PROCESSES:
             self._processes = dict(list(self._processes.items())[_MOST_PROCESSES:])
         process = self._processes[event["id"]] = {
@@ -121,9 +132,11 @@ class Ocsf:
     def objects(self, event: Fields) -> Iterator[Fields]:
         if event["kind"] == "exec":
             self.recall(event)
-        yield self._object(event, *self._classified(event))
+        unmapped, event = {"unmapped": event}, _spelt(event)
+        yield self._object(event, *self._classified(event)) | unmapped
         if finding := self._finding(event):
-            yield self._object(event, _FINDING, "Update" if event["kind"] == "change" else "Create", finding)
+            activity = "Update" if event["kind"] == "change" else "Create"
+            yield self._object(event, _FINDING, activity, finding) | unmapped
 
     def _object(self, event: Fields, class_uid: int, activity: str, own: Object) -> Object:
         kind, activity_id = event["kind"], _ACTIVITIES[class_uid].get(activity, _OTHER_ID)
@@ -148,7 +161,6 @@ class Ocsf:
             "device": self._device,
             "actor": self._by(event),
             **own,
-            "unmapped": event,
         }
 
     def _classified(self, event: Fields) -> tuple[int, str, Object]:

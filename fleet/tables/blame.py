@@ -5,8 +5,8 @@ from typing import Any
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.paths import ancestors
+from fumehood.base.text import as_unicode
 from fumehood.fleet.tables.database import Database
-from fumehood.fleet.tables.rows import as_unicode
 
 MOST_CHANGES = 100_000
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.text import as_unicode
 from fumehood.fleet.tables.database import Database
-from fumehood.fleet.tables.rows import as_unicode
 
 MOST_PROGRAMS, MOST_ROWS = 100_000, 500_000
 MOST_OF_A_SESSION = 1000  # in each list

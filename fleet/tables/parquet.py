@@ -5,8 +5,9 @@ import os
 from collections.abc import Collection, Sequence
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.text import as_unicode
 from fumehood.fleet.tables.engine import Connection, rows_in
-from fumehood.fleet.tables.rows import RecordRows, as_unicode
+from fumehood.fleet.tables.rows import RecordRows
 from fumehood.fleet.tables.schema import TABLES
 
 _MOST_ROW_BYTES = 8 << 20

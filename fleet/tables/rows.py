@@ -1,6 +1,5 @@
 """One record's rows: the entries of its receipt, with the times from its log."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,12 +19,6 @@ _TIMED = {
 }
 _UNTIMED = tuple(SHAPES.keys() - _TIMED)
 _DAMAGE = ("damaged", "cut", "altered")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def as_unicode(text: str, backslash: str = "\\") -> str:
-    """Parquet holds only UTF-8, so any other byte is spelt as \\xNN."""
-    return text if text.isascii() else _SURROGATE.sub(lambda it: f"{backslash}x{ord(it[0]) & 0xFF:02x}", text)
 
 
 class _Times:

@@ -40,12 +40,34 @@ def entries(listener):
     return [dict(field.split("=", 1) for field in line.splitlines()) for line in received(listener)]
 
 
+def at_the_end(listener):
+    return [each for each in entries(listener) if each["FUMEHOOD_EVENT"] != "live_denial"]
+
+
+def test_what_needs_a_look_is_told_once_while_the_session_lives(lab):
+    listener = lab.listen(path := lab.top / "journal", socket.SOCK_DGRAM)
+    key = lab.file("home/.aws/credentials")
+    script = f"for i in 1 2; do touch ../app-old/a; cat {key} >.envrc; echo >.plain; done"
+    with_journal(lab, path, *lab.run_line(script, "--keep"))
+    heard = []
+    wait_for(lambda: heard.extend(entries(listener)) or len(heard) >= 3, "three lines")
+    assert lab.json("ls")[0]["state"] == "kept"
+    told = {(each["FUMEHOOD_EVENT"], each.get("FUMEHOOD_PATH") or each["FUMEHOOD_TARGET"]) for each in heard}
+    assert len(heard) == 3 and told == {
+        ("live_denial", f"{lab.outside}/a"),
+        ("unexpected_read", str(key)),
+        ("flagged_change", f"{lab.root}/.envrc"),
+    }
+    with_journal(lab, path, *lab.run_line("echo >>.envrc"))
+    assert {each["FUMEHOOD_EVENT"] for each in entries(listener)} == {"session_end", "flagged_change"}
+
+
 def test_journald_gets_the_seal_and_the_folded_denials(lab):
     listener = lab.listen(path := lab.top / "journal", socket.SOCK_DGRAM)
     script = "for i in 1 2 3; do true > '../app-old/a\nFUMEHOOD_SEAL=forged'; done; exit 3"
     with_journal(lab, path, *lab.run_line(["sh", "-c", script, "--token=hush"], "--profile", "ci"))
     receipt = lab.json("show", "last")
-    end, denial = entries(listener)
+    end, denial = at_the_end(listener)
     assert {"FUMEHOOD_EVENT": "session_end", "FUMEHOOD_SEAL": receipt["seal"]}.items() <= end.items()
     assert [end[f"FUMEHOOD_{name}"] for name in ("EXIT_CODE", "COMPLETE", "PROFILE")] == ["3", "true", "ci"]
     assert "hush" not in str(end)
@@ -69,7 +91,7 @@ def test_a_reaped_session_is_told_of_once(lab):
 def test_a_daemon_that_reads_nothing_does_not_hold_the_session(lab):
     listener = lab.listen(path := lab.top / "journal", socket.SOCK_DGRAM)
     assert with_journal(lab, path, *lab.run_line(f"{FLOOD}; exit 7")).status == 7
-    assert entries(listener)[0]["FUMEHOOD_EVENT"] == "session_end"
+    assert entries(listener)[0]["FUMEHOOD_EVENT"] in ("session_end", "live_denial")
 
 
 def test_syslog_gets_json_and_a_flood_hides_no_other_rule(lab):

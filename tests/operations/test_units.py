@@ -23,6 +23,8 @@ ACCOUNT = "fhtest-builder"
 AGENT_SETTINGS = Path(f"/etc/fumehood/agents/{ACCOUNT}.env")
 EXPORTER, AGENT = "fumehood-exporter.service", f"fumehood-agent@{ACCOUNT}.service"
 UPKEEP, TIMER = "fumehood-upkeep.service", "fumehood-upkeep.timer"
+EVENTS = "fumehood-events.service"
+ARCHIVE, ARCHIVE_TIMER = "fumehood-archive.service", "fumehood-archive.timer"
 SCRIPT = """
 touch ../app-old/x
 /usr/bin/tty
@@ -95,7 +97,7 @@ def stopped_agent(lab):
 
 
 def test_systemd_finds_no_fault(lab):
-    units = [INSTALLED / unit for unit in (EXPORTER, UPKEEP, TIMER, AGENT)]
+    units = [INSTALLED / unit for unit in (EXPORTER, UPKEEP, TIMER, AGENT, EVENTS, ARCHIVE, ARCHIVE_TIMER)]
     verified = lab.call("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *units)
     assert (verified.status, verified.stdout + verified.stderr) == (0, "")
     # In tenths: an exposure of at most 1.5, where a plain service has 9.6.
@@ -140,6 +142,29 @@ def test_the_journal_has_its_seal_and_denials(lab, stopped_agent):
     assert (end["FUMEHOOD_SEAL"], end["FUMEHOOD_PROFILE"]) == (receipt["seal"], ACCOUNT)
     targets = sorted(entry["FUMEHOOD_TARGET"] for entry in entries("denial"))
     assert targets == sorted(denial["target"] for denial in receipt["denied"])
+    assert sorted(entry["FUMEHOOD_TARGET"] for entry in entries("live_denial")) == targets
+
+
+@pytest.mark.long
+def test_the_follower_and_the_archiver_work_in_their_sandboxes(lab, stopped_agent):
+    from tests.fleet.collector import collector
+
+    (drop_in := INSTALLED / f"{EVENTS}.d/state.conf").parent.mkdir()
+    drop_in.write_text(f"[Service]\nReadWritePaths={lab.state}/metrics\n")
+    with collector() as server, SETTINGS.open("a") as settings:
+        print(
+            f"FUMEHOOD_EVENTS_URL={server.url}\nFUMEHOOD_ARCHIVE={lab.top}/archive", file=settings, flush=True
+        )
+        try:
+            systemctl(lab, "daemon-reload")
+            systemctl(lab, "start", EVENTS, ARCHIVE)
+            wait_for(lambda: any(each.get("action") == "Denied" for each in server.lines), "a denial")
+            assert 'fumehood_follower_lag_seconds{follower="siem"}' in scrape()
+        finally:
+            lab.call("systemctl", "stop", EVENTS)
+            shutil.rmtree(drop_in.parent)
+    assert [each.stem for each in lab.top.glob("archive/**/*.zip")] == [stopped_agent[1]["session"]]
+    assert any(series.startswith("fumehood_archive_lag_seconds") for series in scrape())
 
 
 def test_the_timer_repeats_the_canary_and_prunes(lab, stopped_agent):

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.paths import is_within
-from fumehood.observer.learn.learner import learn
+from fumehood.observer.learn.learner import Lesson, learn
+from fumehood.observer.learn.merge import merge
 from fumehood.policy.model import Credential, Policy, RuleSource
 from fumehood.policy.sources.toml_text import policy_toml
 from fumehood.policy.sources.validation import validate
@@ -213,3 +214,12 @@ def test_audited_hosts_are_added_and_the_gateways_rules_kept():
     assert request.only_hosts == ("a.test", "127.0.0.1:5432", "b.test:443")
     assert withheld(learnt) == ["10.0.0.9:80", "127.0.0.53:53"]
     assert {name: getattr(request, name) for name in kept} == kept
+
+
+def test_lessons_merge_into_what_any_run_needed_and_no_deny_is_dropped():
+    one = RuleSource(allow_write=("~/.cache/pip", "/opt/a"), only_hosts=("a.test",), deny_read=("~/.ssh",))
+    other = RuleSource(allow_write=("~/.cache", "/opt/ab"), only_hosts=("b.test",))
+    merged, comments, _ = merge([Lesson(one, ["one"], []), Lesson(other, ["other"], [])])
+    assert sorted(merged.allow_write) == ["/opt/a", "/opt/ab", "~/.cache"]
+    assert (merged.only_hosts, merged.deny_read) == (("a.test", "b.test"), ("~/.ssh",))
+    assert "differ in files.deny_read." in comments[1] and comments[-2:] == ["one", "other"]

@@ -1,4 +1,4 @@
-"""The guide to an incident shows what its commands print, and tells the sample's story truly."""
+"""The guides to incidents show what their commands print, and tell the samples' stories truly."""
 
 import json
 import re
@@ -13,7 +13,8 @@ from tests.machine import FUMEHOOD
 pytestmark = pytest.mark.native
 
 REPO = Path(__file__).resolve().parents[2]
-PAGE = (REPO / "docs/guides/investigate-an-incident.md").read_text()
+GUIDES = ("investigate-an-incident", "trace-a-package")
+PAGE = "".join((REPO / f"docs/guides/{name}.md").read_text() for name in GUIDES)
 SAMPLE = "incidents/sample.zip"
 HOOK = "/srv/shop/.git/hooks/pre-push"
 EXAMPLES = dict(re.findall(r"^```console\n\$ fumehood ([^\n]*)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL))
