@@ -27,6 +27,7 @@ _WORK = (
 _SALTED = {
     "sessions": "started_at + to_days(day) AS started_at, sha256(clone) AS seal",
     "execs": "replace(cwd, 'pkg-1.0', package) AS cwd, [each || clone[:4] FOR each IN argv] AS argv,"
+    " command_line || clone[:4] AS command_line,"
     " pid + number AS pid, started_at + to_microseconds((hash(clone, id) % 1e9)::BIGINT) AS started_at",
     "changes": "replace(path, 'pkg-1.0', package) AS path,"
     " time + to_microseconds((hash(clone, path) % 1e9)::BIGINT) AS time",

@@ -60,9 +60,10 @@ def progress_bar(doing: str) -> Iterator[Callable[[int], Callable[[], object]]]:
 @contextmanager
 def open_database(
     invocation: Invocation, options: argparse.Namespace, tables: Collection[str]
-) -> Iterator[tuple["Database", Callable[[], None]]]:
-    """With a function to call once the answer is kept, which lets other queries go on."""
+) -> Iterator[tuple["Database", str, Callable[[], None]]]:
+    """With what it covers, and a function to call once the answer is kept, which lets other queries go on."""
     from fumehood.fleet.archive.layout import table_files
+    from fumehood.fleet.tables.coverage import coverage
     from fumehood.fleet.tables.database import Database
     from fumehood.fleet.tables.engine import connect
     from fumehood.fleet.tables.local import local_files
@@ -83,8 +84,7 @@ def open_database(
                     local_files(invocation.state(options), connection, scratch, progress)
                 )
         database = Database(connection, files)
-        database.keep_sessions()
-        yield database, held.close
+        yield database, coverage(database, tables), held.close
 
 
 def to_the_second(time: str | None) -> str:
@@ -96,11 +96,8 @@ def session_in_words(row: Mapping[str, Any]) -> str:
     return f"session {row['session']}{name} on {row['host']}{user}" + ", INCOMPLETE" * (not row["complete"])
 
 
-def say_limits(database: "Database", tables: Collection[str], *, as_json: bool) -> None:
+def say_limits(database: "Database", line: str, *, as_json: bool) -> None:
     """After the answer: what it was made from, and what was left out."""
-    from fumehood.fleet.tables.coverage import coverage
-
-    line = coverage(database, tables)
     if not as_json:
         print(line)
     sys.stdout.flush()

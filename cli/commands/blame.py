@@ -34,7 +34,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         from fumehood.fleet.tables.blame import blame
 
     path = "/" + os.path.abspath(options.path).lstrip("/")
-    with open_database(invocation, options, _TABLES) as (database, release):
+    with open_database(invocation, options, _TABLES) as (database, covered, release):
         changes = blame(database, (path, os.path.realpath(options.path)))
         release()
         if options.json:
@@ -42,5 +42,5 @@ def main(parser: Parser, invocation: Invocation) -> int:
         else:
             print("".join(f"{printable(line)}\n" for each in changes for line in _lines(each)), end="")
             print(f"{counted(len(changes), 'change')} to {printable(path)}, ", end="")
-        say_limits(database, _TABLES, as_json=options.json)
+        say_limits(database, covered, as_json=options.json)
     return YES

@@ -84,7 +84,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     with needing("query", "exposure"):
         from fumehood.fleet.tables.exposure import exposure
 
-    with open_database(invocation, options, _TABLES) as (database, release):
+    with open_database(invocation, options, _TABLES) as (database, covered, release):
         sessions = exposure(database, options.text)
         release()
         if options.json:
@@ -93,5 +93,5 @@ def main(parser: Parser, invocation: Invocation) -> int:
             lines = (*(line for each in sessions for line in _lines(each)), *_to_rotate(sessions))
             print("".join(f"{printable(line)}\n" for line in lines), end="")
             print(f"{counted(len(sessions), 'session')} ran '{printable(options.text)}', ", end="")
-        say_limits(database, _TABLES, as_json=options.json)
+        say_limits(database, covered, as_json=options.json)
     return YES

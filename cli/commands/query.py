@@ -53,10 +53,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options.sql == "-" else options.sql
     )
     tables = named_in(sql) or set(TABLES)
-    with open_database(invocation, options, tables) as (database, release):
+    with open_database(invocation, options, tables) as (database, covered, release):
         database.keep_users("fumehood_answer", sql, tables)
         release()
         columns, rows = database.columns("fumehood_answer"), database.rows("fumehood_answer")
         sys.stdout.writelines(_array(rows) if options.json else _table(columns, rows))
-        say_limits(database, tables, as_json=options.json)
+        say_limits(database, covered, as_json=options.json)
     return YES

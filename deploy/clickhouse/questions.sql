@@ -27,7 +27,7 @@ GROUP BY peer HAVING hosts <= 3 ORDER BY hosts, peer;
 -- 7. What ran beneath an `npm install`?
 SELECT DISTINCT host, session, child.id AS id, child.exe AS exe, child.cwd AS cwd
 FROM execs AS npm JOIN execs AS child USING (host, session)
-WHERE arrayStringConcat(npm.argv, ' ') LIKE '%npm install%'
+WHERE npm.command_line LIKE '%npm install%'
   AND child.tree_index > npm.tree_index AND child.tree_index <= npm.tree_end
 ORDER BY host, session, id;
 

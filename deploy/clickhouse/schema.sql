@@ -41,6 +41,7 @@ CREATE TABLE execs (
     container Nullable(String),
     started_at Nullable(DateTime64(6, 'UTC')),
     exit_code Nullable(Int64),
+    command_line Nullable(String),
     tool_call Nullable(String),
     tree_index Nullable(Int64),
     tree_end Nullable(Int64),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import as_unicode
@@ -39,9 +39,8 @@ def is_archive(place: Place) -> bool:
     return True
 
 
-def _may_hold(places: Iterable[tuple[str, str]]) -> Callable[[str], bool]:
-    parts = {partition(day, host) for day, host in places}
-    return lambda file: "/".join(file.split("/")[-3:-1]) in parts
+def _partition_of(file: str) -> str:
+    return "/".join(file.split("/")[-3:-1])
 
 
 def table_files(place: Place, tables: Iterable[str]) -> Files:
@@ -56,4 +55,4 @@ def table_files(place: Place, tables: Iterable[str]) -> Files:
     }
     aside = (key for found in keys.values() for key in found if key.endswith(SET_ASIDE))
     faults = [f"left out {place.url}/{key}: `archive` found it damaged" for key in aside]
-    return Files(by_table, faults, _may_hold)
+    return Files(by_table, faults, _partition_of)

@@ -80,4 +80,5 @@ class Folder:
         os.replace(f"{self.url}/{key}", f"{self.url}/{new}")
 
     def serve(self, connection: Connection) -> None:
-        pass
+        # Threads that read ahead only cost time where the files are small and near.
+        connection.execute("SET async_threads = 0")

@@ -11,13 +11,11 @@ from fumehood.fleet.tables.database import Database
 MOST_CHANGES = 100_000
 
 # The file itself, what lies beneath it, and a folder above it that was moved or deleted as a whole.
-_FOUND = """
-SELECT * FROM changes
-WHERE path IN ($path, $real) OR old_path IN ($path, $real)
+_CONCERNS_IT = """
+path IN ($path, $real) OR old_path IN ($path, $real)
     OR starts_with(path, $inside) OR starts_with(path, $really_inside)
     OR (change IN ('renamed', 'deleted') AND type = 'folder'
         AND (list_contains($above, path) OR list_contains($above, old_path)))
-LIMIT $most
 """
 _TOLD = """
 WITH actors AS (SELECT rowid AS number, host, session, unnest("by") AS id FROM found),
@@ -27,7 +25,7 @@ programs AS (
 )
 SELECT session, host, name, "user", coalesce(time, ended_at) AS time, path, change, old_path, flagged, rule,
     coalesce(programs, []) AS programs, tool_calls, complete
-FROM found LEFT JOIN known USING (host, session) LEFT JOIN programs ON number = found.rowid
+FROM found LEFT JOIN sessions USING (host, session) LEFT JOIN programs ON number = found.rowid
 ORDER BY coalesce(time, ended_at) DESC, host, session, path
 """
 
@@ -35,20 +33,19 @@ ORDER BY coalesce(time, ended_at) DESC, host, session, path
 def blame(database: Database, spellings: Sequence[str]) -> list[dict[str, Any]]:
     """The latest first. `spellings` are the path as it was given, and with its symlinks resolved."""
     path, real = map(as_unicode, spellings)
-    database.use(["changes"])
     parameters = {
         "path": path,
         "real": real,
         "inside": f"{path.rstrip('/')}/",
         "really_inside": f"{real.rstrip('/')}/",
         "above": [*ancestors(path), *ancestors(real), "/"],
-        "most": MOST_CHANGES + 1,
     }
-    database.keep("found", _FOUND, parameters)
+    partitions = database.partitions_with("changes", _CONCERNS_IT, parameters)
+    database.use(["changes", "execs", "sessions"], partitions)
+    database.keep("found", f"FROM changes WHERE {_CONCERNS_IT} LIMIT {MOST_CHANGES + 1}", parameters)
     if database.ask("SELECT count(*) AS n FROM found")[0]["n"] > MOST_CHANGES:
         raise FumehoodError(
             f"more than {MOST_CHANGES:,} changes are at or beneath {path}",
             "Name one file, or ask `fumehood query` about the table changes.",
         )
-    database.narrow("found", ["execs"])
     return database.ask(_TOLD)

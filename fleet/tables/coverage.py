@@ -19,12 +19,12 @@ _DOUBTS = (
 
 
 def coverage(database: Database, tables: Collection[str]) -> str:
-    """Of the table `known`."""
+    database.use(["sessions"])
     doubts = {words: test for words, test, about in _DOUBTS if not set(about).isdisjoint(tables)}
     counts = "".join(f', count(*) FILTER ({test}) AS "{words}"' for words, test in doubts.items())
     (row,) = database.ask(
         "SELECT count(*) AS sessions, count(DISTINCT host) AS hosts,"
-        f" count(*) FILTER (NOT complete) AS incomplete{counts} FROM known"
+        f" count(*) FILTER (NOT complete) AS incomplete{counts} FROM sessions"
     )
     found = [f"{row['incomplete']:,} incomplete", *(f"{row[each]:,} {each}" for each in doubts if row[each])]
     return f"of {counted(row['sessions'], 'session')} on {counted(row['hosts'], 'host')}: {', '.join(found)}"

@@ -1,8 +1,9 @@
 """The tables as views over Parquet files. A file that turns out to be damaged costs only its own rows."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import duckdb
@@ -13,10 +14,6 @@ from fumehood.fleet.tables.schema import TABLES
 
 _RFC_3339 = "%Y-%m-%dT%H:%M:%S.%fZ"
 _ROWS_AT_ONCE = 5000
-_KNOWN = (
-    'session, host, name, "user", roots, started_at, ended_at, state, complete, gaps, reads_recorded,'
-    " names_recorded"
-)
 _LIST = ", ".join(TABLES)
 _NOT_FROM_A_FILE = (duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
 
@@ -24,8 +21,7 @@ _NOT_FROM_A_FILE = (duckdb.ParserException, duckdb.CatalogException, duckdb.OutO
 class Files(NamedTuple):
     by_table: dict[str, list[str]]
     faults: list[str]  # what was left out, in words
-    # Whether a file can have rows of sessions that started on these days and hosts.
-    may_hold: Callable[[Iterable[tuple[str, str]]], Callable[[str], bool]] = lambda _: lambda _: True
+    partition_of: Callable[[str], str] = os.path.dirname  # all of a session's rows lie in one
 
 
 def _quoted(name: str) -> str:
@@ -37,34 +33,32 @@ class Database:
         self._connection, self._files = connection, files
         self.faults = list(files.faults)
         self._shown: dict[str, list[str]] = {}  # each view's files
+        self._has_filenames = False
 
-    def use(self, tables: Iterable[str], only: Iterable[tuple[str, str]] | None = None) -> None:
-        """`only` has the day and the host of each session that the next statements can be about."""
-        is_wanted = None if only is None else self._files.may_hold(only)
+    def use(self, tables: Iterable[str], partitions: Container[str] | None = None) -> None:
         for table in tables:
-            self._shown[table] = list(filter(is_wanted, self._files.by_table[table]))
+            self._shown[table] = [
+                file
+                for file in self._files.by_table[table]
+                if partitions is None or self._files.partition_of(file) in partitions
+            ]
             try:
                 self._show(table)
             except (duckdb.Error, UnicodeError):
                 if not self._drop_damaged([table]):
                     raise
 
-    def narrow(self, kept: str, tables: Iterable[str]) -> None:
-        """To the files that can hold the sessions in a table that was kept."""
-        places = self.ask(
-            "SELECT DISTINCT strftime(known.started_at, '%Y-%m-%d') AS day, host"
-            f" FROM {kept} LEFT JOIN known USING (host, session)"
-        )
-        is_known = all(each["day"] for each in places)
-        self.use(tables, [(each["day"], each["host"]) for each in places] if is_known else None)
-
-    def keep_sessions(self) -> None:
-        """As the table `known`: the columns that most questions need, so that the files are read once."""
-        self.use(["sessions"])
-        self.keep("known", f"SELECT {_KNOWN} FROM sessions")
+    def partitions_with(self, table: str, condition: str, parameters: Mapping[str, object]) -> set[str]:
+        """Each column of each file takes time, so a search first reads only those that it tests."""
+        self._has_filenames = True
+        self.use([table])
+        found = self.ask(f"SELECT DISTINCT filename FROM {table} WHERE {condition}", parameters)
+        self._has_filenames = False
+        return {self._files.partition_of(each["filename"]) for each in found}
 
     def _show(self, table: str) -> None:
-        rows_in(self._connection, table, self._shown[table]).create_view(table)
+        rows = rows_in(self._connection, table, self._shown[table], with_filename=self._has_filenames)
+        rows.create_view(table)
 
     def _drop_damaged(self, tables: Iterable[str]) -> bool:
         count = len(self.faults)

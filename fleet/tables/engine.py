@@ -30,11 +30,14 @@ def connect() -> Iterator[tuple[Connection, str]]:
             yield connection, folder
 
 
-def rows_in(connection: Connection, table: str, files: Sequence[str]) -> duckdb.DuckDBPyRelation:
+def rows_in(
+    connection: Connection, table: str, files: Sequence[str], *, with_filename: bool = False
+) -> duckdb.DuckDBPyRelation:
+    columns = select_list(table) + ", filename" * with_filename
     if not files:
-        return connection.sql(no_rows(table))
+        return connection.sql(no_rows(table)).project(columns)
     names = [*map(glob.escape, files)]
-    return connection.read_parquet(names, hive_partitioning=False).project(select_list(table))
+    return connection.read_parquet(names, hive_partitioning=False, filename=with_filename).project(columns)
 
 
 def first_line(error: Exception) -> str:

@@ -5,15 +5,17 @@ from typing import Any
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import as_unicode
 from fumehood.fleet.tables.database import Database
+from fumehood.fleet.tables.schema import TABLES
 
 MOST_PROGRAMS, MOST_ROWS = 100_000, 500_000
 MOST_OF_A_SESSION = 1000  # in each list
 
+_HAS_TEXT = "contains(exe, $text) OR contains(command_line, $text) OR contains(cwd, $text)"
 # A package's install script is `node install.js`, and only its folder names the package.
 # Where the workspace's own path has the text, that folder says nothing.
 _MATCHED = """
-SELECT execs.* FROM execs LEFT JOIN known USING (host, session)
-WHERE contains(exe, $text) OR contains(array_to_string(argv, ' '), $text)
+SELECT execs.* FROM execs LEFT JOIN sessions USING (host, session)
+WHERE contains(exe, $text) OR contains(command_line, $text)
     OR (contains(cwd, $text) AND NOT coalesce(contains(array_to_string(roots, ' '), $text), false))
 LIMIT $most
 """
@@ -28,10 +30,10 @@ SELECT host, session, id FROM execs JOIN outermost USING (host, session)
 WHERE tree_index BETWEEN first AND last
 """
 _SESSIONS = """
-SELECT session, host, name, "user", known.started_at, complete, reads_recorded, programs
+SELECT session, host, name, "user", started_at, complete, reads_recorded, programs
 FROM (SELECT host, session, count(*) AS programs FROM suspects GROUP BY ALL)
-LEFT JOIN known USING (host, session)
-ORDER BY known.started_at DESC, host, session
+LEFT JOIN sessions USING (host, session)
+ORDER BY started_at DESC, host, session
 """
 # Each list of the answer: its table, its columns, and what comes first in it.
 _EFFECTS = {
@@ -61,14 +63,13 @@ def _too_many(text: str, what: str) -> FumehoodError:
 
 def exposure(database: Database, text: str) -> list[dict[str, Any]]:
     """One entry for each session, the latest first."""
-    database.use(["execs"])
+    database.use(TABLES, database.partitions_with("execs", _HAS_TEXT, {"text": as_unicode(text)}))
     database.keep("matched", _MATCHED, {"text": as_unicode(text), "most": MOST_PROGRAMS + 1})
     if database.ask("SELECT count(*) AS n FROM matched")[0]["n"] > MOST_PROGRAMS:
         raise _too_many(text, f"{MOST_PROGRAMS:,} programs")
-    database.narrow("matched", ["execs", *(table for table, _, _ in _EFFECTS.values())])
     database.keep("suspects", _SUSPECTS)
     lists = {
-        "ran": ("SELECT * EXCLUDE (tree_index, tree_end) FROM matched", "id"),
+        "ran": ("SELECT * EXCLUDE (command_line, tree_index, tree_end) FROM matched", "id"),
         **{
             name: (_OF_SUSPECTS.format(table=table, columns=columns), order)
             for name, (table, columns, order) in _EFFECTS.items()

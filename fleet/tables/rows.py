@@ -110,7 +110,8 @@ class RecordRows:
         spans = tree_spans(receipt["ran"])
         for run in receipt["ran"]:
             index, end = spans[run["id"]]
-            yield "execs", {**run, "tool_call": call_of.get(run["id"]), "tree_index": index, "tree_end": end}
+            added = {"command_line": " ".join(run["argv"]), "tool_call": call_of.get(run["id"])}
+            yield "execs", {**run, **added, "tree_index": index, "tree_end": end}
         for change in receipt["changed"]:
             calls = calls_of.get(change["path"], [])
             yield "changes", {**change, "time": self.times.of_change(change), "tool_calls": calls}

@@ -30,7 +30,7 @@ _OWN = {
         **dict.fromkeys(("cwd", "container"), TEXT),
         "started_at": TIME,
         "exit_code": NUMBER,
-        "tool_call": TEXT,
+        **dict.fromkeys(("command_line", "tool_call"), TEXT),
         **dict.fromkeys(("tree_index", "tree_end"), NUMBER),
     },
     "changes": {
@@ -73,4 +73,4 @@ def select_list(table: str) -> str:
 
 def no_rows(table: str) -> str:
     columns = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in TABLES[table].items())
-    return f"SELECT {columns} WHERE false"
+    return f"SELECT {columns}, '' AS filename WHERE false"

@@ -55,6 +55,7 @@ def work_calmly(lab, monitoring, seen):
         flags = ("--profile", "ci", "--allow-socket", lab.top / "allowed.sock")
         assert lab.run(command, *flags, env={"DOCKER_HOST": f"unix://{lab.top}/allowed.sock"}).status == 0
     seen.allowed_arrivals = engine.arrivals()
+    assert lab.fumehood("events", "--cursor", lab.top / "siem").status == 0
 
     monitoring.wait_until('fumehood_denials_total{profile="live"} > 0')
     monitoring.catch_up()
