@@ -9,7 +9,7 @@ TEST_PACKAGES := $(GUEST_PACKAGES) $(BENCH_PACKAGES) \
 	bash-completion fish groff-base mandoc zsh \
 	$(if $(shell command -v node),,nodejs) $(if $(shell command -v npm),,npm) \
 	libpython$$(/usr/bin/python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')-testsuite
-PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ocsf-json-schema ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
+PYTHON_TOOLS := playwright pytest pytest-xdist hypothesis jsonschema ocsf-json-schema zizmor ruff mypy types-protobuf types-psutil types-tqdm types-setuptools import-linter
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 # Only the long tests run these.
 NPM_AGENTS := @google/gemini-cli@0.72.0 @github/copilot@1.0.102 opencode-ai@1.19.5

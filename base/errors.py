@@ -11,6 +11,9 @@ class FumehoodError(Exception):
         self.cause = cause
         self.fix = fix
 
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.fix}"
+
     def lines(self) -> str:
         return f"fumehood: {printable(self.cause)}\n{printable(self.fix)}\n"
 

@@ -12,6 +12,9 @@ from typing import Any
 
 EXACT_SUFFIX = "_base64"
 _RAW_BYTE = "[\udc80-\udcff]"
+# CI runners obey `##[...]` and `##vso[...]` anywhere in a line, and `::NAME` at its start.
+_CI_COMMAND = r"(?i)(?<=#)#(?=(?:vso)?\[)"
+_CI_LINE = r"(?i)^(\s*:):(?=[a-z])(?![0-9a-f]{1,4}\b)"
 
 
 def has_raw_bytes(value: object) -> bool:
@@ -44,7 +47,8 @@ def as_unicode(text: str, backslash: str = "\\") -> str:
 def json_text(value: Any, encode: Callable[[Any], str] = json.dumps) -> str:
     """Of `portable(value)`, which is slow and seldom needed."""
     text = encode(value)
-    return encode(portable(value)) if "\\udc" in text else text
+    text = encode(portable(value)) if "\\udc" in text else text
+    return re.sub(_CI_COMMAND, r"\\u0023", text) if "##" in text else text
 
 
 def exact(value: Any) -> Any:
@@ -69,8 +73,10 @@ def _decode(encoded: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spells out whatever a terminal would act on or hide."""
-    return text if text.isprintable() else "".join(map(_spell, text))
+    """Spells out whatever a terminal or a CI runner would act on or hide."""
+    text = text if text.isprintable() else "".join(map(_spell, text))
+    text = re.sub(_CI_COMMAND, r"\\x23", text) if "##" in text else text
+    return re.sub(_CI_LINE, r"\1\\x3a", text) if "::" in text else text
 
 
 def _spell(character: str) -> str:

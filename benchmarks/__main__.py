@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from benchmarks import (
     accumulation,
+    api,
     bcc,
     denials,
     events,
@@ -47,6 +48,7 @@ def _job(name: str) -> _Benchmark:
 _BENCHMARKS: dict[str, _Benchmark] = {
     "startup": lambda bench, o: startup.measure(bench, o.tools, o.rounds or 31, o.workspace),
     **{name: _job(name) for name in JOBS},
+    "api": lambda bench, o: api.measure(bench, o.rounds or 1000),
     "reads": lambda bench, o: reads.measure(bench, o.rounds or 11, o.scale, o.workspace),
     "network": lambda bench, o: network.measure(bench, o.rounds or 31, o.scale),
     "events": lambda bench, o: events.measure(bench, o.rounds or 3, o.scale),

@@ -26,6 +26,8 @@ _FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class ReceiptFile:
+    _WHAT = "receipt"
+
     def __init__(self, path: str, caller: Caller) -> None:
         self._path = path
         self._umask = caller.umask
@@ -71,12 +73,14 @@ class ReceiptFile:
     def _failure(self, error: OSError) -> FumehoodError:
         place = "the standard output" if self._path == "-" else self._path
         return FumehoodError(
-            f"the receipt cannot be written to {place}: {error.strerror}",
-            "Give --receipt a file in a folder that you can write, or use `fumehood show last --json`.",
+            f"the {self._WHAT} cannot be written to {place}: {error.strerror}",
+            f"Give --{self._WHAT} a file in a folder that you can write, or use `fumehood show last --json`.",
         )
 
     def write(self, receipt: Receipt) -> None:
-        data = json_text(receipt).encode() + b"\n"
+        self._deliver(json_text(receipt).encode() + b"\n")
+
+    def _deliver(self, data: bytes) -> None:
         try:
             if self._stream is not None:
                 # The command's output may end within a line.

@@ -50,16 +50,22 @@ def open_record(invocation: Invocation, options: argparse.Namespace) -> Abstract
 
 
 def locate(invocation: Invocation, options: argparse.Namespace, one_of_many: str = "") -> str:
-    reference: str = one_of_many or options.record
+    def log_of(session: str) -> str:
+        state = invocation.state(options)
+        return state.log(invocation.find(state, session, to_read=True).session)
+
+    return path_of(one_of_many or options.record, log_of)
+
+
+def path_of(reference: str, log_of: Callable[[str], str]) -> str:
     # Some browsers unpack a bundle as they download it.
     path = inner if os.path.isfile(inner := os.path.join(reference, LOG_NAME)) else reference
     # A system without uids has no sessions.
     if "/" in reference or not hasattr(os, "getuid"):
         return path
     # A session comes first, so that a file which an agent named `last` is not taken for its record.
-    state = invocation.state(options)
     try:
-        return state.log(invocation.find(state, reference, to_read=True).session)
+        return log_of(reference)
     except FumehoodError:
         if os.path.isfile(path):
             return path

@@ -1,6 +1,7 @@
 """What `archive`, `query`, `blame` and `exposure` share."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,12 +12,19 @@ from fumehood.base.files import say
 from fumehood.base.text import counted, printable
 from fumehood.cli.extras import needing
 from fumehood.cli.invocation import Invocation, Parser, not_empty
+from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
     from fumehood.fleet.archive.places import Place
     from fumehood.fleet.tables.database import Database
 
 _MOST_FAULTS = 100
+
+
+def warn_if_absent(state: StateFolder) -> None:
+    """A misspelt --state-dir must not pass for a quiet host."""
+    if not os.path.isdir(state.sessions):
+        say(f"fumehood: {printable(state.path)} holds no records; check --state-dir\n")
 
 
 def add_source(parser: Parser) -> None:
@@ -79,6 +87,7 @@ def open_database(
                     "An archive is private to whoever wrote it. Run this as that user, or have it shared.",
                 ) from None
         else:
+            warn_if_absent(invocation.state(options))
             with progress_bar("reading") as progress:
                 files = held.enter_context(
                     local_files(invocation.state(options), connection, scratch, progress)
@@ -98,10 +107,12 @@ def session_in_words(row: Mapping[str, Any]) -> str:
 
 def say_limits(database: "Database", line: str, *, as_json: bool) -> None:
     """After the answer: what it was made from, and what was left out."""
+    if database.faults:
+        line += f"; ROWS ARE MISSING from {counted(len(database.faults), 'damaged file')}"
     if not as_json:
         print(line)
     sys.stdout.flush()
-    notes = [*database.faults[:_MOST_FAULTS], *[line] * as_json]
+    notes = [*database.faults[:_MOST_FAULTS], *[f"this is an answer {line}"] * as_json]
     if (more := len(database.faults) - _MOST_FAULTS) > 0:
         notes.insert(_MOST_FAULTS, f"left out {counted(more, 'more file')}")
     say("".join(f"fumehood: {printable(note)}\n" for note in notes))

@@ -8,7 +8,7 @@ from fumehood.policy.model import Policy
 
 # In any letter case. SSH_AUTH_SOCK and GIT_AUTHOR_NAME are no secrets; nor is the name of a git setting.
 SECRET_WORDS = r"key|token|secret|passw(?:or)?d|credential|creds|auth(?!or(?!iz)|_sock)|bearer|dsn|webhook"
-_SECRET_NAME = rf"(?i){SECRET_WORDS}|passphrase|cookie|_(?:pass|pwd|pat)$"
+_SECRET_NAME = rf"(?i){SECRET_WORDS}|passphrase|cookie|jwt|_(?:pass|pwd|pat)$"
 # Git stops if one of these is missing.
 _GIT_SETTING, _GIT_VALUE = "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"
 _URL_PASSWORD = r"://[^\s/:@]*+:[^\s/]+@"

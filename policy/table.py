@@ -342,6 +342,16 @@ class CommonRules(Frozen):
         help="refuse an ask that gets no answer in this time; default: 5m",
         shown=("limits", "ask-timeout {:.15g} s"),
     )
+    unattended: bool = row(
+        kinds.OFF,
+        "limits.unattended",
+        about="Each ask is refused at once, and the session ends if `run` is cancelled or killed.",
+        example=True,
+        flag="--unattended",
+        help="refuse each ask at once, and end the session if this command is cancelled or killed",
+        shown=("limits", "unattended"),
+        told=lambda _: "Nobody attends this session, so all that needs a person is refused at once.",
+    )
 
     record_reads: str | None = row(
         kinds.READ_LEVEL,

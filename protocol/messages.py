@@ -33,10 +33,24 @@ class Finish(TypedDict):
     """The client's command has ended. The answer comes once the log holds all that it did."""
 
     kind: Literal["finish"]
+    only_log: NotRequired[bool]  # the summary and the metrics may follow later
+
+
+class Tie(TypedDict):
+    """The session is to end if this client goes before its `Finish`."""
+
+    kind: Literal["tie"]
+
+
+class Keep(TypedDict):
+    """From the first client of a kept session, which is to stay without a command. It is sent back."""
+
+    kind: Literal["keep"]
 
 
 class Stop(TypedDict):
     kind: Literal["stop"]
+    is_done: NotRequired[bool]  # a session without a command of its own has done its work
 
 
 class ListAsks(TypedDict):
@@ -67,6 +81,7 @@ class Admitted(TypedDict):
     environment: dict[str, str | None]  # changes to the caller's; None drops a variable
     may_share_terminal: bool
     tells_of_asks: NotRequired[bool]  # it takes `Subscribe`
+    is_unattended: NotRequired[bool]
     warnings: NotRequired[list[tuple[str, str]]]  # the gaps to tell of at the start
     supervisor_pid: NotRequired[int | None]  # the client adds it, as it sees it
 
@@ -123,8 +138,8 @@ class Granted(TypedDict):
     notes: list[str]
 
 
-ToSupervisor = Join | Subscribe | Finish | Stop | ListAsks | Settle | Grant
-FromSupervisor = Admitted | NameTaken | Finished | WaitingAsks | Settled | Granted
+ToSupervisor = Join | Subscribe | Tie | Keep | Finish | Stop | ListAsks | Settle | Grant
+FromSupervisor = Admitted | NameTaken | Keep | Finished | WaitingAsks | Settled | Granted
 
 
 # A client and the init, about one command.
@@ -147,6 +162,7 @@ class Launch(TypedDict):
     shares_terminal: bool  # it stays in the caller's terminal session
     foreground: bool
     pty_numbers: list[int]  # where its own pty goes, if it has one
+    tells_pid: NotRequired[bool]  # the command's process sends "forked", from which the kernel gives its pid
 
 
 class Signal(TypedDict):
@@ -180,7 +196,7 @@ class Prepared(TypedDict):
 class Progress(TypedDict):
     """With "timeout" the init, and no supervisor, has ended the command."""
 
-    kind: Literal["started", "timeout"]
+    kind: Literal["started", "forked", "timeout"]
 
 
 class Stopped(TypedDict):
@@ -304,6 +320,14 @@ class Handoff(TypedDict):
 class Start(TypedDict):
     kind: Literal["start"]
     request: Mapping[str, object]  # a RunRequest
+
+
+class StartForApi(TypedDict):
+    """From `fumehood.api` to a process of its own, which answers with `Admitted` too."""
+
+    kind: Literal["start"]
+    arguments: list[str]  # as for `fumehood`
+    environment: dict[str, str]
 
 
 ToRoot = Handoff | Start

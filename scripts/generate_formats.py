@@ -2,8 +2,8 @@
 
 Usage: python3 scripts/generate_formats.py [--check]
 
-That is the readers' table of each event's fields, and the two JSON Schemas. With --check it writes nothing,
-and fails if a file is out of date.
+That is the readers' table of each event's fields, the two JSON Schemas and the API's classes for a receipt.
+With --check it writes nothing, and fails if a file is out of date.
 """
 
 import importlib
@@ -173,12 +173,45 @@ class Schema:
         return json.dumps({**document, "$defs": self.definitions}, indent=2) + "\n"
 
 
+class Classes:
+    START = (
+        '"""A receipt as objects. docs/reference/receipt.md explains the fields.\n\n'
+        'Written by scripts/generate_formats.py from observer/receipt/model.py. Do not edit it.\n"""\n\n'
+        "from dataclasses import dataclass\nfrom typing import Any\n"
+    )
+
+    def __init__(self):
+        self.classes = {}
+
+    def name_of(self, hint):
+        origin, arguments = get_origin(hint), get_args(hint)
+        if is_typeddict(hint):
+            name = hint.__name__.removesuffix("Entry")
+            fields = "".join(
+                f"    {field}: {self.name_of(each if is_required else each | None)}\n"
+                for field, each, is_required in fields_of(hint)
+            )
+            self.classes[name] = f"\n\n@dataclass(frozen=True)\nclass {name}:\n{fields}"
+            return name
+        if origin in (Union, UnionType):
+            return " | ".join(map(self.name_of, arguments))
+        if origin in (list, dict, Mapping):
+            return f"{'list' if origin is list else 'dict'}[{', '.join(map(self.name_of, arguments))}]"
+        names = {object: "Any", NoneType: "None"}
+        return "str" if origin in (Literal, Annotated) else names.get(hint) or hint.__name__
+
+    def source(self, receipt):
+        self.name_of(receipt)
+        return self.START + "".join(self.classes.values())
+
+
 def generated_files():
     events, receipt = from_checkout("observer.events"), from_checkout("observer.receipt.model")
     of_log, of_receipt = Schema(events), Schema(events, receipt)
     lines = of_log.of_lines((events.Header, *get_args(events.Event), events.Seal))
     return {
         "observer/log/shapes.py": Table().source(events),
+        "api/receipt.py": Classes().source(receipt.Receipt),
         "docs/events.schema.json": of_log.text("A line of a Fumehood effect log", "kinds and fields", lines),
         "docs/receipt.schema.json": of_receipt.text(
             "A Fumehood receipt", "fields", of_receipt.of_object(receipt.Receipt)

@@ -25,6 +25,6 @@ check() {
 export MYPYPATH="$imports"
 check ruff check --output-format concise .
 check ruff format --check --output-format concise .
-check mypy --strict $packages -p demo -p benchmarks -m setup
+check mypy --strict $packages -p demo -p benchmarks -m setup -m examples.agent_loop
 PYTHONPATH=$imports check lint-imports --no-cache --no-logo
 exit $status

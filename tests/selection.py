@@ -12,6 +12,8 @@ QUICK = (
     "unit",
     "agents/test_hook.py::test_bad_input_gives_status_0_and_no_answer",
     "agents/test_mcp.py::test_the_tools_tell_of_the_session",
+    "api/test_sessions.py::test_run_gives_the_output_and_the_receipt_and_a_denial_is_data",
+    "ci/test_jobs.py::test_the_summary_is_added_and_leads_with_the_verdict",
     "benchmarks/test_benchmarks.py::test_a_ratio_pairs_each_time_with_its_own_round",
     "conformance/test_audit.py",
     "conformance/test_denies.py::test_each_is_refused",
@@ -88,6 +90,7 @@ _SPELLINGS = (
 )
 # Tests marked `native` that show each feature on bpf-lsm, which not every host can load.
 _FEATURES = (
+    "api/test_sessions.py::test_each_of_many_threads_gets_its_own_effects_and_the_caller_is_left_alone",
     "conformance/test_many_denies.py::test_each_of_200_globs_holds_and_is_named",
     "approvals/test_shared_programs.py::test_a_grant_adds_one_name",
     "policy/test_saved_guard.py::test_a_folder_that_is_not_there_yet_cannot_be_made",

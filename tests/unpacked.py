@@ -76,6 +76,14 @@ def fetch_fleet_parts() -> None:
             output_of(micromamba, "create", "-qy", "-p", place, "-c", "conda-forge", "seaweedfs")
 
 
+def fetch_actionlint() -> None:
+    with locked((place := folder("actionlint")).parent):
+        if (micromamba := shutil.which("micromamba")) and not (place / "bin/actionlint").exists():
+            output_of(
+                micromamba, "create", "-qy", "-p", place, "-c", "conda-forge", "actionlint", "shellcheck"
+            )
+
+
 if __name__ == "__main__":
     try:
         for each in PACKAGES:
@@ -83,5 +91,6 @@ if __name__ == "__main__":
         fetch_newer_docker()
         fetch_newer_podman()
         fetch_fleet_parts()
+        fetch_actionlint()
     except GuestError as error:
         sys.exit(f"tests: {error}")

@@ -10,7 +10,7 @@ from fumehood.base.text import counted, printable
 from fumehood.cli.exporting import export_bundle
 from fumehood.cli.extras import needing
 from fumehood.cli.invocation import Invocation, Parser, not_empty, print_json
-from fumehood.cli.tables import open_place, progress_bar
+from fumehood.cli.tables import open_place, progress_bar, warn_if_absent
 
 
 def _make_bundle(log: str, output: str) -> None:
@@ -28,6 +28,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         from fumehood.fleet.tables.engine import connect
 
     state, place = invocation.state(options), open_place(options.destination)
+    warn_if_absent(state)
     # It holds what only the records' readers may see.
     os.umask(0o077)
     with connect() as engine, progress_bar("archiving") as progress:

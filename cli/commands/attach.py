@@ -11,7 +11,15 @@ from fumehood.cli.session_flags import add_session_flags
 from fumehood.policy.followed import NEED_A_START, NEVER_HELD
 
 # These are taken only so that an error can say why they cannot hold, or since they change nothing.
-_UNLISTED = (*NEVER_HELD, *NEED_A_START, "keep_env", "coarse_feedback", "no_saved", "allow_write")
+_UNLISTED = (
+    *NEVER_HELD,
+    *NEED_A_START,
+    "keep_env",
+    "coarse_feedback",
+    "no_saved",
+    "allow_write",
+    "unattended",
+)
 _HELPS = dict.fromkeys(_UNLISTED, argparse.SUPPRESS) | {
     "roots": "the workspace, by its path on the host; default: none",
     "presets": "the denies of %(preset_names)s",

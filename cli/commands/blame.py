@@ -41,6 +41,12 @@ def main(parser: Parser, invocation: Invocation) -> int:
             print_json(changes)
         else:
             print("".join(f"{printable(line)}\n" for each in changes for line in _lines(each)), end="")
+            if not changes:
+                print(
+                    "A file that one session made and deleted again is no change; `fumehood replay` shows it."
+                )
+            if not changes and options.archive and not os.path.isabs(options.path):
+                print("For an archive, give the whole path as it was on the host.")
             print(f"{counted(len(changes), 'change')} to {printable(path)}, ", end="")
         say_limits(database, covered, as_json=options.json)
     return YES

@@ -8,6 +8,7 @@ from fumehood.base.status import NO, YES
 from fumehood.base.text import printable
 from fumehood.cli.extras import needing
 from fumehood.cli.invocation import Invocation, Parser, not_empty
+from fumehood.cli.tables import warn_if_absent
 from fumehood.fleet.stream.cursor import Cursor
 from fumehood.fleet.stream.follower import Follower
 from fumehood.fleet.stream.lines import MISSED, Format, Line, Native
@@ -35,6 +36,8 @@ def main(parser: Parser, invocation: Invocation) -> int:
     option("--otlp", type=not_empty, metavar="URL", help="send log records to this OTLP/HTTP receiver")
     options = invocation.parse(parser)
     state, sender, has_missed = invocation.state(options), None, False
+    if not options.follow:
+        warn_if_absent(state)
     if options.otlp:
         with needing("otlp", "--otlp"):
             from fumehood.fleet.stream.otlp import LogSender

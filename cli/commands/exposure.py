@@ -36,7 +36,7 @@ def _denied(denial: Entry) -> str:
     return f"{denial['kind']} {denial['target']}" + ", but let through by --audit" * (not denial["enforced"])
 
 
-def _lines(session: Entry) -> Iterator[str]:
+def _lines(session: Entry, archive: str | None) -> Iterator[str]:
     """Secrets and planted files are never cut short."""
     unlisted = session["unlisted"].get
     secrets = [each["path"] for each in session["read"] if each["secret"]]
@@ -55,6 +55,11 @@ def _lines(session: Entry) -> Iterator[str]:
     yield from _section("planted", planted, most=len(planted))
     yield from _section("changed", changed, unlisted("changed", 0))
     yield from _section("denied", [*map(_denied, session["denied"])], unlisted("denied", 0))
+    if archive and session["started_at"]:
+        from fumehood.fleet.archive.layout import bundle_folder, partition
+
+        folder = bundle_folder(partition(session["started_at"], session["host"]))
+        yield from _section("bundle", [f"{archive.rstrip('/')}/{folder}/{session['session']}.zip"])
     yield ""
 
 
@@ -72,7 +77,7 @@ def _to_rotate(sessions: Sequence[Entry]) -> Iterator[str]:
         yield "These records cannot show every read, so suspect all that their user could open:"
         yield from (f"  {host}  session {session}" for host, session in sorted(unsure))
     if sessions:
-        yield "No record shows which environment variables a program read. Rotate the secrets there too."
+        yield "No record shows which variables a program read, so also rotate any key in its environment."
 
 
 def main(parser: Parser, invocation: Invocation) -> int:
@@ -90,7 +95,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         if options.json:
             print_json(sessions)
         else:
-            lines = (*(line for each in sessions for line in _lines(each)), *_to_rotate(sessions))
+            lines = (
+                *(line for each in sessions for line in _lines(each, options.archive)),
+                *_to_rotate(sessions),
+            )
             print("".join(f"{printable(line)}\n" for line in lines), end="")
             print(f"{counted(len(sessions), 'session')} ran '{printable(options.text)}', ", end="")
         say_limits(database, covered, as_json=options.json)

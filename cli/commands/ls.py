@@ -47,7 +47,7 @@ def _audited_in(path: str) -> int | None:
     return None
 
 
-def _up_to_date(state: StateFolder, summary: Summary) -> Summary:
+def up_to_date(state: StateFolder, summary: Summary) -> Summary:
     if summary.state == "abandoned":
         from fumehood.service.cleanup.salvage import with_true_counts
 
@@ -145,7 +145,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
     )
     options = invocation.parse(parser)
     state = invocation.state(options)
-    summaries = [_up_to_date(state, summary) for summary in state.summaries()]
+    summaries = [up_to_date(state, summary) for summary in state.summaries()]
     if options.since is not None:
         cutoff = timestamp(max(0, time.time_ns() - int(options.since * 1e9)))
         summaries = [each for each in summaries if _was_live_since(state, each, cutoff)]

@@ -4,7 +4,9 @@ import sys
 from collections.abc import Mapping
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.files import say
 from fumehood.base.status import YES
+from fumehood.base.text import printable
 from fumehood.cli.invocation import Invocation, Parser
 from fumehood.cli.record import add_record, locate, open_path
 from fumehood.observer.learn.learner import Lesson, learn
@@ -33,7 +35,17 @@ def main(parser: Parser, invocation: Invocation) -> int:
     options = invocation.parse(parser)
     presets = {name: load_preset(name) for name in preset_names()}
     paths = dict.fromkeys(locate(invocation, options, each) for each in options.record)
-    text = policy_toml(*merge([_lesson(path, presets) for path in paths]))
+    lessons, left_out = list[Lesson](), list[str]()
+    for path in paths:
+        try:
+            lessons.append(_lesson(path, presets))
+        except FumehoodError as error:
+            if len(left_out) == len(paths) - 1:
+                raise
+            left_out.append(f"Left out: {error.cause}")
+            say(f"fumehood: left out a record: {printable(error.cause)}\n")
+    rules, comments, withheld = merge(lessons)
+    text = policy_toml(rules, [*comments, *left_out], withheld)
     # TOML is UTF-8, whatever the locale.
     sys.stdout.buffer.write(text.encode())
     return YES

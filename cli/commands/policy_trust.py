@@ -27,7 +27,7 @@ from fumehood.state.policy_info import own_scratch
 _RESTRICTIONS = (
     *("deny_write", "deny_write_existing", "deny_read", "deny_sockets", "deny_exec", "deny_commands"),
     *("ask_commands", "network_enabled", "private_tmp", "scrub_env", "coarse_feedback"),
-    *("hide_home", "watch_read", "private_net"),
+    *("hide_home", "watch_read", "private_net", "unattended"),
 )
 
 

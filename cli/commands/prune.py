@@ -100,7 +100,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         print(f"{verb} {counted(len(pruned), 'record')}, {sizes}{age}")
     if unarchived:
         note = f"spared {counted(len(unarchived), 'record')} that no archive has yet"
-        print(f"fumehood: {note}: run `fumehood archive DEST`, or add --unarchived", file=sys.stderr)
+        print(
+            f"fumehood: {note}: run `fumehood archive DEST`, and `rm` any that it cannot read",
+            file=sys.stderr,
+        )
     elif options.max_size is not None and left > options.max_size and not failed:
         spared = ", or that --min-age or --user-share spares," * is_held_back
         note = f"sessions that are live or not yet reaped{spared} take more than --max-size"

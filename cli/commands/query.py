@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
 from fumehood.base.status import YES
-from fumehood.base.text import as_unicode, counted, printable
+from fumehood.base.text import as_unicode, counted, json_text, printable
 from fumehood.cli.extras import needing
 from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.tables import add_source, open_database, say_limits
@@ -35,7 +35,7 @@ def _table(columns: list[str], rows: Iterable[Mapping[str, object]]) -> Iterator
 def _array(rows: Iterable[Mapping[str, object]]) -> Iterator[str]:
     yield "["
     for number, row in enumerate(rows):
-        yield ",\n " * bool(number) + json.dumps(row)
+        yield ",\n " * bool(number) + json_text(row)
     yield "]\n"
 
 

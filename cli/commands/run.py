@@ -62,6 +62,7 @@ def _add_arguments(parser: Parser) -> None:
     option("--reuse", action="store_true", help="with --keep and --name: join that session if it is live")
     option("--quiet", action="store_true", help="print no receipt")
     option("--receipt", type=not_empty, metavar="FILE", help="write the receipt there as JSON; `-` is stdout")
+    option("--summary", type=not_empty, metavar="FILE", help="add the receipt to that file as Markdown")
     option(
         "--fail-on",
         type=_conditions,
@@ -85,9 +86,7 @@ def _settle_reads(parser: Parser, options: argparse.Namespace) -> None:
         options.record_reads = given or levels[0]
 
 
-def main(parser: Parser, invocation: Invocation) -> int:
-    if invocation.caller_channel:
-        return _launch_for_caller(invocation.caller_channel, invocation.caller)
+def parse(parser: Parser, invocation: Invocation) -> tuple[argparse.Namespace, RunRequest]:
     _add_arguments(parser)
     options, command = invocation.parse_with_command(parser)
     if options.reuse and not (options.keep and options.name):
@@ -98,20 +97,30 @@ def main(parser: Parser, invocation: Invocation) -> int:
         options.notify or invocation.caller.environment.get("FUMEHOOD_NOTIFY")
     ):
         parser.error("--notify-secrets needs --notify or $FUMEHOOD_NOTIFY")
+    return options, _request(options, command, invocation)
+
+
+def main(parser: Parser, invocation: Invocation) -> int:
+    if invocation.caller_channel:
+        return _launch_for_caller(invocation.caller_channel, invocation.caller)
+    options, request = parse(parser, invocation)
 
     from fumehood.session.client.caller import check_descriptors
     from fumehood.session.client.root_link import NotServedError
 
     caller = invocation.caller
     check_descriptors(caller)
-    receipt_file = None
+    receipt_file = summary_file = None
     if options.receipt:
         from fumehood.cli.receipt_file import ReceiptFile
 
         receipt_file = ReceiptFile(options.receipt, caller)
-    request = _request(options, command, invocation)
+    if options.summary:
+        from fumehood.cli.summary_file import SummaryFile
+
+        summary_file = SummaryFile(options.summary, caller)
     try:
-        connection = _launch(request, caller, os.getpid())
+        connection = start_session(request, caller, os.getpid())
     except NotServedError as error:
         sudo = invocation.call_sudo(error)
         sudo.channel.send({"kind": "start", "request": request.to_json()})
@@ -119,8 +128,8 @@ def main(parser: Parser, invocation: Invocation) -> int:
         connection = _handed_over(sudo)
     from fumehood.cli.foreground import Reporting, run_in_foreground
 
-    reporting = Reporting(options.quiet, receipt_file, options.fail_on)
-    return run_in_foreground(connection, caller, command, reporting)
+    reporting = Reporting(options.quiet, receipt_file, summary_file, options.fail_on)
+    return run_in_foreground(connection, caller, request.command, reporting)
 
 
 def _import_the_rest() -> None:
@@ -154,7 +163,7 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
     )
 
 
-def _launch(request: RunRequest, caller: Caller, client_pid: int) -> SessionConnection:
+def start_session(request: RunRequest, caller: Caller, client_pid: int) -> SessionConnection:
     """Raises NotServedError."""
     from fumehood.session.client.root_link import RootLink
 
@@ -187,7 +196,7 @@ def _launch_for_caller(channel: Channel[FromRoot, ToRoot], caller: Caller) -> in
     request = RunRequest.from_json(message["request"])
     # The caller may have lacked the right to follow a link on the way there.
     request = request._replace(state_folder=os.path.realpath(request.state_folder))
-    connection = _launch(request, caller, caller.pid)
+    connection = start_session(request, caller, caller.pid)
     channel.send(connection.terms, connection.descriptors())
     return 0
 

@@ -53,6 +53,6 @@ def table_files(place: Place, tables: Iterable[str]) -> Files:
         table: [f"{place.url}/{key}" for key in keys.get(table, ()) if key.endswith(PARQUET)]
         for table in TABLES
     }
-    aside = (key for found in keys.values() for key in found if key.endswith(SET_ASIDE))
-    faults = [f"left out {place.url}/{key}: `archive` found it damaged" for key in aside]
-    return Files(by_table, faults, _partition_of)
+    aside = [f"{place.url}/{key}" for found in keys.values() for key in found if key.endswith(SET_ASIDE)]
+    faults = [f"left out {file}: `archive` found it damaged" for file in aside]
+    return Files(by_table, faults, _partition_of, aside)

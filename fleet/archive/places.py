@@ -34,7 +34,7 @@ class Place(Protocol):
 class Folder:
     def __init__(self, path: str) -> None:
         self.url = os.path.realpath(path)
-        if re.match(r"\w+://", path) or has_raw_bytes(self.url):
+        if re.match(r"\w+:/", path) or has_raw_bytes(self.url):
             raise FumehoodError(
                 f"{path} cannot be an archive", f"Give a folder whose path is UTF-8, or {S3}BUCKET/PREFIX."
             )

@@ -65,7 +65,6 @@ class Archiver:
                 json.dump({"format": layout.FORMAT}, file)
             self._place.put(marker, layout.MARKER)
         if not os.path.isdir(state.sessions):
-            self._note_progress(started)
             return
         with ExitStack() as held:
             # Runs under one name must take turns. With no folder to lock, this one keeps its random name.

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import takewhile
@@ -12,6 +13,7 @@ from fumehood.base.text import counted
 from fumehood.fleet.stream.cursor import Cursor, Position
 from fumehood.fleet.stream.lines import MISSED, Fields, Format, Line, text_of
 from fumehood.fleet.stream.source import Source, missed
+from fumehood.observer.log.reader import ending_of
 from fumehood.observer.metrics import shippers
 from fumehood.service.access import responders_of
 from fumehood.state import deletions
@@ -41,7 +43,9 @@ class Follower:
         # Read but not yet delivered, with the positions that they lead to. None is a log's end.
         self._batch: list[Line] = []
         self._reached: dict[str, Position | None] = {}
-        self._name = shippers.name_for(os.path.basename(cursor.path or ""))
+        # Cursors of one name in two folders must not share a series.
+        path = os.path.abspath(cursor.path or "/")
+        self._name = f"{shippers.name_for(os.path.basename(path))}-{zlib.crc32(os.fsencode(path)) >> 16:04x}"
         stored = shippers.load(state.metrics, shippers.FOLLOWER).get(self._name)
         self._looked_at, self.missed = stored or (time.time(), 0)
         # By session that is not done: all of its events up to this time have been read.
@@ -163,6 +167,9 @@ class Follower:
             source = self._sources[session]
             self._batch += source.step(is_final=is_final)
             is_at_end = source.is_at_end
+            if is_final and is_at_end and self._lacks_its_end(session):
+                cut = "the log is cut off before the session's end"
+                self._tell(session, missed("damaged", cut, source.position.seq))
             self._reached[session] = None if is_final and is_at_end else source.position
         except PermissionError:
             self._others.add(session)
@@ -179,6 +186,12 @@ class Follower:
         if len(self._batch) >= _BATCH_LINES:
             self._flush()
         return is_at_end
+
+    def _lacks_its_end(self, session: str) -> bool:
+        """An abandoned session never had one."""
+        if ending_of(self._state.log(session))[0]:
+            return False
+        return bool((summary := self._state.stored_summary(session)) and summary.state == "exited")
 
     def _loss(self, session: str, error: Exception, seq: int) -> Fields:
         if not isinstance(error, FileNotFoundError):

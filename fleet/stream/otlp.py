@@ -88,7 +88,7 @@ class LogSender:
                 if not self._outlasts_outages:
                     raise
                 if error.cause != told:
-                    self._say(f"{(told := error.cause)}; trying again. {error.fix}")
+                    self._say(f"{(told := error.cause)}; trying again until it works. {error.fix}")
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
         if told:
             self._say(f"{self._receiver.name} takes events again")

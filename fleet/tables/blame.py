@@ -48,4 +48,5 @@ def blame(database: Database, spellings: Sequence[str]) -> list[dict[str, Any]]:
             f"more than {MOST_CHANGES:,} changes are at or beneath {path}",
             "Name one file, or ask `fumehood query` about the table changes.",
         )
-    return database.ask(_TOLD)
+    database.mark_incomplete(changes := database.ask(_TOLD))
+    return changes

@@ -10,8 +10,8 @@ _OF_EFFECTS = ("execs", "changes", "reads", "connections", "lookups", "denials")
 _DOUBTS = (
     ("not ended", "state IN ('running', 'kept')", ("sessions", *_OF_EFFECTS)),
     ("recorded no reads", "reads_recorded = 'none'", ("reads",)),
-    ("recorded only reads of secrets", "reads_recorded = 'secrets'", ("reads",)),
-    ("recorded reads only of secrets and in the roots", "reads_recorded = 'roots'", ("reads",)),
+    ("recorded reads of secrets and no others", "reads_recorded = 'secrets'", ("reads",)),
+    ("recorded reads of secrets and in the roots", "reads_recorded = 'roots'", ("reads",)),
     ("recorded no host names", "NOT names_recorded", ("connections", "lookups")),
     ("could not see into containers", "list_contains(gaps, 'containers')", _OF_EFFECTS),
     ("attached to what ran already", "list_contains(gaps, 'unknown-past')", _OF_EFFECTS),

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import duckdb
@@ -22,6 +22,7 @@ class Files(NamedTuple):
     by_table: dict[str, list[str]]
     faults: list[str]  # what was left out, in words
     partition_of: Callable[[str], str] = os.path.dirname  # all of a session's rows lie in one
+    set_aside: Sequence[str] = ()  # files that were found damaged earlier
 
 
 def _quoted(name: str) -> str:
@@ -34,6 +35,7 @@ class Database:
         self.faults = list(files.faults)
         self._shown: dict[str, list[str]] = {}  # each view's files
         self._has_filenames = False
+        self._holed = set(map(files.partition_of, files.set_aside))
 
     def use(self, tables: Iterable[str], partitions: Container[str] | None = None) -> None:
         for table in tables:
@@ -56,6 +58,13 @@ class Database:
         self._has_filenames = False
         return {self._files.partition_of(each["filename"]) for each in found}
 
+    def mark_incomplete(self, answer: Iterable[dict[str, Any]]) -> None:
+        """Its entries for sessions that may have had rows in a damaged file."""
+        self.use(["sessions"], self._holed)
+        holed = {(each["host"], each["session"]) for each in self.ask("SELECT host, session FROM sessions")}
+        for entry in answer:
+            entry["complete"] = bool(entry["complete"]) and (entry["host"], entry["session"]) not in holed
+
     def _show(self, table: str) -> None:
         rows = rows_in(self._connection, table, self._shown[table], with_filename=self._has_filenames)
         rows.create_view(table)
@@ -65,6 +74,7 @@ class Database:
         for table in tables:
             if damaged := damaged_among(self._connection, table, self._shown[table]):
                 self.faults += (f"left out {file}: {why}" for file, why in damaged.items())
+                self._holed.update(map(self._files.partition_of, damaged))
                 for files in (self._shown, self._files.by_table):
                     files[table] = [each for each in files[table] if each not in damaged]
                 self._show(table)
@@ -117,7 +127,7 @@ class Database:
             statements = self._connection.extract_statements(sql)
             if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
                 raise FumehoodError(
-                    "give one statement that reads, such as SELECT or DESCRIBE", f"The tables are {_LIST}."
+                    "give one SELECT or DESCRIBE; a PIVOT needs its IN list", f"The tables are {_LIST}."
                 )
             self.use(tables)
             self.keep(name, sql)
@@ -125,7 +135,9 @@ class Database:
             lines = [each for each in str(error).partition("\nLINE ")[0].splitlines() if each]
             raise FumehoodError(
                 " ".join(lines)[:1000] or first_line(error),
-                f"The tables are {_LIST}. `fumehood query 'DESCRIBE execs'` lists the columns of one.",
+                f"The tables are {_LIST}. `fumehood query 'DESCRIBE execs'` lists the columns of one."
+                + ' Write the column by as "by".'
+                * bool(re.search(r"(?i)(?<!group)(?<!order)[ ,(]by\b", sql)),
             ) from None
 
 

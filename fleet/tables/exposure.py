@@ -12,11 +12,14 @@ MOST_OF_A_SESSION = 1000  # in each list
 
 _HAS_TEXT = "contains(exe, $text) OR contains(command_line, $text) OR contains(cwd, $text)"
 # A package's install script is `node install.js`, and only its folder names the package.
-# Where the workspace's own path has the text, that folder says nothing.
+# The workspace's own path says nothing of a program, so only the part beneath it counts.
 _MATCHED = """
 SELECT execs.* FROM execs LEFT JOIN sessions USING (host, session)
 WHERE contains(exe, $text) OR contains(command_line, $text)
-    OR (contains(cwd, $text) AND NOT coalesce(contains(array_to_string(roots, ' '), $text), false))
+    OR (contains(cwd, $text) AND coalesce(len([
+        root FOR root IN roots
+        IF starts_with(cwd, root) AND contains(root, $text) AND NOT contains(cwd[len(root) + 1:], $text)
+    ]), 0) = 0)
 LIMIT $most
 """
 _SUSPECTS = """
@@ -91,4 +94,5 @@ def exposure(database: Database, text: str) -> list[dict[str, Any]]:
             session[name].append(row)
             if total > MOST_OF_A_SESSION:
                 session["unlisted"][name] = total - MOST_OF_A_SESSION
+    database.mark_incomplete(sessions.values())
     return list(sessions.values())

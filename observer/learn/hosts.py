@@ -8,6 +8,8 @@ from fumehood.observer.receipt.model import ConnectionEntry, DenialEntry, Receip
 from fumehood.policy.hosts import Host, HostRules, address_of, is_loopback, is_public, parse_host
 from fumehood.policy.model import DNS_PORT, DOCKER_PORTS, Policy
 
+_NOBODY = ("timeout", "--unattended")
+
 
 def _parsed(spelling: str) -> Host | None:
     """A record may come from anywhere, and no name in it becomes a wildcard."""
@@ -26,7 +28,7 @@ def refused_host(denial: DenialEntry) -> Host | None:
 
 def refused_by_a_person(receipt: Receipt) -> set[str]:
     """Going by the last answer for each host."""
-    answered = (ask for ask in receipt["asks"] if ask["kind"] == "host" and ask["decided_by"] != "timeout")
+    answered = (ask for ask in receipt["asks"] if ask["kind"] == "host" and ask["decided_by"] not in _NOBODY)
     last = {ask["what"]: ask["decision"] for ask in answered if ask["decision"] in ("approved", "refused")}
     return {host for host, decision in last.items() if decision == "refused"}
 

@@ -19,6 +19,9 @@ def _combined(field: str, sources: Sequence[RuleSource]) -> object:
     """As if each run's policy were given with a --policy of its own."""
     kind = ROWS[field].kind
     given = [value for each in sources if (value := getattr(each, field)) != kind.default]
+    # A run that names no level has the default one, which is above this.
+    if field == "record_reads" and set(given) == {"none"} and len(given) < len(sources):
+        return None
     value = kind.combine(given) if given else kind.default
     if field in _OF_FOLDERS:
         paths = {f"/{each}" for each in value}

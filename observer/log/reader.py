@@ -137,15 +137,15 @@ class LogLines:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
                 self.has_ended = b'\n{"kind":"end",' in file.read(_TAIL)
                 file.seek(0)
-            text = _as_text(file, self.name)
-            while True:
-                line = text.readline(MAX_LINE)
-                if not line.endswith("\n") and not (line := self._finish(line, text)):
-                    return
-                yield line
-                # In a live log, the rest of that line would come next, as if it were one of its own.
-                if not line.endswith("\n"):
-                    return
+            with _as_text(file, self.name) as text:
+                while True:
+                    line = text.readline(MAX_LINE)
+                    if not line.endswith("\n") and not (line := self._finish(line, text)):
+                        return
+                    yield line
+                    # In a live log, the rest of that line would come next, as if it were one of its own.
+                    if not line.endswith("\n"):
+                        return
         except (EOFError, zlib.error, UnicodeError):
             self.is_cut = True
         except OSError as error:

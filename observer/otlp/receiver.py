@@ -24,7 +24,7 @@ from fumehood.base.text import counted
 _QUOTED = 300
 _CHECK_URL = "Give --otlp the URL of a running OTLP/HTTP receiver; its port is usually 4318, not gRPC's 4317."
 _CHECK_HEADERS = "Set OTEL_EXPORTER_OTLP_HEADERS to `name=value,name=value`, with the receiver's credentials."
-_CHECK_RECEIVER = "See the receiver's log and limits, then send again."
+_CHECK_RECEIVER = "See the receiver's log and its limits."
 
 
 class Signal(NamedTuple):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, assert_never
 
 from fumehood.base.text import counted
@@ -361,6 +363,15 @@ class _Fold:
             "dropped_env": sorted(self._dropped_env),
             "unknown_events": dict(self._unknown),
         }
+
+
+def fold_some(header: events.Header, some: Iterable[events.Event]) -> model.Receipt:
+    """Of a part of a live log, such as one command's events."""
+    fold = _Fold(header, [], is_settled=False)
+    for event in some:
+        with suppress(KeyError, ValueError):
+            fold.add(event)
+    return fold.receipt(None, is_supervised=True, is_whole=True)
 
 
 def fold_receipt(

@@ -144,6 +144,6 @@ class Flags:
         match event["kind"]:
             case "write" | "map" | "rename" | "link":
                 return self.of_path(event["path"])
-            case "create" if event["type"] == "symlink":
+            case "create" if event["type"] != "folder":
                 return self.of_path(event["path"])
         return None

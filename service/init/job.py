@@ -37,10 +37,19 @@ def _signal_group(leader: int, number: int) -> None:
         os.kill(-leader if os.getpgid(leader) == leader else leader, number)
 
 
-def _fork_command(launch: Launch, descriptors: dict[int, int], backend: Backend, *, is_job: bool) -> int:
+def _fork_command(
+    launch: Launch,
+    descriptors: dict[int, int],
+    backend: Backend,
+    *,
+    is_job: bool,
+    client: Channel[InitToClient, ClientToInit] | None = None,
+) -> int:
     """The command leads a process group of its own, so that `kill 0` reaches nothing of the caller's."""
 
     def main() -> int:
+        if client and launch.get("tells_pid"):
+            client.send({"kind": "forked"})
         if is_job:
             os.setpgid(0, 0)
         else:
@@ -85,7 +94,9 @@ class Job:
     def start(self, launch: Launch, received: list[int], backend: Backend) -> None:
         descriptors = dict(zip(launch["numbers"], received, strict=True))
         if self._slave is None:
-            self.pid = _fork_command(launch, descriptors, backend, is_job=launch["shares_terminal"])
+            self.pid = _fork_command(
+                launch, descriptors, backend, is_job=launch["shares_terminal"], client=self.client
+            )
             return
         descriptors |= dict.fromkeys(launch["pty_numbers"], self._slave)
         ours, theirs = socket.socketpair()

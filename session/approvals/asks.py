@@ -51,6 +51,7 @@ class Asks:
     ) -> None:
         self._session, self._recorder, self._notifier = session, recorder, notifier
         self._seconds = policy.ask_timeout or ASK_SECONDS
+        self._is_unattended = policy.unattended
         self._waiting: dict[str, _Waiting] = {}
         self._count = 0
         self._is_closed = False
@@ -82,6 +83,8 @@ class Asks:
             ask.on_decision(Decision("refused", "a full log"))
             return
         self._waiting[name] = _Waiting(ask, now(), time.monotonic() + self._seconds)
+        if self._is_unattended:
+            self._close(name, Decision("refused", "--unattended"))
         self._tell_subscribers()
         if self._notifier:
             facts = {"id": name, "session": self._session, "kind": ask.kind, "what": what}

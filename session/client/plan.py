@@ -55,6 +55,11 @@ def make_plan(request: RunRequest, given: GivenRules, caller: Caller, scratch: s
         folder = "/"
     elif rules.policy.presets and request.purpose == "session" and _provision(rules.policy, caller, owner):
         rules, matches, gaps = resolve()
+    if "ci" in rules.policy.presets:
+        from fumehood.session.client.checkout_token import checkout_tokens
+
+        with file_rights_of(owner):
+            gaps = [*gaps, *checkout_tokens(rules.policy)]
     with blaming(given.saved):
         _check_gateways(rules.policy, caller)
     return SessionPlan(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import socket
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
@@ -30,6 +32,8 @@ _FOR_THE_RECORD = Patience(stopped=3, asleep=30, on_disk=120)
 _PAST_THE_TIMEOUT = Patience(stopped=0, asleep=1.5, on_disk=5)
 _SIGNAL_SECONDS = 1.0  # a key that was pressed once too often must not cost a receipt
 _KILL_SECONDS = 2.0
+# GitHub's runner sends SIGINT, 7.5 s later SIGTERM, and 2.5 s later kills all that it can.
+_CANCEL_SECONDS = 4.0
 
 
 class Outcome(NamedTuple):
@@ -59,6 +63,9 @@ class CommandRunner:
         self._wants_terminal = {0, 1} <= set(self._numbers)
         self._has_passed_interrupt = False
         self._alert: AskAlert | None = None
+        self._stop_at: float | None = None
+        if connection.terms.get("is_unattended"):
+            connection.supervisor.send({"kind": "tie"})
         self._prepare(caller)
         # bash ignores these within $(...), but they are how the command asks for the terminal.
         self._unignored = set(caller.ignored_signals).intersection(TERMINAL_STOPS if self._terminal else ())
@@ -205,7 +212,7 @@ class CommandRunner:
             relay = self._relay
             watched = [self._init.fileno(), self._signals.fileno(), *(relay.readable() if relay else ())]
             watched += [self._alert.news.fileno()] if self._alert else []
-            ready = wait_for(watched, None, relay.writable() if relay else ())
+            ready = wait_for(watched, self._stop_if_due(), relay.writable() if relay else ())
             if self._alert and self._alert.news.fileno() in ready:
                 takes_lines = not self._terminal or self._terminal.is_line_by_line()
                 self._alert = self._alert if self._alert.show_news(takes_lines=takes_lines) else None
@@ -222,8 +229,20 @@ class CommandRunner:
                     return message
                 self._mirror_stop(message["number"])
 
+    def _stop_if_due(self) -> float | None:
+        """The seconds until it is. A command that ignores its cancellation must not outlive the job."""
+        if self._stop_at is None or self._stop_at == math.inf:
+            return None
+        if (left := self._stop_at - time.monotonic()) > 0:
+            return left
+        self._stop_at = math.inf
+        self._connection.supervisor.send({"kind": "stop"})
+        return None
+
     def _pass_on(self, numbers: bytes) -> None:
         for number in numbers:
+            if number in ENDING_SIGNALS and self._connection.terms.get("is_unattended"):
+                self._stop_at = self._stop_at or time.monotonic() + _CANCEL_SECONDS
             self._has_passed_interrupt |= number == signal.SIGINT
             if number == signal.SIGWINCH and self._relay:
                 self._relay.resize()

@@ -50,6 +50,8 @@ _LATE = Gap(
     "supervisor-late", "the supervisor was held up, so the init ended the session; leftovers may be unlisted"
 )
 
+_CALLER_GONE = Gap("caller-gone", "the program that started the session died, so the session was ended")
+
 
 def supervise(start: SessionStart) -> None:
     try:
@@ -82,6 +84,8 @@ class _Supervisor:
         self._is_ending = False
         self._ended_by: str | None = None
         self._exit_code: int | None = None
+        self._tied: ClientChannel | None = None
+        self._has_own_command = not session.plan.policy.attached
         self._recorder.counts["sessions_started"] = 1
         self._status.publish()
 
@@ -162,18 +166,22 @@ class _Supervisor:
                 client.send_error(explain(error))
                 self._status.save()
         elif request["kind"] == "finish":
-            self._session.init.ask({"kind": "sync"})
-            self._note_ended_jobs()
-            if not self._is_ending:
-                self._complete_record()
-                self._status.save()
-                client.send({"kind": "finished"})
+            self._finish(client, only_log=request.get("only_log", False))
+        elif request["kind"] == "tie":
+            self._tied = client
+        elif request["kind"] == "keep":
+            self._has_own_command = False
+            client.send(request)
         elif request["kind"] == "asks" or request["kind"] == "grant" or request["kind"] == "settle":
             self._services.answer(client, request)
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
         elif request["kind"] == "stop":
-            self._begin_ending("stop")
+            if is_done := request.get("is_done") and self._exit_code is None:
+                self._exit_code = 0
+            self._begin_ending("exit" if is_done else "stop")
         else:
+            if client is self._tied:
+                self._lose_caller()
             if request["kind"] != "closed" and client.peer_version > envelope.VERSION:
                 client.send_error(envelope.outdated_session())
             del self._clients[client.fileno()]
@@ -181,6 +189,27 @@ class _Supervisor:
         for descriptor in descriptors:
             os.close(descriptor)
         self._note_ended_jobs()
+
+    def _finish(self, client: ClientChannel, *, only_log: bool) -> None:
+        self._session.init.ask({"kind": "sync"})
+        self._note_ended_jobs()
+        if client is self._tied:
+            self._tied = None
+        if self._is_ending:
+            return
+        if only_log:
+            self._recorder.catch_up()
+            self._recorder.count_losses()
+            self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
+        else:
+            self._complete_record()
+            self._status.save()
+        client.send({"kind": "finished"})
+
+    def _lose_caller(self) -> None:
+        if not self._is_ending:
+            self._recorder.note_gaps([_CALLER_GONE])
+        self._begin_ending("stop")
 
     def _complete_record(self) -> None:
         """For a receipt that is about to be made."""
@@ -208,6 +237,7 @@ class _Supervisor:
             "tells_of_asks": True,
         }
         if ticket == _FIRST_TICKET:
+            terms["is_unattended"] = self._plan.policy.unattended
             terms["warnings"] = [each for each in session.policy.info.gaps if each.code in _TOLD_AT_THE_START]
         client.send(terms, [for_client.fileno(), log])
         os.close(log)
@@ -233,13 +263,15 @@ class _Supervisor:
             self._begin_ending("timeout")
         while self._session.init.ended_jobs:
             job = self._session.init.ended_jobs.pop()
-            if job["ticket"] == _FIRST_TICKET and not self._plan.policy.attached:
+            if job["ticket"] == _FIRST_TICKET and self._has_own_command:
                 self._on_command_end(job["status"])
 
     def _on_command_end(self, status: int | None) -> None:
         cause = None
         if status is not None:
             self._exit_code, cause = exit_code(status), "signal" if os.WIFSIGNALED(status) else "exit"
+        elif self._tied:
+            self._lose_caller()
         if not self._plan.keep or status is None:
             self._begin_ending(cause)
         if not self._is_ending:
@@ -270,7 +302,7 @@ class _Supervisor:
             return
         alive = cast("list[Process]", session.monitor.ask({"kind": "processes"}))
         # A command that is stopped or timed out is not its own leftover.
-        has_command = self._exit_code is None and not self._plan.policy.attached
+        has_command = self._exit_code is None and self._has_own_command
         command = self._command_pid() if alive and has_command else None
         for process in alive:
             pid, exec_id = process["pid"], self._recorder.probes.exec_id(process["pid"])

@@ -89,6 +89,13 @@ def test_a_damaged_file_costs_only_its_rows_and_is_named(state, archive, capfd, 
     assert len(state.json("query", "SELECT DISTINCT host FROM execs", "--from", archive)) == 3
 
 
+def test_a_host_whose_reads_are_damaged_does_not_look_clean(state, archive):
+    shutil.copytree(SAMPLE, archive)
+    next(archive.glob("tables/reads/*/host=build-1/*")).write_text("damage")
+    suspects = state.call("exposure", "example/colours", "--from", archive)[1].partition("so suspect all")[2]
+    assert "build-1" in suspects and "build-3" not in suspects and "ROWS ARE MISSING" in suspects
+
+
 def test_the_writer_sets_its_damaged_file_aside_and_names_a_damaged_record(state, archive, capfd):
     state.add(*WORK)
     state.json("archive", archive)
@@ -104,7 +111,7 @@ def test_the_writer_sets_its_damaged_file_aside_and_names_a_damaged_record(state
 
 
 def test_what_is_no_archive_is_refused(state, tmp_path):
-    for place in (tmp_path, tmp_path / "absent", "gs://bucket", "s3://"):
+    for place in (tmp_path, tmp_path / "absent", "gs://bucket", "s3:/bucket", "s3://"):
         with pytest.raises(FumehoodError, match="archive"):
             state.json("blame", "a", "--from", place)
     (tmp_path / "fumehood-archive.json").write_text('{"format": 2}')

@@ -76,6 +76,7 @@ def test_every_kind_of_event_fits_the_official_schema(state):
         ran(1, None, "sh") | {"container": "c" * 64},
         SAMPLES["write"] | {"path": HOOK},
         changed(HOOK, 1),
+        event("create", by=1, path=HOOK, rule="r", type="file"),
         SAMPLES["fetch"] | {"outcome": "failed: refused"},
         SAMPLES["deny"] | {"enforced": False},
     )
@@ -91,7 +92,7 @@ def test_every_kind_of_event_fits_the_official_schema(state):
         return [each["class_uid"] for each in objects if each["metadata"]["event_code"] == kind]
 
     assert classes("deny")[1:9] == [1001, 1001, 1007, 4001, 4001, 4003, 0, 0]
-    assert (classes("write")[:2], classes("change")[:2]) == ([1001, 2004], [1001, 2004])
+    assert classes("write")[:2] == classes("create")[:2] == classes("change")[:2] == [1001, 2004]
     assert (classes("secret_read"), classes("lookup"), classes("exit")) == ([1001, 2004], [4003], [1007])
     audited, refused = [each for each in objects if "policy" in each][:2]
     assert (audited["action"], refused["action"], refused["disposition"]) == ("Allowed", "Denied", "Blocked")
@@ -148,7 +149,7 @@ def test_a_live_denial_arrives_and_a_kill_or_a_pruning_hides_nothing(lab):
         follower = lab.launch(line, stdout=file)
     lab.run(f"touch {lab.outside}/x", "--keep", "--name", "kept")
     wait_for(lambda: '"kind":"deny"' in out.read_text(), "the denial")
-    wait_for(lambda: [*lab.state.glob("metrics/siem.follower")], "its progress")
+    wait_for(lambda: [*lab.state.glob("metrics/siem-*.follower")], "its progress")
     assert "another `fumehood events`" in lab.call(*line).stderr
     assert lab.json("ls")[0]["state"] == "kept" and metric(lab, "follower_missed_total") == 0
     follower.kill()
@@ -181,6 +182,14 @@ def test_a_reader_that_never_reads_holds_up_no_session_and_sees_only_its_own(lab
             break
     follower.send_signal(signal.SIGINT)
     assert (line["kind"], follower.wait(), follower.stderr.read()) == ("end", 130, "")
+
+
+@pytest.mark.user("root")
+def test_a_log_that_is_cut_between_lines_is_told_of(lab):
+    log = lab.state / "sessions" / lab.run("true").receipt["session"] / "effects.jsonl"
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:-2]))
+    run = lab.fumehood("events")
+    assert run.status == 1 and "cut off" in json_lines(run.stdout)[-1]["text"]
 
 
 @pytest.mark.user("root")

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from fumehood.fleet.tables.rows import tree_spans
 from fumehood.fleet.tables.schema import TABLES
 from tests.fleet.states import SAMPLE, changed, event, opened, ran
 from tests.formats import CHECKOUT
+from tests.machine import FUMEHOOD
 from tests.unit.records import LOG, call
 
 pytestmark = pytest.mark.native
@@ -84,6 +86,8 @@ def test_exposure_has_the_descendants_and_no_sibling(state):
     session = state.add(*family, *effects)
     state.add(ran(1, None, "make", cwd="/srv/evil"), opened("/k", 1), roots=["/srv/evil"])
     (found,) = state.json("exposure", "evil")
+    inner = state.add(ran(1, None, "make", cwd="/srv/evil/node_modules/evil"), roots=["/srv/evil"])
+    assert {each["session"] for each in state.json("exposure", "evil")} == {session, inner}
     assert (found["session"], found["programs"], [each["id"] for each in found["ran"]]) == (session, 2, [2])
     assert [(each["path"], each["then_reached"]) for each in found["read"]] == [("/k", ["evil.test:443"])]
     assert [each["remote_host"] for each in found["connected"]] == ["evil.test"]
@@ -131,7 +135,7 @@ def test_a_damaged_record_costs_only_its_rows_and_the_first_format_counts(state,
         assert (len(counts), counts[sound], counts[holed]) == (4, 2, 1)
         said = capfd.readouterr().err
         assert f"left out session {headless}" in said and f"session {holed} lacks rows" in said
-        assert "of 4 sessions on 1 host: 2 incomplete\n" in said
+        assert "of 4 sessions on 1 host: 2 incomplete; ROWS ARE MISSING from 2" in said
     assert "1 recorded no reads" in state.call("query", "FROM reads")[1]
 
 
@@ -203,3 +207,12 @@ def test_a_policy_learnt_from_many_records_lets_each_run_through(lab):
     sessions = [lab.run(script, "--audit").receipt["session"] for script in scripts[:2]]
     policy = lab.file("learnt.toml", lab.fumehood("policy", "learn", *sessions).stdout)
     assert [lab.run(script, "--policy", policy).status for script in scripts] == [0, 0, 2]
+
+
+def test_a_run_without_reads_does_not_take_them_from_a_learnt_policy(tmp_path):
+    (damaged := tmp_path / "effects.jsonl").write_text("damage")
+    run = subprocess.run(
+        [FUMEHOOD, "policy", "learn", damaged, *SAMPLE.rglob("*.zip")], capture_output=True, text=True
+    )
+    assert run.returncode == 0 and "record" not in tomllib.loads(run.stdout)
+    assert "from 4 records" in run.stdout and str(damaged) in run.stderr

@@ -134,10 +134,12 @@ def test_an_image_from_a_file_of_the_host_asks(agent, engine):
             # Podman 4.3 looks for any Dockerfile within the context.
             is_made = verb == "approve" and (name == "imported" or engine.major >= 5)
             assert len(asks) == 1 and (name in engine.podman("images")) == is_made, result
+        # The engine may serve the other back end's turn too.
+        engine.podman("rmi", "--ignore", name)
 
 
 def test_podmans_own_reads_pass_and_its_changes_ask(agent, engine):
-    engine.podman("create", "--name", "theirs", "--network", "none", BOX, "true")
+    engine.podman("create", "--replace", "--name", "theirs", "--network", "none", BOX, "true")
     podman = f"{engine.client} --url $DOCKER_HOST"
     reads = (
         "version",

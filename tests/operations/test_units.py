@@ -159,7 +159,7 @@ def test_the_follower_and_the_archiver_work_in_their_sandboxes(lab, stopped_agen
             systemctl(lab, "daemon-reload")
             systemctl(lab, "start", EVENTS, ARCHIVE)
             wait_for(lambda: any(each.get("action") == "Denied" for each in server.lines), "a denial")
-            assert 'fumehood_follower_lag_seconds{follower="siem"}' in scrape()
+            assert any(each.startswith('fumehood_follower_lag_seconds{follower="siem-') for each in scrape())
         finally:
             lab.call("systemctl", "stop", EVENTS)
             shutil.rmtree(drop_in.parent)

@@ -37,7 +37,7 @@ def names_in(folder):
 
 @pytest.mark.native
 def test_each_preset_is_a_valid_policy_file():
-    assert preset_names() == sorted(["all-secrets", "dev", "secrets", *SIGN_INS])
+    assert preset_names() == sorted(["all-secrets", "ci", "dev", "secrets", *SIGN_INS])
     for path in Path(PRESET_FOLDER).glob("*.toml"):
         document = tomllib.loads(path.read_text())
         PolicyFile.model_validate({key: value for key, value in document.items() if key != BUILT_IN})
