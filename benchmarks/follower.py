@@ -1,21 +1,23 @@
 """How long a denial takes to reach the follower's reader, while many sessions are at work."""
 
 import json
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 
 from benchmarks.rounds import SECONDS, Result
-from benchmarks.scrape import live_sessions
 from benchmarks.workbench import BenchmarkError, Workbench
+from fumehood.api import Session
 from fumehood.base.times import seconds_since_epoch
 
 _SECONDS, _FILES_A_SECOND = 20, 10
-# Each waits for the others, then makes some files and has a denial every second.
+# Each makes some files and has a denial every second.
 _WORK = f"""
-until [ -e go ]; do sleep 2; done
 for i in $(seq {_SECONDS}); do
-    for j in $(seq {_FILES_A_SECOND}); do echo >$$-$i-$j; done
+    for j in $(seq {_FILES_A_SECOND}); do echo >$FUMEHOOD_SESSION-$i-$j; done
     true >/refused-$i; sleep 1
 done 2>/dev/null
 """
@@ -32,33 +34,37 @@ def _delays(follower: subprocess.Popen[str], denials: int) -> tuple[list[float],
     return delays, count
 
 
+def _work(session: Session) -> None:
+    if len(session.exec(_WORK, shell=True).denied) != _SECONDS:
+        raise BenchmarkError("a session did not record every denial")
+
+
 def measure(bench: Workbench, sessions: int) -> Result:
-    with live_sessions(bench, sessions), ThreadPoolExecutor() as threads:
-        followers = {
-            form: bench.start(
-                bench.fumehood("events", "--follow", "--format", form, "--cursor", bench.folder / form)
-            )
-            for form in ("native", "ocsf")
-        }
+    with ExitStack() as stack:
+        threads, readers = stack.enter_context(ThreadPoolExecutor(sessions + 2)), {}
+        # A ring is pinned memory.
+        variables = {**os.environ, "FUMEHOOD_RING_KIB": "512"}
+        start = partial(
+            Session,
+            roots=".",
+            env=variables,
+            backend=bench.backend,
+            state_dir=bench.state,
+        )
+        live = [
+            stack.enter_context(start(cwd=bench.folder_named(f"root-{each}"))) for each in range(sessions)
+        ]
+        for form in ("native", "ocsf"):
+            flags = ("--follow", "--format", form, "--cursor", bench.folder / form)
+            follower = stack.enter_context(bench.start(bench.fumehood("events", *flags)))
+            stack.callback(follower.terminate)
+            readers[form] = threads.submit(_delays, follower, sessions * _SECONDS)
+        time.sleep(2)
+        list(threads.map(_work, live))
         try:
-            readers = {
-                form: threads.submit(_delays, each, sessions * _SECONDS) for form, each in followers.items()
-            }
-            locks = list(bench.state.glob("live/*.lock"))
-            workers = [
-                bench.start(bench.fumehood("exec", lock.stem, "--", "sh", "-c", _WORK)) for lock in locks
-            ]
-            time.sleep(0.4 * sessions)
-            (bench.workspace / "go").touch()
-            for worker in workers:
-                worker.communicate()
-            results = {form: reader.result(timeout=60) for form, reader in readers.items()}
+            results = {form: reader.result(timeout=30) for form, reader in readers.items()}
         except TimeoutError:
             raise BenchmarkError("the follower did not deliver every denial") from None
-        finally:
-            for follower in followers.values():
-                follower.terminate()
-                follower.wait()
     notes = [
         f"the slowest in {form}: {max(delays):.3f} s, among {count:,} events"
         for form, (delays, count) in results.items()

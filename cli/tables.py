@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -68,8 +69,8 @@ def progress_bar(doing: str) -> Iterator[Callable[[int], Callable[[], object]]]:
 @contextmanager
 def open_database(
     invocation: Invocation, options: argparse.Namespace, tables: Collection[str]
-) -> Iterator[tuple["Database", str, Callable[[], None]]]:
-    """With what it covers, and a function to call once the answer is kept, which lets other queries go on."""
+) -> Iterator[tuple["Database", Callable[[], str]]]:
+    """With a function to call once the answer is kept. That gives its coverage, and frees the cache."""
     from fumehood.fleet.archive.layout import table_files
     from fumehood.fleet.tables.coverage import coverage
     from fumehood.fleet.tables.database import Database
@@ -77,8 +78,8 @@ def open_database(
     from fumehood.fleet.tables.local import local_files
 
     with connect() as (connection, scratch), ExitStack() as held:
-        if options.archive:
-            (place := open_place(options.archive)).serve(connection)
+        if place := open_place(options.archive) if options.archive else None:
+            place.serve(connection)
             try:
                 files = table_files(place, {"sessions", *tables})
             except OSError as error:
@@ -93,7 +94,24 @@ def open_database(
                     local_files(invocation.state(options), connection, scratch, progress)
                 )
         database = Database(connection, files)
-        yield database, coverage(database, tables), held.close
+
+        def count() -> tuple[str, list[str]]:
+            with connect() as (other, _):
+                if place:
+                    place.serve(other)
+                counter = Database(other, files)
+                return coverage(counter, tables), counter.faults
+
+        # Meanwhile, since each of the two has steps that use one core.
+        counting = held.enter_context(ThreadPoolExecutor()).submit(count)
+
+        def finish() -> str:
+            line, faults = counting.result()
+            database.faults = [*dict.fromkeys((*database.faults, *faults))]
+            held.close()
+            return line
+
+        yield database, finish
 
 
 def to_the_second(time: str | None) -> str:

@@ -34,9 +34,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
         from fumehood.fleet.tables.blame import blame
 
     path = "/" + os.path.abspath(options.path).lstrip("/")
-    with open_database(invocation, options, _TABLES) as (database, covered, release):
+    with open_database(invocation, options, _TABLES) as (database, finish):
         changes = blame(database, (path, os.path.realpath(options.path)))
-        release()
+        covered = finish()
         if options.json:
             print_json(changes)
         else:

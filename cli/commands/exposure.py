@@ -89,9 +89,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
     with needing("query", "exposure"):
         from fumehood.fleet.tables.exposure import exposure
 
-    with open_database(invocation, options, _TABLES) as (database, covered, release):
+    with open_database(invocation, options, _TABLES) as (database, finish):
         sessions = exposure(database, options.text)
-        release()
+        covered = finish()
         if options.json:
             print_json(sessions)
         else:

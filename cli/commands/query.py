@@ -53,9 +53,9 @@ def main(parser: Parser, invocation: Invocation) -> int:
         sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options.sql == "-" else options.sql
     )
     tables = named_in(sql) or set(TABLES)
-    with open_database(invocation, options, tables) as (database, covered, release):
+    with open_database(invocation, options, tables) as (database, finish):
         database.keep_users("fumehood_answer", sql, tables)
-        release()
+        covered = finish()
         columns, rows = database.columns("fumehood_answer"), database.rows("fumehood_answer")
         sys.stdout.writelines(_array(rows) if options.json else _table(columns, rows))
         say_limits(database, covered, as_json=options.json)

@@ -31,7 +31,7 @@ def _quoted(name: str) -> str:
 
 class Database:
     def __init__(self, connection: Connection, files: Files) -> None:
-        self._connection, self._files = connection, files
+        self._connection, self._files = connection, files._replace(by_table=dict(files.by_table))
         self.faults = list(files.faults)
         self._shown: dict[str, list[str]] = {}  # each view's files
         self._has_filenames = False

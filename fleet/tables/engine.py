@@ -36,7 +36,7 @@ def rows_in(
     columns = select_list(table) + ", filename" * with_filename
     if not files:
         return connection.sql(no_rows(table)).project(columns)
-    names = [*map(glob.escape, files)]
+    names = [*map(glob.escape, files)] if glob.has_magic("".join(files)) else list(files)
     return connection.read_parquet(names, hive_partitioning=False, filename=with_filename).project(columns)
 
 

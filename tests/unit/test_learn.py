@@ -39,6 +39,7 @@ def lesson(*denials, policy=POLICY, **fields):
         "settled": True,
         "reads_recorded": "secrets",
         **{part: [] for part in ("ran", "changed", "asks", "grants", "connected", "lookups", "listening")},
+        "attached": None,
         "denied": [denial(each) if isinstance(each, str) else each for each in denials],
     }
     return learn(receipt | fields, PRESETS)

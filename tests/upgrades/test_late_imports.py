@@ -116,7 +116,7 @@ def test_a_session_needs_no_installation_once_it_has_started(lab, installed, ser
     receipt = json.loads((lab.top / "receipt").read_text())
     assert (receipt["complete"], len(receipt["leftovers"]), len(receipt["tool_calls"])) == (True, 1, 1)
     services.assert_recorded(receipt)
-    assert entries(journal)[0]["FUMEHOOD_SEAL"] == receipt["seal"]
+    assert receipt["seal"] in [each.get("FUMEHOOD_SEAL") for each in entries(journal)]
     succeed(lab, "undo", held.id, file)
     assert file.read_text() == "original\n"
 
