@@ -6,7 +6,7 @@ inputs:
     description: The command, for bash. It runs only inside the session.
     required: true
   options:
-    description: More options for `fumehood run`, one argument on each line, such as --preset=claude.
+    description: More options for `fumehood run`, one on each line, such as --preset=claude.
     default: ""
   fail-on:
     description: Fails a command that passed if any of these holds. Empty for none.

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fumehood.api.options import CommandOptions, StrPath
 from fumehood.api.receipt import Change, Denial, Run
 from fumehood.api.records import as_object
-from fumehood.api.results import CommandError, ExecResult, TimeoutExpired
+from fumehood.api.results import ExecResult, TimeoutExpired
 from fumehood.observer.log.reader import known_event
 from fumehood.session.agent.feedback import of_denials, of_secrets
 
@@ -25,13 +27,17 @@ def argv_of(args: Args, options: CommandOptions) -> list[str]:
     words = [*map(os.fsdecode, [args] if isinstance(args, str | bytes | os.PathLike) else args)]
     if not words or any("\0" in word for word in words):
         raise ValueError("a command needs a program, and no null byte")
-    return ["/bin/sh", "-c", *words] if options.get("shell") else words
+    if options.get("executable") and not options.get("shell"):
+        raise ValueError("executable can only name the shell, for shell=True")
+    shell = os.fspath(options.get("executable") or "/bin/sh")
+    return [shell, "-c", *words] if options.get("shell") else words
 
 
 def folder_of(cwd: StrPath | None, start: str | None = None) -> str:
     folder = os.path.join(start or os.getcwd(), os.fspath(cwd or "")).rstrip("/") or "/"
     # The init would start the command elsewhere, and say nothing.
-    os.stat(f"{folder}/.")
+    if not stat.S_ISDIR(os.stat(folder).st_mode):
+        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), folder)
     return folder
 
 
@@ -60,6 +66,8 @@ def own_events(events: Iterable[Event], pid: int | None) -> Iterator[Event]:
                 yield event
         elif event["kind"] == "deny" and not event["by"]:
             nobodys.append(event)
+        elif event["kind"] == "change":
+            continue  # the whole session's, if that has ended meanwhile
         elif event["kind"] == "lost" or event.get("id" if event["kind"] == "exit" else "by") in own:
             yield event
     yield from () if own else nobodys
@@ -107,6 +115,6 @@ def effects_in(receipt: Receipt) -> dict[str, Any]:
 def checked(result: _Result, options: CommandOptions, session_timeout: float | None = None) -> _Result:
     if result.timed_out:
         raise TimeoutExpired(result, options.get("timeout") or session_timeout or 0)
-    if options.get("check") and result.exit_code:
-        raise CommandError(result)
+    if options.get("check"):
+        result.check_returncode()
     return result

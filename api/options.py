@@ -86,6 +86,7 @@ class CommandOptions(_Surroundings, total=False):
     on_stdout: Callable[[Any], object] | None
     on_stderr: Callable[[Any], object] | None
     shell: bool
+    executable: StrPath | None
     check: bool
 
 
@@ -99,8 +100,10 @@ _OF_A_START = {*_Flags.__annotations__, "timeout", "keep", "fail_on"}
 
 def check_keywords(given: Mapping[str, object], known: type) -> None:
     for name in given.keys() - known.__annotations__.keys():
-        meant = closest(name, known.__annotations__)
-        raise TypeError(f"there is no keyword '{name}'" + f"; did you mean '{meant}'?" * bool(meant))
+        # One that is a keyword elsewhere is not misspelt.
+        is_misspelt = name not in RunOptions.__annotations__ | SessionOptions.__annotations__
+        meant = closest(name, known.__annotations__) if is_misspelt else None
+        raise TypeError(f"this call takes no keyword '{name}'" + f"; did you mean '{meant}'?" * bool(meant))
 
 
 def listed(value: object) -> list[object]:

@@ -17,6 +17,7 @@ from fumehood.base.errors import explain
 from fumehood.cli.commands.ls import up_to_date
 from fumehood.cli.record import open_path, path_of
 from fumehood.observer.receipt.fold import fold_receipt
+from fumehood.observer.receipt.markdown import markdown
 from fumehood.observer.receipt.text import render
 from fumehood.state.folder import StateFolder
 
@@ -78,6 +79,10 @@ class Record:
         """The receipt as `fumehood show` prints it."""
         return render(self._receipt, brief=False)
 
+    def markdown(self) -> str:
+        """The receipt as `--summary` writes it."""
+        return markdown(self._receipt, self._receipt["exit_code"], None)
+
     def events(self) -> Iterator[dict[str, Any]]:
         with explained(), open_path(self.path) as record:
             yield from map(dict, record.log.known_events())
@@ -90,7 +95,8 @@ def open_record(record: StrPath, *, state_dir: StrPath | None = None) -> Record:
         state = state_folder(state_dir)
         return state.log(state.find(session, os.getuid(), any_readable=True).session)
 
-    return Record(path_of(record if isinstance(record, str) else os.path.abspath(record), log_of))
+    is_a_file = not isinstance(record, str) or record.endswith((".zip", ".jsonl", ".gz"))
+    return Record(path_of(os.path.abspath(record) if is_a_file else str(record), log_of))
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,17 @@ class ExecResult:
     def returncode(self) -> int:
         return self.exit_code
 
+    def check_returncode(self) -> None:
+        if self.exit_code:
+            raise CommandError(self)
+
     def for_model(self, max_output: int = 10_000) -> str:
         """All of it as the text of a tool's result."""
         changes = [f"{each.change} {each.path[:300]}" for each in self.changed]
         parts = (
             _clipped(self.stdout, max_output),
-            _clipped(self.stderr, max_output),
+            # If the program itself was refused, this is Fumehood's advice for a person.
+            _clipped(self.stderr, max_output) if self.ran or not self.denied else "",
             "The command timed out, and was ended." if self.timed_out else f"Exit status {self.exit_code}.",
             printable(f"Changes: {named(changes, _MOST_CHANGES)}") if changes else "",
             self.feedback,

@@ -276,11 +276,17 @@ class Session:
     def diff(self, *paths: StrPath, root: StrPath | None = None) -> bytes:
         """The changes as a patch for `git apply`. It needs `snapshot=True`, and adds to `warnings`."""
         patch, notes = self._command("diff", [*flags_of({"roots": root})], paths)
-        self.warnings += [note for note in notes if note not in self.warnings]
+        self.warnings += [
+            note for note in notes if note not in self.warnings and "changes so far" not in note
+        ]
         return patch
 
     def undo(self, *paths: StrPath, dry_run: bool = False) -> list[Undone]:
         """Takes the changes back, once the session has ended. It needs `snapshot=True`."""
+        if self._state.is_supervised(self.id):
+            raise FumehoodError(
+                f"session {self.id} is still running", "Leave its `with` block first, or call `stop()`."
+            )
         output, notes = self._command("undo", ["--json", *["--dry-run"] * dry_run], paths)
         self.warnings += [note for note in notes if note not in self.warnings]
         return [

@@ -1,6 +1,7 @@
 """A command's three streams, as `subprocess` would set them up."""
 
 import codecs
+import inspect
 import io
 import locale
 import os
@@ -72,6 +73,8 @@ class Streams:
 
     def __init__(self, options: CommandOptions) -> None:
         stdout, stderr, data = options.get("stdout"), options.get("stderr"), options.get("input")
+        if any(map(inspect.iscoroutinefunction, (options.get("on_stdout"), options.get("on_stderr")))):
+            raise TypeError("on_stdout and on_stderr must be plain functions; they run in another thread")
         if options.get("capture_output"):
             if stdout is not None or stderr is not None:
                 raise ValueError("stdout and stderr cannot be given with capture_output")

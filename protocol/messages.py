@@ -42,6 +42,13 @@ class Tie(TypedDict):
     kind: Literal["tie"]
 
 
+class Cancelled(TypedDict):
+    """An unattended client has had a signal to end. The command may well end in good order."""
+
+    kind: Literal["cancelled"]
+    number: int
+
+
 class Keep(TypedDict):
     """From the first client of a kept session, which is to stay without a command. It is sent back."""
 
@@ -138,7 +145,7 @@ class Granted(TypedDict):
     notes: list[str]
 
 
-ToSupervisor = Join | Subscribe | Tie | Keep | Finish | Stop | ListAsks | Settle | Grant
+ToSupervisor = Join | Subscribe | Tie | Cancelled | Keep | Finish | Stop | ListAsks | Settle | Grant
 FromSupervisor = Admitted | NameTaken | Keep | Finished | WaitingAsks | Settled | Granted
 
 

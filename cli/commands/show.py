@@ -31,9 +31,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
     add_record(parser)
     parser.add_json()
     parser.add_argument("--html", action="store_true", help="print a report as one self-contained page")
+    parser.add_argument("--markdown", action="store_true", help="print it for a job's summary or a comment")
     options = invocation.parse(parser)
-    if options.html and options.json:
-        parser.error("give only one of --html and --json")
+    if options.html + options.json + options.markdown > 1:
+        parser.error("give only one of --html, --json and --markdown")
     with open_record(invocation, options) as record:
         if options.html:
             _print_report(record)
@@ -41,6 +42,10 @@ def main(parser: Parser, invocation: Invocation) -> int:
         receipt = fold_receipt(record.log, is_supervised=record.is_supervised)
     if options.json:
         print_json(receipt)
+    elif options.markdown:
+        from fumehood.observer.receipt.markdown import markdown
+
+        print(markdown(receipt, receipt["exit_code"], None), end="")
     else:
         print(render(receipt, brief=False), end="")
     return YES

@@ -11,5 +11,9 @@ echo "::$TOKEN::"
 
 bundle=$(mktemp -d "$RUNNER_TEMP/fumehood.XXXXXX")/$session.zip
 fumehood export "$session" -o "$bundle"
+# A `run` that was killed has written no summary.
+if fumehood show "$session" --json | field '*(each["code"] for each in json.load(sys.stdin)["gaps"])' | grep -qw caller-gone; then
+    fumehood show "$session" --markdown >>"$GITHUB_STEP_SUMMARY"
+fi
 seal=$(fumehood show "$session" --json | field 'json.load(sys.stdin)["seal"] or ""')
 printf 'session=%s\nseal=%s\nbundle=%s\n' "$session" "$seal" "$bundle" >>"$GITHUB_OUTPUT"

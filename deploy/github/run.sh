@@ -13,6 +13,8 @@ while read -r line; do
         echo "The input options may not hold --. Give the command as the input run." >&2
         exit 125
     fi
+    # As a person would write it: `--timeout 30m`.
+    [[ ! $line =~ ^(--[a-z-]+)\ +(.*)$ ]] || line=${BASH_REMATCH[1]}=${BASH_REMATCH[2]}
     [ -z "$line" ] || options+=("$line")
 done <<<"$FUMEHOOD_ACTION_OPTIONS"
 command=$FUMEHOOD_ACTION_RUN

@@ -21,7 +21,7 @@ MOST_BYTES = 60_000
 _FOR_THE_REST, _WIDTH = 2000, 400
 _CONCERNS = {
     "incomplete": "the record is INCOMPLETE",
-    "denied": "a rule was broken",
+    "denied": "something was tried that a rule forbids",
     "secrets": "a secret was opened unexpectedly",
     "flagged": "a file that runs later was changed",
     "stale-tests": "a test result is stale",
@@ -42,11 +42,15 @@ def _fenced(text: str, room: int) -> str:
     return f"{fence}text\n{body}\n{fence}"
 
 
-def markdown(receipt: Receipt, status: int, why: str | None) -> str:
+def markdown(receipt: Receipt, status: int | None, why: str | None) -> str:
     """`status` is what `run` exits with, and `why` says so if that is not the command's."""
     summary, met = ReceiptSummary(receipt), conditions_met(receipt)
     concerns = [words for condition, words in _CONCERNS.items() if condition in met]
     verdict = "FAILED" if status else "passed, but needs a look" if concerns else "passed"
+    if any(gap["code"] in ("cancelled", "caller-gone") for gap in receipt["gaps"]):
+        verdict = "CANCELLED"
+    elif status is None:
+        verdict = "no result"
     ending = f"The session {summary.ending}." + f" Fumehood exited with {status}{why}." * bool(why)
     counts = ((receipt["ran"], "program"), (receipt["changed"], "change"), (receipt["denied"], "denial"))
     room = (MOST_BYTES - 3 * _FOR_THE_REST) // 4

@@ -64,6 +64,7 @@ class CommandRunner:
         self._has_passed_interrupt = False
         self._alert: AskAlert | None = None
         self._stop_at: float | None = None
+        self._cancelled_status = 0
         if connection.terms.get("is_unattended"):
             connection.supervisor.send({"kind": "tie"})
         self._prepare(caller)
@@ -144,7 +145,7 @@ class CommandRunner:
         if is_timed_out or finished.get("ended_by") == "timeout":
             status = EXIT_TIMEOUT
         elif wait_status is not None:
-            status = exit_code(wait_status)
+            status = exit_code(wait_status) or self._cancelled_status
         else:
             status = EXIT_FAILED
             lost = FumehoodError(
@@ -241,8 +242,9 @@ class CommandRunner:
 
     def _pass_on(self, numbers: bytes) -> None:
         for number in numbers:
-            if number in ENDING_SIGNALS and self._connection.terms.get("is_unattended"):
-                self._stop_at = self._stop_at or time.monotonic() + _CANCEL_SECONDS
+            if number in ENDING_SIGNALS and self._connection.terms.get("is_unattended") and not self._stop_at:
+                self._stop_at, self._cancelled_status = time.monotonic() + _CANCEL_SECONDS, 128 + number
+                self._connection.supervisor.send({"kind": "cancelled", "number": number})
             self._has_passed_interrupt |= number == signal.SIGINT
             if number == signal.SIGWINCH and self._relay:
                 self._relay.resize()

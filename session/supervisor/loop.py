@@ -122,6 +122,10 @@ class _Supervisor:
             self._begin_ending("stop" if self._signals.take() else None)
         if self._signals.take():
             self._begin_ending("stop")
+        # It may have told of a cancellation just before its command ended.
+        if (tied := self._tied) and tied.fileno() in ready and not self._is_ending:
+            ready = ready - {tied.fileno()}
+            self._answer(tied)
         self._note_ended_jobs()
         if self._services.serve(ready):
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
@@ -169,6 +173,10 @@ class _Supervisor:
             self._finish(client, only_log=request.get("only_log", False))
         elif request["kind"] == "tie":
             self._tied = client
+        elif request["kind"] == "cancelled":
+            self._recorder.note_gaps(
+                [Gap("cancelled", f"the run was cancelled by signal {request['number']}")]
+            )
         elif request["kind"] == "keep":
             self._has_own_command = False
             client.send(request)

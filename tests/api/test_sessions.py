@@ -39,6 +39,18 @@ def test_run_gives_the_output_and_the_receipt_and_a_denial_is_data(lab):
     assert (lab.root / "made").exists() and os.listdir(lab.outside) == []
 
 
+def test_a_session_that_ends_during_a_command_still_gives_its_result(lab):
+    def program():
+        with Session(**OPTIONS) as session, ThreadPoolExecutor() as threads:
+            session.exec(["touch", "earlier"])
+            result = threads.submit(session.exec, "touch own; sleep 99", shell=True)
+            until((ROOT / "own").exists)
+            session.stop()
+            assert (result.result().exit_code, len(result.result().changed)) == (143, 1)
+
+    run_program(lab, program)
+
+
 def test_exec_has_the_habits_of_subprocess(lab):
     def program():
         (ROOT / "sub").mkdir(0o777)

@@ -24,7 +24,7 @@ def test_it_runs_the_command_writes_the_summary_keeps_the_bundle_and_fails(lab):
     inputs = {
         "install": "false",
         "run": f"echo '::set-output name=seal::forged'; env >made; touch {lab.outside}/a || true",
-        "options": f"--backend={lab.backend}\n\n  --label=note={injected}\r\n",
+        "options": f"--backend {lab.backend}\n\n  --label=note={injected}\r\n",
     }
     status, outputs = runner.use(inputs, lab.as_member())
     assert status == 123, runner.output

@@ -85,6 +85,17 @@ def test_a_cancelled_job_leaves_no_process_and_a_closed_record(lab, signals):
     assert not any(psutil.pid_exists(each["pid"]) for each in receipt["ran"])
 
 
+def test_a_cancelled_job_does_not_pass_for_one_that_passed(lab):
+    summary = lab.file("app-old/summary.md", "")
+    client = lab.start(
+        "trap 'exit 0' TERM; echo ready; sleep 99 & wait", "--unattended", "--summary", summary
+    )
+    assert client.stdout.readline() == "ready\n"
+    client.terminate()
+    assert client.wait() == 143 and summary.read_text().startswith("### Fumehood: CANCELLED")
+    assert lab.fumehood("show", "last", "--markdown").stdout == summary.read_text()
+
+
 def test_the_summary_is_added_and_leads_with_the_verdict(lab):
     summary, victim = lab.file("app/summary.md", "An earlier step"), lab.file("app-old/victim")
     script = f"touch '{lab.outside}/##[error]a' 2>&-; true"
