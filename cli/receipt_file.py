@@ -74,7 +74,7 @@ class ReceiptFile:
         place = "the standard output" if self._path == "-" else self._path
         return FumehoodError(
             f"the {self._WHAT} cannot be written to {place}: {error.strerror}",
-            f"Give --{self._WHAT} a file in a folder that you can write. `fumehood show` prints one later too.",
+            f"Give --{self._WHAT} a file in a folder that you can write.",
         )
 
     def write(self, receipt: Receipt) -> None:

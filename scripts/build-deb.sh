@@ -26,7 +26,9 @@ site=$("$top$venv/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path(
 pip() { "$work/tools/bin/pip" --quiet --disable-pip-version-check "$@"; }
 pip wheel --no-deps --wheel-dir "$work" "$work/source"
 wheel=$(echo "$work"/fumehood-*.whl)[otlp,query,s3]
-pip install --no-compile --target "$site" "$wheel"
+# DuckDB 2 dies with SIGILL on the older processors that many virtual machines show.
+duckdb='duckdb<2'
+pip install --no-compile --target "$site" "$wheel" "$duckdb"
 
 # -I, so that no variable of a user's decides what root imports.
 cat >"$top$venv/bin/fumehood" <<END
@@ -55,7 +57,7 @@ done
 if [ "$machine" != "$(uname -m)" ]; then
     rm -rf "$site"
     pip install --no-compile --target "$site" --only-binary :all: --platform "manylinux2014_$machine" \
-        --platform "manylinux_2_28_$machine" --platform "manylinux_2_34_$machine" "$wheel"
+        --platform "manylinux_2_28_$machine" --platform "manylinux_2_34_$machine" "$wheel" "$duckdb"
 fi
 # These name the folders of the build.
 rm -rf "$site/bin" "$site"/fumehood-*.dist-info/direct_url.json "$top$venv"/bin/[Aa]ctivate*

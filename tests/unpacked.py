@@ -66,11 +66,13 @@ def fetch_newer_podman() -> None:
 
 
 def fetch_fleet_parts() -> None:
-    """ClickHouse as a library, apart from the venv since it brings pandas. And an S3 server."""
-    with locked((place := folder("chdb")).parent):
-        if not place.exists():
-            output_of(sys.executable, "-m", "pip", "install", "--target", place.with_name("partial"), "chdb")
-            place.with_name("partial").rename(place)
+    """An S3 server. Apart from the venv: ClickHouse, which brings pandas, and the package's DuckDB."""
+    for name, requirement in (("chdb", "chdb"), ("duckdb-1", "duckdb<2")):
+        with locked((place := folder(name)).parent):
+            if not place.exists():
+                partial = place.with_name("partial")
+                output_of(sys.executable, "-m", "pip", "install", "--target", partial, requirement)
+                partial.rename(place)
     with locked((place := folder("seaweedfs")).parent):
         if (micromamba := shutil.which("micromamba")) and not (place / "bin/weed").exists():
             output_of(micromamba, "create", "-qy", "-p", place, "-c", "conda-forge", "seaweedfs")

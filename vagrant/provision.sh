@@ -27,8 +27,9 @@ install_fumehood() {
     trap 'rm -rf "$copy"' EXIT
     cp -R "$source/." "$copy"
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+    # DuckDB 2 dies with SIGILL on an older processor, as an emulator may show.
     XDG_CACHE_HOME=$copy/.cache TMPDIR=/var/tmp \
-        "$venv/bin/pip" --quiet --disable-pip-version-check --no-input install "${copy}[query]"
+        "$venv/bin/pip" --quiet --disable-pip-version-check --no-input install "${copy}[query]" 'duckdb<2'
     ln -sf "$venv/bin/fumehood" /usr/local/bin/
     echo "$digest" >"$venv/source.sha256"
 }

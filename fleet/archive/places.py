@@ -4,7 +4,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Protocol
+
+import duckdb
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import remove_file
@@ -81,4 +84,5 @@ class Folder:
 
     def serve(self, connection: Connection) -> None:
         # Threads that read ahead only cost time where the files are small and near.
-        connection.execute("SET async_threads = 0")
+        with suppress(duckdb.CatalogException):  # DuckDB 1 has none
+            connection.execute("SET async_threads = 0")

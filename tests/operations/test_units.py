@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import unpacked
 from tests.lab import Lab, wait_for
 from tests.machine import FUMEHOOD
 from tests.operations import deployed
@@ -152,6 +153,8 @@ def test_the_follower_and_the_archiver_work_in_their_sandboxes(lab, stopped_agen
     (drop_in := INSTALLED / f"{EVENTS}.d/state.conf").parent.mkdir()
     drop_in.write_text(f"[Service]\nReadWritePaths={lab.state}/metrics\n")
     with collector() as server, SETTINGS.open("a") as settings:
+        # The guest's processor is too old for the venv's.
+        print(f"PYTHONPATH={unpacked.folder('duckdb-1')}", file=settings)
         print(
             f"FUMEHOOD_EVENTS_URL={server.url}\nFUMEHOOD_ARCHIVE={lab.top}/archive", file=settings, flush=True
         )
