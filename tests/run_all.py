@@ -22,7 +22,10 @@ from tests.guests.kernels import dev_dir
 REPO = Path(__file__).resolve().parents[1]
 PYTEST = (sys.executable, "-m", "pytest")
 # No kernel changes what these test, and under emulation even importing them is slow.
-HOST_ONLY = ("tests/unit", "tests/install", "tests/docs", "tests/report", "tests/vagrant")
+HOST_ONLY = (
+    *("tests/unit", "tests/install", "tests/docs", "tests/report", "tests/vagrant"),
+    *("tests/fleet", "tests/ci", "tests/api/test_module.py"),
+)
 GUEST_PYTEST = (
     *("env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"),
     *PYTEST,

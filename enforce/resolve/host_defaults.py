@@ -46,7 +46,7 @@ _KERNEL_FILESYSTEMS = frozenset(
 )
 # An editable install leaves these in a checkout, the rest of which a session may write.
 PACKAGES = (
-    *("base", "cli", "enforce", "gateways", "linux", "observer", "policy"),
+    *("api", "base", "cli", "enforce", "fleet", "gateways", "linux", "observer", "policy"),
     *("probes", "protocol", "service", "session", "snapshot", "state"),
 )
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")

@@ -253,8 +253,9 @@ def test_a_password_prompt_with_no_stream_on_the_terminal(lab, screen):
 
 @ways(*WITHOUT_SUDO_RS_PTY)
 def test_a_closed_terminal_hangs_up_and_the_record_closes(lab, way, screen):
-    script = 'trap "touch hung-up" HUP; echo $((6*7)); cat; until [ -e hung-up ]; do sleep 0.02; done; cat'
-    screen.type(f"$RUN sh -c '{script}; touch ended; exit 9'")
+    # No `touch`: the shell above and the kernel each send a SIGHUP, and the second would end it.
+    script = 'trap ": >hung-up" HUP; echo $((6*7)); cat; until [ -e hung-up ]; do sleep 0.02; done; cat'
+    screen.type(f"$RUN sh -c '{script}; : >ended; exit 9'")
     screen.expect("42")
     screen.close()
     wait_for((lab.root / "ended").exists, "the command to get SIGHUP, and to find its input ended")

@@ -42,6 +42,7 @@ def nobodys_lab():
 def test_it_holds_every_module_and_object_and_no_more(site):
     modules = {path for folder in SOURCE_FOLDERS.values() for path in (REPO / folder).rglob("*.py")}
     for folder in (
+        "api",
         "cli/report/assets",
         "cli/completion/scripts",
         "cli/agent/plugins",

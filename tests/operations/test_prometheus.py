@@ -56,6 +56,7 @@ def work_calmly(lab, monitoring, seen):
         assert lab.run(command, *flags, env={"DOCKER_HOST": f"unix://{lab.top}/allowed.sock"}).status == 0
     seen.allowed_arrivals = engine.arrivals()
     assert lab.fumehood("events", "--cursor", lab.top / "siem").status == 0
+    assert lab.fumehood("archive", lab.top / "archive").status == 0
 
     monitoring.wait_until('fumehood_denials_total{profile="live"} > 0')
     monitoring.catch_up()

@@ -21,13 +21,13 @@ LISTED = """
     enforce.resolve.aliases enforce.resolve.glob_walk enforce.resolve.host_defaults
     observer.log.chain_block observer.log.chain_watch observer.log.packing
     observer.log.reader observer.log.shapes observer.log.validation observer.log.writer
-    observer.metrics.counter_files observer.metrics.counters observer.metrics.counts
+    observer.metrics.counter_files observer.metrics.counters observer.metrics.counts observer.metrics.shippers
     policy.followed policy.globs policy.hosts policy.kinds policy.model policy.row policy.rules
     policy.table policy.views
     probes.attachment probes.following probes.hooks probes.layout probes.libbpf probes.pins
     probes.registration probes.ring
     protocol.channel protocol.envelope protocol.membership protocol.peers protocol.plan
-    state.folder state.folder_list state.policy_info
+    state.deletions state.folder state.folder_list state.policy_info
 """.split()  # noqa: SIM905
 # A finder sees each import in each fork.
 _WATCH = """
