@@ -4,9 +4,11 @@ import errno
 import os
 import re
 import struct
+from functools import cache
 
 from fumehood.base.files import read_text
 from fumehood.linux import libc, mounts
+from fumehood.linux.preemption import kernel_preempts
 from fumehood.probes import libbpf
 
 # The programs read a hook's arguments by position, so one that has gained or lost any must not load.
@@ -76,9 +78,10 @@ class ChangedHookError(OSError):
         )
 
 
+@cache
 def _preempts_tracepoints() -> bool:
     """Then a preempted tp_btf program is skipped for all other tasks on its CPU. No BTF type tells."""
-    return int(os.uname().release.partition(".")[0]) >= 7
+    return int(os.uname().release.partition(".")[0]) >= 7 and kernel_preempts()
 
 
 def _fits_security_hook(name: str, hook: str, kernel: libbpf.KernelTypes) -> bool:

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from fumehood.linux.call_numbers import NUMBERS
+from fumehood.linux.preemption import preempts
 from fumehood.probes import hooks
 
 SOURCES = Path(__file__).resolve().parents[2] / "probes/bpf"
@@ -50,3 +51,20 @@ def test_each_tracepoint_in_two_forms_can_be_attached_by_perf():
     source = "".join(path.read_text() for path in SOURCES.iterdir())
     found = re.findall(r"^TRACEPOINT\((\w+), (\w+), (\w+)\)", source, re.MULTILINE)
     assert {f"{name}_by_perf": f"{group}/{event}" for name, group, event in found} == hooks._PERF_TRACEPOINTS
+
+
+@pytest.mark.parametrize(
+    ("version", "log", "expected"),
+    [
+        ("#1 SMP", [], False),
+        ("#1 SMP PREEMPT_RT", [], True),
+        ("#1 SMP PREEMPT_DYNAMIC", [], True),
+        ("#1 SMP PREEMPT_DYNAMIC", [(6, "none")], False),
+        ("#1 SMP PREEMPT_DYNAMIC", [(6, "lazy")], True),
+        ("#1 SMP PREEMPT_DYNAMIC", [(6, "voluntary"), (6, "full")], True),
+        ("#1 SMP PREEMPT_DYNAMIC", [(6, "full"), (14, "none")], True),
+    ],
+)
+def test_a_kernel_preempts_unless_it_says_itself_that_it_does_not(version, log, expected):
+    records = [f"{priority},7,63573,-;Dynamic Preempt: {mode}\n".encode() for priority, mode in log]
+    assert preempts(version, records) == expected
