@@ -184,7 +184,7 @@ class _Supervisor:
             self._services.answer(client, request)
             self._save_at = min(self._save_at, time.monotonic() + _PUBLISH_SECONDS)
         elif request["kind"] == "stop":
-            if is_done := request.get("is_done") and self._exit_code is None:
+            if is_done := request.get("is_done") and client is self._tied and self._exit_code is None:
                 self._exit_code = 0
             self._begin_ending("exit" if is_done else "stop")
         else:
