@@ -12,6 +12,7 @@ from fumehood.base.gaps import Gap
 from fumehood.linux.identity import Identity, file_rights_of, named_user
 from fumehood.linux.mount_table import MountTable
 from fumehood.observer.receipt.file_states import Transition
+from fumehood.observer.receipt.net_changes import NetChanges
 from fumehood.observer.receipt.touched import Touched
 from fumehood.policy.rules import Rules
 from fumehood.protocol.plan import SessionPlan, SnapshotPlan
@@ -22,7 +23,7 @@ from fumehood.snapshot.sweep import Usage, in_use, sweep
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
-    from fumehood.observer.events import NetChange
+    pass
 
 
 _NAMED = 3
@@ -99,7 +100,7 @@ class SnapshotComparer:
 
     def compare(
         self, touched: Touched, rule_for: Callable[[str], str], *, has_holes: bool
-    ) -> tuple[list[NetChange], list[Transition]]:
+    ) -> tuple[NetChanges, list[Transition]]:
         return compare_contents(
             self.store, self._snapshot, self._roots, touched, rule_for, has_holes=has_holes
         )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from fumehood.base.paths import ancestors, is_within
 from fumehood.observer.live.ring_event import INODE_MASK
 from fumehood.observer.receipt.file_states import OUTSIDE, UNRECORDED, FileState, Transition, are_alike
-from fumehood.observer.receipt.net_changes import every_change, without_implied
+from fumehood.observer.receipt.net_changes import NetChanges, every_change
 from fumehood.observer.receipt.touched import Touched
 from fumehood.snapshot.capture import Budget
 from fumehood.snapshot.index import Index, inode_in, inodes_in, state_in
@@ -37,13 +37,13 @@ def compare_contents(
     rule_for: Callable[[str], str],
     *,
     has_holes: bool,
-) -> tuple[list[NetChange], list[Transition]]:
+) -> tuple[NetChanges, list[Transition]]:
     """The changes, corrected by comparing contents; and each path whose state differs, folders included."""
     with in_use(store), closing(Tree(snapshot.digests, store.journal_of(snapshot.session))) as tree:
         comparison = _Comparison(store, snapshot, tree)
         comparison.fill_in(touched, rule_for)
-        changes, remade = every_change(touched, tree)
-        compared = comparison.of_changes(changes)
+        every, remade = every_change(touched, tree)
+        compared = comparison.of_changes(changes := list(every))
         if has_holes:
             compared |= comparison.of_the_rest(compared)
         differing = [each for _, each in sorted(compared.items()) if not are_alike(each.before, each.after)]
@@ -53,7 +53,7 @@ def compare_contents(
         for root in snapshot.digests:
             store.release_index(root, snapshot.session)
     corrected = (_corrected(change, compared) for change in changes)
-    return without_implied([change for change in corrected if change], remade), kept
+    return NetChanges(filter(None, corrected), remade), kept
 
 
 class _Comparison:

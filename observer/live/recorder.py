@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, islice
+from itertools import chain, filterfalse, groupby, islice
 from time import CLOCK_BOOTTIME, clock_gettime_ns, time_ns
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -23,7 +23,7 @@ from fumehood.observer.log.capped import CappedLog
 from fumehood.observer.log.writer import EVENTS_PER_SEAL, open_lines
 from fumehood.observer.metrics.counts import count_event, series_key
 from fumehood.observer.receipt.file_states import Transition
-from fumehood.observer.receipt.net_changes import net_changes
+from fumehood.observer.receipt.net_changes import NetChanges, every_change
 from fumehood.observer.receipt.runs_later import runs_later
 from fumehood.observer.receipt.touched import Touched
 from fumehood.probes import layout
@@ -39,10 +39,14 @@ _RECENT_DENIALS, _SECRETS_TOLD = 200, 1000
 _COARSEST_FILE_TIME_NS = 10**9
 
 
+def _runs_later(change: NetChange) -> bool:
+    return runs_later(change["path"]) is not None
+
+
 class Comparer(Protocol):
     def compare(
         self, touched: Touched, rule_for: Callable[[str], str], *, has_holes: bool
-    ) -> tuple[list[NetChange], list[Transition]]:
+    ) -> tuple[NetChanges, list[Transition]]:
         """The net changes as their contents show them, and each path's state before and after."""
 
 
@@ -82,6 +86,7 @@ class Recorder:
             return 0
         events, size = self.translator.translate(batch)
         ring.release(size)
+        self._touched.pack()
         if events:
             self._write(events)
         if size:
@@ -202,20 +207,21 @@ class Recorder:
         )
         return time
 
-    def _changes_by_the_disk(self) -> list[NetChange]:
+    def _changes_by_the_disk(self) -> NetChanges:
         touched, is_whole = self._touched, True
         if touched.by_inode:
             found, is_whole = find_other_names(self.translator.rules.policy.roots, touched, self._started_ns)
             for path, inode in found.items():
                 touched.add_other_name(path, inode, self.translator.rule_for(path))
         touched.settle_replaced(self._baseline.existed)
-        changes = [each for each in net_changes(touched, HostDisk()) if not self._baseline.is_unchanged(each)]
+        every, remade = every_change(touched, HostDisk())
+        changes = NetChanges(filterfalse(self._baseline.is_unchanged, every), remade)
         if not is_whole:
             text = f"a changed file has other hard links, and only {MAX_NAMES:,} names were searched for them"
             self.log.add_gap(Gap("other-names", text))
         return changes
 
-    def _changes(self) -> tuple[list[NetChange], list[Transition]]:
+    def _changes(self) -> tuple[NetChanges, list[Transition]]:
         if self._snapshot:
             # What the engine writes passes no probe.
             has_holes = self.count_losses() > 0 or self._has_used_docker
@@ -236,11 +242,17 @@ class Recorder:
 
     def _write_changes(self) -> None:
         changes, contents = self._changes()
-        self.counts.update(series_key("file_changes", change["change"]) for change in changes)
-        if self.log.room() < _AMPLE_FOR_A_CHANGE * len(changes):
-            changes.sort(key=lambda change: not runs_later(change["path"]))
-        time = now()
-        is_whole = self._write_in_batches({"kind": "change", "time": time, **each} for each in changes)
+        ordered: Iterable[NetChange] = changes
+        if self.log.room() < _AMPLE_FOR_A_CHANGE * changes.most:
+            ordered = chain(filter(_runs_later, changes), filterfalse(_runs_later, changes))
+        time, kinds = now(), Counter[str]()
+
+        def event_of(change: NetChange) -> Event:
+            kinds[change["change"]] += 1
+            return {"kind": "change", "time": time, **change}
+
+        is_whole = self._write_in_batches(map(event_of, ordered))
+        self.counts.update({series_key("file_changes", kind): count for kind, count in kinds.items()})
         is_whole &= self._write_in_batches(each.to_event(time) for each in contents)
         # With half of a rename, `undo` would remove the file and put nothing back.
         if contents and not is_whole:

@@ -1,88 +1,66 @@
 """A model of the files that a session touched: where each is now, and where it was at the start.
 
-Memory grows with the files that still matter. One that was made and removed again leaves nothing.
+Memory grows with the files that still matter: by little more than its name for each, once it is packed.
+One that was made and removed again leaves nothing.
 """
 
 from __future__ import annotations
 
-import itertools
 import stat
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fumehood.base.paths import lineage
+from fumehood.observer.receipt.entries import Entry, Packed, PathMap
 
 if TYPE_CHECKING:
     from fumehood.observer.events import FileEvent
 
 
 TYPE_NAMES = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}  # all else is "other"
-# A log that a build appends to can have a million writers. The latest are kept.
-MAX_ACTORS = 1000
-
-
-class Entry:
-    __slots__ = (
-        "before",
-        "by",
-        "children",
-        "is_old",
-        "origin",
-        "replacer",
-        "rule",
-        "shared",
-        "type",
-        "written",
-    )
-
-    def __init__(self, origin: str | None, entry_type: str | None = None) -> None:
-        self.origin = origin  # its path at the start; None if it is new
-        self.is_old = origin is not None  # true too of a new hard link to a file from before the start
-        self.type = entry_type
-        self.by: tuple[int, ...] = ()
-        self.rule = ""
-        self.written = False
-        # For each attribute that a call aimed at: the call's place in time, and the value until then, if
-        # known. A mapping is "content".
-        self.before: dict[str, tuple[int, int | None]] | None = None
-        self.children: dict[str, Entry] | None = None
-        self.replacer: Entry | None = None  # what was renamed over it, and so is a folder if this was
-        self.shared: Entry | None = None  # what was done under any of the names that the session linked
-
-    def credit(self, actor: int, rule: str) -> None:
-        if actor and actor not in (by := self.by):
-            self.by = (*by[1 - MAX_ACTORS :], actor) if by else (actor,)
-        self.rule = rule
-
-    def inherit(self, other: Entry) -> None:
-        self.by = tuple(dict.fromkeys(other.by + self.by))[-MAX_ACTORS:]
-
-    def take_in(self, other: Entry, rule: str) -> None:
-        """What was done to a file under another name has been done to it under this one."""
-        self.written |= other.written
-        if other.before and self.is_old:
-            calls = sorted(
-                (*other.before.items(), *(self.before or {}).items()), key=lambda each: -each[1][0]
-            )
-            self.before = dict(calls)
-        self.inherit(other)
-        self.rule = self.rule or rule
+_MOST_UNPACKED = 16_384
 
 
 class Touched:
     def __init__(self) -> None:
         self.top = Entry("")
         # What stood at each path at the start and has left it, if only for a while.
-        self.departed: dict[str, Entry] = {}
+        self.departed = PathMap[Entry | Packed]()
         # By its path at the start: a file that may have stood there, and was then replaced unseen.
         self.maybe_replaced: dict[str, Entry] = {}
         # By inode: what was done to files from before the start, which have names that no event gave.
         self.by_inode: dict[int, Entry] = {}
         self.former_names: dict[str, int] = {}  # as events gave them for unlinked files, with the inode
-        self._calls = itertools.count()
+        self._clock = 0  # orders the calls on a file that has several names
         self._folders: dict[str, Entry] = {}
+        # What `pack` is to look at: names with their folders, and the origins of what was removed.
+        self._placed: list[tuple[Entry, str]] = []
+        self._removed: list[str] = []
+
+    def pack(self, most_unpacked: int = _MOST_UNPACKED) -> None:
+        """Call it between events, since it replaces entries."""
+        if len(self._placed) + len(self._removed) <= most_unpacked:
+            return
+        alike: dict[Packed, Packed] = {}
+        for folder, name in self._placed:
+            entry = folder.children.get(name) if folder.children else None
+            if isinstance(entry, Entry) and self._is_implied(entry, folder, name):
+                assert folder.children
+                if packed := entry.packed():
+                    folder.children[name] = alike.setdefault(packed, packed)
+        for origin in self._removed:
+            if isinstance(entry := self.departed.get(origin), Entry) and (packed := entry.packed()):
+                self.departed[origin] = alike.setdefault(packed, packed)
+        self._placed, self._removed, self._folders = [], [], {}
+
+    def _is_implied(self, entry: Entry, folder: Entry, name: str) -> bool:
+        """Whether its place tells where it came from, and no other entry can refer to it."""
+        if entry.origin is None:
+            return entry.type is not None
+        return entry.origin == f"{folder.origin}/{name}" and entry.origin not in self.departed
 
     def add(self, event: FileEvent) -> None:
+        self.pack()
         path, by, rule = event["path"], event["by"], event["rule"]
         if event["kind"] == "create":
             self.create(path, by, rule, event["type"])
@@ -109,9 +87,21 @@ class Touched:
         if folder.children is None:
             folder.children = {}
         entry = folder.children.get(name)
-        if entry is None:
-            origin = None if folder.origin is None else f"{folder.origin}/{name}"
-            entry = folder.children[name] = Entry(None if origin in self.departed else origin)
+        if isinstance(entry, Entry):
+            return entry
+        origin = f"{folder.origin}/{name}"
+        if entry:
+            entry = entry.unpacked(origin)
+        else:
+            entry = Entry(None if folder.origin is None or origin in self.departed else origin)
+        folder.children[name] = entry
+        self._placed.append((folder, name))
+        return entry
+
+    def _departed(self, origin: str) -> Entry | None:
+        if isinstance(entry := self.departed.get(origin), Packed):
+            entry = self.departed[origin] = entry.unpacked(origin)
+            self._removed.append(origin)
         return entry
 
     def _find(self, path: str) -> tuple[Entry, bool]:
@@ -120,7 +110,9 @@ class Touched:
         for name in path.split("/")[1:]:
             if (following := (entry.children or {}).get(name)) is None:
                 return entry, False
-            entry = following
+            entry = (
+                following if isinstance(following, Entry) else following.unpacked(f"{entry.origin}/{name}")
+            )
         return entry, True
 
     def is_new(self, path: str) -> bool:
@@ -135,7 +127,7 @@ class Touched:
             return entry.origin is not None and path.startswith(f"{entry.origin}/")
         return entry.origin == path and not entry.written and "content" not in (entry.before or ())
 
-    def _place(self, path: str) -> tuple[Entry, dict[str, Entry], str]:
+    def _place(self, path: str) -> tuple[Entry, dict[str, Entry | Packed], str]:
         """The folder that holds a path, that folder's entries, and the last name."""
         folder_path, _, name = path.rpartition("/")
         folder = self._folders.get(folder_path)
@@ -149,14 +141,13 @@ class Touched:
         return folder, folder.children, name
 
     def _entry(self, path: str) -> Entry:
-        folder, entries, name = self._place(path)
-        return entries.get(name) or self.child(folder, name)
+        folder, _, name = self._place(path)
+        return self.child(folder, name)
 
     def _take(self, path: str) -> Entry:
         folder, entries, name = self._place(path)
-        if name not in entries:
-            self.child(folder, name)
-        entry = entries.pop(name)
+        entry = self.child(folder, name)
+        del entries[name]
         if entry.children is not None:
             self._folders.clear()
         if entry.origin is not None:
@@ -166,17 +157,23 @@ class Touched:
     def _remove(self, path: str, by: int, rule: str) -> Entry:
         entry = self._take(path)
         entry.credit(by, rule)
-        if entry.origin is None and path in self.departed:
-            self.departed[path].inherit(entry)
+        if entry.origin is not None:
+            self._removed.append(entry.origin)
+        elif earlier := self._departed(path):
+            earlier.inherit(entry)
         return entry
 
     def _put(self, entry: Entry, path: str, by: int, rule: str) -> None:
-        _, entries, name = self._place(path)
+        folder, entries, name = self._place(path)
         if name in entries:
             entry.inherit(removed := self._remove(path, by, rule))
-            removed.replacer = entry if removed.origin is not None else None
+            if not entry.type:
+                removed.replacer = entry if removed.origin is not None else None
+            elif not removed.type and removed.children is None:
+                removed.type = "folder" if entry.type == "folder" else "file"
         entry.credit(by, rule)
         entries[name] = entry
+        self._placed.append((folder, name))
 
     def create(self, path: str, by: int, rule: str, entry_type: str) -> None:
         self._put(Entry(None, entry_type), path, by, rule)
@@ -204,7 +201,7 @@ class Touched:
     def add_first_name(self, origin: str, inode: int, rule: str) -> None:
         """For a name that the file had at the start."""
         moved = next((each for each in lineage(origin) if each in self.departed), "")
-        entry = self.departed.get(moved, self.top)
+        entry = self._departed(moved) or self.top
         for name in origin[len(moved) :].split("/")[1:]:
             entry = self.child(entry, name)
         entry.take_in(self.by_inode[inode], rule)
@@ -221,7 +218,10 @@ class Touched:
         self._aim(self._changed_in_place(path), by, rule, what, was)
 
     def _aim(self, entries: list[Entry], by: int, rule: str, what: str, was: int | None) -> None:
-        call = next(self._calls), was
+        # Calls on files with one name need no order among themselves, and so are packed alike.
+        has_more_names = len(entries) > 1 or entries[0].origin == ""
+        self._clock += 2 * has_more_names
+        call = self._clock - has_more_names, was
         for entry in entries:
             entry.credit(by, rule)
             if entry.is_old:
@@ -238,7 +238,7 @@ class Touched:
         """Where a file at this path would have been at the start, if no event has told of one."""
         folder, entries, name = self._place(path)
         origin = None if name in entries or folder.origin is None else f"{folder.origin}/{name}"
-        return None if origin in self.departed else origin
+        return None if origin is None or origin in self.departed else origin
 
     def may_replace(self, path: str, by: int, rule: str) -> None:
         if origin := self._unseen_origin(path):
@@ -249,8 +249,8 @@ class Touched:
         for origin, entry in list(self.maybe_replaced.items()):
             if (was_there := existed(origin)) is not None:
                 del self.maybe_replaced[origin]
-            if was_there:
-                self.departed.setdefault(origin, entry)
+            if was_there and origin not in self.departed:
+                self.departed[origin] = entry
 
     def rename(
         self, old_path: str, path: str, by: int, rule: str, replaced: bool | None, is_exchange: bool = False

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.spool import SortedSpool
 from fumehood.base.text import portable
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.log.writer import LogWriter
@@ -177,6 +179,53 @@ def test_net_changes_lead_from_the_first_state_to_the_last(start, operations):
         else:
             assert (path in first, path in state) == (kind != "created", kind != "deleted")
     assert listed == {path for path, _ in first.items() ^ state.items()}
+
+
+_PATHS = st.sampled_from(["/a", "/b", "/d", "/d/a", "/d/b", "/e", "/e/a"])
+_FILE_EVENTS = st.fixed_dictionaries(
+    {
+        "kind": st.sampled_from(["create", "write", "attr", "map", "delete", "rename", "link"]),
+        "path": _PATHS,
+        "old_path": _PATHS,
+        "by": st.integers(1, 3),
+        "rule": st.sampled_from(["root /", "allow-write /"]),
+        "type": st.sampled_from(["file", "folder"]),
+        "what": st.sampled_from(["mode", "times"]),
+    },
+    optional={"replaced": st.booleans(), "inode": st.integers(1, 2), "was": st.sampled_from("12")},
+)
+
+
+@given(st.lists(st.tuples(_FILE_EVENTS, st.booleans())))
+def test_packing_changes_nothing(steps):
+    plain, packed = Touched(), Touched()
+    for event, packs in steps:
+        for touched in (plain, packed):
+            touched.add(event)
+        if packs:
+            packed.pack(0)
+        for ask in (Touched.is_new, Touched.is_unchanged):
+            assert ask(plain, event["old_path"]) == ask(packed, event["old_path"])
+    assert net_changes(packed) == net_changes(plain)
+
+
+def test_files_that_were_treated_alike_share_one_entry():
+    touched = Touched()
+    for number in range(100):
+        touched.create(f"/new/{number}", 1, "root /", "file")
+        touched.aim(f"/old/{number}", 1, "root /", "mode", 0o644)
+        touched.delete(f"/gone/{number}", 1, "root /", "file")
+    touched.pack(0)
+    kept = [each for folder in touched.top.children.values() for each in folder.children.values()]
+    assert len({id(each) for each in (*kept, *dict(touched.departed.items()).values())}) == 3
+    assert len(net_changes(touched)) == 300
+
+
+@given(st.lists(st.text(st.characters(), max_size=3), max_size=40), st.integers(1, 9))
+def test_a_spool_sorts_as_a_list_does(names, in_a_run):
+    items = [{"path": name, "place": [place]} for place, name in enumerate(names)]
+    spool = SortedSpool(items, key := itemgetter("path"), in_a_run)
+    assert (len(spool), list(spool), list(spool)) == (len(items), *[sorted(items, key=key)] * 2)
 
 
 def test_a_log_that_lacks_a_line_is_not_complete():
