@@ -122,6 +122,7 @@ bench: tools
 	@$(APT_INSTALL) $(BENCH_PACKAGES) $(GUEST_PACKAGES) $(RIVAL_PACKAGES)
 	-@$(AS_ROOT) sh scripts/install.sh agents $(AGENTS)
 	-@$(AS_ROOT) sh scripts/install.sh rivals $(RIVALS)
+	-@$(AS_ROOT) sh scripts/install-release.sh
 	@$(IN_COPY) $(AS_ROOT) $(PYTHON) -m benchmarks --backend "$(BACKEND)" $(ARGS)
 
 clean:

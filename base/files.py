@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fumehood.base.paths import lineage
@@ -62,11 +62,14 @@ def read_json(path: str) -> Any:
         return json.loads(file.read())
 
 
-def replace_file(path: str, data: bytes, draft: str, share: Callable[[int], None] | None = None) -> None:
+def replace_file(
+    path: str, data: bytes | Iterable[bytes], draft: str, share: Callable[[int], None] | None = None
+) -> None:
     """Readers see the old content or the new. It is the writer's alone, unless `share` says otherwise."""
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
     try:
-        write_all(descriptor, data)
+        for part in [data] if isinstance(data, bytes) else data:
+            write_all(descriptor, part)
         if share:
             share(descriptor)
         os.rename(draft, path)

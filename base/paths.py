@@ -1,6 +1,6 @@
 """Arithmetic on absolute, normalised paths. Nothing here looks at the disk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -33,3 +33,10 @@ def are_nested(one: str, other: str) -> bool:
 def rebase(path: str, old: str, new: str) -> str:
     """Where a path within `old` lies once `old` is at `new`."""
     return (new.rstrip("/") + path[len(old.rstrip("/")) :]).rstrip("/") or "/"
+
+
+def within_any(folders: Iterable[str]) -> Callable[[str], bool]:
+    """For testing many paths."""
+    own = frozenset(folders)
+    prefixes = tuple(folder.rstrip("/") + "/" for folder in own)
+    return lambda path: path.startswith(prefixes) or path in own

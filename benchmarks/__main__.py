@@ -17,6 +17,7 @@ from benchmarks import (
     growth,
     guest,
     hardware,
+    large_record,
     listing,
     network,
     options,
@@ -73,6 +74,7 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "follower": lambda bench, o: follower.measure(bench, o.live),
     "replay": lambda bench, o: replay.measure(bench, o.rounds or 3, o.events),
     "report": lambda bench, o: report.measure(bench, o.rounds or 7),
+    "large": lambda bench, o: large_record.measure(bench, o.rounds or 1, o.scale),
 }
 # `bcc` is what `guest` runs inside.
 _GROUPS = {"jobs": list(JOBS), "all": [name for name in _BENCHMARKS if name != "bcc"]}

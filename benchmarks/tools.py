@@ -11,10 +11,10 @@ from pathlib import Path
 from benchmarks.record_check import recorded
 from benchmarks.workbench import ORDINARY_USER, BenchmarkError, Command, Workbench
 
-_INSTALLED = Path(os.environ.get("FUMEHOOD_DEV_DIR", "/opt/fumehood-dev"))
-_CODEX = _INSTALLED / "agents/node_modules/.bin/codex"
-_SANDBOX_RUNTIME = _INSTALLED / "rivals/node_modules/.bin/srt"
-PATH = f"/usr/bin:/bin:/usr/sbin:/sbin:{_INSTALLED}/agents/bin"  # the last for node
+INSTALLED = Path(os.environ.get("FUMEHOOD_DEV_DIR", "/opt/fumehood-dev"))
+_CODEX = INSTALLED / "agents/node_modules/.bin/codex"
+_SANDBOX_RUNTIME = INSTALLED / "rivals/node_modules/.bin/srt"
+PATH = f"/usr/bin:/bin:/usr/sbin:/sbin:{INSTALLED}/agents/bin"  # the last for node
 
 _CODEX_SETTINGS = """\
 default_permissions = "bench"

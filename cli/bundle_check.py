@@ -1,19 +1,18 @@
 """Which of a bundle's members follow from its log. The manifest proves nothing: anyone can rewrite it."""
 
-import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import portable
 from fumehood.base.version import VERSION
-from fumehood.cli.bundle_contents import DERIVED, derive, facts_of, record_in, select_contents
-from fumehood.cli.record_contents import RecordedChanges, member_for, read_changes
+from fumehood.cli.bundle_contents import DERIVED, derive, record_in
+from fumehood.cli.record_contents import RecordedChanges, read_changes
 from fumehood.observer.log.bundle_members import BundleMembers, Manifest
-from fumehood.observer.log.bundle_writer import CONTENT_FOLDER, LOG, MANIFEST
+from fumehood.observer.log.bundle_writer import CONTENT_FOLDER, LOG, MANIFEST, measure, member_for
 from fumehood.observer.log.chain_block import Fault
 
 
@@ -94,18 +93,15 @@ def check_members(bundle: BundleMembers) -> Finding:
     manifest = bundle.manifest
     if manifest is None or not is_of_this_version(bundle):
         return _finding(bundle, _sound_contents(bundle), _other_maker(manifest))
-    work = _changes_in(bundle)
-    selection, derived = select_contents(work), derive(bundle, work.receipt)
-    differing = [
-        name
-        for name, data in derived.items()
-        if manifest.members.get(name) != (len(data), hashlib.sha256(data).hexdigest())
-    ]
+    with ExitStack() as stack, bundle.open_log() as log:
+        facts, sizes, _, files = derive(record_in(bundle, log), manifest.state, stack)
+        differing = [name for name, file in files.items() if manifest.members.get(name) != measure(file)]
+    following = {*DERIVED, *map(member_for, sizes)}
     # Which characters are spelt out depends on Python's tables.
     is_excused = manifest.fields.get("unicode", unicodedata.unidata_version) != unicodedata.unidata_version
     for text in (
-        *_wrong_names(manifest, {LOG, *derived, *selection.digests}),
-        *_false_facts(manifest.fields, portable(facts_of(work.receipt, manifest.state, selection))),
+        *_wrong_names(manifest, {LOG, *following}),
+        *_false_facts(manifest.fields, portable(facts)),
         *(f"{name} is not what the log gives: it was changed" for name in differing if not is_excused),
     ):
         return spoilt_by(Fault("member", text), bundle)
@@ -114,5 +110,5 @@ def check_members(bundle: BundleMembers) -> Finding:
         if differing
         else "they are not in the manifest, so someone added them"
     )
-    finding = _finding(bundle, {*derived, *selection.digests}.difference(differing), why)
-    return finding._replace(contents_missing=len(selection.left_out))
+    finding = _finding(bundle, following.difference(differing), why)
+    return finding._replace(contents_missing=facts["content_left_out_count"])

@@ -1,68 +1,70 @@
 """What a bundle holds beside its log. `export` makes it here, and `verify` makes it again."""
 
-import io
 import unicodedata
-from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from fumehood.base.text import json_text
 from fumehood.base.version import VERSION
 from fumehood.cli.record import Record
-from fumehood.cli.record_contents import RecordedChanges, member_for
-from fumehood.cli.report.page import report_of
-from fumehood.observer.log.bundle_members import BundleMembers, Manifest
-from fumehood.observer.log.bundle_writer import LOG, BundleFacts
+from fumehood.cli.record_contents import RecordedChanges
+from fumehood.cli.report.page import read_for_report, scratch_file, write_page
+from fumehood.observer.log.bundle_members import BundleMembers
+from fumehood.observer.log.bundle_writer import BundleFacts
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.receipt.model import Receipt
 from fumehood.observer.receipt.runs_later import runs_later
+from fumehood.observer.receipt.summary import ReceiptSummary
 from fumehood.observer.receipt.text import render
-from fumehood.snapshot.edits import edits_of
+from fumehood.snapshot.edits import Contents, Edits, Reader
+from fumehood.snapshot.secret_files import secret_digests
 
 # The manifest lists each, and has a size limit of its own.
 MAX_CONTENTS = 100_000
-_MAX_NAMED = 1_000
+_PAST_THE_MOST = f"past the first {MAX_CONTENTS:,} contents"
+_MAX_NAMED, _CHANGES_AT_A_TIME = 1_000, 512
 RECEIPT_JSON, RECEIPT_TEXT, REPORT = DERIVED = "receipt.json", "receipt.txt", "report.html"
 LIVE = ("running", "kept")
 
 
 class Selection(NamedTuple):
-    digests: dict[str, str]  # by the member's name
+    sizes: dict[str, int]  # of the contents, by digest
     left_out: dict[str, str]  # why, by the file's path
 
 
 def _is_carried(path: str) -> bool:
     """A planted hook belongs in the report. The rest of `.git` is bulk, or holds remotes' credentials."""
-    return ".git" not in path.split("/") or runs_later(path) == "git hook"
+    return "/.git/" not in f"/{path}/" or runs_later(path) == "git hook"
 
 
-def select_contents(work: RecordedChanges) -> Selection:
+def _select_contents(work: RecordedChanges, reader: Reader) -> Selection:
     """Those that `diff` and the report need. From a bundle, it selects the same as `export` did."""
-    digests: dict[str, str] = {}
+    sizes: dict[str, int] = {}
     left_out: dict[str, str] = {}
-    reader = work.reader(withholds=True)
-    for edit in edits_of(work.receipt, work.transitions):
+    has_more_roots = len(work.receipt["roots"]) > 1
+    for edit in Edits(work.receipt, work.transitions):
         if not _is_carried(edit.path):
             continue
-        contents = reader.read_both(edit)
-        if len(digests) >= MAX_CONTENTS:
-            contents = f"past the first {MAX_CONTENTS:,} contents"
+        contents = _PAST_THE_MOST if len(sizes) >= MAX_CONTENTS else reader.read_both(edit)
         if isinstance(contents, str):
             left_out[edit.path] = contents
             continue
-        # A patch for one of several roots needs even a file that only moved between them.
-        for state in (side.state for side in edit if side):
-            is_needed = any(contents) or not state.size or len(work.receipt["roots"]) > 1
-            if state.sha256 and is_needed and not isinstance(reader.read(state), str):
-                digests[member_for(state.sha256)] = state.sha256
-    return Selection(digests, left_out)
+        for side, content in zip(edit, contents, strict=True):
+            # A patch for one of several roots needs even a file that only moved between them.
+            if side and side.state.sha256 and (any(contents) or not side.state.size or has_more_roots):
+                whole = content or reader.read(side.state)
+                if not isinstance(whole, str):
+                    sizes[side.state.sha256] = len(whole)
+    return Selection(sizes, left_out)
 
 
-def facts_of(receipt: Receipt, stated: str | None, selection: Selection) -> BundleFacts:
+def _facts_of(receipt: Receipt, stated: str | None, selection: Selection) -> BundleFacts:
     """A log without an end cannot tell why it has none, so there `stated` is believed."""
     state: str | None = receipt["state"]
     if state == "abandoned":
         state = stated if stated in ("abandoned", "exited") else None
-    named = list(selection.left_out.items())[:_MAX_NAMED]
+    named = islice(selection.left_out.items(), _MAX_NAMED)
     return {
         "session": receipt["session"],
         "state": state,
@@ -79,36 +81,49 @@ def record_in(bundle: BundleMembers, log: BinaryIO) -> Record:
     return Record(LogReader(log, bundle.name), is_live, bundle=bundle)
 
 
-def derive(bundle: BundleMembers, receipt: Receipt) -> dict[str, bytes]:
-    """The members for people. Nothing but what the bundle carries may go into them."""
-    with bundle.open_log() as log:
-        page = report_of(record_in(bundle, log))
-    return {
-        RECEIPT_JSON: json_text(receipt).encode() + b"\n",
-        RECEIPT_TEXT: render(receipt, brief=False).encode(),
-        REPORT: page,
-    }
+def _write_receipt(receipt: Receipt, output: BinaryIO) -> None:
+    """As `json_text` would, but the changes a few at a time."""
+    for number, (name, value) in enumerate(receipt.items()):
+        output.write(b", " if number else b"{")
+        if name != "changed":
+            output.write(json_text({name: value})[1:-1].encode())
+            continue
+        output.write(b'"changed": [')
+        for start in range(0, len(changes := receipt["changed"]), _CHANGES_AT_A_TIME):
+            text = json_text(changes[start : start + _CHANGES_AT_A_TIME])
+            output.write(f"{', ' * bool(start)}{text[1:-1]}".encode())
+        output.write(b"]")
+    output.write(b"}\n")
 
 
-class Draft(BundleMembers):
-    """A bundle that is about to be written. Each content is read in its turn, so only one is in memory."""
+class Derived(NamedTuple):
+    """What follows from a log, and from the contents that go with it."""
 
-    def __init__(
-        self, name: str, open_log: Callable[[], BinaryIO], work: RecordedChanges, stated: str | None
-    ) -> None:
-        self.name, self._open_log, self._contents = name, open_log, work.contents
-        selection = select_contents(work)
-        self._digests = selection.digests
-        self.facts = facts_of(work.receipt, stated, selection)
-        self.manifest = Manifest(self.facts["state"], self.facts["seal"], {}, self.facts)
-        self._derived: dict[str, bytes] = {}
-        self.members = dict.fromkeys((LOG, *self._digests))
-        self._derived = derive(self, work.receipt)
-        self.members = dict.fromkeys((LOG, *self._derived, *self._digests))
+    facts: BundleFacts
+    sizes: dict[str, int]  # of the contents, by digest
+    contents: Contents
+    files: dict[str, BinaryIO]  # the members for people
 
-    def open(self, member: str) -> BinaryIO:
-        if member == LOG:
-            return self._open_log()
-        if member in self._derived:
-            return io.BytesIO(self._derived[member])
-        return io.BytesIO(self._contents(self._digests[member]) or b"")
+
+def derive(record: Record, stated: str | None, stack: ExitStack) -> Derived:
+    """Nothing but what a bundle carries may go into its members. The files last as long as `stack`."""
+    with scratch_file() as copy:
+        files = {name: stack.enter_context(scratch_file()) for name in DERIVED}
+        work = read_for_report(record, copy)
+        receipt, contents = work.receipt, work.contents
+        secrets = secret_digests(receipt, work.transitions)
+        selection = _select_contents(work, Reader(contents, secrets, withholds=True))
+        facts, sizes, summary = (
+            _facts_of(receipt, stated, selection),
+            selection.sizes,
+            ReceiptSummary(receipt),
+        )
+        _write_receipt(receipt, files[RECEIPT_JSON])
+        files[RECEIPT_TEXT].write(render(receipt, brief=False, summary=summary).encode())
+        carried = Reader(
+            lambda digest: contents(digest) if digest in sizes else None, secrets, withholds=True
+        )
+        write_page(work, carried, summary, copy, files[REPORT])
+        for file in files.values():
+            file.seek(0)
+    return Derived(facts, sizes, contents, files)

@@ -3,14 +3,12 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import BinaryIO, NamedTuple
 
-from fumehood.cli.bundle_contents import LIVE, Draft
+from fumehood.cli.bundle_contents import LIVE, derive
 from fumehood.cli.record import Record, UnreadRecord, open_source
-from fumehood.cli.record_contents import read_changes
-from fumehood.observer.log.bundle_writer import BundleFacts, write_bundle
+from fumehood.observer.log.bundle_writer import LOG, BundleFacts, write_bundle
 from fumehood.observer.log.chain import Chain
 from fumehood.observer.log.chain_block import SEAL_START
 from fumehood.observer.log.chain_verdict import first_fault, placed
@@ -54,11 +52,11 @@ def examine(source: UnreadRecord, copy: BinaryIO, path: str) -> tuple[str | None
 
 def export_bundle(path: str, output: AbstractContextManager[BinaryIO]) -> Exported:
     """`output` is entered only once the record has been read."""
-    with open_source(path) as source, still_copy(source, path) as copy:
+    with open_source(path) as source, still_copy(source, path) as copy, ExitStack() as stack:
         state, fault = examine(source, copy, path)
         with again(copy) as log:
-            work = read_changes(Record(LogReader(log, path), state in LIVE, bundle=source.bundle))
-        draft = Draft(path, partial(again, copy), work, state)
-        with output as file:
-            write_bundle(file, draft.facts, draft)
-    return Exported(draft.facts, state, fault)
+            record = Record(LogReader(log, path), state in LIVE, bundle=source.bundle)
+            facts, sizes, contents, files = derive(record, state, stack)
+        with again(copy) as log, output as file:
+            write_bundle(file, facts, {LOG: log, **files}, sizes, contents)
+    return Exported(facts, state, fault)

@@ -5,8 +5,9 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.base.paths import lineage
+from fumehood.base.paths import within_any
 from fumehood.cli.record import Record
+from fumehood.observer.log.bundle_writer import member_for
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.observer.receipt.fold import fold_receipt
 from fumehood.observer.receipt.model import Receipt
@@ -50,10 +51,6 @@ class RecordedChanges(NamedTuple):
             )
 
 
-def member_for(digest: str) -> str:
-    return f"content/{digest}"
-
-
 def _store_beside(record: Record) -> Store:
     state = StateFolder(os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(record.log.name)))))
     return Store(state.store(record.log.header.get("uid", 0)))
@@ -62,13 +59,14 @@ def _store_beside(record: Record) -> Store:
 def contents_of(record: Record) -> Contents:
     """From its bundle, from the folder that one was unpacked to, or from the store beside its log."""
     folder = os.path.dirname(os.path.realpath(record.log.name))
-    store = _store_beside(record)
+    store, is_unpacked = _store_beside(record), os.path.isdir(os.path.join(folder, member_for("")))
 
     def read(digest: str) -> bytes | None:
         member = member_for(digest)
+        unpacked = f"{folder}/{member}"
         if record.bundle:
             file = record.bundle.open(member) if member in record.bundle else None
-        elif os.path.isfile(unpacked := os.path.join(folder, member)) and not os.path.islink(unpacked):
+        elif is_unpacked and os.path.isfile(unpacked) and not os.path.islink(unpacked):
             file = open(unpacked, "rb")  # noqa: SIM115 - closed below
         else:
             return store.read(digest)
@@ -84,9 +82,9 @@ def contents_of(record: Record) -> Contents:
 def read_changes(record: Record) -> RecordedChanges:
     transitions: list[Transition] = []
     receipt = fold_receipt(record.log, is_supervised=record.is_supervised, transitions=transitions)
-    inside, elsewhere, roots = list[Transition](), list[Transition](), set(receipt["roots"])
+    inside, elsewhere, is_in_roots = list[Transition](), list[Transition](), within_any(receipt["roots"])
     for each in transitions:
-        (elsewhere if roots.isdisjoint(lineage(each.path)) else inside).append(each)
+        (inside if is_in_roots(each.path) else elsewhere).append(each)
     return RecordedChanges(receipt, inside, contents_of(record), elsewhere)
 
 

@@ -1,6 +1,7 @@
 """What `undo` and `redo` share: their arguments, the session that they act on, and their output."""
 
 import argparse
+import heapq
 import os
 import sys
 from collections import Counter
@@ -91,17 +92,18 @@ def text_of(outcomes: list[Outcome], command: str, *, dry_run: bool) -> str:
     verbs = (
         {"skipped": "would skip", "restored": "would restore", "removed": "would remove"} if dry_run else {}
     )
-    ordered = sorted(
+    ordered = heapq.nsmallest(
+        _MOST_LINES,
         outcomes,
         key=lambda each: (each["action"] != "skipped", "/objects/" in each["path"], ".git/" in each["path"]),
     )
     lines = [
         f"{verbs.get(each['action'], each['action'])} {each['path']}"
         + (f": {each['reason']}" * bool(each["reason"]))
-        for each in ordered[:_MOST_LINES]
+        for each in ordered
     ]
-    if ordered[_MOST_LINES:]:
-        lines.append(f"... and {len(ordered) - _MOST_LINES:,} more, which --json lists")
+    if len(outcomes) > _MOST_LINES:
+        lines.append(f"... and {len(outcomes) - _MOST_LINES:,} more, which --json lists")
     counts = Counter(each["action"] for each in outcomes)
     summary = ", ".join(f"{verbs.get(action, action)} {count:,}" for action, count in sorted(counts.items()))
     return "\n".join(map(printable, [*lines, summary or f"nothing to {command}"]))

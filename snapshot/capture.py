@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import signal
 import stat
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from io import BufferedReader
 from typing import BinaryIO, NamedTuple
 
-from fumehood.snapshot.store import MAX_FILE, Store
+from fumehood.snapshot.store import MAX_FILE, Store, chunks_of
 
 MAX_TOTAL = 4 << 30
 # The effect logs share the disk.
@@ -32,17 +33,33 @@ class Content(NamedTuple):
     has_writer: bool = False  # then it can change again through a mapping, and keep its times
 
 
-@contextmanager
-def opened(name: str, folder: int | None = None) -> Iterator[tuple[BufferedReader, os.stat_result]]:
+def _open_file(name: str, folder: int | None) -> tuple[int, os.stat_result]:
     try:
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
-        file = open(descriptor, "rb")  # noqa: SIM115 - closed below
     except OSError:
         raise LeftOutError(UNREADABLE) from None
-    with file:
-        if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
-            raise LeftOutError(UNREADABLE)
+    if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+        os.close(descriptor)
+        raise LeftOutError(UNREADABLE)
+    return descriptor, status
+
+
+@contextmanager
+def opened(name: str, folder: int | None = None) -> Iterator[tuple[BufferedReader, os.stat_result]]:
+    descriptor, status = _open_file(name, folder)
+    with open(descriptor, "rb") as file:
         yield file, status
+
+
+def digest_at(name: str, folder: int) -> str:
+    descriptor, status = _open_file(name, folder)
+    try:
+        hashed = hashlib.sha256()
+        for chunk in chunks_of(descriptor, status.st_size):
+            hashed.update(chunk)
+        return hashed.hexdigest()
+    finally:
+        os.close(descriptor)
 
 
 def _may_have_writer(file: BinaryIO) -> bool:

@@ -29,27 +29,40 @@ class Edit(NamedTuple):
 
     @property
     def path(self) -> str:
-        return next(side.path for side in (self.new, self.old) if side)
+        side = self.new or self.old
+        assert side
+        return side.path
 
 
 def _side(path: str, state: FileState | None) -> Side | None:
     return Side(path, state) if state and state.type in ("file", "symlink", "unknown") else None
 
 
-def edits_of(receipt: "Receipt", transitions: Iterable[Transition]) -> Iterator[Edit]:
-    """In the order of their paths. A file that became a symlink is removed by one and made by the next."""
-    sides = {each.path: [_side(each.path, each.before), _side(each.path, each.after)] for each in transitions}
-    for change in receipt["changed"]:
-        source, target = sides.get(change.get("old_path", "")), sides.get(change["path"])
-        if not (source and target) or source[1] or target[0]:
-            continue
-        if (old := source[0]) and (new := target[1]) and old.state.type == new.state.type:
-            target[0], source[0] = old, None
-    for _, (old, new) in sorted(sides.items()):
+class Edits:
+    """A file that became a symlink is removed by one edit and made by the next."""
+
+    def __init__(self, receipt: "Receipt", transitions: Iterable[Transition]) -> None:
+        self.transitions = {each.path: each for each in transitions}
+        self._old_sides: dict[str, Side | None] = {}  # where a rename has moved one
+        for change in receipt["changed"]:
+            if change.get("old_path") in self.transitions and change["path"] in self.transitions:
+                (old, stays), (displaced, new) = self._sides(change["old_path"]), self._sides(change["path"])
+                if old and new and not (stays or displaced) and old.state.type == new.state.type:
+                    self._old_sides |= {change["path"]: old, change["old_path"]: None}
+
+    def _sides(self, path: str) -> tuple[Side | None, Side | None]:
+        _, before, after, _ = self.transitions[path]
+        return self._old_sides[path] if path in self._old_sides else _side(path, before), _side(path, after)
+
+    def at(self, path: str) -> list[Edit]:
+        old, new = self._sides(path) if path in self.transitions else (None, None)
         if old and new and {old.state.type, new.state.type} == {"file", "symlink"}:
-            yield from (Edit(old, None), Edit(None, new))
-        elif old != new:
-            yield Edit(old, new)
+            return [Edit(old, None), Edit(None, new)]
+        return [] if old == new else [Edit(old, new)]
+
+    def __iter__(self) -> Iterator[Edit]:
+        """In the order of their paths."""
+        return (edit for path in sorted(self.transitions) for edit in self.at(path))
 
 
 class Reader:

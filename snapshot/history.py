@@ -1,7 +1,9 @@
 """What `undo` took away from the disk, written before it did. It is what `redo` brings back."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from fumehood.observer.log.validation import UnknownEvent, as_event
@@ -9,6 +11,7 @@ from fumehood.observer.receipt.file_states import Transition
 from fumehood.snapshot.store import MAX_INDEX, Store, read_file
 
 _FORMAT = 1
+_AT_A_TIME = 512
 
 
 class History(NamedTuple):
@@ -34,9 +37,16 @@ class History(NamedTuple):
         return cls({})
 
     def save(self, store: Store, session: str) -> None:
-        events = [each.to_event("") for each in self.transitions.values()]
-        stored = {"format": _FORMAT, **self._asdict(), "transitions": events}
-        store.replace_durably(store.history_of(session), json.dumps(stored).encode())
+        store.replace_durably(store.history_of(session), self._json())
+
+    def _json(self) -> Iterator[bytes]:
+        facts = {"format": _FORMAT, **self._asdict()}
+        del facts["transitions"]
+        yield json.dumps(facts)[:-1].encode() + b', "transitions": ['
+        events = (each.to_event("") for each in self.transitions.values())
+        for number, batch in enumerate(iter(lambda: list(islice(events, _AT_A_TIME)), [])):
+            yield b", " * bool(number) + json.dumps(batch, check_circular=False)[1:-1].encode()
+        yield b"]}"
 
     def digests(self) -> set[str]:
         return set[str]().union(*(each.digests() for each in self.transitions.values()))

@@ -46,4 +46,5 @@ class LiveContents:
                 for path in inside:
                     before = state_in(index, path) if index else _GONE
                     found[path] = Transition(path, before, tree.state(path, self._keep))
+        tree.let_go()
         return [each for each in found.values() if not are_alike(each.before, each.after)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from fumehood.base.paths import within_any
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.policy.model import Policy
 from fumehood.policy.rules import Rules
@@ -40,34 +41,52 @@ _SECRET_PLACES = (
 _PRIVATE_KEY = rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
 
 
+@cache
+def _secret_name() -> re.Pattern[str]:
+    return re.compile(_SECRET_NAME)
+
+
+@lru_cache(maxsize=64)
+def _holds_secrets(folder: str) -> bool:
+    return not _SECRET_FOLDERS.isdisjoint(folder.split("/"))
+
+
 def secret_shaped_in(folder: str, names: Iterable[str]) -> Iterator[str]:
     """The paths of those among a folder's names."""
-    prefix, matches = folder.rstrip("/") + "/", re.compile(_SECRET_NAME).fullmatch
-    are_all = not _SECRET_FOLDERS.isdisjoint(folder.split("/"))
-    for name in names:
-        if are_all or matches(name[-255:]) or (prefix + name).endswith(_SECRET_PLACES):
-            yield prefix + name
+    return filter(is_secret_shaped, map((folder.rstrip("/") + "/").__add__, names))
 
 
 def is_secret_shaped(path: str) -> bool:
     folder, _, name = path.rpartition("/")
-    return any(secret_shaped_in(folder, [name]))
+    return (
+        _holds_secrets(folder) or bool(_secret_name().fullmatch(name[-255:])) or path.endswith(_SECRET_PLACES)
+    )
 
 
 def holds_private_key(content: bytes) -> bool:
     return b"PRIVATE KEY" in content and re.search(_PRIVATE_KEY, content) is not None
 
 
+def _hidden_by(receipt: Receipt) -> Callable[[str], bool]:
+    try:
+        rules = Rules(Policy.from_json(receipt["policy"]))
+    except ValueError:
+        return lambda _: False
+    may_be_hidden = within_any(rule.path for rule in rules.all if rule.action == "read" and not rule.allows)
+    return lambda path: may_be_hidden(path) and not rules.allows("read", path)
+
+
 def secret_digests(receipt: Receipt, transitions: Iterable[Transition]) -> set[str]:
     """By digest, so that a copy or a new name gives nothing away."""
-    rules = None
-    with suppress(ValueError):
-        rules = Rules(Policy.from_json(receipt["policy"]))
+    is_hidden = _hidden_by(receipt)
     old_names = {change["path"]: change["old_path"] for change in receipt["changed"] if "old_path" in change}
     digests: set[str] = set()
-    for transition in transitions:
-        digests |= {state.sha256 for state in transition.states if state.sha256 and state.secret}
-        names = (transition.path, old_names.get(transition.path, transition.path))
-        if any(is_secret_shaped(name) or (rules and not rules.allows("read", name)) for name in names):
-            digests |= {state.sha256 for state in transition.states if state.sha256 and state.size}
+    for path, before, after, _ in transitions:
+        old = old_names.get(path)
+        is_secret = (
+            is_secret_shaped(path) or is_hidden(path) or (old and (is_secret_shaped(old) or is_hidden(old)))
+        )
+        for state in (before, after):
+            if state and state.sha256 and (state.secret or (is_secret and state.size)):
+                digests.add(state.sha256)
     return digests

@@ -25,7 +25,9 @@ MAX_INDEX = 512 << 20
 PARTS = ("objects", "indexes", "holds", "drafts")
 _FEW_TO_SYNC = 32  # past this, one call for all is quicker than one for each
 _CHUNK = 1 << 20
-_CAREFULLY = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_CAREFULLY = (
+    os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+)
 
 
 class Hold(NamedTuple):
@@ -43,11 +45,24 @@ def key_of(root: str) -> str:
 
 
 def read_file(path: str, most: int) -> bytes | None:
-    with suppress(OSError), open(os.open(path, _CAREFULLY), "rb") as file:
-        status = os.fstat(file.fileno())
-        if stat.S_ISREG(status.st_mode) and status.st_size <= most:
-            return file.read(status.st_size)
-    return None
+    try:
+        descriptor = os.open(path, _CAREFULLY)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > most:
+                return None
+            return b"".join(chunks_of(descriptor, status.st_size, status.st_size))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+
+
+def chunks_of(descriptor: int, size: int, at_a_time: int = _CHUNK) -> Iterator[bytes]:
+    """Of a file's first `size` bytes. For a small file, a file object would cost more than the reading."""
+    while size > 0 and (chunk := os.read(descriptor, min(size, at_a_time))):
+        size -= len(chunk)
+        yield chunk
 
 
 def _sync(path: str, *, whole_disk: bool = False) -> None:
@@ -170,10 +185,13 @@ class Store:
             descriptor = os.open(self.path_of(digest), _CAREFULLY)
         except OSError:
             return False
-        with open(descriptor, "rb", buffering=0) as file:
-            while stat.S_ISREG(os.fstat(descriptor).st_mode) and (chunk := file.read(_CHUNK)):
+        try:
+            status = os.fstat(descriptor)
+            for chunk in chunks_of(descriptor, status.st_size if stat.S_ISREG(status.st_mode) else 0):
                 hashed.update(chunk)
                 target(chunk)
+        finally:
+            os.close(descriptor)
         return hashed.hexdigest() == digest
 
     def is_sound(self, digest: str) -> bool:
@@ -184,7 +202,7 @@ class Store:
         self.sync()
         replace_file(path, data, self._draft())
 
-    def replace_durably(self, path: str, data: bytes) -> None:
+    def replace_durably(self, path: str, data: Iterable[bytes]) -> None:
         self.sync()
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         replace_file(path, data, self._draft(), os.fsync)

@@ -17,6 +17,7 @@ from fumehood.snapshot.capture import UNREADABLE, LeftOutError
 from fumehood.snapshot.index import bare_state, stamp_of
 
 ENTER, LIST, CHANGE = 0o100, 0o500, 0o300
+_LONGEST_KEPT = 1000  # in characters of up to four bytes; /proc spells no path of over 4,096
 _DISK = HostDisk()
 _ITSELF = os.O_PATH | os.O_NOFOLLOW
 
@@ -41,8 +42,10 @@ class Tree:
         self._roots, self._journal = roots, journal
         self._noted: set[tuple[str, int, int]] = set()
         self._has_leftovers = os.path.lexists(journal)
+        self._last: tuple[str, int] | None = None  # a folder, and its descriptor
 
     def close(self) -> None:
+        self.let_go()
         if not self._has_leftovers:
             with suppress(OSError):
                 remove_file(self._journal)
@@ -87,25 +90,52 @@ class Tree:
         self._has_leftovers = False
         return relocked
 
+    def _reach(self, path: str) -> int:
+        """Paths come in order, so most lie in the last one's folder. The kernel tells if that has moved."""
+        if (last := self._last) is not None:
+            self._last = None
+            if last[0] == path and os.readlink(path_to(last[1])) == path:
+                return last[1]
+            os.close(last[1])
+        descriptor, reached = os.open("/", _ITSELF), ""
+        try:
+            for name in filter(None, path.split("/")):
+                try:
+                    inner = os.open(name, _ITSELF | os.O_DIRECTORY, dir_fd=descriptor)
+                except PermissionError:
+                    with ExitStack() as moment:
+                        self._unlock(moment, reached, descriptor, ENTER)
+                        inner = os.open(name, _ITSELF | os.O_DIRECTORY, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor, reached = inner, f"{reached}/{name}"
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def let_go(self) -> None:
+        """Of the last folder."""
+        if self._last:
+            os.close(self._last[1])
+            self._last = None
+
     @contextmanager
     def folder(self, path: str, needs: int = ENTER) -> Iterator[int]:
         """Raises NotADirectoryError at a symlink."""
-        with ExitStack() as stack:
-            descriptor, reached = os.open("/", _ITSELF), ""
-            try:
-                for name in filter(None, path.split("/")):
-                    try:
-                        inner = os.open(name, _ITSELF | os.O_DIRECTORY, dir_fd=descriptor)
-                    except PermissionError:
-                        with ExitStack() as moment:
-                            self._unlock(moment, reached, descriptor, ENTER)
-                            inner = os.open(name, _ITSELF | os.O_DIRECTORY, dir_fd=descriptor)
-                    os.close(descriptor)
-                    descriptor, reached = inner, f"{reached}/{name}"
-            finally:
-                stack.callback(os.close, descriptor)
-            self._unlock(stack, path, descriptor, needs)
-            yield descriptor
+        descriptor = self._reach(path)
+        try:
+            if os.fstat(descriptor).st_mode & needs == needs:
+                yield descriptor
+            else:
+                with ExitStack() as stack:
+                    self._unlock(stack, path, descriptor, needs)
+                    yield descriptor
+        finally:
+            self.let_go()
+            if len(path) <= _LONGEST_KEPT:
+                self._last = path, descriptor
+            else:
+                os.close(descriptor)
 
     def status(self, path: str) -> os.stat_result | None:
         """As the observer's disk, for which a folder that the session locked is no obstacle."""
@@ -131,14 +161,14 @@ class Tree:
             return FileState("unknown", left_out=UNREADABLE)
 
     def _state_in(self, folder: int, path: str, digest: Digester) -> FileState:
-        name = os.path.basename(path) or "."
+        name = path.rpartition("/")[2] or "."
         status = os.lstat(name, dir_fd=folder)
         state = bare_state(status.st_mode, status.st_size)
         if state.type not in ("file", "symlink"):
             return state
         try:
             try:
-                return state._replace(sha256=digest(name, status, folder))
+                return FileState(state.type, state.mode, state.size, digest(name, status, folder))
             except LeftOutError as reason:
                 if str(reason) != UNREADABLE or state.mode & stat.S_IRUSR:
                     raise

@@ -14,7 +14,7 @@ from fumehood.cli.invocation import Invocation, Parser, not_empty
 from fumehood.cli.record import add_record, open_record
 from fumehood.cli.record_contents import RecordedChanges, read_changes, with_live_changes
 from fumehood.observer.log.chain_watch import ALTERED, UNVERIFIABLE
-from fumehood.snapshot.edits import Edit, edits_of
+from fumehood.snapshot.edits import Edit, Edits
 from fumehood.snapshot.patch import patch_of
 
 _MOST_NOTES = 20
@@ -92,7 +92,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
         root = _choose_root(work, options.root, options.paths)
         paths = [recorded_path(each, [root], root) for each in options.paths] or [root]
         reader = work.reader(withholds=False)
-        for edit in (_within(each, root) for each in edits_of(work.receipt, work.transitions)):
+        for edit in (_within(each, root) for each in Edits(work.receipt, work.transitions)):
             if any(is_within(side.path, path) for side in edit if side for path in paths):
                 if isinstance(contents := reader.read_both(edit), str):
                     notes.append(f"left out {edit.path}: {contents}")

@@ -17,14 +17,14 @@ def read_receipt(path: str) -> Receipt:
 
 
 def _print_report(record: Record) -> None:
-    from fumehood.cli.report.page import report_of
+    from fumehood.cli.report.page import write_report
 
     if sys.stdout.isatty():
         raise FumehoodError(
             "--html prints a web page, and this is a terminal",
             "Add `> report.html`, and open that file in a browser.",
         )
-    sys.stdout.buffer.write(report_of(record))
+    write_report(record, sys.stdout.buffer)
 
 
 def main(parser: Parser, invocation: Invocation) -> int:

@@ -1,6 +1,7 @@
 """The changes' rows: flagged ones first, then the work itself, then housekeeping."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from fumehood.base.text import counted
 from fumehood.cli.record_contents import RecordedChanges
@@ -11,7 +12,8 @@ from fumehood.cli.report.limits import Omissions, shown
 from fumehood.cli.report.model import ChangeRow
 from fumehood.observer.receipt.digest import KINDS, Group, kind_of
 from fumehood.observer.receipt.model import ChangeEntry, Receipt
-from fumehood.observer.receipt.summary import ReceiptSummary, change_item
+from fumehood.observer.receipt.summary import ReceiptSummary, change_remarks, change_tone
+from fumehood.snapshot.edits import Reader
 
 _MOST_GROUPED_DIFFS = 4_000
 _MOST_REASONS = 20
@@ -25,18 +27,23 @@ def why_no_diffs(receipt: Receipt) -> str | None:
     return None
 
 
+@lru_cache(maxsize=64)
+def _wording(change: str, kind: str, rule: str) -> tuple[str, str, str]:
+    return shown(change), shown(kind), shown(rule)
+
+
 def _row(change: ChangeEntry, commands: Commands) -> ChangeRow:
-    item = change_item(change)
+    label, kind, rule = _wording(change["change"], kind_of(change), change["rule"])
     row: ChangeRow = {
-        "change": shown(item.label),
-        "kind": shown(kind_of(change)),
-        "tone": item.tone,
-        "rule": shown(change["rule"]),
+        "change": label,
+        "kind": kind,
+        "tone": change_tone(change),
+        "rule": rule,
         "path": shown(change["path"]) + "/" * (change["type"] == "folder"),
         "by": commands.places(change["by"]),
     }
-    if item.detail:
-        row["detail"] = item.detail
+    if detail := change_remarks(change):
+        row["detail"] = detail
     if "old_path" in change:
         row["old_path"] = shown(change["old_path"])
     if "flagged" in change:
@@ -61,12 +68,17 @@ class Changes:
         every.sort(key=lambda pair: ("flagged" not in pair[0], pair[1] is not None))
         self._folded = sum(_is_folded(*pair) for pair in every)
         self._listed = omissions.first(every, "changes")
-        self._places = {id(change): place for place, (change, _) in enumerate(self._listed)}
+        self._places = {
+            id(change): place
+            for place, (change, group) in enumerate(self._listed)
+            if group is None or "flagged" in change
+        }
 
     def number_of(self, group: Group) -> int:
         return self._numbers[group]
 
     def place_of(self, change: ChangeEntry) -> int | None:
+        """Of one that the summary names."""
         return self._places.get(id(change))
 
     def filters(self) -> list[tuple[str, int]]:
@@ -76,9 +88,8 @@ class Changes:
         counts |= {kind: kinds.get(kind, 0) for kind in KINDS}
         return [(name, count) for name, count in counts.items() if count]
 
-    def rows(self, work: RecordedChanges, commands: Commands) -> list[ChangeRow]:
-        diffs = None if why_no_diffs(work.receipt) else Diffs(work)
-        rows: list[ChangeRow] = []
+    def rows(self, work: RecordedChanges, reader: Reader, commands: Commands) -> Iterator[ChangeRow]:
+        diffs = None if why_no_diffs(work.receipt) else Diffs(work, reader)
         grouped = 0
         for change, group in self._listed:
             row, excuse = _row(change, commands), None
@@ -89,9 +100,8 @@ class Changes:
             elif group and "flagged" not in change:
                 grouped += 1
                 excuse = NO_ROOM if grouped > _MOST_GROUPED_DIFFS else None
-            rows.append({**row, **diffs.of(change, excuse)} if diffs else row)
+            yield {**row, **diffs.of(change, excuse)} if diffs else row
         self._omissions += _left_out(work.receipt, diffs)
-        return rows
 
 
 def _is_folded(change: ChangeEntry, group: Group | None) -> bool:

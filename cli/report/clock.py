@@ -1,15 +1,13 @@
 """The page tells time in seconds since the session's start."""
 
-from contextlib import suppress
-
 from fumehood.base.times import seconds_since_epoch
 
 
 def _moment(time: object) -> float | None:
-    if isinstance(time, str):
-        with suppress(ValueError, OverflowError, OSError):
-            return seconds_since_epoch(time)
-    return None
+    try:
+        return seconds_since_epoch(time) if isinstance(time, str) else None
+    except (ValueError, OverflowError, OSError):
+        return None
 
 
 class Clock:

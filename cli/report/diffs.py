@@ -1,7 +1,7 @@
 """What each change did to content, as far as the page has room. Secrets are always withheld."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from fumehood.base.text import counted
@@ -11,7 +11,7 @@ from fumehood.cli.report.limits import shown
 from fumehood.cli.report.model import DiffFields
 from fumehood.observer.log.redact import redact
 from fumehood.observer.receipt.model import ChangeEntry
-from fumehood.snapshot.edits import Edit, edits_of
+from fumehood.snapshot.edits import Edit, Edits, Reader
 from fumehood.snapshot.hunks import hunks, is_binary
 
 _TOO_LARGE = f"over {limits.MOST_FILE_BYTES >> 20} MiB; `fumehood diff RECORD` has it"
@@ -63,40 +63,43 @@ class _Diff:
 
 
 class Diffs:
-    def __init__(self, work: RecordedChanges) -> None:
-        self._reader = work.reader(withholds=True)
-        self._known = {transition.path for transition in work.transitions}
-        self._changed = {change["path"] for change in work.receipt["changed"]}
-        self._edits: defaultdict[str, list[Edit]] = defaultdict(list)
-        for edit in edits_of(work.receipt, work.transitions):
-            self._edits[edit.path].append(edit)
+    def __init__(self, work: RecordedChanges, reader: Reader) -> None:
+        self._reader, self._edits = reader, Edits(work.receipt, work.transitions)
+        changes = work.receipt["changed"]
+        # The names that renames have left, until one of them has told of it.
+        self._sources = {change["old_path"] for change in changes if "old_path" in change}
+        self._sources.difference_update(change["path"] for change in changes)
         self._compared = self._characters = 0
         self.left_out = Counter[str]()
         self.cut = 0
 
     def of(self, change: ChangeEntry, excuse: str | None) -> DiffFields:
         """What a change's row gains. Ask for the most important first. An excuse spares a diff."""
-        edits = self._edits.pop(change["path"], [])
-        if (source := change.get("old_path")) and source not in self._changed:
-            edits = self._edits.pop(source, []) + edits
+        if excuse and change["type"] != "folder" and "old_path" not in change:
+            return {"notes": [self._note(excuse)]}
+        edits = self._edits.at(change["path"])
+        if (source := change.get("old_path")) and source in self._sources:
+            self._sources.remove(source)
+            edits = self._edits.at(source) + edits
         diff = _Diff()
         if change["type"] == "folder" and not edits:
             return {}
         if excuse:
-            self._leave_out(diff, excuse)
+            diff.notes.append(self._note(excuse))
         elif edits:
             for edit in edits:
                 diff.notes += _remarks(edit)
                 self._add(diff, edit)
-        elif change["path"] in self._known or change["rule"].startswith("root "):
+        elif change["path"] in self._edits.transitions or change["rule"].startswith("root "):
             diff.notes.append("No difference in content or mode was recorded.")
         else:
-            self._leave_out(diff, _NOT_KEPT)
+            diff.notes.append(self._note(_NOT_KEPT))
         return diff.fields()
 
-    def _leave_out(self, diff: _Diff, reason: str) -> None:
-        self.left_out[shown(reason)] += 1
-        diff.notes.append(f"No diff: {shown(reason)}.")
+    def _note(self, reason: str) -> str:
+        """Counts a diff as left out."""
+        self.left_out[reason := shown(reason)] += 1
+        return f"No diff: {reason}."
 
     def _contents(self, edit: Edit) -> tuple[bytes, bytes] | str:
         if self._compared >= limits.MOST_COMPARED_BYTES or self._characters >= limits.MOST_DIFF_CHARACTERS:
@@ -110,7 +113,7 @@ class Diffs:
 
     def _add(self, diff: _Diff, edit: Edit) -> None:
         if isinstance(contents := self._contents(edit), str):
-            self._leave_out(diff, contents)
+            diff.notes.append(self._note(contents))
         elif any(map(is_binary, contents)):
             sizes = (counted(len(each), "byte") for side, each in zip(edit, contents, strict=True) if side)
             diff.notes.append(f"Binary, {' → '.join(sizes)}.")

@@ -1,5 +1,7 @@
 """The timeline's rows, in the words of `replay`."""
 
+from collections.abc import Iterator
+
 from fumehood.base.text import counted
 from fumehood.cli.report import limits
 from fumehood.cli.report.clock import Clock
@@ -28,10 +30,15 @@ _KIND_WIDTH = 40
 class Events(TimelineText):
     def __init__(self, replay: Replay, clock: Clock, commands: Commands, omissions: Omissions) -> None:
         super().__init__(replay)
-        self.rows: list[EventRow] = []
+        self._source, self._clock, self._commands, self._omissions = replay, clock, commands, omissions
+        # These two are known once the rows are read.
         self.exits: dict[int, float | None] = {}
-        characters = late = left_out = reads = 0
-        for event in replay.events():
+        self.note: str | None = None
+
+    def rows(self) -> Iterator[EventRow]:
+        clock, commands, omissions = self._clock, self._commands, self._omissions
+        count = characters = late = left_out = reads = 0
+        for event in self._source.events():
             if isinstance(event, UnknownEvent):
                 kind = event.kind
             # These tell of no moment: the summary and the list of changes have them.
@@ -44,7 +51,7 @@ class Events(TimelineText):
                 self.exits[place] = clock.elapsed(event["time"])
             if group == "reads" and (reads := reads + 1) > _MOST_READS:
                 continue
-            if len(self.rows) >= limits.MOST_EVENTS or characters >= limits.MOST_TIMELINE_CHARACTERS:
+            if count >= limits.MOST_EVENTS or characters >= limits.MOST_TIMELINE_CHARACTERS:
                 if group in _PLENTIFUL or late >= limits.MOST_LATE_EVENTS:
                     left_out += 1
                     continue
@@ -52,16 +59,14 @@ class Events(TimelineText):
             if kind == "deny":
                 kind, group = ("denied", group) if event.get("enforced") else ("audited", "audited")
             detail = shown(self._detail(event))
-            characters += len(detail)
-            self.rows.append(
-                (clock.elapsed(event.get("time")), group, shown(kind[:_KIND_WIDTH]), place, detail)
-            )
+            count, characters = count + 1, characters + len(detail)
+            label = kind if kind in _GROUPS else shown(kind[:_KIND_WIDTH])
+            yield clock.elapsed(event.get("time")), group, label, place, detail
         if reads > _MOST_READS:
             omissions.append(f"The timeline has only the first {_MOST_READS:,} of {reads:,} plain reads.")
-        self.note = None
         if left_out:
             self.note = (
-                f"The timeline is whole for its first {counted(len(self.rows) - late, 'event')}, and lacks"
+                f"The timeline is whole for its first {counted(count - late, 'event')}, and lacks"
                 f" {left_out:,} later ones. `fumehood replay RECORD` prints all."
             )
             omissions.append(self.note)

@@ -1,8 +1,15 @@
 """The data in the page, which the scripts in assets/ read. A command is named by its place in `commands`."""
 
-from typing import NotRequired, TypedDict
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, NotRequired, TypedDict
 
 EventRow = tuple[float | None, str, str, int | None, str]  # time, group, kind, command, detail
+
+
+class Rows(NamedTuple):
+    """A list that was written to a file, as JSON."""
+
+    file: BinaryIO
 
 
 class CommandRow(TypedDict):
@@ -84,9 +91,9 @@ class PageData(TypedDict):
     particulars: list[tuple[str, str]]
     command_count: int
     commands: list[CommandRow]
-    changes: list[ChangeRow]
+    changes: Iterator[ChangeRow]
     change_filters: list[tuple[str, int]]
     changes_note: str | None
-    events: list[EventRow]
+    events: Rows
     events_note: str | None
-    omissions: list[str]
+    omissions: list[str]  # last, since reading `changes` adds to it

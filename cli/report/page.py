@@ -5,9 +5,12 @@ import hashlib
 import html
 import json
 import shlex
+import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.resources import files
+from itertools import islice
 from string import Template
 from typing import BinaryIO
 
@@ -19,12 +22,17 @@ from fumehood.cli.report.clock import Clock
 from fumehood.cli.report.commands import Commands
 from fumehood.cli.report.events import Events
 from fumehood.cli.report.limits import Omissions, shown
-from fumehood.cli.report.model import PageData
+from fumehood.cli.report.model import PageData, Rows
 from fumehood.cli.report.summary import outcome, particulars, sections, tiles, warnings
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.receipt.summary import ReceiptSummary
 from fumehood.observer.receipt.text import render
 from fumehood.observer.replay.events import Replay
+from fumehood.snapshot.edits import Reader
+
+_TIMELESS = ('{"kind":"change",', '{"kind":"content",', '{"kind":"seal",')
+_ROWS_AT_A_TIME = 512
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 # They share one scope, in this order.
 _SCRIPTS = (
@@ -51,28 +59,65 @@ def _hash_source(text: str) -> str:
 
 
 def _copied(lines: Iterator[tuple[int, str]], copy: BinaryIO) -> Iterator[tuple[int, str]]:
-    for number, line in lines:
-        copy.write(line.encode())
-        yield number, line
+    for numbered in lines:
+        if not numbered[1].startswith(_TIMELESS):
+            copy.write(numbered[1].encode())
+        yield numbered
 
 
-def _read(record: Record, copy: BinaryIO) -> RecordedChanges:
+@contextmanager
+def scratch_file() -> Iterator[BinaryIO]:
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FumehoodError(
+            f"the report could not be made: {error.strerror or error}",
+            "It needs room for a copy of the log. Set TMPDIR to a folder that has it.",
+        ) from None
+
+
+def read_for_report(record: Record, copy: BinaryIO) -> RecordedChanges:
     """A log may be a pipe, or still growing, so the timeline gets a copy of the lines that were folded."""
     copy.write(json.dumps(record.log.header).encode() + b"\n")
     record.log.lines = _copied(record.log.lines, copy)  # type: ignore[assignment]
-    work = read_changes(record)
-    copy.seek(0)
-    # A bundle of a live session says so in its manifest alone.
-    stated = record.bundle.manifest.state if record.bundle and record.bundle.manifest else None
-    if work.receipt["state"] == "abandoned" and stated in ("running", "kept"):
-        work.receipt["state"] = "kept" if stated == "kept" else "running"
-    return work
+    return read_changes(record)
 
 
-def _facts(work: RecordedChanges, summary: ReceiptSummary, replay: Replay) -> PageData:
+def _json(value: object) -> bytes:
+    # Without a "<", nothing can end the element or open a comment in it.
+    return _encode(value).replace("<", "\\u003c").encode()
+
+
+def _write_list(rows: Iterator[object], output: BinaryIO) -> None:
+    output.write(b"[")
+    for number, batch in enumerate(iter(lambda: list(islice(rows, _ROWS_AT_A_TIME)), [])):
+        output.write(b"," * bool(number) + _json(batch)[1:-1])
+    output.write(b"]")
+
+
+def _write_facts(facts: PageData, output: BinaryIO) -> None:
+    for number, (name, value) in enumerate(facts.items()):
+        output.write(f'{"," if number else "{"}"{name}":'.encode())
+        if isinstance(value, Rows):
+            value.file.seek(0)
+            shutil.copyfileobj(value.file, output)
+        elif isinstance(value, Iterator):
+            _write_list(value, output)
+        else:
+            output.write(_json(value))
+    output.write(b"}")
+
+
+def _facts(
+    work: RecordedChanges, reader: Reader, summary: ReceiptSummary, replay: Replay, spare: BinaryIO
+) -> PageData:
     receipt, omissions = work.receipt, Omissions()
     clock, commands = Clock(receipt["started_at"]), Commands(receipt, omissions)
     events = Events(replay, clock, commands, omissions)
+    _write_list(events.rows(), spare)
     changes = Changes(summary, omissions)
     return {
         "title": shown(receipt["name"] or receipt["session"]),
@@ -87,37 +132,47 @@ def _facts(work: RecordedChanges, summary: ReceiptSummary, replay: Replay) -> Pa
         "particulars": particulars(receipt),
         "command_count": len(receipt["ran"]),
         "commands": commands.rows(clock, events.exits),
-        "changes": changes.rows(work, commands),
+        "changes": changes.rows(work, reader, commands),
         "change_filters": changes.filters(),
         "changes_note": why_no_diffs(receipt),
-        "events": events.rows,
+        "events": Rows(spare),
         "events_note": events.note,
         "omissions": omissions,
     }
 
 
-def report_of(record: Record) -> bytes:
-    """The record's log must be unread."""
-    try:
-        with tempfile.TemporaryFile() as copy:
-            work = _read(record, copy)
-            summary = ReceiptSummary(work.receipt)
-            facts = _facts(work, summary, Replay(LogReader(copy, record.log.name)))
-    except OSError as error:
-        raise FumehoodError(
-            f"the report could not be made: {error.strerror or error}",
-            "It needs room for a copy of the log. Set TMPDIR to a folder that has it.",
-        ) from None
-    style = _asset("style.css")
-    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    page = Template(_asset("page.html")).substitute(
-        title=html.escape(facts["title"]),
-        receipt=html.escape(render(work.receipt, brief=False, summary=summary)),
-        # Without a "<", nothing can end the element or open a comment in it.
-        facts=json.dumps(facts, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
-        style=style,
-        style_hash=_hash_source(style),
-        script=script,
-        script_hash=_hash_source(script),
-    )
-    return page.encode()
+def write_page(
+    work: RecordedChanges, reader: Reader, summary: ReceiptSummary, copy: BinaryIO, output: BinaryIO
+) -> None:
+    """`copy` is that of `read_for_report`."""
+    copy.seek(0)
+    style, script = _asset("style.css"), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    with scratch_file() as spare:
+        facts = _facts(work, reader, summary, Replay(LogReader(copy, "the log", checks_chain=False)), spare)
+        values = {
+            "title": html.escape(facts["title"]),
+            "receipt": html.escape(render(work.receipt, brief=False, summary=summary)),
+            "style": style,
+            "style_hash": _hash_source(style),
+            "script": script,
+            "script_hash": _hash_source(script),
+        }
+        before, after = (Template(part).substitute(values) for part in _asset("page.html").split("$facts"))
+        output.write(before.encode())
+        _write_facts(facts, output)
+        output.write(after.encode())
+
+
+def write_report(record: Record, output: BinaryIO) -> None:
+    """The record's log must be unread. Nothing is written unless the page could be made whole."""
+    with ExitStack() as stack:
+        with scratch_file() as copy:
+            work = read_for_report(record, copy)
+            # A bundle of a live session says so in its manifest alone.
+            stated = record.bundle.manifest.state if record.bundle and record.bundle.manifest else None
+            if work.receipt["state"] == "abandoned" and stated in ("running", "kept"):
+                work.receipt["state"] = "kept" if stated == "kept" else "running"
+            page = stack.enter_context(tempfile.TemporaryFile())
+            write_page(work, work.reader(withholds=True), ReceiptSummary(work.receipt), copy, page)
+            page.seek(0)
+        shutil.copyfileobj(page, output)

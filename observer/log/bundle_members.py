@@ -1,13 +1,12 @@
 """What every form of a bundle has, packed or not: members by name, and a manifest that lists them."""
 
-import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from fumehood.base.errors import FumehoodError
-from fumehood.observer.log.bundle_writer import FORMAT, LOG, MANIFEST
+from fumehood.observer.log.bundle_writer import FORMAT, LOG, MANIFEST, measure
 from fumehood.observer.log.reader import check_format
 
 FRESH_COPY = "Get a fresh copy, or run `fumehood export` again on the host that recorded it."
@@ -69,12 +68,8 @@ class BundleMembers(ABC):
 
     def measure(self, member: str) -> tuple[int, str]:
         """Its size and digest."""
-        digest, size = hashlib.sha256(), 0
         with self.open(member) as file:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
-                size += len(chunk)
-        return size, digest.hexdigest()
+            return measure(file)
 
     def differences(self) -> Iterator[str]:
         """From the manifest. The log is left to its chain, which a change of line ends does not break."""

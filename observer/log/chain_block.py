@@ -71,8 +71,11 @@ class Block:
         self._size += len(data)
         if self._size <= _MAX_KEPT:
             self._kept.append(data)
-        found = re.search(_SEQ, line[-_SEQ_WIDTH:])
-        self._seqs.append(int(found[1]) if found else None)
+        if line.endswith(f',"seq":{(due := self._previous.through + 1 + len(self._seqs))}}}\n'):
+            self._seqs.append(due)
+        else:
+            found = re.search(_SEQ, line[-_SEQ_WIDTH:])
+            self._seqs.append(int(found[1]) if found else None)
         self.numbers.append(number)
         return len(self.numbers) <= _MAX_LINES
 

@@ -7,12 +7,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, cast, final
 
 from fumehood.observer.log.shapes import HEADER, SHAPES, Shape
 
 if TYPE_CHECKING:
     from fumehood.observer.events import Event, Header, Seal
+
+_NOTHING = (None, ...)
+_pattern = cache(re.compile)
 
 
 @final
@@ -42,24 +46,24 @@ def as_event(fields: Mapping[str, object]) -> Event | Seal | UnknownEvent | None
         return None
     if (shape := SHAPES.get(kind)) is None:
         return None if kind == "header" else UnknownEvent(fields)
-    return None if _misfit(fields, shape) else cast("Event | Seal", fields)
+    return None if _misfit(fields, shape) else fields  # type: ignore[return-value]
 
 
 def _misfit(fields: Mapping[str, object], shape: Shape) -> str | None:
     for name, types, content in shape:
+        value = fields.get(name, ...)
         # By exact type, since `true` is no number.
-        if type(fields.get(name, ...)) not in types or (content and not _holds(fields.get(name), content)):
+        if type(value) not in types or (content and value not in _NOTHING and not _holds(value, content)):
             return name
     return None
 
 
 def _holds(value: object, content: str | set[type] | Shape) -> bool:
-    if value is None:
-        return True
-    if isinstance(content, str):
-        return isinstance(value, str) and re.fullmatch(content, value) is not None
+    if type(content) is str:
+        return type(value) is str and _pattern(content).fullmatch(value) is not None
+    if type(content) is tuple and type(value) is dict:
+        return not _misfit(value, content)
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     if isinstance(content, set):
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
         return content.issuperset(map(type, items))
-    objects = value if isinstance(value, list) else [value]
-    return all(isinstance(each, dict) and not _misfit(each, content) for each in objects)
+    return all(isinstance(each, dict) and _holds(each, content) for each in items)

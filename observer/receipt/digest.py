@@ -172,9 +172,12 @@ def _gathered(changes: list[ChangeEntry]) -> Iterator[ChangeEntry | Group]:
     """Each under the outermost crowded folder that holds it. They are of one kind and rule."""
     crowded = _crowded_folders(changes)
     groups: defaultdict[str, list[ChangeEntry]] = defaultdict(list)
+    holders: dict[str, str | None] = {}
     for change in changes:
-        if holders := crowded and crowded.intersection(ancestors(change["path"])):
-            groups[min(holders, key=len)].append(change)
+        if (folder := parent(change["path"])) not in holders:
+            holders[folder] = min(crowded.intersection(ancestors(change["path"])), key=len, default=None)
+        if holder := holders[folder]:
+            groups[holder].append(change)
         else:
             yield change
     yield from (Group(folder, members) for folder, members in groups.items())

@@ -1,5 +1,6 @@
 """What stood at a path at a session's start, and at its end: the log's "content" events."""
 
+from sys import intern
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -7,6 +8,8 @@ if TYPE_CHECKING:
 
 # The doubts: another program put it there while the session ran; or no event tells who changed it.
 OUTSIDE, UNRECORDED = "outside", "unrecorded"
+# So that a million states share these.
+_COMMON_MODES = {mode: mode for mode in (0o644, 0o664, 0o600, 0o444, 0o755, 0o775)}
 
 
 class FileState(NamedTuple):
@@ -45,8 +48,8 @@ class FileState(NamedTuple):
     @classmethod
     def of(cls, stored: "StoredState") -> "FileState":
         return cls(
-            stored["type"],
-            stored.get("mode", 0),
+            intern(stored["type"]),
+            _COMMON_MODES.get(mode := stored.get("mode", 0), mode),
             stored.get("size", 0),
             stored.get("sha256"),
             stored.get("left_out"),
@@ -66,13 +69,12 @@ class Transition(NamedTuple):
     doubt: str | None = None  # why it may not be the session's doing
 
     def to_event(self, time: str) -> "Content":
-        before, after = (state.stored() if state else None for state in (self.before, self.after))
         event: Content = {
             "kind": "content",
             "time": time,
             "path": self.path,
-            "before": before,
-            "after": after,
+            "before": self.before.stored() if self.before else None,
+            "after": self.after.stored() if self.after else None,
         }
         if self.doubt:
             event["doubt"] = self.doubt
@@ -80,7 +82,8 @@ class Transition(NamedTuple):
 
     @classmethod
     def from_event(cls, event: "Content") -> "Transition":
-        before, after = (FileState.of(each) if each else None for each in (event["before"], event["after"]))
+        before = FileState.of(event["before"]) if event["before"] else None
+        after = FileState.of(event["after"]) if event["after"] else None
         return cls(event["path"], before, after, event.get("doubt"))
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from sys import intern
 from typing import TYPE_CHECKING, assert_never
 
 from fumehood.base.text import counted
@@ -50,10 +51,10 @@ def knows_reads_of_roots(header: events.Header) -> bool:
 def _change_entry(change: events.NetChange) -> model.ChangeEntry:
     entry: model.ChangeEntry = {
         "path": change["path"],
-        "change": change["change"],
-        "type": change["type"],
-        "by": change["by"],
-        "rule": change["rule"],
+        "change": intern(change["change"]),
+        "type": intern(change["type"]),
+        "by": change["by"].copy(),  # as parsed, it has room for more
+        "rule": intern(change["rule"]),
     }
     if change["change"] == "renamed" and "old_path" in change:
         entry["old_path"] = change["old_path"]
@@ -74,6 +75,7 @@ class _Fold:
         self._ran: dict[int, model.RunEntry] = {}
         self._touched, self._layers = Touched(), Layers()
         self._changed: list[model.ChangeEntry] = []
+        self._next_change = 0
         self._denied: Tally[model.DenialEntry] = Tally()
         self._connections, self._resources = Connections(), Resources()
         self._leftovers: dict[int, events.LeftoverEntry] = {}
@@ -94,6 +96,10 @@ class _Fold:
     def add(self, event: events.Event) -> None:
         """Raises KeyError or ValueError if earlier events rule it out, as with a decision that has no ask."""
         match event["kind"]:
+            case "change":
+                self._changed.append(_change_entry(event))
+            case "content":
+                self._content(event)
             case "exec":
                 self._exec(event)
             case "exit":
@@ -107,10 +113,6 @@ class _Fold:
                 self._layers.add(event)
             case "read" | "secret_read":
                 self._read(event)
-            case "change":
-                self._changed.append(_change_entry(event))
-            case "content":
-                self._transitions.append(Transition.from_event(event))
             case "deny":
                 self._deny(event)
             case "connect":
@@ -166,6 +168,14 @@ class _Fold:
                 self._resources.use(event.get("usage"))
             case _:
                 assert_never(event)
+
+    def _content(self, event: events.Content) -> None:
+        # Both kinds are sorted by path, and most paths are in both, where one string will do.
+        changed, path = self._changed, event["path"]
+        while self._next_change < len(changed) and (known := changed[self._next_change]["path"]) <= path:
+            self._next_change += 1
+            event["path"] = known if known == path else path
+        self._transitions.append(Transition.from_event(event))
 
     def add_gap(self, code: str, text: str) -> None:
         self._gaps[code, text] = None

@@ -99,13 +99,16 @@ _KINDS = {
         "Jenkinsfile",
     ),
 }
-# Most paths have no name that begins with a dot, and none of these either, so they skip the patterns.
-_WITHOUT_A_DOT = (".git/", "lefthook", "opencode.", ".code-workspace", "mise.", "-pipelines.", "Jenkinsfile")
+# Most paths have none of these, so they skip the patterns.
+_MARKS = ("/.", ".git/", "lefthook", "opencode.", ".code-workspace", "mise.", "-pipelines.", "Jenkinsfile")
 
 
 def may_run_later(text: str) -> bool:
     """A quick test of a path, or of any text that holds one."""
-    return "/." in text or any(map(text.__contains__, _WITHOUT_A_DOT))
+    for mark in _MARKS:  # noqa: SIM110 - half the time of `any`
+        if mark in text:
+            return True
+    return False
 
 
 @cache

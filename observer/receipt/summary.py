@@ -224,21 +224,30 @@ def _tests(receipt: Receipt) -> Section:
     return Section(items, tally(dict(sorted(verdicts.items()))))
 
 
-def change_item(change: ChangeEntry) -> Item:
-    kind = kind_of(change)
+def change_tone(change: ChangeEntry) -> str:
+    return _CHANGE_TONES.get(kind_of(change), "plain")
+
+
+def change_remarks(change: ChangeEntry) -> str:
+    if change["change"] not in ("renamed", "deleted"):
+        return ""
     remarks = {
-        "a file was overwritten": kind == "overwritten",
+        "a file was overwritten": kind_of(change) == "overwritten",
         "modified too": change.get("modified"),
         "a git branch": digest.removes_branch(change),
         "git's stash": digest.removes_stash(change),
     }
+    return "; ".join(remark for remark, is_so in remarks.items() if is_so)
+
+
+def change_item(change: ChangeEntry) -> Item:
     moved = f"{change['old_path']} -> " if "old_path" in change else ""
     return Item(
         change["change"],
         " ",
         moved + change["path"] + "/" * (change["type"] == "folder"),
-        tone=_CHANGE_TONES.get(kind, "plain"),
-        detail="; ".join(remark for remark, is_so in remarks.items() if is_so),
+        tone=change_tone(change),
+        detail=change_remarks(change),
         by=change["by"],
         source=change,
     )

@@ -110,9 +110,9 @@ class Touched:
         for name in path.split("/")[1:]:
             if (following := (entry.children or {}).get(name)) is None:
                 return entry, False
-            entry = (
-                following if isinstance(following, Entry) else following.unpacked(f"{entry.origin}/{name}")
-            )
+            if isinstance(following, Packed):
+                following = following.unpacked(f"{entry.origin}/{name}")
+            entry = following
         return entry, True
 
     def is_new(self, path: str) -> bool:

@@ -9,13 +9,15 @@ from contextlib import suppress
 from functools import partial
 
 from fumehood.base.files import write_all
-from fumehood.base.paths import ancestors, parent
+from fumehood.base.paths import lineage, parent
 from fumehood.observer.receipt.file_states import FileState
 from fumehood.snapshot.index import bare_state
 from fumehood.snapshot.tree import CHANGE, path_to
 from fumehood.snapshot.undo.objects import is_loose_object
 from fumehood.snapshot.undo.step import CHANGED_SINCE, Step, draft_name
 from fumehood.snapshot.undo.workspace import Workspace
+
+_GONE = "its earlier content is gone from the store"
 
 
 def _obstacle(error: OSError, path: str) -> str:
@@ -45,7 +47,7 @@ class Undoer:
         self._results = {step.path: step for step in steps}
         due = [step for step in steps if not step.obstacle]
         retyped = {step.path for step in due if step.clears and step.transition.before}
-        in_the_way = {step.path for step in due if not retyped.isdisjoint((step.path, *ancestors(step.path)))}
+        in_the_way = {step.path for step in due if retyped and not retyped.isdisjoint(lineage(step.path))}
         self._each(self._clear, (step for step in reversed(due) if step.path in in_the_way))
         self._each(self._restore, due)
         self._hold_back(due)
@@ -71,7 +73,7 @@ class Undoer:
         failed = [step for step in due if self._results[step.path].obstacle]
         repositories = {step.repository for step in failed} - {None}
         digests = {before.sha256 for step in failed if (before := step.transition.before)} - {None}
-        for step in due:
+        for step in due if failed else ():
             is_needed = step.repository in repositories or (step.now and step.now.sha256 in digests)
             if is_needed and not step.transition.before:
                 self._results[step.path] = step._replace(obstacle="what it replaced could not be restored")
@@ -110,10 +112,12 @@ class Undoer:
                 self._replace(step, before, folder)
 
     def _replace(self, step: Step, state: FileState, folder: int) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self._draft, dir_fd=folder)
         try:
-            self._make_draft(state, folder)
+            try:
+                self._make_draft(state, folder)
+            except FileExistsError:
+                os.unlink(self._draft, dir_fd=folder)
+                self._make_draft(state, folder)
             # With today's time, another session's undo or redo would take it for someone's new work.
             if step.repository and is_loose_object(step.path):
                 os.utime(self._draft, (0, 0), dir_fd=folder, follow_symlinks=False)
@@ -125,18 +129,17 @@ class Undoer:
             raise
 
     def _make_draft(self, state: FileState, folder: int) -> None:
-        gone = OSError(errno.ENOENT, "its earlier content is gone from the store")
         if state.type == "fifo":
             os.mkfifo(self._draft, state.mode, dir_fd=folder)
         elif state.type == "symlink":
             if (target := self._store.read(state.sha256 or "")) is None:
-                raise gone
+                raise OSError(errno.ENOENT, _GONE)
             os.symlink(target, self._draft, dir_fd=folder)
         else:
             descriptor = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
             try:
                 if not self._store.copy_to(state.sha256 or "", partial(write_all, descriptor)):
-                    raise gone
+                    raise OSError(errno.ENOENT, _GONE)
                 os.fchmod(descriptor, state.mode)
             finally:
                 os.close(descriptor)

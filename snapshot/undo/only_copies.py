@@ -26,7 +26,8 @@ class OnlyCopies:
         self._lost = {
             identity(each.before.stamp): each.path for each in lost if each.before and each.before.stamp
         }
-        whole = {identity(each.after.stamp) for each in every if each.after} & self._lost.keys()
+        self.has_losses = bool(lost)
+        whole = {identity(each.after.stamp) for each in every if lost and each.after} & self._lost.keys()
         self._untraced = next(
             (each.path for each in lost if identity(each.before.stamp if each.before else None) not in whole),
             None,

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from fumehood.base.paths import ancestors, lineage, parent
 from fumehood.observer.receipt.file_states import OUTSIDE, FileState, Transition, are_alike
@@ -39,7 +40,7 @@ class Planner:
         every = [step for path in sorted(self._all) if (step := self._step(self._all[path]))]
         lost = [step.transition for step in every if self._may_be_anywhere(step)]
         self._copies = OnlyCopies(request.wanted, request.roots, lost, self._all.values())
-        chosen = self._chosen()
+        chosen = self._chosen() if request.wanted else self._all
         self._steps = {step.path: step for step in every if step.path in chosen}
 
     def plan(self, *, saves: bool) -> list[Step]:
@@ -50,7 +51,7 @@ class Planner:
         self._follow_obstacles()
         if saves and self._skip(self._unsaved()):
             self._follow_obstacles()
-        return [step for _, step in sorted(self._steps.items()) if self._is_worth_telling(step)]
+        return [step for step in self._in_order() if self._is_worth_telling(step)]
 
     def _follow_obstacles(self) -> None:
         """One obstacle may bring on others."""
@@ -65,18 +66,22 @@ class Planner:
             count += 1
         return count
 
+    def _in_order(self) -> Iterator[Step]:
+        return map(self._steps.__getitem__, sorted(self._steps))
+
     def _open_steps(self) -> list[Step]:
-        return [step for _, step in sorted(self._steps.items()) if not step.obstacle]
+        return [step for step in self._in_order() if not step.obstacle]
 
     def _is_worth_telling(self, step: Step) -> bool:
         """Outside the roots, an object that stays in a repository is no more than a cache."""
-        is_outside = set(self._request.roots).isdisjoint(lineage(step.path))
-        return not (step.obstacle and step.repository and is_outside) or is_essential(step)
+        if not (step.obstacle and step.repository):
+            return True
+        return not set(self._request.roots).isdisjoint(lineage(step.path)) or is_essential(step)
 
     def _chosen(self) -> set[str]:
         """What is wanted, with the other name of each rename, whole repositories, and the folders needed."""
         known, wanted, repositories = self._all, set(self._request.wanted), self._repositories
-        paths = {path for path in known if not wanted or not wanted.isdisjoint(lineage(path))}
+        paths = {path for path in known if not wanted.isdisjoint(lineage(path))}
         count = 0
         while count < (count := len(paths)):
             pairs = (pair for pair in self._request.renames.items() if not paths.isdisjoint(pair))
@@ -96,10 +101,10 @@ class Planner:
             return None
         if are_alike(before, now := self._workspace.state(path, transition)):
             return None
-        step = Step(transition, now, repository=self._repositories.storing(path))
+        step = Step(transition, now, None, self._repositories.storing(path))
         if loss := self._loss(before):
             return step._replace(obstacle=loss, is_lost=True)
-        return step._replace(obstacle=self._obstacle(step))
+        return step._replace(obstacle=obstacle) if (obstacle := self._obstacle(step)) else step
 
     def _loss(self, before: FileState | None) -> str | None:
         if before and before.left_out and before.type != "folder":
@@ -158,7 +163,7 @@ class Planner:
             self._steps |= {step.path: step for step in shared.steps(steps)}
 
     def _only_copies(self) -> Iterator[tuple[Step, str]]:
-        for step in self._open_steps():
+        for step in self._open_steps() if self._copies.has_losses else ():
             path, before, after, _ = step.transition
             if not (after and step.now) or (before and before.has_content_of(after)):
                 continue
@@ -173,8 +178,8 @@ class Planner:
             try:
                 if step.content is not None:
                     self._workspace.store.put(step.content)
-                if step.now:
-                    self._steps[step.path] = step._replace(now=self._workspace.save(step.path, step.now))
+                if step.now and (saved := self._workspace.save(step.path, step.now)) is not step.now:
+                    self._steps[step.path] = step._replace(now=saved)
             except LeftOutError as reason:
                 yield step, f"it could not be saved first: {reason}"
 
@@ -186,7 +191,8 @@ class Planner:
             for path, before, after, _ in skipped
             if before and before.sha256 and before.size and not (after and before.has_content_of(after))
         }
-        for step in self._open_steps():
+        has_sources = origins or self._request.renames or self._request.gone_outside
+        for step in self._open_steps() if has_sources else ():
             old = self._request.renames.get(step.path)
             if step.repository in self._shared:
                 continue
@@ -216,34 +222,33 @@ class Planner:
                     yield step, "it holds files that stay"
 
     def _homeless(self) -> Iterator[tuple[Step, str]]:
+        state_of = cache(self._workspace.state)
         for step in self._open_steps():
             if step.transition.before:
                 holder = self._steps.get(path := parent(step.path))
-                state = (
-                    holder.transition.before
-                    if holder and not holder.obstacle
-                    else self._workspace.state(path)
-                )
+                state = holder.transition.before if holder and not holder.obstacle else state_of(path)
                 if state is None or state.type != "folder":
                     yield step, "its folder is gone, or is a symlink now"
 
     def _staying_repositories(self) -> dict[str, str]:
         """Each with a path that holds it back."""
+        held = (step for step in self._steps.values() if step.obstacle)
         return {
             step.repository: step.path
-            for step in sorted(self._steps.values(), key=lambda step: step.is_lost)
-            if step.repository and step.obstacle and os.path.basename(step.path) != FETCHED
+            for step in sorted(held, key=lambda step: step.is_lost)
+            if step.repository and os.path.basename(step.path) != FETCHED
         }
 
     def _rest_of_repositories(self) -> Iterator[tuple[Step, str]]:
         staying = self._staying_repositories()
-        for step in self._open_steps():
+        for step in self._open_steps() if staying else ():
             if step.repository not in self._shared and (cause := staying.get(step.repository or "")):
                 yield step, f"a repository goes back whole or not at all, and {cause} cannot"
 
     def _configs(self) -> Iterator[tuple[Step, str]]:
-        going = {step.repository for step in self._open_steps()} - set(self._staying_repositories())
-        for step in self._open_steps():
+        steps = self._open_steps()
+        going = {step.repository for step in steps} - set(self._staying_repositories())
+        for step in (each for each in steps if each.path.endswith("/config")):
             repository = self._repositories.around(step.path)
             if step.path == f"{repository}/config" and not step.transition.before and repository not in going:
                 yield step, "the repository stays and needs it; the session wrote it, so read it"

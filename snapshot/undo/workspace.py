@@ -1,40 +1,55 @@
 """What stands at each path now, and the saving of it before it goes. It needs the owner's file rights."""
 
-import hashlib
 import os
 import stat
 from contextlib import suppress
 
 from fumehood.base.paths import parent
 from fumehood.observer.receipt.file_states import FileState, Transition
-from fumehood.snapshot.capture import UNREADABLE, Budget, LeftOutError, not_stored, opened, read_content
-from fumehood.snapshot.index import stamp_of
+from fumehood.snapshot.capture import (
+    UNREADABLE,
+    Budget,
+    LeftOutError,
+    digest_at,
+    not_stored,
+    opened,
+    read_content,
+)
 from fumehood.snapshot.store import MAX_FILE, Store, digest_of
 from fumehood.snapshot.tree import Tree
-from fumehood.snapshot.undo.step import CHANGED_SINCE, identity
+from fumehood.snapshot.undo.step import CHANGED_SINCE
+
+
+def _identity(status: os.stat_result) -> int:
+    """What a rename, a link or a chmod leaves alone, as one number."""
+    return status.st_mtime_ns << 128 | status.st_size << 64 | status.st_ino
+
+
+def _has_size(recorded: Transition | None, size: int) -> bool:
+    return recorded is not None and any(each.sha256 and each.size == size for each in recorded.states)
 
 
 class Workspace:
     def __init__(self, store: Store, tree: Tree) -> None:
         self.store, self.tree = store, tree
         self._budget = Budget(store)
-        self._stamps: dict[str, str] = {}  # as each file was when it was last looked at
+        self._identities: dict[str, int] = {}  # as each file was when it was last looked at
 
     def state(self, path: str, recorded: Transition | None = None) -> FileState | None:
         """A large file is read only if it could be one of the recorded states."""
-        sizes = {each.size for each in recorded.states if each.sha256} if recorded else ()
         is_by_times = bool(recorded and recorded.after and recorded.after.stamp)
 
         def digest(name: str, status: os.stat_result, folder: int) -> str:
-            self._stamps[path] = stamp_of(status)
+            self._identities[path] = _identity(status)
             if stat.S_ISLNK(status.st_mode) and not is_by_times:
                 return digest_of(read_content(name, status.st_mode, folder).data)
-            if is_by_times or (status.st_size > MAX_FILE and status.st_size not in sizes):
+            if is_by_times or (status.st_size > MAX_FILE and not _has_size(recorded, status.st_size)):
                 raise LeftOutError("compared by its times")
-            with opened(name, folder) as (file, _):
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return digest_at(name, folder)
 
-        return self.tree.state(path, digest)
+        now = self.tree.state(path, digest)
+        # The same object, to save memory.
+        return recorded.after if recorded and now == recorded.after else now
 
     def read(self, path: str) -> bytes | None:
         """Of a small file."""
@@ -43,7 +58,7 @@ class Workspace:
         return None
 
     def is_as_seen(self, path: str, status: os.stat_result) -> bool:
-        return identity(self._stamps.get(path)) == identity(stamp_of(status))
+        return self._identities.get(path) == _identity(status)
 
     def save(self, path: str, now: FileState) -> FileState:
         """Puts its content into the store, whatever its size. Raises LeftOutError."""

@@ -8,7 +8,7 @@ import re
 import shlex
 
 from fumehood.cli.record import Record
-from fumehood.cli.report.page import report_of
+from fumehood.cli.report.page import write_report
 from fumehood.observer.log.reader import LogReader
 
 TIME = "2026-01-02T03:04:05.000000Z"
@@ -103,7 +103,8 @@ def log_of(folder, events):
 
 
 def page_of(folder, events):
-    return report_of(Record(log_of(folder, events), is_supervised=False)).decode()
+    write_report(Record(log_of(folder, events), is_supervised=False), page := io.BytesIO())
+    return page.getvalue().decode()
 
 
 def facts_in(page):
