@@ -41,7 +41,7 @@ def subject_of(location: Location) -> bytes:
     return device + os.fsencode(location.path.rstrip("/")) + b"/"
 
 
-def pack(states: Sequence[State], glob_starts: Sequence[State | None]) -> bytes:
+def pack(states: Sequence[State], glob_starts: Sequence[State | None], free_names: int) -> bytes:
     """The first of the states is where the walk over path rules starts."""
     shapes: dict[bytes, int] = {}  # a bit for each byte that a state moves on
     taken = 0  # a bit for each cell from `number` on that holds a move
@@ -58,7 +58,7 @@ def pack(states: Sequence[State], glob_starts: Sequence[State | None]) -> bytes:
     table = bytearray((number + _BYTE_VALUES) * layout.CELL.size)
     size, put_move, put_answers = layout.CELL.size, _MOVE.pack_into, _ANSWERS.pack_into
     starts = [state.number if state else 0 for state in glob_starts]
-    struct.pack_into(f"<{len(starts)}I", table, _MOVE.size, *starts)
+    struct.pack_into("<IIQ", table, _MOVE.size, *starts, free_names)
     for state in states:
         number, otherwise = state.number, state.otherwise.number if state.otherwise else 0
         marks = layout.MARK_GUARDED * state.is_guarded | layout.MARK_LISTABLE * state.is_listable

@@ -1,5 +1,6 @@
 """Compiles rules into the table that the probes walk: see `struct cell` in probes/bpf/events.h."""
 
+import os
 from collections.abc import Iterator
 
 from fumehood.base.errors import FumehoodError
@@ -20,6 +21,22 @@ def _locations(path: str, allows_writes: bool, mounts: MountTable) -> Iterator[L
         # A read-only view of a folder, mounted in a root, is no licence to write it by its other names.
         if not (allows_writes and "ro" in mount.options):
             yield Location(mount.device, mount.root)
+
+
+def name_bit(name: bytes) -> int:
+    """As `has_only_free_names` in probes/bpf/lsm_files.h has it."""
+    return 1 << ((int.from_bytes(name[:4], "little") + len(name)) * layout.NAME_FACTOR >> 26 & 63)
+
+
+def _free_names(rules: Rules, mounts: MountTable) -> int:
+    """All that a rule covers has the rule's last name in its path, unless it is at a filesystem's top."""
+    free = (1 << 64) - 1
+    for path in {rule.path for rule in rules.all if rule.action == "read" and not rule.allows}:
+        for location in _locations(path or "/", False, mounts):
+            if not (name := location.path.rstrip("/").rpartition("/")[2]):
+                return 0
+            free &= ~name_bit(os.fsencode(name))
+    return free
 
 
 def _verdict(rule: Rule, number: int, audit: bool) -> int:
@@ -121,4 +138,4 @@ def compile_rules(rules: Rules, mounts: MountTable, *, for_followed: bool = Fals
     compiler = _Compiler(rules, mounts, for_followed)
     compiler.add_paths()
     starts = [compiler.add_globs(globs) for globs in rules.globs]
-    return pack(compiler.states, starts)
+    return pack(compiler.states, starts, _free_names(rules, mounts))

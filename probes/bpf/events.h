@@ -99,7 +99,8 @@ enum verdict {
 // State s moves on byte b to table[s + b].next if that slot's owner is s, else to table[s].otherwise. Zero
 // ends the walk. The answers of s are in table[s]. Path rules start at STATE_START; the "verdicts" of
 // table[0] say where the globs of deny-read and of deny-write start. Either set may take several passes:
-// the "outlook" of a start says where the next one starts.
+// the "outlook" of a start says where the next one starts. The other two "verdicts" of table[0] are 64 bits,
+// one for each hash of a name. A path whose names all have their bit set may be read.
 struct cell {
 	u32 owner;
 	u32 next;
@@ -117,7 +118,7 @@ enum mark {
 enum state { STATE_START = 1 };
 
 // The table is an array of these, so that a walk seldom needs another lookup.
-enum table { TABLE_PAGE_CELLS = 1024 };
+enum table { TABLE_PAGE_CELLS = 1024, NAME_FACTOR = 0x61c88647 };
 
 enum globs { MAX_GLOB_PASSES = 16 };
 

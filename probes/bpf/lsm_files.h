@@ -201,6 +201,45 @@ INLINE int open_file(struct work *w, struct file *file)
 	return 0;
 }
 
+// Nearly all opens are reads that no rule could refuse. Their names tell that, with no path built.
+GLOBAL int has_only_free_names(u64 tables, u64 dentry_address)
+{
+	void *table = bpf_map_lookup_elem(&rules, &tables);
+	struct cell *cell = table ? one_cell(table, 0) : NULL;
+	struct dentry *dentry = (void *)dentry_address;
+
+	if (!cell)
+		return false;
+	u64 free = (u64)cell->verdicts[3] << 32 | cell->verdicts[2];
+#pragma nounroll
+	for (int depth = 0; depth < MOST_NAMES_TESTED; depth++) {
+		struct dentry *parent = READ(dentry, d_parent);
+
+		if (parent == dentry)
+			return free != 0;
+
+		u32 length = READ(dentry, d_name.len);
+		u32 start = LOAD(u32, READ(dentry, d_name.name));
+
+		if (length < sizeof(u32))
+			start &= (1U << 8 * length) - 1;
+		if (!(free >> ((start + length) * (u32)NAME_FACTOR >> 26) & 1))
+			return false;
+		dentry = parent;
+	}
+	return false;
+}
+
+INLINE bool is_free_read(struct member *member, struct file *file)
+{
+	struct dentry *dentry = READ(file, f_path.dentry);
+	u16 type = file_type(READ(file, f_inode));
+
+	if (READ(file, f_mode) & (FMODE_WRITE | FMODE_CREATED) || type == S_IFCHR || type == S_IFBLK)
+		return false;
+	return !is_inner_overlay(READ(dentry, d_sb)) && has_only_free_names(tables_of(member), (u64)dentry);
+}
+
 SEC("lsm/file_open")
 int file_open(u64 *context)
 {
@@ -209,7 +248,7 @@ int file_open(u64 *context)
 	if (is_harmless_device(READ(file, f_inode)))
 		return 0;
 
-	int error = DECIDE(member, open_file(w, file));
+	int error = is_free_read(&member, file) ? 0 : DECIDE(member, open_file(w, file));
 	// The kernel's own open of a program is told as an exec.
 	if (!error && !(READ(file, f_flags) & FMODE_EXEC))
 		record_read(&member, file);

@@ -58,6 +58,7 @@ TRACEPOINT(process_exec, sched, sched_process_exec)
 		w->event.actor = exec;
 		w->event.was = w->follow ? cgroup_of(task) : 0;
 		add_arguments(w, READ(task, mm));
+		w->needs_no_verdict = true;
 		judge(w, READ(READ(task, fs), pwd.dentry), ACTION_READ);
 		judge(w, READ(READ(READ(task, mm), exe_file), f_path.dentry), ACTION_EXEC);
 		emit(w, KIND_EXEC, 0);

@@ -1,7 +1,9 @@
 """What a policy means, and that the table which the probes walk means the same."""
 
 import json
+import os
 import re
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import exact, portable
 from fumehood.enforce.tables.automaton import subject_of
-from fumehood.enforce.tables.rule_table import compile_rules
+from fumehood.enforce.tables.rule_table import compile_rules, name_bit
 from fumehood.linux.mount_table import Mount, MountTable
 from fumehood.policy.combine import HostView, combine
 from fumehood.policy.model import Policy, RuleSource
@@ -77,6 +79,27 @@ def test_the_table_agrees_with_the_rules(policy, mounts, probes):
             expected = rules.decide(action, path)
             assert bool(verdict & layout.VERDICT_ALLOW) == expected.allows
             assert rules.all[(verdict & layout.VERDICT_RULE) - 1].precedence == expected.precedence
+
+
+def has_only_free_names(table, location):
+    """As the function of that name in probes/bpf/lsm_files.h."""
+    free, names = table[0][5] << 32 | table[0][4], filter(None, os.fsencode(location.path).split(b"/"))
+    return bool(free) and all(free & name_bit(name) for name in names)
+
+
+@given(policies, mount_tables(), st.lists(paths, min_size=5, max_size=20))
+def test_a_read_that_skips_the_walk_would_have_passed_it(policy, mounts, probes):
+    table = list(layout.CELL.iter_unpack(compile_rules(Rules(policy), mounts)))
+    for location in filter(partial(has_only_free_names, table), map(mounts.locate, probes)):
+        assert judge(table, subject_of(location))[0][layout.ACTION_READ] & layout.VERDICT_ALLOW
+
+
+def test_only_reads_near_a_deny_take_the_walk():
+    mounts = MountTable([Mount(1, 0, 0x2F, "/", "/", ("rw",), "ext4")])
+    rules = Rules(Policy(records=("/var/lib/fumehood",), deny_read=("/srv/app/**/*.pem",)))
+    table = list(layout.CELL.iter_unpack(compile_rules(rules, mounts)))
+    paths = ("/usr/include/stdio.h", "/var/lib/fumehood/key", "/srv/app/main.c")
+    assert [has_only_free_names(table, mounts.locate(path)) for path in paths] == [True, False, False]
 
 
 @given(pattern_lists, pattern_lists, st.lists(st.tuples(paths, paths), min_size=5, max_size=20))
