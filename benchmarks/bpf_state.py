@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fumehood.probes import libbpf
 from fumehood.probes.pins import Pins
 
-_PROGRAM = struct.Struct("4xI56x16s112xQQ")  # within struct bpf_prog_info
+_PROGRAM = struct.Struct("4xI12xI40x16s112xQQ")  # within struct bpf_prog_info
 _LINKED_PROGRAM = struct.Struct("8xI")  # within struct bpf_link_info
 _STATS_RUN_TIME = 0
 
@@ -22,6 +22,7 @@ class Program(NamedTuple):
     name: str
     nanoseconds: int
     runs: int
+    instructions: int  # as loaded, with its functions; a run takes only some
 
 
 def _call(name: str, *arguments: object) -> int:
@@ -47,8 +48,8 @@ def _info(descriptor: int, layout: struct.Struct) -> bytes:
 
 
 def _describe(descriptor: int) -> Program:
-    number, name, nanoseconds, runs = _PROGRAM.unpack(_info(descriptor, _PROGRAM))
-    return Program(number, name.rstrip(b"\0").decode(), nanoseconds, runs)
+    number, size, name, nanoseconds, runs = _PROGRAM.unpack(_info(descriptor, _PROGRAM))
+    return Program(number, name.rstrip(b"\0").decode(), nanoseconds, runs, size // 8)
 
 
 def pinned_programs(pins: Pins) -> list[Program]:

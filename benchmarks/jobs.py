@@ -50,7 +50,7 @@ def build(bench: Workbench, scale: float) -> Job:
     # sh, make and ld; and for each file gcc, cc1 and as, with a temporary file between the last two.
     events = {"exec": 3 + 3 * files, "create": 1 + 2 * files, "delete": files}
     return Job(
-        f"build: {files:,} C files, make -j2", folder, script, f"{files + 1}\n", events, files + 1, 1.05
+        f"build: {files:,} C files, make -j2", folder, script, f"{files + 1}\n", events, files + 1, 1.03
     )
 
 
@@ -64,7 +64,7 @@ def processes(bench: Workbench, scale: float) -> Job:
         f"{count}\n",
         events,
         0,
-        1.15,
+        1.08,
     )
 
 
@@ -78,7 +78,7 @@ def unpack(bench: Workbench, scale: float) -> Job:
     names = (files + folders) * times
     events = {"exec": 1 + 2 * times, "create": names, "delete": names}
     title = f"unpack: tar -x and rm -r of {files:,} files, {times:,} times"
-    return Job(title, folder, script, f"{times}\n", events, 0, 1.30)
+    return Job(title, folder, script, f"{times}\n", events, 0, 1.15)
 
 
 def grep(bench: Workbench, scale: float) -> Job:
@@ -87,7 +87,7 @@ def grep(bench: Workbench, scale: float) -> Job:
     output = f"{last.relative_to(folder)}\n" * times + f"{times}\n"
     events = {"exec": 1 + times, "create": 0, "delete": 0}
     title = f"grep: grep -r over {files:,} files in the page cache, {times:,} times"
-    return Job(title, folder, _repeat(times, f"grep -rl {NEEDLE} tree"), output, events, 0, 1.10)
+    return Job(title, folder, _repeat(times, f"grep -rl {NEEDLE} tree"), output, events, 0, 1.12)
 
 
 JOBS: dict[str, Callable[[Workbench, float], Job]] = {

@@ -14,7 +14,7 @@ from benchmarks.rounds import section
 from benchmarks.tools import NONE
 from benchmarks.workbench import BenchmarkError, Workbench
 
-TARGETS = {"bpf-lsm": 1.02, "namespace": 1.05}
+TARGETS = {"bpf-lsm": 1.02, "namespace": 1.04}
 _SECONDS_TO_DETACH = 10
 
 

@@ -1,5 +1,6 @@
 """A process's memory and CPU time, from /proc."""
 
+import os
 import re
 import time
 from contextlib import suppress
@@ -54,3 +55,9 @@ def wake_ups(pid: int) -> int:
     """Each ends in a sleep, which the kernel counts."""
     threads = Path(f"/proc/{pid}/task").glob("*/status")
     return sum(_sum(status.read_text(), "voluntary_ctxt_switches") for status in threads)
+
+
+def machine_cpu_seconds() -> float:
+    """Of all processes and the kernel, since a session's work is spread over several. It moves in ticks."""
+    user, nice, system, _, _, interrupts, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + interrupts + soft) / os.sysconf("SC_CLK_TCK")

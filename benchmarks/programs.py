@@ -30,15 +30,15 @@ def profile(
         before = {program.id: program for program in read()}
         seconds = run(bench, tool, job).alone
         spent = [
-            (now.nanoseconds - before[now.id].nanoseconds, now.runs - before[now.id].runs, now.name)
+            (now.nanoseconds - before[now.id].nanoseconds, now.runs - before[now.id].runs, now)
             for now in read()
         ]
     total, all_runs = sum(each[0] for each in spent), sum(each[1] for each in spent)
     return [
         f"{_line(label, all_runs, total)}, {total / 1e9 / seconds:.1%} of the job's time",
         *(
-            _line(f"  {name}", runs, nanoseconds)
-            for nanoseconds, runs, name in sorted(spent, reverse=True)
+            f"{_line(f'  {program.name}', runs, nanoseconds)}{program.instructions:>8,} instructions"
+            for nanoseconds, runs, program in sorted(spent, reverse=True)
             if nanoseconds > total * _SMALLEST_SHARE
         ),
     ]

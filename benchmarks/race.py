@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.arena import excuse
 from benchmarks.jobs import Job
+from benchmarks.process_use import machine_cpu_seconds
 from benchmarks.record_check import take_record
 from benchmarks.rounds import turns
 from benchmarks.tools import OURS, Tool
@@ -18,22 +19,23 @@ _ROUNDS_FOR_EACH_SLOW_RUN = 5
 class Timing(NamedTuple):
     whole: float  # the command, from its start to its exit
     alone: float  # the job, from its first line of output to its last
+    cpu: float  # of the whole machine, during `whole`
 
 
 def time_job(bench: Workbench, tool: Tool, job: Job) -> Timing:
     command = tool.wrap(bench, ["sh", "-ec", f'cd "$0"; echo; {job.script}', job.folder])
     with tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), machine_cpu_seconds()
         with bench.start(command, errors) as process:
             lines = [(time.perf_counter(), line) for line in process.stdout or ()]
-        whole = time.perf_counter() - start
+        whole, cpu = time.perf_counter() - start, machine_cpu_seconds() - cpu
         errors.seek(0)
         require_success(command, process.returncode, errors.read())
     if (output := "".join(line for _, line in lines)) != f"\n{job.output}":
         raise BenchmarkError(
             f"under {tool.name} the job printed {output[-100:]!r}, not {job.output[-100:]!r}"
         )
-    return Timing(whole, lines[-1][0] - lines[0][0])
+    return Timing(whole, lines[-1][0] - lines[0][0], cpu)
 
 
 def run(bench: Workbench, tool: Tool, job: Job) -> Timing:

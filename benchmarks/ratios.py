@@ -29,6 +29,9 @@ def table(timings: Mapping[str, Sequence[Timing]], targets: Mapping[str, float])
         if baseline and name != NONE.name:
             line += ratio_text(times, [run.whole for run in baseline], targets.get(name))
         lines.append(line.rstrip())
+        cpu, of_none = [run.cpu for run in runs], [run.cpu for run in baseline]
+        ratio = ratio_text(cpu, of_none) if baseline and all(of_none) and name != NONE.name else ""
+        lines.append(f"{'  CPU time':24}{_seconds_text(cpu):32}{ratio}".rstrip())
         if baseline and any(name == tool.name for tool in OURS):
             alone = [run.alone for run in runs]
             ratio = ratio_text(alone, [run.alone for run in baseline])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from benchmarks.workbench import ORDINARY_USER, BenchmarkError, Workbench
 
 # After a start the service gets its next spare ready, which must not slow whatever is timed next.
-SECONDS_FOR_A_SPARE = 0.1
+SECONDS_FOR_A_SPARE = 0.3
 
 
 @contextmanager

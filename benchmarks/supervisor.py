@@ -12,7 +12,7 @@ from benchmarks.process_use import Memory
 from benchmarks.rounds import scaled, section, verdict
 from benchmarks.workbench import Workbench
 
-TARGET_BYTES = 30 << 20
+TARGET_BYTES, _TARGET_WITH_CHANGES = 30 << 20, 200 << 20
 _IDLE_SECONDS = 10
 _FIXED_NAMES, _FACTOR = 100, 10
 # The log catches up after each, so that the smallest ring is enough.
@@ -28,11 +28,11 @@ def _memory_line(label: str, memory: Memory) -> str:
     return f"{label:28}{resident:>10} resident: {anonymous} anonymous, the rest files; PSS {proportional}"
 
 
-def _peak_line(session: LiveSession, memory: Memory, *, has_target: bool) -> str:
+def _peak_line(session: LiveSession, memory: Memory, target: int) -> str:
     session.end()
     peak = max(process_use.peak_until_exit(session.supervisor) - memory.ring, memory.resident)
     line = f"{'peak, with the end':28}{_mebibytes(peak):>10} resident"
-    return f"{line}  {verdict(_mebibytes(TARGET_BYTES), peak <= TARGET_BYTES)}" if has_target else line
+    return f"{line}  {verdict(_mebibytes(target), peak <= target)}"
 
 
 def _idle(bench: Workbench, seconds: float) -> str:
@@ -46,7 +46,7 @@ def _idle(bench: Workbench, seconds: float) -> str:
         lines = [
             f"{f'in {seconds:g} s':28}{cpu}",
             _memory_line("memory", memory),
-            _peak_line(session, memory, has_target=True),
+            _peak_line(session, memory, TARGET_BYTES),
             f"{'ring buffer':28}{_mebibytes(memory.ring):>10} besides",
         ]
     return section("supervisor: idle. Each figure of memory leaves out the ring buffer", lines)
@@ -67,7 +67,7 @@ def _growth(bench: Workbench, program: Path, files: int, *, keeps: bool, is_fixe
                 session.run(shlex.join(map(str, (program, mode, first, count, names))))
             memories.append(process_use.memory(session.supervisor))
             lines.append(_memory_line(f"after {end * per_file:,} {unit}s", memories[-1]))
-        lines.append(_peak_line(session, memories[-1], has_target=is_fixed))
+        lines.append(_peak_line(session, memories[-1], _TARGET_WITH_CHANGES if keeps else TARGET_BYTES))
     each = (memories[1].anonymous - memories[0].anonymous) / ((total - files) * per_file)
     return [*lines, f"{'growth':28}{each:,.1f} bytes for each {unit}"]
 
@@ -77,7 +77,7 @@ def measure(bench: Workbench, scale: float) -> Iterator[str]:
     yield _idle(bench, _IDLE_SECONDS * min(scale, 1))
     for title, files, keeps, is_fixed in (
         (f"the same {_FIXED_NAMES} files, made and removed over and over", 50_000, False, True),
-        ("distinct files that stay", 10_000, True, False),
+        ("distinct files that stay", 100_000, True, False),
         ("distinct files, each made and removed", 10_000, False, False),
     ):
         lines = _growth(bench, program, scaled(files, scale), keeps=keeps, is_fixed=is_fixed)
