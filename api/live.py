@@ -22,7 +22,8 @@ from fumehood.linux.signals import wait_for
 from fumehood.protocol import control
 from fumehood.protocol.channel import Channel
 from fumehood.session.client.caller import share_pipes
-from fumehood.session.client.connection import SessionConnection, join_message
+from fumehood.session.client.connection import SessionConnection
+from fumehood.session.client.joining import join_message
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import signal
+import socket
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fumehood.base.files import say
 from fumehood.linux.identity import become
+from fumehood.linux.limits import lift_own_limits
+from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.observer.log.abridged import abridged
 from fumehood.observer.log.reader import LogReader
 from fumehood.observer.receipt.conditions import judge
 from fumehood.observer.receipt.fold import fold_receipt, knows_reads_of_roots
 from fumehood.observer.receipt.text import render
-from fumehood.session.client.caller import Caller
+from fumehood.protocol.channel import Channel
+from fumehood.session.client.caller import Caller, this_process
 from fumehood.session.client.connection import SessionConnection
 from fumehood.session.client.runner import CommandRunner, Outcome
 
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
     from fumehood.cli.receipt_file import ReceiptFile
     from fumehood.cli.summary_file import SummaryFile
     from fumehood.observer.receipt.model import Receipt
+    from fumehood.protocol.verbs import Delegate, PlannerToClient
 
 
 class Reporting(NamedTuple):
@@ -28,6 +34,27 @@ class Reporting(NamedTuple):
     receipt_file: ReceiptFile | None
     summary_file: SummaryFile | None
     fail_on: Collection[str]
+
+
+def run_as_planned(service: socket.socket, arguments: list[str]) -> int | None:
+    """None if the planner leaves it all to this process."""
+    planner: Channel[Delegate, PlannerToClient] = Channel(service)
+    caller = this_process()
+    answer, descriptors = planner.receive_with_descriptors()
+    if answer["kind"] == "plan-yourself":
+        return None
+    if answer["kind"] != "started":
+        raise planner.error_for(answer, "planner")
+    signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
+    planner.close()
+    lift_own_limits()
+    connection, command = (
+        SessionConnection.adopt(answer["terms"], descriptors),
+        arguments[arguments.index("--") + 1 :],
+    )
+    return run_in_foreground(
+        connection, caller, command, Reporting(answer["quiet"], None, None, answer["fail_on"])
+    )
 
 
 def run_in_foreground(

@@ -16,6 +16,8 @@ from fumehood.base.units import parse_duration, parse_size
 from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
+    import socket
+
     from fumehood.protocol.channel import Channel
     from fumehood.protocol.messages import FromRoot, ToRoot
     from fumehood.session.client.caller import Caller
@@ -92,8 +94,9 @@ def print_json(value: object) -> None:
 
 
 class Invocation:
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, arguments: list[str], service: socket.socket | None = None) -> None:
         self.arguments = arguments
+        self.service = service  # a connection that still awaits its "hello"
         # To the caller's own process, if that one called sudo for this.
         self.caller_channel: Channel[FromRoot, ToRoot] | None = None
 

@@ -1,14 +1,8 @@
-"""The entry point. It imports only the module of the command that was asked for."""
+"""The entry point. It imports only what the command needs, and nothing before `run` calls the service."""
 
 import gc
-import importlib
 import os
 import sys
-from contextlib import suppress
-
-from fumehood.base.errors import FumehoodError, explain
-from fumehood.base.status import COULD_NOT_TELL, EXIT_FAILED
-from fumehood.base.version import VERSION
 
 COMMANDS = {
     "run": "run a command in a new session, then print its receipt",
@@ -56,8 +50,30 @@ def _command_first(arguments: list[str]) -> list[str]:
     return [*arguments[taken : taken + 1], *arguments[:taken], *arguments[taken + 1 :]]
 
 
+def _delegated(arguments: list[str]) -> tuple[int | None, bool]:
+    if arguments[:1] != ["run"] or sys.platform != "linux" or os.geteuid() == 0:
+        return None, False
+    from fumehood.cli.delegation import delegate
+
+    return delegate(arguments)
+
+
 def _dispatch(arguments: list[str]) -> int:
-    name = arguments[0] if arguments else ""
+    descriptor, has_planner = _delegated(arguments)
+    from fumehood.base.errors import FumehoodError
+    from fumehood.base.status import COULD_NOT_TELL
+    from fumehood.base.version import VERSION
+
+    name, service = arguments[0] if arguments else "", None
+    if descriptor is not None:
+        import socket
+
+        service = socket.socket(fileno=descriptor)
+    if service and has_planner:
+        from fumehood.cli.foreground import run_as_planned
+
+        if (planned := run_as_planned(service, arguments)) is not None:
+            return planned
     if name in ("--version", "-V"):
         print(f"fumehood {VERSION}")
         return 0
@@ -69,13 +85,14 @@ def _dispatch(arguments: list[str]) -> int:
     if name not in COMMANDS:
         raise FumehoodError(f"there is no command '{name}'", f"Use one of: {', '.join(COMMANDS)}.")
     import argparse
+    import importlib
 
     from fumehood.cli.invocation import HANDOFF_FLAG, Invocation, Parser
 
     # Python ships no translations of argparse, and the search for them costs each start 2 ms.
     argparse._ = str  # type: ignore[attr-defined]
     is_handed_off = len(arguments) == 3 and arguments[1] == HANDOFF_FLAG
-    invocation = Invocation.taken_over(arguments[2]) if is_handed_off else Invocation(arguments)
+    invocation = Invocation.taken_over(arguments[2]) if is_handed_off else Invocation(arguments, service)
     parser = Parser(name, COMMANDS[name])
     status: int = importlib.import_module(f"fumehood.cli.commands.{name}").main(parser, invocation)
     sys.stdout.flush()
@@ -113,6 +130,11 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return _BROKEN_PIPE
     except Exception as error:
+        from contextlib import suppress
+
+        from fumehood.base.errors import explain
+        from fumehood.base.status import COULD_NOT_TELL, EXIT_FAILED
+
         if os.environ.get("FUMEHOOD_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
         with suppress(OSError):

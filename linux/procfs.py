@@ -39,7 +39,11 @@ def parse_status(text: str) -> dict[str, list[str]]:
 
 def environment_of(pid: int | str) -> dict[str, str]:
     """As it was at the exec. Python and sudo both edit their own copy."""
-    entries = (entry.partition("=") for entry in read_text(f"/proc/{pid}/environ").split("\0"))
+    return parse_environment(read_text(f"/proc/{pid}/environ"))
+
+
+def parse_environment(text: str) -> dict[str, str]:
+    entries = (entry.partition("=") for entry in text.split("\0"))
     return {name: value for name, has_value, value in entries if name and has_value}
 
 

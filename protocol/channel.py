@@ -7,6 +7,7 @@ import socket
 import struct
 from array import array
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from fumehood.base.errors import FumehoodError
@@ -62,8 +63,19 @@ class Channel(Generic[Sent, Received]):
         return message
 
     def receive_with_descriptors(self) -> tuple[Received | Failure | Closed, list[int]]:
-        descriptors = array("i")
+        body, descriptors = self.receive_bytes()
         try:
+            message, self.peer_version = envelope.decode(body)
+            return cast("Received", message), descriptors
+        except ValueError:
+            for descriptor in descriptors:
+                os.close(descriptor)
+            return {"kind": "closed"}, []
+
+    def receive_bytes(self) -> tuple[bytearray, list[int]]:
+        """There are none unless the whole message came."""
+        descriptors = array("i")
+        with suppress(OSError, struct.error):
             space = socket.CMSG_SPACE(MAX_DESCRIPTORS * descriptors.itemsize)
             space += socket.CMSG_SPACE(_CREDENTIALS.size)
             start, extras, _, _ = self.socket.recvmsg(_LENGTH.size, space, socket.MSG_CMSG_CLOEXEC)
@@ -77,12 +89,9 @@ class Channel(Generic[Sent, Received]):
             body = bytearray()
             while len(body) < length <= self.max_message and (part := self.socket.recv(length - len(body))):
                 body += part
-            message, self.peer_version = envelope.decode(body)
-            return cast("Received", message), list(descriptors)
-        except (OSError, ValueError, struct.error):
-            for descriptor in descriptors:
-                os.close(descriptor)
-            return {"kind": "closed"}, []
+            if len(body) == length:
+                return body, list(descriptors)
+        return bytearray(), list(descriptors)
 
     def error_for(self, message: Received | Failure | Closed, peer: str) -> FumehoodError:
         """For a message that is not the awaited one."""

@@ -18,10 +18,10 @@ from fumehood.linux.procfs import status_of
 from fumehood.linux.signals import wait_for
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.peers import has_gone, is_a_sessions, peer_of
-from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
     from fumehood.protocol.messages import FromSupervisor, Granted, ToSupervisor, WaitingAsk, WaitingAsks
+    from fumehood.state.folder import StateFolder
 
     ClientChannel = Channel[FromSupervisor, ToSupervisor]
     SupervisorChannel = Channel[ToSupervisor, FromSupervisor]

@@ -1,11 +1,11 @@
-"""Where the service listens, and what is said to those outside its group."""
+"""The service's group, and what is said to those outside it."""
 
 import grp
 from contextlib import suppress
 
 from fumehood.base.errors import FumehoodError
 
-DEFAULT_SOCKET, DEFAULT_GROUP = "/run/fumehood/service.sock", "fumehood"
+DEFAULT_GROUP = "fumehood"
 
 
 def not_a_member(user: str, group: str) -> FumehoodError:

@@ -1,13 +1,28 @@
 """All that root can be asked, and its answers. Import it under TYPE_CHECKING, as messages.py."""
 
 from collections.abc import Mapping
-from typing import Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 
 from fumehood.protocol.plan import Purpose
+
+if TYPE_CHECKING:
+    from fumehood.protocol.messages import Admitted
 
 Fields = Mapping[str, object]  # a named tuple, a policy or a plan, as JSON
 
 # A client and root. Through the service, `Hello` comes first. Each later request repeats the ticket.
+
+
+class Delegate(TypedDict):
+    """May come before `Hello`: asks for a planner, which then speaks in the client's place."""
+
+    kind: Literal["delegate"]
+
+
+class PlanYourself(TypedDict):
+    """There is no planner for this run. The client goes on with `Hello`."""
+
+    kind: Literal["plan-yourself"]
 
 
 class Hello(TypedDict):
@@ -93,8 +108,38 @@ class NameTaken(TypedDict):
 
 
 Request = StartSession | GiveUp | NoteStore | EndSession | Reap | CheckHost
-ToHandler = Hello | Request
-FromHandler = Welcome | Declined | Done | NameTaken
+ToHandler = Delegate | Hello | Request
+FromHandler = PlanYourself | Welcome | Declined | Done | NameTaken
+
+# The planner, with root and with the client.
+
+
+class PlanFor(TypedDict):
+    """Comes with the connection to the client."""
+
+    kind: Literal["plan-for"]
+    user: tuple[str, int, int, tuple[int, ...]]
+    pid: int
+    state_folder: str
+
+
+class PlannerReady(TypedDict):
+    """The client answers with this whole message and its request: see cli/delegation.py."""
+
+    kind: Literal["planner"]
+    ticket: str
+
+
+class Started(TypedDict):
+    """Comes with the descriptors of the connection to the session."""
+
+    kind: Literal["started"]
+    terms: "Admitted"
+    quiet: bool
+    fail_on: list[str]
+
+
+PlannerToClient = PlannerReady | Started | PlanYourself
 
 # The monitor and the supervisor, while the session is built.
 

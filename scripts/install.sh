@@ -71,6 +71,8 @@ install_checkout() {
     echo "Installing this checkout into $venv" >&2
     # pip would leave the modules that were mirrored since it last ran.
     rm -rf "$venv/built-from" "$package" "$copy/build"
+    # As with the Debian package, the command that a later pip writes imports nothing ahead of Fumehood.
+    pip install 'pip>=25.2'
     # pip replaces a project that is given as a folder, even at the same version.
     pip install "$copy"
     rm -rf "$copy/build" "$copy"/*.egg-info

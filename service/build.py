@@ -107,7 +107,6 @@ class SessionBuilder:
             terms.scratch,
             monitor_pid=os.getpid(),
             member_uid=sandbox.member.uid if sandbox.member else None,
-            pinned_bytes=plan.ring_size,
         )
         self._workers = WorkerProcesses()
         self._backend_name = plan.backend
@@ -122,7 +121,9 @@ class SessionBuilder:
         self._files.take_lock()
         pins = self._choose_backend()
         self._refuse_nesting(cgroup_of(self._requester.pid))
-        self._write_manifest(self._manifest._replace(pins=pins.name))
+        self._write_manifest(
+            self._manifest._replace(pins=pins.name, pinned_bytes=plan.ring_size + len(table))
+        )
         if self._quota:
             self._quota.check_live()
             self._quota.check_disk()
@@ -300,9 +301,6 @@ class SessionBuilder:
         self, pins: Pins, cgroup: SessionCgroup, init_pid: int, table: bytes, ring: int | None, network: bytes
     ) -> ProbeRegistration:
         plan, policy = self._plan, self._plan.policy
-        self._write_manifest(self._manifest._replace(pinned_bytes=plan.ring_size + len(table)))
-        if self._quota:
-            self._quota.check_live()
         return ProbeRegistration(
             pins,
             cgroup.agent,

@@ -133,7 +133,12 @@ class Peer:
         if group not in (user.gid, *user.groups):
             raise not_a_member(user.name, group_name)
         self.requester = Requester(user, user, pid, limits, member)
+        self._sender = pid
+
+    def delegate_to(self, planner: int) -> None:
+        """A child of this process, which has the caller's ids."""
+        self._sender = planner
 
     def is_sender(self, pid: int | None) -> bool:
         """While it lives, no other process has had its pid since it was examined."""
-        return pid == self.requester.pid and not wait_for([self._process], 0)
+        return pid == self._sender and not wait_for([self._process], 0)

@@ -102,8 +102,9 @@ class Handler:
             self._peer.is_sender(self._client.sender_pid) and message.get("ticket") == self._ticket
         ):
             raise bad_request("it does not come from the process that connected")
-        if (request := parse_request(message))["kind"] == "hello":
-            raise bad_request("hello comes only first")
+        request = parse_request(message)
+        if request["kind"] == "hello" or request["kind"] == "delegate":
+            raise bad_request(f"{request['kind']} comes only first")
         return request, descriptors
 
     def _await_start(self, *, may_start: bool) -> tuple[StartSession, list[int]] | None:
@@ -175,7 +176,7 @@ class Handler:
                 state.counters.note_host_policy(is_broken=False)
             # From here on the supervisor speaks to the client, who must see it if that one dies.
             self._client.close()
-            monitor.serve()
+            monitor.serve(self._spare.planner if self._spare else None)
 
     def _accept_plan(
         self, terms: Terms, supervisor: SupervisorProcess, naming: ExitStack

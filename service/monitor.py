@@ -26,6 +26,7 @@ from fumehood.service.cleanup.journal import LiveLines, announce_end
 from fumehood.service.cleanup.reaper import reap_a_few
 from fumehood.service.limits import OomShield
 from fumehood.service.notify import Notifier
+from fumehood.service.planner_process import PlannerProcess
 from fumehood.service.quotas import check_rule_size
 from fumehood.service.status import StatusWriter
 from fumehood.service.teardown import member_pids, take_down
@@ -56,6 +57,7 @@ class Monitor:
         # systemd sends its SIGTERM to all, and the supervisor must end things in order.
         self._signals = SignalQueue([signal.SIGCHLD], JOB_SIGNALS)
         self._has_init, self._has_reaped = True, False
+        self._planner: PlannerProcess | None = None  # until it has been collected
 
     def await_start(self) -> StartFailed | None:
         """A session has started once it is published. Until then the supervisor can still give it up."""
@@ -73,8 +75,9 @@ class Monitor:
                 self._channel.send({"kind": "result", "value": self._publish(message)})
         return None
 
-    def serve(self) -> None:
+    def serve(self, planner: PlannerProcess | None) -> None:
         """If the supervisor dies, this leaves too. The rules stay, and a reaper clears up."""
+        self._planner = planner if planner and planner.is_alive() else None
         hashing.load()
         while True:
             message, descriptors = self._next_message()
@@ -95,8 +98,8 @@ class Monitor:
         while True:
             mounts = backend.mount_watch_descriptor() if self._has_init else None
             ready = wait_for([self._channel.fileno(), self._signals.fileno(), *filter(None, [mounts])])
-            if self._signals.take() and self._has_init:
-                self._keep_init_going()
+            if self._signals.take():
+                self._look_after_children()
             if mounts in ready:
                 with suppress(OSError):
                     if gaps := backend.repair_mounts(init_pid):
@@ -105,10 +108,12 @@ class Monitor:
                 message, descriptors = self._channel.receive_with_descriptors()
                 return cast("MonitorVerb", message), descriptors
 
-    def _keep_init_going(self) -> None:
-        """Its owner can stop it, and the supervisor would then wait for it."""
+    def _look_after_children(self) -> None:
+        if self._planner and not self._planner.is_alive():
+            self._planner = None
+        # Its owner can stop the init, and the supervisor would then wait for it.
         with suppress(ChildProcessError):
-            if os.waitid(os.P_PID, self._parts.init_pid, os.WSTOPPED | os.WNOHANG):
+            if self._has_init and os.waitid(os.P_PID, self._parts.init_pid, os.WSTOPPED | os.WNOHANG):
                 os.kill(self._parts.init_pid, signal.SIGCONT)
 
     def _answer(self, verb: MonitorVerb) -> None:

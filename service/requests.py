@@ -30,6 +30,7 @@ def _is(*kinds: type) -> Callable[[object], bool]:
 _SESSION = {"session": _fits("[A-Za-z0-9]{1,64}")}
 # The whole list of verbs. protocol/verbs.py says what each does.
 VERBS: dict[str, dict[str, Callable[[object], bool]]] = {
+    "delegate": {},
     "hello": {
         "version": _is(str),
         "state_folder": _is(str),

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import remove_file
@@ -24,12 +24,14 @@ from fumehood.protocol.channel import Channel
 from fumehood.protocol.peers import credentials_of
 from fumehood.service.callers import Peer
 from fumehood.service.handler import Handler
+from fumehood.service.planner_process import PlannerProcess
 from fumehood.service.quotas import Caps
 from fumehood.service.requests import MAX_HELLO, MAX_REQUEST, bad_request, parse_request
 from fumehood.service.spare import Spare
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
+    from fumehood.protocol.verbs import ToHandler
     from fumehood.service.handler import ClientChannel
 
 _ACTIVATED = 3  # the descriptor under which systemd hands over a socket
@@ -80,7 +82,7 @@ def _installation() -> tuple[int, int] | None:
     return None
 
 
-def _await_client(server: socket.socket, settings: Settings) -> None:
+def _await_client(server: socket.socket, settings: Settings, has_time: bool) -> None:
     """A handler is forked before its client comes, so that its supervisor is ready by then."""
     signal.set_wakeup_fd(-1)
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
@@ -88,7 +90,7 @@ def _await_client(server: socket.socket, settings: Settings) -> None:
         signal.signal(number, signal.SIG_DFL)
     libc.close_all_but([server.fileno()])
     os.setsid()
-    spare = Spare()
+    spare = Spare(has_time=has_time)
     try:
         with server:
             descriptors = socket.recv_fds(server, 1, 1)[1]
@@ -97,6 +99,29 @@ def _await_client(server: socket.socket, settings: Settings) -> None:
             _handle(socket.socket(fileno=descriptor), settings, spare)
     finally:
         spare.supervisor.end()
+        if spare.planner:
+            spare.planner.end()
+
+
+def _first_request(client: ClientChannel) -> ToHandler:
+    client.socket.settimeout(_HELLO_SECONDS)
+    client.max_message = MAX_HELLO
+    return parse_request(client.receive())
+
+
+def _delegate(
+    client: ClientChannel, peer: Peer, planner: PlannerProcess | None, state: StateFolder
+) -> tuple[ClientChannel, ToHandler]:
+    """Who speaks for the caller from now on, and its first request."""
+    if planner and planner.is_alive():
+        planner.assign(peer.requester, client.socket, state.path)
+        planner.channel.max_message = MAX_HELLO
+        if (message := planner.channel.receive())["kind"] != "closed":
+            peer.delegate_to(planner.pid)
+            client.close()
+            return cast("ClientChannel", planner.channel), parse_request(message)
+    client.send({"kind": "plan-yourself"})
+    return client, _first_request(client)
 
 
 def _handle(connection: socket.socket, settings: Settings, spare: Spare) -> None:
@@ -104,9 +129,11 @@ def _handle(connection: socket.socket, settings: Settings, spare: Spare) -> None
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
     try:
         peer = Peer(connection, settings.group, settings.group_name)
-        connection.settimeout(_HELLO_SECONDS)
-        client.max_message = MAX_HELLO
-        if (hello := parse_request(client.receive()))["kind"] != "hello":
+        if (hello := _first_request(client))["kind"] == "delegate":
+            client, hello = _delegate(client, peer, spare.planner, settings.state)
+        elif spare.planner:
+            spare.planner.kill()
+        if hello["kind"] != "hello":
             raise bad_request("hello must come first")
         if hello["version"] != VERSION:
             raise FumehoodError(
@@ -122,7 +149,7 @@ def _handle(connection: socket.socket, settings: Settings, spare: Spare) -> None
         client.send({"kind": "declined", "cause": error.cause, "fix": error.fix})
         return
     # A snapshot can take minutes.
-    connection.settimeout(None)
+    client.socket.settimeout(None)
     client.max_message = MAX_REQUEST
     Handler(client, settings.state, peer.requester, settings.caps, peer, spare).serve(
         hello["purpose"], hello["profile"]
@@ -137,11 +164,11 @@ class Server:
         self._spare: tuple[int, socket.socket] | None = None
         self._spare_due = 0.0
 
-    def _fork_handler(self) -> tuple[int, socket.socket]:
+    def _fork_handler(self, *, has_time: bool) -> tuple[int, socket.socket]:
         """Its pid, and the socket on which it awaits its client."""
         ours, theirs = socket.socketpair()
         with theirs:
-            return fork(partial(_await_client, theirs, self._settings)), ours
+            return fork(partial(_await_client, theirs, self._settings, has_time)), ours
 
     def run(self) -> None:
         """Until it is told to stop. Handlers and sessions go on."""
@@ -150,7 +177,7 @@ class Server:
         while True:
             if (pause := self._spare_due - time.monotonic()) <= 0:
                 with suppress(OSError):
-                    self._spare = self._spare or self._fork_handler()
+                    self._spare = self._spare or self._fork_handler(has_time=True)
             ready = wait_for([self._listener.fileno(), signals.fileno()], pause if pause > 0 else None)
             if not set(signals.take()).isdisjoint(_ENDING):
                 break
@@ -187,7 +214,7 @@ class Server:
             _, uid, _ = credentials_of(connection)
             most = self._settings.caps.sessions + _SPARE_CONNECTIONS
             if Counter(self._handlers.values())[uid] < most:
-                (pid, handler), self._spare = self._spare or self._fork_handler(), None
+                (pid, handler), self._spare = self._spare or self._fork_handler(has_time=False), None
                 self._handlers[pid], self._spare_due = uid, time.monotonic() + _START_SECONDS
                 with handler:
                     socket.send_fds(handler, [b"."], [connection.fileno()])

@@ -14,7 +14,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
 
     from fumehood.linux.identity import become
     from fumehood.session.client.caller import share_pipes
-    from fumehood.session.client.connection import join
+    from fumehood.session.client.joining import join
     from fumehood.session.client.runner import CommandRunner
 
     caller = invocation.caller

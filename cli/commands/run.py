@@ -16,6 +16,8 @@ from fumehood.cli.session_flags import add_session_flags
 from fumehood.state.folder import StateFolder
 
 if TYPE_CHECKING:
+    import socket
+
     from fumehood.protocol.channel import Channel
     from fumehood.protocol.messages import FromRoot, ToRoot
     from fumehood.session.client.caller import Caller
@@ -120,7 +122,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
 
         summary_file = SummaryFile(options.summary, caller)
     try:
-        connection = start_session(request, caller, os.getpid())
+        connection = start_session(request, caller, os.getpid(), invocation.service)
     except NotServedError as error:
         sudo = invocation.call_sudo(error)
         sudo.channel.send({"kind": "start", "request": request.to_json()})
@@ -163,12 +165,14 @@ def _request(options: argparse.Namespace, command: list[str], invocation: Invoca
     )
 
 
-def start_session(request: RunRequest, caller: Caller, client_pid: int) -> SessionConnection:
+def start_session(
+    request: RunRequest, caller: Caller, client_pid: int, service: socket.socket | None = None
+) -> SessionConnection:
     """Raises NotServedError."""
     from fumehood.session.client.root_link import RootLink
 
     state = StateFolder(request.state_folder)
-    link = RootLink.open(caller, request.owner, state, request.purpose, request.profile)
+    link = RootLink.open(caller, request.owner, state, request.purpose, request.profile, service)
     from fumehood.linux.limits import lift_own_limits
     from fumehood.session.client.caller import may_share_terminal
     from fumehood.session.client.launch import launch

@@ -15,7 +15,8 @@ from fumehood.cli.invocation import Invocation, Parser, not_empty, size
 from fumehood.enforce import host
 from fumehood.linux.limits import lift_own_limits
 from fumehood.linux.mount_table import MountTable
-from fumehood.protocol.membership import DEFAULT_GROUP, DEFAULT_SOCKET
+from fumehood.protocol.address import DEFAULT_SOCKET
+from fumehood.protocol.membership import DEFAULT_GROUP
 from fumehood.service.access import require_acls, set_responders
 from fumehood.service.callers import service_account
 from fumehood.service.keys import ensure_key

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from fumehood.base.errors import FumehoodError
 from fumehood.base.files import say
-from fumehood.linux.signals import JOB_SIGNALS
-from fumehood.policy.environment import variable_names
 from fumehood.protocol import control
 from fumehood.protocol.channel import Channel
 from fumehood.protocol.control import Patience, SupervisorWatch
-from fumehood.state.folder import StateFolder, Summary
 
 if TYPE_CHECKING:
     from fumehood.protocol.control import SupervisorChannel
-    from fumehood.protocol.messages import Admitted, ClientToInit, InitToClient, Join
+    from fumehood.protocol.messages import Admitted, ClientToInit, InitToClient
 
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-_FOR_JOINING = Patience(stopped=4, asleep=10, on_disk=60, in_all=120)
 # It may sleep for long while another loads the probes.
 _FOR_A_START = Patience(stopped=3, asleep=600, on_disk=600)
 
@@ -73,7 +68,7 @@ class SessionConnection(NamedTuple):
         return SupervisorWatch(self.session, self.terms.get("supervisor_pid"))
 
 
-def _obey_signals(watch: SupervisorWatch) -> None:
+def obey_signals(watch: SupervisorWatch) -> None:
     """They are blocked, to be passed to the command. While it cannot start, they are meant for the client."""
     for number in signal.sigpending().intersection(ENDING_SIGNALS):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -88,31 +83,6 @@ def await_start(supervisor: SupervisorChannel, session: str, pid: int) -> Sessio
     def while_waiting() -> None:
         watch.check(_FOR_A_START, resumes=True)
         if watch.quiet > _FOR_A_START.stopped:
-            _obey_signals(watch)
+            obey_signals(watch)
 
-    return SessionConnection.receive(supervisor, watch, while_waiting)
-
-
-def join_message(environment: Mapping[str, str]) -> Join:
-    names = variable_names(environment)
-    return {"kind": "join", "present": names["present"], "secrets": names["secrets"]}
-
-
-def join(state: StateFolder, summary: Summary, environment: Mapping[str, str]) -> SessionConnection:
-    watch = SupervisorWatch(summary.session, control.supervisor_pid(state, summary.session))
-
-    def while_waiting() -> None:
-        watch.check(_FOR_JOINING)
-        if watch.waited >= 1:
-            _obey_signals(watch)
-
-    supervisor = control.connect(state, summary.session, while_waiting) if summary.is_live else None
-    if supervisor is None:
-        raise FumehoodError(
-            f"session {summary.session} is not live: it is {summary.state}",
-            "Start one that stays with `fumehood run --keep`. "
-            f"`fumehood stop {summary.session}` ends what this one left.",
-        )
-    signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
-    supervisor.send(join_message(environment))
     return SessionConnection.receive(supervisor, watch, while_waiting)

@@ -6,7 +6,8 @@ from fumehood.base.waiting import wait_until
 from fumehood.observer.log.reader import LogReader
 from fumehood.policy.model import Policy
 from fumehood.protocol.plan import SessionPlan
-from fumehood.session.client.connection import SessionConnection, join
+from fumehood.session.client.connection import SessionConnection
+from fumehood.session.client.joining import join
 from fumehood.session.client.request import RunRequest
 from fumehood.state.folder import StateFolder, Summary
 

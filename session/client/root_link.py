@@ -20,8 +20,9 @@ from fumehood.linux.limits import lift_own_limits
 from fumehood.linux.procfs import limits_of
 from fumehood.linux.signals import JOB_SIGNALS
 from fumehood.protocol import envelope
+from fumehood.protocol.address import DEFAULT_SOCKET
 from fumehood.protocol.channel import Channel
-from fumehood.protocol.membership import DEFAULT_SOCKET, not_a_member
+from fumehood.protocol.membership import not_a_member
 from fumehood.protocol.peers import credentials_of
 from fumehood.service.requests import MAX_REQUEST
 from fumehood.session.client.caller import Caller
@@ -111,9 +112,18 @@ class RootLink:
 
     @classmethod
     def open(
-        cls, caller: Caller, owner: Identity, state: StateFolder, purpose: Purpose, profile: str = "default"
+        cls,
+        caller: Caller,
+        owner: Identity,
+        state: StateFolder,
+        purpose: Purpose,
+        profile: str = "default",
+        connection: socket.socket | None = None,
     ) -> RootLink:
-        """Returns at once, so that both sides get ready together. Raises NotServedError."""
+        """Returns at once, so that both sides get ready together. Raises NotServedError.
+
+        `connection` leads to the service, if the caller has one already.
+        """
         if os.geteuid() == 0:
             ours, theirs = socket.socketpair()
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
@@ -121,7 +131,7 @@ class RootLink:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
             return cls(ours, child)
-        link = cls(_connect(caller), None)
+        link = cls(connection or _connect(caller), None)
         if owner.uid != caller.user.uid:
             link.close()
             raise NotServedError(

@@ -25,7 +25,7 @@ from fumehood.probes.ring import BATCH_BYTES
 from fumehood.protocol import envelope
 from fumehood.protocol.channel import MAX_DESCRIPTORS
 from fumehood.service.reserve import explain_full_disk
-from fumehood.session.client.connection import join_message
+from fumehood.session.client.joining import join_message
 from fumehood.session.supervisor.services import Services
 from fumehood.session.supervisor.start import Session, SessionStart
 from fumehood.session.supervisor.status import StatusPublisher

@@ -16,9 +16,10 @@ from fumehood.base.errors import FumehoodError, explain
 from fumehood.linux import libc
 from fumehood.linux.identity import Identity, take_file_rights
 from fumehood.linux.mount_table import MountTable
+from fumehood.observer.log.shapes import HEADER
 from fumehood.policy.model import Policy
 from fumehood.policy.sources.gather import host_sources
-from fumehood.protocol.plan import WORD, SessionPlan, Terms
+from fumehood.protocol.plan import WORD, SessionPlan, Terms, parse_policy
 
 if TYPE_CHECKING:
     from fumehood.session.monitor_link import MonitorChannel
@@ -33,8 +34,11 @@ def _warm_up() -> None:
     hashing.load()
     # The patterns that these compile, and the names' hashes, are the same for every user.
     watch_secrets(Policy(roots=("/nowhere",), home="/nowhere"), {}, os.getuid(), MountTable.read())
+    parse_policy(Policy(roots=("/nowhere",), home="/nowhere", scratch="/nowhere").to_json())
     variable_names({"NAME": ""})
     re.compile(WORD)
+    for _, _, pattern in HEADER:
+        re.compile(pattern if isinstance(pattern, str) else "")
     # For what that imports. The files are read again when a session comes.
     with suppress(FumehoodError):
         host_sources()

@@ -26,7 +26,7 @@ LISTED = """
     policy.table policy.views
     probes.attachment probes.following probes.hooks probes.layout probes.libbpf probes.pins
     probes.registration probes.ring
-    protocol.channel protocol.envelope protocol.membership protocol.peers protocol.plan
+    protocol.address protocol.channel protocol.envelope protocol.membership protocol.peers protocol.plan
     state.deletions state.folder state.folder_list state.policy_info
 """.split()  # noqa: SIM905
 # A finder sees each import in each fork.
