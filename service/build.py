@@ -293,7 +293,7 @@ class SessionBuilder:
         self._write_manifest(
             self._manifest._replace(cgroup=folder, usual_parent=usual_parent, init_pid=init_pid)
         )
-        self._manifest = self._manifest._replace(cgroup_id=(cgroup_id := cgroup.create()))
+        self._write_manifest(self._manifest._replace(cgroup_id=(cgroup_id := cgroup.create())))
         apply_limits(cgroup, policy, mount.point, usual_parent)
         return cgroup, cgroup_id
 

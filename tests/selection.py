@@ -146,8 +146,7 @@ FOR_A_MEMBER = (
 # Here every test that is not marked `native` runs too, except the slow ones below.
 MAIN_SETUP = ("6.1", "bpf-lsm", "nobody")
 SLOW_IN_GUESTS = (
-    "approvals/test_channel.py::test_it_answers_in_the_version_that_it_is_called_in",
-    "approvals/test_channel.py::test_it_takes_only_its_list_of_calls_and_only_from_its_own_session",
+    "approvals/test_channel.py",
     "approvals/test_command_rules.py",
     "approvals/test_grants.py::test_no_grant_opens_a_denied_path_that_is_absent",
     "client/test_signals.py",
@@ -191,10 +190,10 @@ SLOW_IN_GUESTS = (
     "conformance/test_working_day.py",
     "lifecycle/test_enforcement_up.py",
     "lifecycle/test_hung_supervisor.py",
-    "lifecycle/test_kills.py::test_a_kill_of_the_monitor_at_a_few_points",
-    "lifecycle/test_kills.py::test_a_killed_init_ends_the_session_and_no_status_is_guessed",
-    "lifecycle/test_kills.py::test_the_command_and_its_rules_outlive_the_supervisor",
+    "lifecycle/test_keep.py",
+    "lifecycle/test_kills.py",
     "lifecycle/test_leftovers.py::test_daemons_get_sigterm_then_die_and_are_listed_with_their_ports",
+    "lifecycle/test_other_users.py",
     "policy",
     "records/test_formats.py",
     "records/test_random_sequences.py",

@@ -147,7 +147,8 @@ sys.exit(main())
 
 
 @pytest.mark.native
-def test_an_undo_or_a_redo_that_is_killed_at_any_step_can_be_run_again(lab):
+@pytest.mark.parametrize("stride", [3, pytest.param(1, marks=pytest.mark.long)])
+def test_an_undo_or_a_redo_that_is_killed_at_any_step_can_be_run_again(lab, stride):
     for name in ("app/file", "app/folder/inner/file", "app/flat", "app/kept/file"):
         lab.file(name)
     (lab.root / "folder").chmod(0o2755)
@@ -158,7 +159,7 @@ def test_an_undo_or_a_redo_that_is_killed_at_any_step_can_be_run_again(lab):
         chmod 500 kept; mkdir -p flat/in; touch flat/in/x; chmod 0 flat/in"""
     lab.run(script, "--snapshot")
     after, python = tree(lab.root), os.path.join(os.path.dirname(machine.FUMEHOOD), "python")
-    for steps in range(200):
+    for steps in range(0, 200, stride):
         statuses = set()
         for command, expected in (("undo", before), ("redo", after)):
             statuses.add(lab.call(python, "-B", "-c", CRASHING, steps, command, "last").status)
@@ -166,7 +167,7 @@ def test_an_undo_or_a_redo_that_is_killed_at_any_step_can_be_run_again(lab):
             assert (again.status, tree(lab.root)) == (0, expected), (steps, command, again.stdout)
         if statuses == {0}:
             break
-    assert 10 < steps < 199
+    assert 10 < steps < 198
 
 
 @pytest.mark.native

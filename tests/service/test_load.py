@@ -97,7 +97,7 @@ def test_sessions_and_pinned_memory_are_capped_for_each_user(lab):
 def test_records_are_capped_for_each_user(lab):
     lab.serve("--max-disk", "2M")
     # Its size is looked at once a second.
-    churn = "for _ in range(12_000): os.mkdir('a'); os.rmdir('a')"
+    churn = "for _ in range(4_500): os.mknod('a' * 250); os.unlink('a' * 250)"
     run = lab.python(f"import os, time\n{churn}\ntime.sleep(2)\n{churn}")
     assert any("their share of the disk" in gap["text"] for gap in run.receipt["gaps"]), run.stderr
     assert_explained(lab.run("touch ran"), 125, "your records fill the 2.0 MiB", "fumehood rm")

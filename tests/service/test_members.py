@@ -125,7 +125,9 @@ def test_root_never_calls_the_service(lab):
 def test_a_socket_that_is_not_roots_is_told_nothing(lab):
     path = lab.outside / "socket"
     script = f"import socket; s = socket.socket(1); s.bind({str(path)!r}); s.listen(); print(flush=True); "
-    impostor = lab.launch([*lab.as_member(), sys.executable, "-c", script + "print(s.accept()[0].recv(99))"])
+    # The client calls first for a planner, and then for itself.
+    script += "print(s.accept()[0].recv(99) + s.accept()[0].recv(99))"
+    impostor = lab.launch([*lab.as_member(), sys.executable, "-c", script])
     read_line(impostor.stdout)
     assert_explained(
         lab.member("run", "--", "true", env={"FUMEHOOD_SOCKET": str(path)}), 125, "is not root's"

@@ -139,6 +139,6 @@ def test_no_repetition_makes_it_hang():
     source = f"""
 from fumehood.observer.log.redact import redact
 for unit in {units!r}:
-    redact(["sh", "curl key " + unit * (200_000 // len(unit))], is_cut=True)
+    redact(["sh", "curl key " + unit * (100_000 // len(unit))], is_cut=True)
 """
-    subprocess.run([sys.executable, "-c", source], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", source], check=True, timeout=60)

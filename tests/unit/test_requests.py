@@ -45,6 +45,7 @@ PLAN = SessionPlan(
     notify=None,
 )
 REQUESTS = (
+    {"kind": "delegate"},
     {"kind": "hello", "version": "1", "state_folder": "/s", "purpose": "session", "profile": "default"},
     {"kind": "start", "plan": {}},
     {"kind": "give-up"},
