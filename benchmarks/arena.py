@@ -51,7 +51,7 @@ def admit(bench: Workbench, entrants: Iterable[Tool]) -> tuple[list[Tool], list[
     admitted, excuses = [], []
     for tool in entrants:
         try:
-            _try_out(bench, tool)
+            _try_out(tool.bench(bench), tool)
             admitted.append(tool)
         except (BenchmarkError, OSError) as error:
             excuses.append(excuse(tool, error))

@@ -15,7 +15,8 @@ import dns.rrset
 from benchmarks import traffic
 from benchmarks.arena import arena
 from benchmarks.rounds import SECONDS, Result, Unit, interleaved, scaled
-from benchmarks.service import SECONDS_FOR_A_SPARE, as_member
+from benchmarks.service import SECONDS_FOR_A_SPARE, with_member
+from benchmarks.tools import MEMBER
 from benchmarks.workbench import BenchmarkError, Command, Workbench
 from fumehood.linux import libc, mounts
 
@@ -109,7 +110,8 @@ def _ways(bench: Workbench, job: str, amount: int) -> dict[str, Callable[[], flo
 
 def measure(bench: Workbench, rounds: int, scale: float) -> Iterator[Result]:
     with arena(bench, "disk") as bench, _site(bench):
-        with as_member(bench) as member:
+        with with_member(bench) as served:
+            member = MEMBER.bench(served)
             yield _starts(member, "a member's `true`", ["true"], rounds, has_target=True)
             first = [*_TRAFFIC, "connections", _NAME, str(_PORT), "0"]
             yield _starts(member, "a member's Python that connects at once", first, rounds, has_target=False)

@@ -39,6 +39,7 @@ def time_job(bench: Workbench, tool: Tool, job: Job) -> Timing:
 
 
 def run(bench: Workbench, tool: Tool, job: Job) -> Timing:
+    bench = tool.bench(bench)
     job.clear()
     # Else this run would pay for the last one's writes.
     bench.call(["sync", "--file-system", bench.workspace])

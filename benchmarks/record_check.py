@@ -9,14 +9,14 @@ from pathlib import Path
 from benchmarks.workbench import BenchmarkError, Command, Workbench
 from fumehood.observer.receipt.model import Receipt
 
+# The largest runs pass the default cap on a log.
+UNCAPPED = ("--max-log", "1024G")
 _CHUNK = 16 << 20
 
 
 def recorded(bench: Workbench, command: Command, *flags: str) -> Command:
     """A session that leaves its receipt in a file: `show` would read the whole log again."""
-    # The largest runs pass the default cap on a log.
-    uncapped = ("--max-log", "1024G")
-    return bench.session(command, "--receipt", str(bench.folder / "receipt.json"), *uncapped, *flags)
+    return bench.session(command, "--receipt", str(bench.folder / "receipt.json"), *UNCAPPED, *flags)
 
 
 def count_events(log: Path, kinds: Iterable[str]) -> Counter[str]:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.record_check import recorded
+from benchmarks.record_check import UNCAPPED, recorded
 from benchmarks.workbench import ORDINARY_USER, BenchmarkError, Command, Workbench
 
 INSTALLED = Path(os.environ.get("FUMEHOOD_DEV_DIR", "/opt/fumehood-dev"))
@@ -41,6 +41,9 @@ class Tool:
     is_slow: bool = False  # so it runs in fewer rounds
     is_rival: bool = False  # so its failure costs only its own line
     around: Callable[[Workbench], AbstractContextManager[object]] = nullcontext  # each run, untimed
+
+    def bench(self, bench: Workbench) -> Workbench:
+        return bench.member if self is MEMBER and bench.member else bench
 
 
 def _installed(program: str | Path) -> str:
@@ -84,7 +87,9 @@ FUMEHOOD = Tool("fumehood", recorded, confines=True)
 FUMEHOOD_AS_USER = Tool(
     "fumehood-user", lambda bench, command: recorded(bench, command, "--user", ORDINARY_USER), confines=True
 )
-OURS = (FUMEHOOD, FUMEHOOD_AS_USER)
+# As people run it: through the service, and with no file for the receipt.
+MEMBER = Tool("fumehood-member", lambda bench, command: bench.session(command, *UNCAPPED), confines=True)
+OURS = (MEMBER, FUMEHOOD, FUMEHOOD_AS_USER)
 CODEX = Tool("codex", _codex, confines=True, is_rival=True)
 SANDBOX_RUNTIME = Tool("sandbox-runtime", _sandbox_runtime, confines=True, is_rival=True)
 TOOLS = (

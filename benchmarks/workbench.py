@@ -44,6 +44,7 @@ class Workbench:
     workspace: Path  # on tmpfs, so that no disk sets the pace
     environment: Mapping[str, str] | None = None  # None: this process's
     user: pwd.struct_passwd | None = None  # who makes each `call`; None: root
+    member: "Workbench | None" = None  # the same workspace, for a member of a service
 
     @property
     def state(self) -> Path:
@@ -77,6 +78,8 @@ class Workbench:
             command,
             cwd=self.workspace,
             env=self.environment,
+            user=self.user.pw_uid if self.user else os.getuid(),
+            group=self.user.pw_gid if self.user else os.getgid(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
