@@ -45,8 +45,8 @@ _FOR_ALL = (
 _FOR_FILES = ("policy.sources.preset_files", "session.client.saved", "policy.sources.validation")
 _QUIET_SECONDS = 0.5
 _REQUEST_SECONDS = 60
-# Only in the client itself do these lead where the caller means.
-_PER_PROCESS = ("/dev/fd", "/proc/")
+# Those beneath are kept for the caller's, so that /dev/fd/N, by any spelling, leads where the caller means.
+_FIRST_OWN_DESCRIPTOR = 512
 
 
 class _Request(NamedTuple):
@@ -79,6 +79,12 @@ def _invocation(arguments: list[str], caller: Caller) -> Invocation:
     return invocation
 
 
+def _moved_aside(descriptor: int) -> int:
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_OWN_DESCRIPTOR)
+    os.close(descriptor)
+    return moved
+
+
 def prepare(handler: _HandlerChannel, handler_pid: int) -> Callable[[], object]:
     _warm_up(handler)
     task, descriptors = handler.receive_with_descriptors()
@@ -90,9 +96,9 @@ def prepare(handler: _HandlerChannel, handler_pid: int) -> Callable[[], object]:
     libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != handler_pid:
         return bool
-    return partial(
-        _serve, Channel.adopt(descriptors[0]), handler.socket, user, task["pid"], task["state_folder"]
-    )
+    client: _ClientChannel = Channel.adopt(_moved_aside(descriptors[0]))
+    to_root = socket.socket(fileno=_moved_aside(handler.socket.detach()))
+    return partial(_serve, client, to_root, user, task["pid"], task["state_folder"])
 
 
 def _receive(client: _ClientChannel, user: Identity, pid: int) -> _Request | None:
@@ -101,14 +107,15 @@ def _receive(client: _ClientChannel, user: Identity, pid: int) -> _Request | Non
     client.max_message = MAX_REQUEST
     ready: PlannerReady = {"kind": "planner", "ticket": os.urandom(6).hex()}
     client.send(ready)
-    body, (folder, *descriptors) = client.receive_bytes()
+    body, received = client.receive_bytes()
+    folder, *descriptors = map(_moved_aside, received)
     ticket, installation, mask, numbers, count, script, *words = os.fsdecode(bytes(body)).split("\0")
     if (client.sender_pid, ticket.encode()) != (pid, envelope.encode(ready)):
         return None
     environment = parse_environment("\0".join(words[int(count) :]))
     handed = dict(zip(map(int, numbers.split()), descriptors, strict=True))
     caller = Caller(user, environment, int(mask), [], handed, [], pid)
-    is_ours = installation == delegation.installation()
+    is_ours = installation == delegation.installation() and max(handed, default=0) < _FIRST_OWN_DESCRIPTOR
     return _Request(script, words[: int(count)], caller, folder) if is_ours else None
 
 
@@ -119,8 +126,8 @@ def _stand_in(request: _Request) -> None:
     os.environ.clear()
     os.environ.update(request.caller.environment)
     sys.argv[0] = request.script
-    for number in request.caller.descriptors.keys() & {0, 1, 2}:
-        os.dup2(request.caller.descriptors[number], number)
+    for number, descriptor in request.caller.descriptors.items():
+        os.dup2(descriptor, number)
 
 
 def _end_with(client: socket.socket) -> None:
@@ -131,9 +138,8 @@ def _end_with(client: socket.socket) -> None:
         signal.raise_signal(signal.SIGIO)
 
 
-def _is_plain(arguments: list[str]) -> bool:
-    flags = arguments[: arguments.index("--")]
-    return not any(word in ("-h", "--help") or any(map(word.__contains__, _PER_PROCESS)) for word in flags)
+def _asks_for_help(arguments: list[str]) -> bool:
+    return not {"-h", "--help"}.isdisjoint(arguments[: arguments.index("--")])
 
 
 def _serve(
@@ -142,7 +148,7 @@ def _serve(
     """If this ends before it has asked root, the client plans for itself, and so explains any fault."""
     asked = request = None
     with suppress(Exception):
-        if (asked := _receive(client, user, pid)) and _is_plain(asked.arguments):
+        if (asked := _receive(client, user, pid)) and not _asks_for_help(asked.arguments):
             _stand_in(asked)
             options, request = parse(Parser("run", "run"), _invocation(asked.arguments, asked.caller))
     if (

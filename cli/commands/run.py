@@ -107,11 +107,12 @@ def main(parser: Parser, invocation: Invocation) -> int:
         return _launch_for_caller(invocation.caller_channel, invocation.caller)
     options, request = parse(parser, invocation)
 
-    from fumehood.session.client.caller import check_descriptors
+    from fumehood.session.client.caller import check_descriptors, current_folder
     from fumehood.session.client.root_link import NotServedError
 
     caller = invocation.caller
     check_descriptors(caller)
+    current_folder()
     receipt_file = summary_file = None
     if options.receipt:
         from fumehood.cli.receipt_file import ReceiptFile

@@ -23,7 +23,9 @@ def read_policy_file(
     descriptor = descriptor_named(path)
     if descriptor is not None and descriptors is not None:
         if descriptor not in descriptors:
-            raise FumehoodError(f"the {_WHAT} {path} is not open", "Name a file, or use <(command).")
+            raise FumehoodError(
+                f"the {_WHAT} {path} is not open, or is a terminal", "Name a file, or use <(command)."
+            )
         descriptor = descriptors[descriptor]
     if descriptor is None and path != os.devnull:
         file = _absolute(path)

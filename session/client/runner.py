@@ -297,5 +297,9 @@ def _let_go(descriptors: Iterable[int]) -> None:
     """When the command closes a pipe, the far end must see it. The numbers stay taken."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in descriptors:
-        os.dup2(null, descriptor, inheritable=False)
+        try:
+            os.dup2(null, descriptor, inheritable=False)
+        except OSError:
+            # Its number is past this process's limit, so no other file can get it.
+            os.close(descriptor)
     os.close(null)

@@ -71,6 +71,24 @@ def test_it_makes_the_plan_and_the_session_that_the_client_would(lab):
     assert seen[0][:2] == (3, f"0027\n{folder}\na=\udcff\n b\nin\n{policy.read_text()}")
 
 
+@pytest.mark.parametrize("spelling", ["/dev/fd/7", "/dev//fd/7", "link"])
+def test_each_way_to_a_descriptor_leads_to_the_callers(lab, spelling):
+    kept, policy = lab.file("app/kept"), lab.file("p.toml", f'files.deny_write = ["{lab.root}/kept"]')
+    (lab.root / "link").symlink_to("/dev/fd/7")
+    spare_planner(lab)
+    line = lab.run_line("echo x | tee kept new", "--policy", spelling)
+    run = lab.call("sh", "-c", 'exec "$@" 7<"$0"', policy, *line, env=_LIST_IMPORTS)
+    assert _OWN_PLANNING not in run.stderr
+    assert (kept.read_text(), (lab.root / "new").read_text()) == ("original\n", "x\n")
+
+
+def test_a_descriptor_past_the_limit_costs_no_receipt(lab):
+    run = lab.call(
+        "bash", "-c", 'exec 200</dev/null; ulimit -n 77; exec "$@"', "-", *lab.run_line("echo ran")
+    )
+    assert (run.status, run.stdout, "exited with status 0" in run.stderr) == (0, "ran\n", True)
+
+
 def test_it_reads_only_what_the_member_may(lab):
     own, closed = lab.file("own.toml", ""), others_secret(lab, lab.top)
     spare_planner(lab)
