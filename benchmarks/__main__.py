@@ -1,5 +1,6 @@
 """python -m benchmarks [NAME...]: exits with 1 if a figure could not be taken; 0 on a missed target."""
 
+import importlib
 import json
 import sys
 from argparse import Namespace
@@ -11,7 +12,6 @@ from benchmarks import (
     bcc,
     denials,
     events,
-    fleet,
     follower,
     following,
     growth,
@@ -46,6 +46,14 @@ def _job(name: str) -> _Benchmark:
     return lambda bench, o: overhead.measure(bench, name, o.tools, o.rounds or 5, o.scale, o.workspace)
 
 
+def _of_fleet(name: str, bench: Workbench, rounds: int, size: float) -> Iterable[Result | str]:
+    """Imported late, since DuckDB needs a newer processor than a guest emulates."""
+    measure: Callable[..., Iterable[Result | str]] = getattr(
+        importlib.import_module("benchmarks.fleet"), name
+    )
+    return measure(bench, rounds, size)
+
+
 _BENCHMARKS: dict[str, _Benchmark] = {
     "startup": lambda bench, o: startup.measure(bench, o.tools, o.rounds or 31, o.workspace),
     **{name: _job(name) for name in JOBS},
@@ -69,8 +77,8 @@ _BENCHMARKS: dict[str, _Benchmark] = {
     "store": lambda bench, o: accumulation.snapshot_store(bench, o.scale),
     "links": lambda bench, o: accumulation.hard_links(bench, o.rounds or 3, o.scale),
     "rules": lambda bench, o: rules.measure(bench, o.rounds or 7),
-    "archive": lambda bench, o: fleet.archive(bench, o.rounds or 5, o.scale),
-    "query": lambda bench, o: fleet.local(bench, o.rounds or 5, o.sessions),
+    "archive": lambda bench, o: _of_fleet("archive", bench, o.rounds or 5, o.scale),
+    "query": lambda bench, o: _of_fleet("local", bench, o.rounds or 5, o.sessions),
     "follower": lambda bench, o: follower.measure(bench, o.live),
     "replay": lambda bench, o: replay.measure(bench, o.rounds or 3, o.events),
     "report": lambda bench, o: report.measure(bench, o.rounds or 7),
