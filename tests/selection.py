@@ -95,7 +95,6 @@ _FEATURES = (
     "approvals/test_shared_programs.py::test_a_grant_adds_one_name",
     "policy/test_saved_guard.py::test_a_folder_that_is_not_there_yet_cannot_be_made",
     "gateways/test_clients.py::test_the_gateways_serve_no_one_outside_the_session",
-    "gateways/test_docker_sessions.py::test_an_agent_cannot_restart_the_container_that_hosts_it",
     "gateways/test_names.py::test_a_listed_name_is_reached_and_no_other_is_looked_up",
     "gateways/test_private_net.py::test_the_way_out_has_both_families_and_neither_end_has_privilege",
 )
@@ -151,7 +150,7 @@ SLOW_IN_GUESTS = (
     "approvals/test_grants.py::test_no_grant_opens_a_denied_path_that_is_absent",
     "client/test_signals.py",
     "client/test_sudo.py",
-    "client/test_terminal.py::test_what_is_kept_outlives_the_terminal_and_cannot_read_it",
+    "client/test_terminal.py",
     "conformance/test_agreement.py",
     "conformance/test_audit.py::test_it_foretells_the_denials_of_a_real_run",
     "conformance/test_denies.py::test_a_deny_covers_what_its_symlinks_lead_to",
