@@ -1,9 +1,9 @@
 """Two costs that must follow the work alone: many names of one file, and many sessions in one workspace."""
 
 import os
-import resource
 import sys
 
+from benchmarks.process_use import machine_cpu_seconds
 from benchmarks.rounds import MEBIBYTES, SECONDS, Result, interleaved, scaled
 from benchmarks.workbench import Workbench
 
@@ -19,17 +19,12 @@ for name in reversed(names):
 _FACTOR = 10
 
 
-def _cpu_seconds() -> float:
-    """Of the client and of the supervisor, for which it waits."""
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 def hard_links(bench: Workbench, rounds: int, scale: float) -> Result:
     def trial(links: int) -> float:
         (bench.workspace / "file").touch()
-        before = _cpu_seconds()
+        before = machine_cpu_seconds()
         bench.time(bench.session([sys.executable, "-I", "-S", "-c", _LINKING, str(links)]))
-        return _cpu_seconds() - before
+        return machine_cpu_seconds() - before
 
     few, many = scaled(5_000, scale), scaled(5_000, scale) * _FACTOR
     samples = interleaved(
