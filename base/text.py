@@ -7,10 +7,12 @@ import binascii
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 EXACT_SUFFIX = "_base64"
+_ITEMS_AT_A_TIME = 512
 _RAW_BYTE = "[\udc80-\udcff]"
 # CI runners obey `##[...]` and `##vso[...]` anywhere in a line, and `::NAME` at its start.
 _CI_COMMAND = r"(?i)(?<=#)#(?=(?:vso)?\[)"
@@ -49,6 +51,16 @@ def json_text(value: Any, encode: Callable[[Any], str] = json.dumps) -> str:
     text = encode(value)
     text = encode(portable(value)) if "\\udc" in text else text
     return re.sub(_CI_COMMAND, r"\\u0023", text) if "##" in text else text
+
+
+def json_list(items: Iterable[Any], encode: Callable[[Any], str], comma: str = ", ") -> Iterator[bytes]:
+    """What `encode` would make of them as a list, in parts, so that only a few are in memory at a time."""
+    remaining, start = iter(items), ""
+    yield b"["
+    while batch := list(islice(remaining, _ITEMS_AT_A_TIME)):
+        yield (start + encode(batch)[1:-1]).encode()
+        start = comma
+    yield b"]"
 
 
 def exact(value: Any) -> Any:

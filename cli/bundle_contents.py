@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from fumehood.base.text import json_text
+from fumehood.base.text import json_list, json_text
 from fumehood.base.version import VERSION
 from fumehood.cli.record import Record
 from fumehood.cli.record_contents import RecordedChanges
@@ -23,7 +23,7 @@ from fumehood.snapshot.secret_files import secret_digests
 # The manifest lists each, and has a size limit of its own.
 MAX_CONTENTS = 100_000
 _PAST_THE_MOST = f"past the first {MAX_CONTENTS:,} contents"
-_MAX_NAMED, _CHANGES_AT_A_TIME = 1_000, 512
+_MAX_NAMED = 1_000
 RECEIPT_JSON, RECEIPT_TEXT, REPORT = DERIVED = "receipt.json", "receipt.txt", "report.html"
 LIVE = ("running", "kept")
 
@@ -85,14 +85,11 @@ def _write_receipt(receipt: Receipt, output: BinaryIO) -> None:
     """As `json_text` would, but the changes a few at a time."""
     for number, (name, value) in enumerate(receipt.items()):
         output.write(b", " if number else b"{")
-        if name != "changed":
+        if name == "changed":
+            output.write(b'"changed": ')
+            output.writelines(json_list(receipt["changed"], json_text))
+        else:
             output.write(json_text({name: value})[1:-1].encode())
-            continue
-        output.write(b'"changed": [')
-        for start in range(0, len(changes := receipt["changed"]), _CHANGES_AT_A_TIME):
-            text = json_text(changes[start : start + _CHANGES_AT_A_TIME])
-            output.write(f"{', ' * bool(start)}{text[1:-1]}".encode())
-        output.write(b"]")
     output.write(b"}\n")
 
 
@@ -113,11 +110,7 @@ def derive(record: Record, stated: str | None, stack: ExitStack) -> Derived:
         receipt, contents = work.receipt, work.contents
         secrets = secret_digests(receipt, work.transitions)
         selection = _select_contents(work, Reader(contents, secrets, withholds=True))
-        facts, sizes, summary = (
-            _facts_of(receipt, stated, selection),
-            selection.sizes,
-            ReceiptSummary(receipt),
-        )
+        sizes, summary = selection.sizes, ReceiptSummary(receipt)
         _write_receipt(receipt, files[RECEIPT_JSON])
         files[RECEIPT_TEXT].write(render(receipt, brief=False, summary=summary).encode())
         carried = Reader(
@@ -126,4 +119,4 @@ def derive(record: Record, stated: str | None, stack: ExitStack) -> Derived:
         write_page(work, carried, summary, copy, files[REPORT])
         for file in files.values():
             file.seek(0)
-    return Derived(facts, sizes, contents, files)
+    return Derived(_facts_of(receipt, stated, selection), sizes, contents, files)

@@ -7,6 +7,7 @@ import _socket
 import os
 import sys
 
+from fumehood.linux.descriptors import inherited_descriptors
 from fumehood.protocol.address import DEFAULT_SOCKET
 
 _DELEGATE = b'["delegate", {}]'
@@ -22,16 +23,6 @@ def installation() -> str:
 
 def _framed(body: bytes) -> bytes:
     return len(body).to_bytes(4, "little") + body
-
-
-def _inherited_descriptors() -> list[int]:
-    found = []
-    for number in map(int, os.listdir("/proc/self/fd")):
-        try:  # noqa: SIM105
-            found += [number] * os.get_inheritable(number)
-        except OSError:
-            pass
-    return found
 
 
 def _send_request(service: _socket.socket, ticket: bytes, arguments: list[str], numbers: list[int]) -> None:
@@ -59,7 +50,7 @@ def delegate(arguments: list[str]) -> tuple[int | None, bool]:
     the ordinary way then meets the same obstacle, and explains it."""
     service = _socket.socket(_socket.AF_UNIX)
     try:
-        if len(numbers := _inherited_descriptors()) <= _MOST_DESCRIPTORS and os.access(".", os.X_OK):
+        if len(numbers := inherited_descriptors()) <= _MOST_DESCRIPTORS and os.access(".", os.X_OK):
             service.connect(os.environ.get("FUMEHOOD_SOCKET") or DEFAULT_SOCKET)
             # It is about to be given the caller's environment.
             if service.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)[_UID] == bytes(4):

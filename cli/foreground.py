@@ -48,13 +48,9 @@ def run_as_planned(service: socket.socket, arguments: list[str]) -> int | None:
     signal.pthread_sigmask(signal.SIG_BLOCK, JOB_SIGNALS)
     planner.close()
     lift_own_limits()
-    connection, command = (
-        SessionConnection.adopt(answer["terms"], descriptors),
-        arguments[arguments.index("--") + 1 :],
-    )
-    return run_in_foreground(
-        connection, caller, command, Reporting(answer["quiet"], None, None, answer["fail_on"])
-    )
+    connection = SessionConnection.adopt(answer["terms"], descriptors)
+    reporting = Reporting(answer["quiet"], None, None, answer["fail_on"])
+    return run_in_foreground(connection, caller, arguments[arguments.index("--") + 1 :], reporting)
 
 
 def run_in_foreground(

@@ -73,7 +73,7 @@ class Channel(Generic[Sent, Received]):
             return {"kind": "closed"}, []
 
     def receive_bytes(self) -> tuple[bytearray, list[int]]:
-        """There are none unless the whole message came."""
+        """The bytes are empty unless the whole message came."""
         descriptors = array("i")
         with suppress(OSError, struct.error):
             space = socket.CMSG_SPACE(MAX_DESCRIPTORS * descriptors.itemsize)

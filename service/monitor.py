@@ -57,7 +57,7 @@ class Monitor:
         # systemd sends its SIGTERM to all, and the supervisor must end things in order.
         self._signals = SignalQueue([signal.SIGCHLD], JOB_SIGNALS)
         self._has_init, self._has_reaped = True, False
-        self._planner: PlannerProcess | None = None  # until it has been collected
+        self._planner: PlannerProcess | None = None
 
     def await_start(self) -> StartFailed | None:
         """A session has started once it is published. Until then the supervisor can still give it up."""
@@ -77,7 +77,8 @@ class Monitor:
 
     def serve(self, planner: PlannerProcess | None) -> None:
         """If the supervisor dies, this leaves too. The rules stay, and a reaper clears up."""
-        self._planner = planner if planner and planner.is_alive() else None
+        self._planner = planner
+        self._look_after_children()
         hashing.load()
         while True:
             message, descriptors = self._next_message()
@@ -109,8 +110,8 @@ class Monitor:
                 return cast("MonitorVerb", message), descriptors
 
     def _look_after_children(self) -> None:
-        if self._planner and not self._planner.is_alive():
-            self._planner = None
+        if self._planner:
+            self._planner.collect()
         # Its owner can stop the init, and the supervisor would then wait for it.
         with suppress(ChildProcessError):
             if self._has_init and os.waitid(os.P_PID, self._parts.init_pid, os.WSTOPPED | os.WNOHANG):

@@ -56,9 +56,12 @@ class PlannerProcess:
             [client.fileno()],
         )
 
-    def is_alive(self) -> bool:
-        """If not, this collects it."""
+    def collect(self) -> None:
+        """If it has ended."""
         self._has_ended = self._has_ended or bool(os.waitpid(self.pid, os.WNOHANG)[0])
+
+    def is_alive(self) -> bool:
+        self.collect()
         return not self._has_ended
 
     def kill(self) -> None:
@@ -73,4 +76,4 @@ class PlannerProcess:
             if not wait_for([process], _LAST_WORDS_SECONDS):
                 self.kill()
             os.close(process)
-            self.is_alive()
+            self.collect()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.gaps import Gap
@@ -21,10 +20,6 @@ from fumehood.snapshot.scan import Scan, Snapshot
 from fumehood.snapshot.store import PARTS, Store
 from fumehood.snapshot.sweep import Usage, in_use, sweep
 from fumehood.state.folder import StateFolder
-
-if TYPE_CHECKING:
-    pass
-
 
 _NAMED = 3
 

@@ -3,15 +3,14 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
+from fumehood.base.text import json_list
 from fumehood.observer.log.validation import UnknownEvent, as_event
 from fumehood.observer.receipt.file_states import Transition
 from fumehood.snapshot.store import MAX_INDEX, Store, read_file
 
 _FORMAT = 1
-_AT_A_TIME = 512
 
 
 class History(NamedTuple):
@@ -42,11 +41,9 @@ class History(NamedTuple):
     def _json(self) -> Iterator[bytes]:
         facts = {"format": _FORMAT, **self._asdict()}
         del facts["transitions"]
-        yield json.dumps(facts)[:-1].encode() + b', "transitions": ['
-        events = (each.to_event("") for each in self.transitions.values())
-        for number, batch in enumerate(iter(lambda: list(islice(events, _AT_A_TIME)), [])):
-            yield b", " * bool(number) + json.dumps(batch, check_circular=False)[1:-1].encode()
-        yield b"]}"
+        yield json.dumps(facts)[:-1].encode() + b', "transitions": '
+        yield from json_list((each.to_event("") for each in self.transitions.values()), json.dumps)
+        yield b"}"
 
     def digests(self) -> set[str]:
         return set[str]().union(*(each.digests() for each in self.transitions.values()))

@@ -112,7 +112,7 @@ def main(parser: Parser, invocation: Invocation) -> int:
 
     caller = invocation.caller
     check_descriptors(caller)
-    current_folder()
+    current_folder()  # if that has been removed, say so before a file is blamed
     receipt_file = summary_file = None
     if options.receipt:
         from fumehood.cli.receipt_file import ReceiptFile

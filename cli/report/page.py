@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.resources import files
-from itertools import islice
 from string import Template
 from typing import BinaryIO
 
 from fumehood.base.errors import FumehoodError
+from fumehood.base.text import json_list
 from fumehood.cli.record import Record
 from fumehood.cli.record_contents import RecordedChanges, read_changes
 from fumehood.cli.report.changes import Changes, why_no_diffs
@@ -31,7 +31,6 @@ from fumehood.observer.replay.events import Replay
 from fumehood.snapshot.edits import Reader
 
 _TIMELESS = ('{"kind":"change",', '{"kind":"content",', '{"kind":"seal",')
-_ROWS_AT_A_TIME = 512
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 # They share one scope, in this order.
@@ -86,16 +85,9 @@ def read_for_report(record: Record, copy: BinaryIO) -> RecordedChanges:
     return read_changes(record)
 
 
-def _json(value: object) -> bytes:
+def _json(value: object) -> str:
     # Without a "<", nothing can end the element or open a comment in it.
-    return _encode(value).replace("<", "\\u003c").encode()
-
-
-def _write_list(rows: Iterator[object], output: BinaryIO) -> None:
-    output.write(b"[")
-    for number, batch in enumerate(iter(lambda: list(islice(rows, _ROWS_AT_A_TIME)), [])):
-        output.write(b"," * bool(number) + _json(batch)[1:-1])
-    output.write(b"]")
+    return _encode(value).replace("<", "\\u003c")
 
 
 def _write_facts(facts: PageData, output: BinaryIO) -> None:
@@ -105,9 +97,9 @@ def _write_facts(facts: PageData, output: BinaryIO) -> None:
             value.file.seek(0)
             shutil.copyfileobj(value.file, output)
         elif isinstance(value, Iterator):
-            _write_list(value, output)
+            output.writelines(json_list(value, _json, ","))
         else:
-            output.write(_json(value))
+            output.write(_json(value).encode())
     output.write(b"}")
 
 
@@ -117,7 +109,7 @@ def _facts(
     receipt, omissions = work.receipt, Omissions()
     clock, commands = Clock(receipt["started_at"]), Commands(receipt, omissions)
     events = Events(replay, clock, commands, omissions)
-    _write_list(events.rows(), spare)
+    spare.writelines(json_list(events.rows(), _json, ","))
     changes = Changes(summary, omissions)
     return {
         "title": shown(receipt["name"] or receipt["session"]),

@@ -198,7 +198,7 @@ class NetChanges:
     def __init__(self, every: "Iterable[NetChange]", remade: set[str]) -> None:
         self._remade, self._holders = remade, set[str]()
         self._every = SortedSpool(map(self._note_holders, every), itemgetter("path"))
-        self.most = len(self._every)
+        self.most = len(self._every)  # that it can give
 
     def _note_holders(self, change: "NetChange") -> "NetChange":
         for path in (change["path"], change.get("old_path", "/")):

@@ -1,6 +1,5 @@
 """The process that asked for a command, as the command should find it, whatever sudo changed on the way."""
 
-import fcntl
 import os
 import pwd
 import signal
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from fumehood.base.errors import FumehoodError
 from fumehood.base.files import read_text
 from fumehood.linux import libc
+from fumehood.linux.descriptors import inherited_descriptors
 from fumehood.linux.identity import Identity, file_rights_of, named_user, user_name
 from fumehood.linux.procfs import environment_of, limits_of, stat_of, status_of
 from fumehood.protocol.channel import MAX_DESCRIPTORS
@@ -56,18 +56,6 @@ def rights_of(caller: Caller) -> AbstractContextManager[None]:
     return file_rights_of(caller.user if os.geteuid() != caller.user.uid else None)
 
 
-def _inherited_descriptors() -> dict[int, int]:
-    """Python opens all its own as close-on-exec."""
-    found = {}
-    for number in map(int, os.listdir("/proc/self/fd")):
-        try:
-            if not fcntl.fcntl(number, fcntl.F_GETFD) & fcntl.FD_CLOEXEC:
-                found[number] = number
-        except OSError:
-            continue
-    return found
-
-
 def this_process() -> Caller:
     status = status_of("self")
     ignored = int(status["SigIgn"][0], 16)
@@ -78,7 +66,7 @@ def this_process() -> Caller:
         environment_of("self"),
         int(status["Umask"][0], 8),
         limits_of(os.getpid()),
-        _inherited_descriptors(),
+        {number: number for number in inherited_descriptors()},
         [number for number in signals if number not in (signal.SIGPIPE, signal.SIGXFSZ)],
         os.getpid(),
     )

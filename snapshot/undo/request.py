@@ -68,10 +68,8 @@ def _has_attributes(path: str) -> bool:
 
 def beyond_undo(receipt: Receipt, request: UndoRequest) -> Iterator[tuple[str, str]]:
     """Each change in a root that the snapshot cannot take back, with the reason."""
-    known, is_chosen = (
-        {each.path for each in request.transitions},
-        within_any(request.wanted or request.roots),
-    )
+    known = {each.path for each in request.transitions}
+    is_chosen = within_any(request.wanted or request.roots)
     for change in receipt["changed"]:
         path, attributes = change["path"], change.get("attributes", ())
         if not is_chosen(path):
