@@ -56,7 +56,7 @@ def follow(pins: Pins, session_id: int, cgroup_id: int, how: int) -> None:
     """From here on, the probes enter each child that it gets. `how` is of layout.FOLLOW_ON and the like."""
     with pins.opened("maps/sessions") as sessions:
         entry = layout.SESSION.pack(*_entry(sessions, session_id)[:_OWNER], session_id, how, 0)
-        libbpf.update(sessions, _KEY.pack(cgroup_id), entry)
+    pins.enter(cgroup_id, entry)
 
 
 def reserve_execs(pins: Pins, session_id: int, count: int) -> None:

@@ -9,20 +9,21 @@ A set of pins is named after its object's hash: a new version loads beside the o
 
 import fcntl
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from io import BufferedReader
 
 from fumehood.linux import libc, mounts
-from fumehood.probes import hooks, libbpf
+from fumehood.probes import hooks, layout, libbpf
 
 BPF_FILESYSTEM = "/sys/fs/bpf"
 PIN_FOLDER = f"{BPF_FILESYSTEM}/fumehood"
 KERNEL_TYPES = "/sys/kernel/btf/vmlinux"
 _BPF_MAGIC = 0xCAFE4A11
 _BY_SESSION = ("sessions", "rings", "rules", "addresses", "name_filters")
-_SHARED_MAPS = (*_BY_SESSION, "processes")
+_SHARED_MAPS = (*_BY_SESSION, "processes", "used_slots")
 _SESSION_KEY_SIZE = 8
 _NAMING_BYTES = 8  # of the object's hash, which build.py puts at its end
 # Pins are made and removed under this suffix, so that a crash never leaves half a set under its name.
@@ -179,6 +180,13 @@ class Pins:
     def cgroup_programs(self, *, is_limited: bool) -> list[tuple[str, int]]:
         parts = ("cgroup", "limited") if is_limited else ("cgroup",)
         return [(f"{part}/{name}", int(name)) for part in parts for name in self.names(part)]
+
+    def enter(self, cgroup_id: int, entry: bytes) -> None:
+        """Makes the cgroup a member. The probes look for its entry only if its slot is marked."""
+        with self.opened("maps/used_slots") as slots:
+            libbpf.update(slots, struct.pack("I", cgroup_id % layout.SLOTS_FOR_CGROUPS), b"\1")
+        with self.opened("maps/sessions") as sessions:
+            libbpf.update(sessions, struct.pack("Q", cgroup_id), entry)
 
     def forget_session(self, cgroup_id: int) -> None:
         """Only for a cgroup with no process left. The last session to go detaches the programs."""

@@ -43,9 +43,8 @@ class ProbeRegistration:
 
     def _enter(self, pins: Pins, init_pid: int, *fields: int | bytes) -> None:
         pid_namespace = os.stat("/proc/self/ns/pid").st_ino
-        with pins.opened("maps/sessions") as sessions:
-            entry = layout.SESSION.pack(0, 0, init_pid, pid_namespace, *fields, self.session_id, 0, 0)
-            libbpf.update(sessions, self._key, entry)
+        entry = layout.SESSION.pack(0, 0, init_pid, pid_namespace, *fields, self.session_id, 0, 0)
+        pins.enter(self.session_id, entry)
         self._set_inner_map("rings", self._ring)
 
     def _set_inner_map(self, name: str, inner: int, *, for_followed: bool = False) -> None:

@@ -158,6 +158,8 @@ struct session {
 	u32 followed; // how many cgroups were made beneath followed ones, and are still there
 };
 
+enum slots { SLOTS_FOR_CGROUPS = 65536 };
+
 enum reads { READS_NONE, READS_SECRETS, READS_ROOTS, READS_ALL };
 
 // What a file that is opened may be, to judge by the names in its path.

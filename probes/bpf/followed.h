@@ -54,7 +54,7 @@ int follow_mkdir(u64 *context)
 		return 0;
 	u64 id = cgroup_id(cgroup);
 	struct session entry = { .id = member.id, .follow = member.follow };
-	if ((s32)member.session->followed >= MAX_FOLLOWED || bpf_map_update_elem(&sessions, &id, &entry, 0)) {
+	if ((s32)member.session->followed >= MAX_FOLLOWED || !enter_cgroup(id, &entry)) {
 		count_loss(member.session);
 		return 0;
 	}

@@ -106,6 +106,8 @@ struct rule_table {
 #define FINGERPRINTS 32768
 
 MAP(sessions, BPF_MAP_TYPE_HASH, u64, struct session, MAX_CGROUPS);
+// By the low bits of a cgroup's id: whether one with those has ever been in `sessions`. Nothing clears a slot.
+MAP(used_slots, BPF_MAP_TYPE_ARRAY, u32, u8, SLOTS_FOR_CGROUPS);
 MAP(processes, BPF_MAP_TYPE_HASH, struct process_key, struct process, MAX_PROCESSES);
 MAP(fingerprints, BPF_MAP_TYPE_ARRAY, u32, u64, FINGERPRINTS);
 // LSM programs can be preempted, so scratch space is claimed from a pool and not owned by a CPU.
@@ -126,6 +128,7 @@ struct {
 	enum table table;
 	enum port port;
 	enum reach reach;
+	enum slots slots;
 	enum reads reads;
 	enum interest interest;
 	enum filter filter;
@@ -141,10 +144,33 @@ struct member {
 	u32 follow;
 };
 
-// One lookup is the whole test: a session's own cgroup has no children, and followed.h enters each child of
+INLINE u8 *slot_of(u64 cgroup)
+{
+	u32 number = cgroup % SLOTS_FOR_CGROUPS;
+
+	return bpf_map_lookup_elem(&used_slots, &number);
+}
+
+// As `Pins.enter` does it.
+INLINE bool enter_cgroup(u64 cgroup, struct session *entry)
+{
+	u8 *slot = slot_of(cgroup);
+
+	if (slot)
+		*slot = true;
+	return !bpf_map_update_elem(&sessions, &cgroup, entry, 0);
+}
+
+// The task's own cgroup is the whole test: a session's has no children, and followed.h enters each child of
 // a followed one.
 INLINE bool join(struct member *member, u64 cgroup)
 {
+	u8 *slot = slot_of(cgroup);
+
+	// Each system call on the host may come here, and an array takes no call to read.
+	if (slot && !*slot)
+		return false;
+
 	struct session *entry = bpf_map_lookup_elem(&sessions, &cgroup);
 	if (!entry)
 		return false;

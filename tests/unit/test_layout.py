@@ -72,7 +72,7 @@ def test_an_events_fields_are_in_the_same_order(types):
 
 def test_constants_agree(types):
     enums = ("kind", "action", "attribute", "flag", "verdict", "state", "port", "reach")
-    enums += ("reads", "interest", "filter", "mark", "follow", "unseen")
+    enums += ("reads", "interest", "filter", "mark", "follow", "unseen", "slots")
     compiled = {name: value for enum in enums for name, value in types[ENUM, enum][1].items()}
     prefixes = tuple(f"{enum.upper()}_" for enum in enums)
     assert {name: value for name, value in vars(layout).items() if name.startswith(prefixes)} == compiled
