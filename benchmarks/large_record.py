@@ -19,10 +19,10 @@ from benchmarks.workbench import FUMEHOOD, BenchmarkError, Command, Workbench
 
 FILES, _IN_A_FOLDER = 100_000, 100
 _TARGET_RATIO, _TARGET_MEBIBYTES = 1 / 3, 200
-_FLOOR = "rm -r"  # of those files: the least that the disk takes for an undo
 _FIRST_RELEASE = INSTALLED / "releases/b8c4c06"
+_OURS, _FLOOR = "this version", "floor"
 _RELEASES: dict[str, Command] = {
-    "this version": [FUMEHOOD],
+    _OURS: [FUMEHOOD],
     "0.1.0": ["env", f"PYTHONPATH={_FIRST_RELEASE}", sys.executable, _FIRST_RELEASE / "bin/fumehood"],
 }
 _WRITE = """
@@ -33,6 +33,28 @@ for number in range(count):
     os.makedirs(folder, exist_ok=True)
     with open(f"{folder}/file-{number}.txt", "a") as file:
         print(word, number, file=file)
+"""
+# The floors: what each command cannot do without, with no check made.
+_PARSE = """
+import json, sys
+decode = json.JSONDecoder().raw_decode
+for line in open(sys.argv[1]):
+    decode(line)
+"""
+_PACK = f"""{_PARSE}
+import glob, zipfile
+with zipfile.ZipFile(sys.argv[2], "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+    archive.write(sys.argv[1])
+    for path in glob.glob(sys.argv[3])[: int(sys.argv[4])]:
+        with open(path, "rb", buffering=0) as file:
+            archive.writestr(path, file.read(), zipfile.ZIP_STORED)
+"""
+_REPLACE = """
+import glob, os
+for path in sorted(glob.glob("src/*/*")):
+    with open(f"{path}.new", "wb", buffering=0) as file:
+        file.write(b"old")
+    os.rename(f"{path}.new", path)
 """
 
 
@@ -57,7 +79,18 @@ def _size_of(tree: Path) -> int:
     return sum(path.stat().st_size for path in tree.glob("*/*/*.txt"))
 
 
-def _one_round(bench: Workbench, fumehood: Command, files: int, *, are_old: bool) -> dict[str, _Cost]:
+def _floors(bench: Workbench, files: int, *, are_old: bool) -> dict[str, Command]:
+    log, objects = bench.only_record() / "effects.jsonl", bench.state / "*/*/objects/*/*"
+    return {
+        "show --html": [sys.executable, "-c", _PARSE, log],
+        "export": [sys.executable, "-c", _PACK, log, bench.folder / "floor.zip", objects, str(files)],
+        "undo": [sys.executable, "-c", _REPLACE] if are_old else ["rm", "-r", "src"],
+    }
+
+
+def _one_round(bench: Workbench, release: str, files: int, *, are_old: bool) -> dict[tuple[str, str], _Cost]:
+    """By command, and by release or floor."""
+    fumehood = _RELEASES[release]
     write, state = (
         [sys.executable, "-c", _WRITE, str(files), str(_IN_A_FOLDER)],
         [f"--state-dir={bench.state}"],
@@ -74,11 +107,14 @@ def _one_round(bench: Workbench, fumehood: Command, files: int, *, are_old: bool
     }
     if _size_of(bench.workspace) != size:
         raise BenchmarkError("`undo` did not bring the tree back")
-    bench.call([*write, "again"])
-    costs[_FLOOR] = _cost(bench, ["rm", "-r", "src"])
+    found = {(command, release): cost for command, cost in costs.items()}
+    if release == _OURS:
+        bench.call([*write, "again"])
+        floors = _floors(bench, files, are_old=are_old)
+        found |= {(command, _FLOOR): _cost(bench, floor) for command, floor in floors.items()}
     for folder in (bench.workspace, bench.state):
         shutil.rmtree(folder)
-    return costs
+    return found
 
 
 def _lines(command: str, costs: dict[str, list[_Cost]]) -> Iterator[str]:
@@ -86,7 +122,7 @@ def _lines(command: str, costs: dict[str, list[_Cost]]) -> Iterator[str]:
         seconds, cpu_seconds, peak = map(statistics.median, zip(*runs, strict=True))
         yield f"{command:14}{release:14}{seconds:6.1f} s, {cpu_seconds:5.1f} s of CPU, {peak:5.0f} MiB"
     ours, earlier = ([run.seconds for run in costs[release]] for release in _RELEASES)
-    is_small = max(run.mebibytes for run in costs["this version"]) < _TARGET_MEBIBYTES
+    is_small = max(run.mebibytes for run in costs[_OURS]) < _TARGET_MEBIBYTES
     memory = verdict(f"{_TARGET_MEBIBYTES} MiB", is_small)
     yield f"{'':14}{ratio_text(ours, earlier, _TARGET_RATIO)}; {memory}"
 
@@ -96,13 +132,11 @@ def measure(bench: Workbench, rounds: int, scale: float) -> Iterator[str]:
         raise BenchmarkError("the first release is not built; `make bench` builds it from the git history")
     bench, files = replace(bench, workspace=bench.folder / "tree"), scaled(FILES, scale)
     for are_old in (False, True):
-        costs: dict[str, dict[str, list[_Cost]]] = defaultdict(lambda: {name: [] for name in _RELEASES})
+        costs: dict[str, dict[str, list[_Cost]]] = defaultdict(lambda: defaultdict(list))
         for _, release in turns(list(_RELEASES), rounds):
-            for command, cost in _one_round(bench, _RELEASES[release], files, are_old=are_old).items():
-                costs[command][release].append(cost)
-        floor = statistics.median(run.seconds for runs in costs.pop(_FLOOR).values() for run in runs)
-        lines = [line for command, each in costs.items() for line in _lines(command, each)]
+            for (command, whose), cost in _one_round(bench, release, files, are_old=are_old).items():
+                costs[command][whose].append(cost)
         yield section(
             f"large: {files:,} {'modified' if are_old else 'new'} files, with a snapshot, on disk",
-            [*lines, f"{_FLOOR:28}{floor:6.1f} s"],
+            [line for command, each in costs.items() for line in _lines(command, each)],
         )

@@ -90,12 +90,13 @@ FUMEHOOD_AS_USER = Tool(
 # As people run it: through the service, and with no file for the receipt.
 MEMBER = Tool("fumehood-member", lambda bench, command: bench.session(command, *UNCAPPED), confines=True)
 OURS = (MEMBER, FUMEHOOD, FUMEHOOD_AS_USER)
+BUBBLEWRAP = Tool("bubblewrap", _bubblewrap, confines=True, is_rival=True)
 CODEX = Tool("codex", _codex, confines=True, is_rival=True)
 SANDBOX_RUNTIME = Tool("sandbox-runtime", _sandbox_runtime, confines=True, is_rival=True)
 TOOLS = (
     NONE,
     *OURS,
-    Tool("bubblewrap", _bubblewrap, confines=True, is_rival=True),
+    BUBBLEWRAP,
     CODEX,
     SANDBOX_RUNTIME,
     Tool("strace", _strace, is_slow=True, is_rival=True),

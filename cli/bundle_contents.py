@@ -24,6 +24,7 @@ from fumehood.snapshot.secret_files import secret_digests
 MAX_CONTENTS = 100_000
 _PAST_THE_MOST = f"past the first {MAX_CONTENTS:,} contents"
 _MAX_NAMED = 1_000
+_SMALL, _MOST_KEPT = 4 << 10, 16 << 20
 RECEIPT_JSON, RECEIPT_TEXT, REPORT = DERIVED = "receipt.json", "receipt.txt", "report.html"
 LIVE = ("running", "kept")
 
@@ -93,6 +94,22 @@ def _write_receipt(receipt: Receipt, output: BinaryIO) -> None:
     output.write(b"}\n")
 
 
+def _keeping_small(contents: Contents) -> Contents:
+    """Each is read to be chosen and again to be packed, and for a small one the opening is most of that."""
+    kept: dict[str, bytes] = {}
+    room = _MOST_KEPT
+
+    def read(digest: str) -> bytes | None:
+        nonlocal room
+        if (content := kept.get(digest)) is None:
+            content = contents(digest)
+            if content is not None and len(content) <= min(_SMALL, room):
+                kept[digest], room = content, room - len(content)
+        return content
+
+    return read
+
+
 class Derived(NamedTuple):
     """What follows from a log, and from the contents that go with it."""
 
@@ -107,7 +124,7 @@ def derive(record: Record, stated: str | None, stack: ExitStack) -> Derived:
     with scratch_file() as copy:
         files = {name: stack.enter_context(scratch_file()) for name in DERIVED}
         work = read_for_report(record, copy)
-        receipt, contents = work.receipt, work.contents
+        receipt, contents = work.receipt, _keeping_small(work.contents)
         secrets = secret_digests(receipt, work.transitions)
         selection = _select_contents(work, Reader(contents, secrets, withholds=True))
         sizes, summary = selection.sizes, ReceiptSummary(receipt)

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 # The text beside a `str` is a regular expression that the whole value must match.
 Digits = Annotated[str, r"[0-9]{1,20}"]  # as text, since most JSON readers cannot hold 64 bits
 Digest = Annotated[str, r"[0-9a-f]{64}"]
-NormalPath = Annotated[str, r"(?![\s\S]*(?:\x00|/\.{0,2}(?![^/])))/[\s\S]*"]  # absolute; no "." or ".."
+NormalPath = Annotated[str, r"(?![\s\S]*/\.{0,2}(?![^/]))/[^\x00]*"]  # absolute; no "." or ".."
 ReadLevel = Annotated[str, r"none|secrets|roots|all"]
 StateType = Annotated[str, r"file|folder|symlink|fifo|other|unknown"]
 

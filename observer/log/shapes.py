@@ -356,7 +356,7 @@ SHAPES: dict[str, Shape] = {
     ),
     "content": (
         ("time", (str,), None),
-        ("path", (str,), r"(?![\s\S]*(?:\x00|/\.{0,2}(?![^/])))/[\s\S]*"),
+        ("path", (str,), r"(?![\s\S]*/\.{0,2}(?![^/]))/[^\x00]*"),
         ("before", (dict, NoneType), _STORED_STATE),
         ("after", (dict, NoneType), _STORED_STATE),
         ("doubt", (str, Absent), None),
