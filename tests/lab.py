@@ -224,6 +224,15 @@ class MemberLab(Lab):
     def run_line(self, command, *flags):
         return [*self.as_member(), *super().run_line(command, *flags)]
 
+    def run(self, command, *flags, **options):
+        """Without --receipt, which would keep the service's planner out of it."""
+        earlier = set(self.state.glob("sessions/*"))
+        run = self.call(*self.run_line(command, *flags), **options)
+        if made := set(self.state.glob("sessions/*")) - earlier:
+            (record,) = made
+            run.receipt = self.json("show", record.name)
+        return run
+
 
 def make_lab(backend, user, **options):
     return MemberLab(backend, **options) if user == "member" else Lab(backend, user, **options)

@@ -118,7 +118,10 @@ IN_GUESTS = {
         *_SPELLINGS,
         _ATTACHED,
     ),
-    ("6.1", "bpf-lsm", "member"): ("service/test_members.py::test_a_whole_session_needs_no_sudo",),
+    ("6.1", "bpf-lsm", "member"): (
+        "service/test_members.py::test_a_whole_session_needs_no_sudo",
+        "service/test_planner.py::test_the_rules_of_its_plan_hold",
+    ),
     ("6.12-no-bpf", "namespace", "member"): _DENIES_AND_SOCKETS,
     # Not in `make test`: docs/start/hosts.md has the commands.
     **{(guest, backend, "nobody"): _OTHER_KERNELS for guest in ("6.18", "7.x") for backend in _BOTH},

@@ -175,6 +175,24 @@ def test_asks_grants_diff_and_undo(lab):
     assert (lab.root / "a").read_text() == "original\n" and (lab.outside / "b").exists()
 
 
+def test_only_its_own_caller_can_end_a_session_as_done(lab):
+    def program():
+        from fumehood.protocol import control
+        from fumehood.state.folder import StateFolder
+
+        with Session(**OPTIONS) as own:
+            pass
+        with Session(**OPTIONS) as other:
+            stranger = control.connect(StateFolder(os.environ["FUMEHOOD_STATE_DIR"]), other.id, bool)
+            with stranger.socket:
+                stranger.send({"kind": "stop", "is_done": True})
+                until(lambda: other.receipt.state == "exited")
+        assert (own.receipt.ended_by, own.receipt.exit_code) == ("exit", 0)
+        assert (other.receipt.ended_by, other.receipt.exit_code) == ("stop", None)
+
+    assert run_program(lab, program) == ""
+
+
 def test_a_caller_that_dies_takes_its_sessions_along_unless_they_are_kept(lab):
     def program():
         kept, tied = Session(keep=True, name="kept", **OPTIONS), Session(name="tied", **OPTIONS)

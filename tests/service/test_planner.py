@@ -71,6 +71,14 @@ def test_it_makes_the_plan_and_the_session_that_the_client_would(lab):
     assert seen[0][:2] == (3, f"0027\n{folder}\na=\udcff\n b\nin\n{policy.read_text()}")
 
 
+def test_the_rules_of_its_plan_hold(lab):
+    spare_planner(lab)
+    run = lab.run(["touch", "made", lab.outside / "refused"], env=_LIST_IMPORTS)
+    assert "fumehood.cli.foreground" in run.stderr and _OWN_PLANNING not in run.stderr
+    assert (os.listdir(lab.outside), (lab.root / "made").exists()) == ([], True)
+    assert (run.receipt["backend"], run.denials) == (lab.backend, {("write", f"{lab.outside}/refused")})
+
+
 @pytest.mark.parametrize("spelling", ["/dev/fd/7", "/dev//fd/7", "link"])
 def test_each_way_to_a_descriptor_leads_to_the_callers(lab, spelling):
     kept, policy = lab.file("app/kept"), lab.file("p.toml", f'files.deny_write = ["{lab.root}/kept"]')

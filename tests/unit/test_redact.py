@@ -132,13 +132,14 @@ def test_arguments_stay_apart(argv, is_cut):
     assert len(redact(argv, is_cut=is_cut)) == len(argv)
 
 
-def test_no_repetition_makes_it_hang():
+@pytest.mark.parametrize("length", [100_000, pytest.param(400_000, marks=pytest.mark.long)])
+def test_no_repetition_makes_it_hang(length):
     """At this size, time that grew with the square of the length would pass the limit many times over."""
     units = ["key", "a", "-", " ", "key=", 'key="', "key=\\\"'", "://a:", "a:", "curl ", "-u", " -u", "\0-u"]
     units += ["sk-", "-H", "set ", "-key ", "'", "\\\n", "1", "hf_a", "https://a", KEY[:35], "tokeniz"]
     source = f"""
 from fumehood.observer.log.redact import redact
 for unit in {units!r}:
-    redact(["sh", "curl key " + unit * (100_000 // len(unit))], is_cut=True)
+    redact(["sh", "curl key " + unit * ({length} // len(unit))], is_cut=True)
 """
-    subprocess.run([sys.executable, "-c", source], check=True, timeout=60)
+    subprocess.run([sys.executable, "-c", source], check=True, timeout=60 * length / 100_000)
