@@ -7,7 +7,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
-from typing import BinaryIO, TypedDict
+from typing import BinaryIO, TypedDict, cast
 
 from fumehood.base.errors import FumehoodError
 from fumehood.base.text import portable
@@ -47,6 +47,35 @@ def measure(file: BinaryIO) -> tuple[int, str]:
     return size, digest.hexdigest()
 
 
+class _Window:
+    """A file's latest bytes, in memory. zipfile seeks back for each member, which flushes a plain buffer."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._start, self._held = file, file.tell(), io.BytesIO()
+
+    def tell(self) -> int:
+        return self._start + self._held.tell()
+
+    def seek(self, position: int) -> None:
+        if self._start <= position <= self._start + self._held.seek(0, io.SEEK_END):
+            self._held.seek(position - self._start)
+        else:
+            self._move_to(position)
+
+    def write(self, data: bytes) -> int:
+        self._held.write(data)
+        if self._held.tell() >= _CHUNK:
+            self.flush()
+        return len(data)
+
+    def flush(self) -> None:
+        self._move_to(self.tell())
+
+    def _move_to(self, position: int) -> None:
+        self._file.write(self._held.getvalue())
+        self._start, self._held = self._file.seek(position), io.BytesIO()
+
+
 def _manifest(facts: BundleFacts, listing: Iterator[tuple[str, int, str]]) -> bytes:
     """As `json.dumps` would indent it, which is slow for a long list."""
     text = io.BytesIO()
@@ -75,7 +104,8 @@ def write_bundle(
             f"the record is larger than a bundle's {MAX_UNPACKED >> 30} GiB",
             "Copy its effects.jsonl instead: a plain log has no limit.",
         )
-    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=_LEVEL) as archive:
+    window = cast(BinaryIO, _Window(output))
+    with zipfile.ZipFile(window, "w", zipfile.ZIP_DEFLATED, compresslevel=_LEVEL) as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), manifest, zipfile.ZIP_DEFLATED, _LEVEL)
         del manifest
         for name, size, _ in of_files:

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fumehood.base.errors import FumehoodError
-from fumehood.observer.log import bundle_reader
+from fumehood.observer.log import bundle_reader, bundle_writer
 from fumehood.observer.log.bundle_reader import Bundle
 from tests.formats import assert_kept
 from tests.machine import FUMEHOOD
@@ -251,3 +251,19 @@ def test_it_opens_without_linux(record, arguments, said):
     command = [sys.executable, "-I", "-c", _WITHOUT_LINUX, *arguments.split(), record.name]
     done = subprocess.run(command, cwd=FIXTURES, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "") and said in done.stdout
+
+
+@given(st.lists(st.binary(max_size=400), unique=True), st.binary(max_size=2000), st.integers(1, 1000))
+def test_the_writers_buffer_changes_no_byte(contents, log, chunk):
+    by_digest = {hashlib.sha256(each).hexdigest(): each for each in contents}
+    sizes = {digest: len(each) for digest, each in by_digest.items()}
+
+    def bundle():
+        bundle_writer.write_bundle(output := io.BytesIO(), {}, {"log": io.BytesIO(log)}, sizes, by_digest.get)
+        return output.getvalue()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bundle_writer, "_CHUNK", chunk)
+        buffered = bundle()
+        patch.setattr(bundle_writer, "_Window", lambda file: file)
+        assert buffered == bundle()
